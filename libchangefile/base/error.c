@@ -1,0 +1,114 @@
+#include "base/error.h"
+
+#include "base/clock.h"
+#include "base/escape.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Formats onto the end of `text`. Messages quote users' names, so they are made safe here, once. */
+__attribute__((format(printf, 4, 0))) static void append(char *text, size_t capacity, bool lines, const char *format,
+                                                         va_list arguments)
+{
+    char raw[4096];
+    size_t used = strlen(text);
+
+    vsnprintf(raw, sizeof raw, format, arguments);
+    if (lines && used > 0 && used + 1 < capacity)
+        text[used++] = '\n';
+    escape_message(text + used, capacity - used, raw, lines);
+}
+
+#define APPEND(text, lines, format)                                                                                    \
+    do {                                                                                                               \
+        va_list arguments;                                                                                             \
+        va_start(arguments, format);                                                                                   \
+        append(text, sizeof(text), lines, format, arguments);                                                          \
+        va_end(arguments);                                                                                             \
+    } while (0)
+
+static void reset(cf_error *error, cf_error_code code)
+{
+    error->code = code;
+    error->message[0] = error->detail[0] = error->hint[0] = '\0';
+}
+
+void error_set(cf_error *error, cf_error_code code, const char *format, ...)
+{
+    reset(error, code);
+    APPEND(error->message, false, format);
+}
+
+void error_set_errno(cf_error *error, const char *format, ...)
+{
+    int cause = errno;
+    bool full = cause == ENOSPC || cause == EDQUOT;
+    bool passing = full || cause == ENOMEM || cause == EIO || cause == EMFILE || cause == ENFILE || cause == EAGAIN;
+    char what[sizeof error->message] = "";
+
+    APPEND(what, false, format);
+    error_set(error, passing ? CF_ERROR_TEMPORARY : CF_ERROR_REFUSED, "%s: %s", what, strerror(cause));
+    if (full)
+        error_add_hint(error, "Free some disk space, then run the same command again.");
+}
+
+void error_add_detail(cf_error *error, const char *format, ...)
+{
+    APPEND(error->detail, true, format);
+}
+
+void error_add_hint(cf_error *error, const char *format, ...)
+{
+    APPEND(error->hint, true, format);
+}
+
+void error_add_prefix(cf_error *error, const char *format, ...)
+{
+    char whole[sizeof error->message] = "";
+
+    APPEND(whole, false, format);
+    size_t used = strlen(whole);
+    escape_message(whole + used, sizeof whole - used, error->message, false);
+    memcpy(error->message, whole, sizeof whole);
+}
+
+void *allocate(size_t size, cf_error *error)
+{
+    void *memory = calloc(1, size ? size : 1);
+
+    if (!memory)
+        fail_memory(error);
+    return memory;
+}
+
+void observer_log(const cf_observer *observer, const char *format, ...)
+{
+    char line[4096] = "";
+
+    if (!observer->log)
+        return;
+    APPEND(line, true, format);
+    observer->log(observer->context, line);
+}
+
+bool observer_stops(const cf_observer *observer)
+{
+    return observer->should_stop && observer->should_stop(observer->context);
+}
+
+bool observer_sleep(const cf_observer *observer, int milliseconds)
+{
+    enum { SLICE = 20 };
+
+    for (; milliseconds > 0 && !observer_stops(observer); milliseconds -= SLICE)
+        clock_sleep(milliseconds < SLICE ? milliseconds : SLICE);
+    return !observer_stops(observer);
+}
+
+const char *cf_version(void)
+{
+    return CF_VERSION;
+}

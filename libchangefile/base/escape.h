@@ -1,0 +1,30 @@
+/* Keeping users' text as text: in a terminal, in JSON and in SQL. */
+#ifndef BASE_ESCAPE_H
+#define BASE_ESCAPE_H
+
+#include "base/bytes.h"
+
+/* UTF-8 with control characters and stray bytes as backslash escapes. A `quote` other than 0 goes around it. */
+void escape_terminal(buffer *out, span text, char quote);
+
+/* The same into a fixed array, cut to fit. Backslashes stay, so that escaping twice changes nothing. */
+void escape_message(char *out, size_t capacity, const char *text, bool keep_newlines);
+
+/* A UTF-8 name for people: bare if it is plain, and otherwise in double quotes. */
+void escape_label(buffer *out, span name);
+
+/* A JSON string with its quotes. A stray byte NN becomes the lone surrogate \udcNN, so that none is lost. */
+void escape_json_text(buffer *out, span text);
+
+/* The same for text in any server encoding, whose other bytes stay as they are. */
+void escape_json_bytes(buffer *out, span text);
+
+/* SQL on one line, which means the same under any standard_conforming_strings. Any server encoding will do. */
+void escape_identifier(buffer *out, const char *name);
+void escape_qualified(buffer *out, const char *schema, const char *name);
+void escape_literal(buffer *out, span text);
+
+/* The length of the valid UTF-8 character at the start of `text`, or 0. */
+size_t utf8_length(span text);
+
+#endif

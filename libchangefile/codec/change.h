@@ -1,0 +1,22 @@
+/* Small things about changes that many parts need. */
+#ifndef CODEC_CHANGE_H
+#define CODEC_CHANGE_H
+
+#include "base/error.h"
+
+#include <changefile/change.h>
+
+typedef bool (*change_sink)(void *context, const cf_change *change, cf_error *error);
+
+static inline bool op_is_row(cf_op op)
+{
+    return op >= CF_INSERT && op <= CF_ROW;
+}
+
+bool source_same_database(const cf_source *a, const cf_source *b);
+
+/* For those who cannot go on past a CF_GAP, or past an update or delete that names no row. */
+bool fail_gap(const cf_transaction *t, cf_error *error);
+bool fail_no_identity(const cf_change *change, cf_error *error);
+
+#endif

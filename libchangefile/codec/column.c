@@ -1,0 +1,241 @@
+/* A column in the block's streams: its tags, then its integers, then its strings. */
+#include "codec/matrix.h"
+
+static bool all_alike(const uint8_t *tags, size_t count)
+{
+    return memcmp(tags, tags + 1, count - 1) == 0;
+}
+
+static void encode_lengths_and_bytes(streams *s, int64_t *slots, size_t count, const char *heap)
+{
+    int64_t *lengths = arena_alloc(&s->scratch, count * sizeof *lengths);
+    size_t total = 0;
+
+    if (!lengths)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        lengths[i] = (int64_t)slot_length(slots[i]);
+        total += slot_length(slots[i]);
+    }
+    sequence_encode(s, lengths, count);
+
+    char *out = buffer_reserve(&s->data, total + HEAP_SLACK);
+    if (!out)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = slot_length(slots[i]);
+
+        if (length <= HEAP_SLACK)
+            memcpy(out, heap + slot_offset(slots[i]), HEAP_SLACK);
+        else
+            memcpy(out, heap + slot_offset(slots[i]), length);
+        out += length;
+    }
+    s->data.size += total;
+    streams_cut(s, total);
+}
+
+static void encode_strings(streams *s, int64_t *slots, size_t count, const char *heap)
+{
+    dictionary d;
+    bool repeats = dictionary_build(&d, slots, count, heap, &s->scratch);
+
+    if (count > 1)
+        streams_number(s, repeats ? (int64_t)d.count : 0);
+    if (repeats) {
+        encode_lengths_and_bytes(s, d.entries, d.count, heap);
+        sequence_encode(s, d.indexes, count);
+    } else if (count > 0) {
+        encode_lengths_and_bytes(s, slots, count, heap);
+    }
+}
+
+static void encode_column(streams *s, const uint8_t *tags, int64_t *slots, size_t rows, const char *heap)
+{
+    if (all_alike(tags, rows)) {
+        streams_number(s, 0);
+        streams_number(s, tags[0]);
+        if (tag_has_integer(tags[0]))
+            sequence_encode(s, slots, rows);
+        else if (tag_has_bytes(tags[0]))
+            encode_strings(s, slots, rows, heap);
+        return;
+    }
+
+    int64_t *wide_tags = arena_alloc(&s->scratch, 2 * rows * sizeof *wide_tags);
+    if (!wide_tags)
+        return;
+
+    int64_t *strings = wide_tags + rows;
+    size_t integer_count = 0;
+    size_t string_count = 0;
+    for (size_t i = 0; i < rows; i++) {
+        int64_t slot = slots[i];
+
+        wide_tags[i] = tags[i];
+        slots[integer_count] = strings[string_count] = slot;
+        integer_count += tag_has_integer(tags[i]);
+        string_count += tag_has_bytes(tags[i]);
+    }
+    sequence_encode(s, wide_tags, rows);
+    sequence_encode(s, slots, integer_count);
+    encode_strings(s, strings, string_count, heap);
+}
+
+/* The same layout, for the commonest case by far in a stream of small transactions. */
+static void encode_single_row(const matrix *m, size_t columns, const char *heap, streams *s)
+{
+    int64_t *first = (int64_t *)(void *)buffer_reserve(&s->numbers, 2 * columns * sizeof *first);
+    int64_t *number = first;
+
+    for (size_t i = 0; first && i < columns; i++) {
+        unsigned tag = m->tags[i * m->capacity];
+        const int64_t *slot = &m->slots[i * m->capacity];
+
+        *number++ = tag;
+        if (tag_has_integer(tag)) {
+            *number++ = *slot;
+        } else if (tag_has_bytes(tag)) {
+            *number++ = (int64_t)slot_length(*slot);
+            buffer_append(&s->data, heap + slot_offset(*slot), slot_length(*slot));
+        }
+    }
+    s->numbers.size += (size_t)(number - first) * sizeof *first;
+}
+
+void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *s)
+{
+    size_t columns = (size_t)table->column_count;
+
+    if (m->rows == 1)
+        encode_single_row(m, columns, heap, s);
+    for (size_t i = 0; m->rows > 1 && i < columns && !s->scratch.failed; i++) {
+        arena_reset(&s->scratch);
+        encode_column(s, m->tags + i * m->capacity, m->slots + i * m->capacity, m->rows, heap);
+    }
+}
+
+/* Reads lengths, and turns them into slots. */
+static inline bool decode_lengths_and_bytes(cursor *c, int64_t *slots, size_t count, const char *data)
+{
+    if (!sequence_decode(c, slots, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const char *bytes = cursor_take(c, (uint64_t)slots[i]);
+
+        if (!bytes)
+            return false;
+        slots[i] = slot_of((size_t)(bytes - data), (size_t)slots[i]);
+    }
+    return true;
+}
+
+static bool decode_strings(cursor *c, int64_t *slots, size_t count, const char *data)
+{
+    int64_t entry_count = 0;
+
+    if (count > 1 && (!cursor_number(c, &entry_count) || (uint64_t)entry_count > count))
+        return false;
+    if (entry_count == 0)
+        return decode_lengths_and_bytes(c, slots, count, data);
+
+    int64_t *entries = arena_alloc(c->scratch, (size_t)entry_count * sizeof *entries);
+    return entries && decode_lengths_and_bytes(c, entries, (size_t)entry_count, data) &&
+           sequence_decode_indexes(c, entries, (size_t)entry_count, slots, count);
+}
+
+/* Cells of the other tags are checked when their row is read. */
+static inline bool cell_is_valid(unsigned tag, int64_t slot, cf_type type, const char *data)
+{
+    const storage_rule *rule = &storage_rules[type];
+
+    if (tag >= TAG_INTEGER)
+        return rule->integer && slot >= rule->least && slot <= rule->most && (tag == TAG_INTEGER || type == CF_NUMERIC);
+    if (tag == TAG_BYTES)
+        return type == CF_TEXT || bytes_are_valid((span){data + slot_offset(slot), slot_length(slot)}, type);
+    return tag != TAG_PADDED || type == CF_TEXT;
+}
+
+static bool decode_single_cell(cursor *c, uint8_t *tag, int64_t *slot, cf_type type, const char *data)
+{
+    int64_t number;
+
+    if (!cursor_number(c, &number) || (uint64_t)number >= TAG_LIMIT)
+        return false;
+    *tag = (uint8_t)number;
+    if (*tag <= TAG_SAME)
+        return true;
+    return (tag_has_integer(*tag) ? cursor_number(c, slot) : decode_lengths_and_bytes(c, slot, 1, data)) &&
+           cell_is_valid(*tag, *slot, type, data);
+}
+
+VECTORIZED static bool narrow_tags(uint8_t *restrict tags, const int64_t *restrict wide, size_t rows, size_t *integers,
+                                   size_t *strings)
+{
+    size_t integer_count = 0;
+    size_t string_count = 0;
+    size_t invalid = 0;
+
+    for (size_t i = 0; i < rows; i++) {
+        invalid += (uint64_t)wide[i] >= TAG_LIMIT;
+        integer_count += wide[i] >= TAG_LARGE_BYTES;
+        string_count += (wide[i] >= TAG_BYTES) & (wide[i] <= TAG_PADDED);
+        tags[i] = (uint8_t)wide[i];
+    }
+    *integers = integer_count;
+    *strings = string_count;
+    return invalid == 0;
+}
+
+static bool decode_column(cursor *c, uint8_t *tags, int64_t *slots, size_t rows, cf_type type, const char *data)
+{
+    size_t integer_count;
+    size_t string_count;
+
+    if (!sequence_decode(c, slots, rows) || !narrow_tags(tags, slots, rows, &integer_count, &string_count))
+        return false;
+    if (integer_count == rows) {
+        if (!sequence_decode(c, slots, rows))
+            return false;
+    } else if (string_count == rows) {
+        if (!decode_strings(c, slots, rows, data))
+            return false;
+    } else {
+        int64_t *dense = arena_zeroed(c->scratch, integer_count + string_count + 1, sizeof *dense);
+        size_t next_integer = 0;
+        size_t next_string = integer_count;
+
+        if (!dense || !sequence_decode(c, dense, integer_count) ||
+            !decode_strings(c, dense + integer_count, string_count, data))
+            return false;
+        for (size_t i = 0; i < rows; i++) {
+            slots[i] = dense[tag_has_integer(tags[i]) ? next_integer : next_string];
+            next_integer += tag_has_integer(tags[i]);
+            next_string += tag_has_bytes(tags[i]);
+        }
+    }
+    for (size_t i = 0; i < rows; i++)
+        if (!cell_is_valid(tags[i], slots[i], type, data))
+            return false;
+    return true;
+}
+
+bool matrix_decode(matrix *m, const cf_table *table, size_t rows, const char *data, cursor *c, arena *memory)
+{
+    *m = (matrix){0};
+    if (rows == 0)
+        return true;
+    if (!matrix_grow(m, table, rows, memory))
+        return false;
+    m->rows = rows;
+    for (size_t i = 0; i < (size_t)table->column_count; i++) {
+        cf_type type = table->columns[i].storage;
+
+        if (rows > 1)
+            arena_reset(c->scratch);
+        if (!(rows == 1 ? decode_single_cell(c, m->tags + i, m->slots + i, type, data)
+                        : decode_column(c, m->tags + i * rows, m->slots + i * rows, rows, type, data)))
+            return false;
+    }
+    return true;
+}

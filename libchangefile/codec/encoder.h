@@ -1,0 +1,64 @@
+/*
+ * Changes to frames. All its memory hangs from the struct, so a sink may leave by longjmp and encoder_free still
+ * gives everything back.
+ */
+#ifndef CODEC_ENCODER_H
+#define CODEC_ENCODER_H
+
+#include "base/map.h"
+#include "codec/block.h"
+#include "codec/frame.h"
+#include "codec/matrix.h"
+#include "codec/message.h"
+
+/* Start with zeros, and set `packed` and the sink, level and sealing in `frames`. */
+typedef struct encoder {
+    frame_writer frames;
+    bool packed; /* hold transactions until a frame is full, and expand stored TOAST; otherwise write at each commit */
+
+    map tables; /* OID to encoder_table */
+    uint64_t start_count;
+    bool in_transaction;
+    cf_transaction transaction;
+    buffer origin;
+
+    /* The block that is being filled. */
+    uint64_t block_count;
+    bool continues;
+    size_t weight; /* roughly the bytes that it takes in memory */
+    size_t stored_bytes;
+    int64_t changes; /* of the open transaction */
+    arena memory;
+    buffer heap;
+    buffer fields[FIELD_COUNT]; /* of int64_t */
+    buffer run_codes;           /* of int64_t */
+    buffer run_lengths;         /* of int64_t */
+    buffer sections;            /* of pointers */
+    buffer events;              /* of pointers */
+    buffer origins;             /* of pointers */
+    int64_t large_count;
+
+    arena row_memory;
+    streams streams;
+    buffer section_fields;
+    buffer payload;
+} encoder;
+
+/* Writes a start frame, after which tables are described anew. `place` may be NULL. */
+bool encoder_start(encoder *e, const cf_source *source, const batch *place, cf_error *error);
+
+/* New rows may hold CELL_PGLZ and CELL_LZ4, and so may old ones. */
+bool encoder_write(encoder *e, const cf_change *change, cf_error *error);
+
+/* Writes what is held. */
+bool encoder_flush(encoder *e, cf_error *error);
+bool encoder_holds_changes(const encoder *e);
+
+/* Drops what is held, with any open transaction. Only encoder_start may follow. */
+void encoder_discard(encoder *e);
+
+/* The version that the encoder gave to the table's present definition. */
+uint32_t encoder_table_version(const encoder *e, uint32_t oid);
+void encoder_free(encoder *e);
+
+#endif

@@ -1,0 +1,91 @@
+/* From a reader into a target database: each transaction once, whole and in order. */
+#ifndef CHANGEFILE_APPLY_H
+#define CHANGEFILE_APPLY_H
+
+#include <changefile/reader.h>
+
+typedef enum cf_conflict_kind {
+    CF_INSERT_EXISTS,   /* a unique value of the new row is taken */
+    CF_UPDATE_EXISTS,   /* the same, for an update */
+    CF_UPDATE_MISSING,  /* the row is not there */
+    CF_DELETE_MISSING,  /* the same, for a delete */
+    CF_UPDATE_DIFFERS,  /* in an undo: the row has been changed again since */
+    CF_DELETE_DIFFERS,  /* the same, for a delete */
+    CF_TABLE_NOT_EMPTY, /* a snapshot, or a new table under a known name, meets existing rows */
+    CF_COLUMNS_LOST,    /* a rewrite would discard values in columns that only the target has */
+    CF_HISTORY_MISSING, /* the table entered the selection by a rename, without its earlier rows */
+    CF_CONFLICT_KINDS,
+} cf_conflict_kind;
+
+/* "insert_exists" and so on. */
+CF_API const char *cf_conflict_name(cf_conflict_kind kind);
+
+typedef enum cf_resolution {
+    CF_STOP,      /* fail, with the target at the transaction before */
+    CF_SKIP,      /* leave the target's rows as they are */
+    CF_OVERWRITE, /* make them the source's; where that cannot be done, fail */
+} cf_resolution;
+
+/* It lives for the call. */
+typedef struct cf_conflict {
+    cf_conflict_kind kind;
+    const cf_change *change;
+    const char *description; /* one line with table, key, xid and LSN; UTF-8 and safe for a terminal */
+} cf_conflict;
+
+/* Zeros are the defaults. */
+typedef struct cf_apply_options {
+    const char *connection;  /* a database name, a connection string or a URI; NULL for libpq's defaults */
+    const char *name;        /* of the position on the target; NULL for "default" */
+    const char *const *maps; /* each FROM=TO, where both are [schema.]table or both schema.* */
+    size_t map_count;
+    const uint32_t *skip_xids;
+    size_t skip_xid_count;
+
+    bool follow;        /* wait for more input, and reconnect */
+    bool dry_run;       /* report every conflict, and change nothing */
+    bool fire_triggers; /* and foreign key actions */
+    bool sync_schema;   /* follow schema changes */
+    bool drop;          /* with sync_schema: really drop columns and tables */
+    bool accept_gaps;   /* go on past a CF_GAP */
+
+    cf_resolution on_conflict;
+    cf_resolution (*resolve)(void *context, const cf_conflict *conflict); /* if set, it decides; observer's context */
+
+    /* For tests and comparisons: the result is the same. */
+    bool ordered_only;
+    size_t window_bytes;
+
+    cf_observer observer;
+} cf_apply_options;
+
+typedef struct cf_apply_result {
+    uint64_t transactions;
+    uint64_t changes;
+    uint64_t conflicts[CF_CONFLICT_KINDS];
+    uint64_t ordered_windows; /* those that the fast path could not take */
+    bool patch;               /* the input was a one-off patch, and so moved no position */
+    bool patch_repeated;      /* it had been applied before, and was not applied again */
+    cf_lsn position;          /* the target's, in the end; 0 if it has none */
+    cf_time position_time;
+} cf_apply_result;
+
+/*
+ * Reads the reader to its end. Nothing must have been read from it. With `follow`, call cf_reader_follow on it first.
+ * `result` says what was committed, also after a failure. A second thread sends statements, and runs no callback.
+ */
+CF_API bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_result *result, cf_error *error);
+
+typedef struct cf_target_status {
+    bool has_position;
+    cf_lsn position;
+    uint32_t xid;
+    cf_time commit_time; /* on the source */
+    bool applier_running;
+} cf_target_status;
+
+/* A target's position for a source and a name, which may be NULL. */
+CF_API bool cf_target_inspect(const char *connection, const cf_source *source, const char *name,
+                              cf_target_status *status, cf_error *error);
+
+#endif

@@ -1,0 +1,83 @@
+/* What readers hand out and writers take: CF_BEGIN, changes, CF_COMMIT, and so on in commit order. */
+#ifndef CHANGEFILE_CHANGE_H
+#define CHANGEFILE_CHANGE_H
+
+#include <changefile/table.h>
+
+/* The database that changes come from. */
+typedef struct cf_source {
+    uint64_t system_identifier;
+    uint32_t timeline;
+    uint32_t database_oid;
+    char database[64];
+    char encoding[32]; /* PostgreSQL's name for it */
+    uint32_t server_version;
+    const char *selection; /* what was selected, in UTF-8; "" for everything */
+    bool patch;            /* a one-off patch, which is no stretch of the source's history */
+} cf_source;
+
+enum cf_transaction_flag {
+    CF_SNAPSHOT = 1,         /* every selected table, whole */
+    CF_UNORDERED = 2,        /* a net effect: the updates of a table take place all at once */
+    CF_GUARDED = 4,          /* each old value must still be there, not only the key */
+    CF_NONTRANSACTIONAL = 8, /* only the wrapping of one message that was sent outside a transaction */
+};
+
+typedef struct cf_transaction {
+    uint32_t xid;
+    uint32_t flags;
+    cf_lsn commit_lsn; /* where its commit record starts; for a net effect, that of the first transaction in it */
+    cf_lsn end_lsn;    /* where it ends: the position to resume from */
+    cf_time time;
+    uint32_t origin_id; /* 0 if local */
+    const char *origin; /* NULL if local */
+} cf_transaction;
+
+typedef enum cf_op {
+    CF_BEGIN,
+    CF_COMMIT,
+    CF_INSERT,
+    CF_UPDATE,
+    CF_DELETE,
+    CF_ROW,      /* one of the rows that follow CF_REPLACE */
+    CF_TRUNCATE, /* one for each table */
+    CF_REPLACE,  /* a snapshot or a rewrite: all rows of the table give way to those that follow */
+    CF_SCHEMA,   /* the table was changed, or is described for the first time */
+    CF_DROP,
+    CF_MESSAGE,
+    CF_GAP, /* the transactions between this one's commit_lsn and end_lsn were lost */
+} cf_op;
+
+enum cf_change_flag {
+    CF_CASCADE = 1,          /* CF_TRUNCATE */
+    CF_RESTART_IDENTITY = 2, /* CF_TRUNCATE */
+    CF_ALTERED = 4,          /* CF_SCHEMA: this transaction ran DDL on the table */
+    CF_CREATED = 8,          /* CF_SCHEMA: this transaction created it */
+    CF_ENTERED = 16,         /* CF_SCHEMA: it came into the selection, so its earlier changes are missing */
+    CF_LEFT = 32,            /* CF_SCHEMA: it left the selection, so its later changes are missing */
+};
+
+typedef struct cf_change {
+    cf_op op;
+    uint32_t flags;
+    const cf_source *source;
+    const cf_transaction *transaction;
+    const cf_table *table;    /* NULL for CF_BEGIN, CF_COMMIT, CF_MESSAGE and CF_GAP */
+    const cf_table *previous; /* CF_SCHEMA: the table as it was, if that is known */
+
+    /*
+     * Each has a cell for each column, or is NULL. An update has an old row only if the server logged one: when the
+     * key changed, or under REPLICA IDENTITY FULL. A delete lacks one if the table has no replica identity.
+     */
+    const cf_value *old_row;
+    const cf_value *new_row;
+
+    const char *prefix; /* CF_MESSAGE */
+    const char *content;
+    size_t content_size;
+} cf_change;
+
+/* "insert", "update" and so on. */
+CF_API const char *cf_op_name(cf_op op);
+
+#endif

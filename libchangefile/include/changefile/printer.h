@@ -1,0 +1,44 @@
+/* Prints changes as text, JSON lines or SQL. */
+#ifndef CHANGEFILE_PRINTER_H
+#define CHANGEFILE_PRINTER_H
+
+#include <changefile/change.h>
+
+typedef struct cf_printer cf_printer;
+
+typedef enum cf_format { CF_FORMAT_TEXT, CF_FORMAT_JSON, CF_FORMAT_WAL2JSON, CF_FORMAT_SQL } cf_format;
+
+/* wal2json's include-* options, as differences from its defaults. */
+enum cf_wal2json_flag {
+    CF_INCLUDE_XIDS = 1,
+    CF_INCLUDE_TIMESTAMP = 2,
+    CF_INCLUDE_ORIGIN = 4,
+    CF_INCLUDE_LSN = 8,
+    CF_INCLUDE_PK = 16,
+    CF_INCLUDE_NOT_NULL = 32,
+    CF_INCLUDE_COLUMN_POSITIONS = 64,
+    CF_INCLUDE_DOMAIN_DATA_TYPE = 128,
+    CF_OMIT_TRANSACTION = 256,
+    CF_OMIT_SCHEMAS = 512,
+    CF_OMIT_TYPES = 1024,
+};
+
+typedef struct cf_print_options {
+    cf_format format;
+    bool color;              /* text: with terminal colours */
+    uint32_t wal2json_flags; /* wal2json */
+    bool sync_schema;        /* SQL: with the statements that follow schema changes */
+    bool drop;               /* SQL, with sync_schema: really drop columns and tables */
+} cf_print_options;
+
+/* `context` must outlive the printer. Output is buffered until cf_printer_flush. */
+CF_API cf_printer *cf_printer_create(const cf_print_options *options, cf_write_fn write, void *context,
+                                     cf_error *error);
+CF_API bool cf_printer_print(cf_printer *printer, const cf_change *change, cf_error *error);
+CF_API bool cf_printer_flush(cf_printer *printer, cf_error *error);
+CF_API void cf_printer_close(cf_printer *printer);
+
+/* A name as a JSON string with its quotes. The result lives until the next call with this `text`; NULL on failure. */
+CF_API const char *cf_name_json(cf_text *text, const char *name, const char *encoding);
+
+#endif
