@@ -1,0 +1,166 @@
+#include "stream/continuity.h"
+
+/* Commit times can be slightly out of order. */
+enum { CLOCK_SLACK_MICROSECONDS = 100000 };
+
+/* Transactions that were read with nothing missing between them. */
+typedef struct stretch {
+    cf_lsn first;
+    cf_lsn last;
+    size_t input;
+} stretch;
+
+static bool remember_source(continuity *c, const cf_source *source, cf_error *error)
+{
+    c->source = *source;
+    buffer_reset(&c->selection);
+    buffer_string(&c->selection, source->selection);
+    return buffer_check(&c->selection, error);
+}
+
+bool continuity_resume(continuity *c, const cf_source *source, position last, cf_error *error)
+{
+    stretch applied = {0, last.end_lsn, 0};
+
+    c->last = last;
+    c->resumed = true;
+    BUFFER_PUSH(&c->stretches, applied);
+    return buffer_check(&c->stretches, error) && remember_source(c, source, error);
+}
+
+static bool check_chain(const continuity *c, const batch *place, cf_error *error)
+{
+    unsigned long long before = c->batch.number;
+    unsigned long long number = place->number;
+
+    if (before == 0 || place->spool_id != c->batch.spool_id || (number == before && !c->batch_is_whole))
+        return true;
+    if (number <= before) {
+        fail(error, CF_ERROR_REFUSED, "batch %llu comes after batch %llu", number, before);
+        return with_hint(error, "Give each batch file once and in order, or give the spool's directory.");
+    }
+    if (place->is_base)
+        return true;
+    if (number > before + 1)
+        return fail_damaged(error, "batch %llu, which comes before this one, is missing", before + 1);
+    if (c->batch_is_whole && place->previous_checksum != c->batch_checksum)
+        return fail_damaged(error, "the file before this one is not the batch %llu that it was written after", before);
+    return true;
+}
+
+static bool check_gap(const continuity *c, const batch *place, cf_error *error)
+{
+    if (c->last.end_lsn == 0 || place->start_lsn <= c->last.end_lsn || c->gaps_allowed)
+        return true;
+    fail(error, CF_ERROR_REFUSED, "there is a gap: this file goes on from %s, but %s is at %s",
+         cf_lsn_label(place->start_lsn).text, c->resumed ? "the target" : "the input before it",
+         cf_lsn_label(c->last.end_lsn).text);
+    return with_hint(error, "Give the files that come between. If nothing is missing, --start %s goes on from here.",
+                     cf_lsn_label(place->start_lsn).text);
+}
+
+bool continuity_start(continuity *c, const cf_source *source, const batch *place, size_t input, cf_error *error)
+{
+    bool same_selection = span_equal(buffer_span(&c->selection), span_of(source->selection));
+    bool chained = place->number > 0 && c->batch.number > 0 && place->spool_id == c->batch.spool_id;
+
+    /* Another database, another selection in another file, or a patch is a history of its own. */
+    if (!source_same_database(&c->source, source) || (!same_selection && input != c->input) || source->patch ||
+        c->source.patch) {
+        c->last = (position){0};
+        c->stretches.size = 0;
+    }
+    if (place->number > 0 && (!check_chain(c, place, error) || !check_gap(c, place, error)))
+        return false;
+    if (!chained) {
+        c->behind = place->start_lsn > 0 && place->start_lsn < c->last.end_lsn;
+        c->new_stretch |= input != c->input;
+    }
+    c->lenient = !same_selection;
+    c->input = input;
+    c->batch = *place;
+    c->batch_is_whole = false;
+    return remember_source(c, source, error);
+}
+
+void continuity_end(continuity *c, uint64_t checksum)
+{
+    c->batch_is_whole = true;
+    c->batch_checksum = c->batch.is_base ? c->batch.base_checksum : checksum;
+}
+
+static bool fail_fork(const continuity *c, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "the input overlaps %s but does not hold its last transaction",
+         c->resumed ? "what the target has" : "what was read before");
+    with_detail(error, "That is transaction %u, which ends at %s.", c->last.xid, cf_lsn_label(c->last.end_lsn).text);
+    return with_hint(error, "The source may have been restored to an earlier point, or the input compacted or "
+                            "filtered. Use the original input, or begin again with a new target.");
+}
+
+static bool was_read(const continuity *c, cf_lsn end_lsn)
+{
+    const stretch *stretches = BUFFER_ITEMS(&c->stretches, stretch);
+
+    for (size_t i = BUFFER_COUNT(&c->stretches, stretch); i-- > 0;) {
+        /* A slot can fall back to before the file's first transaction, but an earlier file cannot come later. */
+        if (end_lsn >= stretches[i].first || stretches[i].input == c->input)
+            return end_lsn <= stretches[i].last;
+    }
+    return false;
+}
+
+cf_step continuity_check(continuity *c, const cf_transaction *t, cf_error *error)
+{
+    if (c->last.end_lsn == 0 || c->source.patch)
+        return CF_MORE;
+
+    bool forked = t->end_lsn > c->last.end_lsn
+                      ? c->behind || t->commit_lsn < c->last.end_lsn
+                      : t->end_lsn == c->last.end_lsn && t->xid && c->last.xid && t->xid != c->last.xid;
+    if (forked && !c->lenient) {
+        fail_fork(c, error);
+        return CF_FAILED;
+    }
+    c->behind = t->end_lsn < c->last.end_lsn;
+    if (t->end_lsn > c->last.end_lsn)
+        return CF_MORE;
+    if (!was_read(c, t->end_lsn)) {
+        fail(error, CF_ERROR_REFUSED, "transaction %u at %s comes after a later one", t->xid,
+             cf_lsn_label(t->end_lsn).text);
+        with_hint(error, "Give the files oldest first.");
+        return CF_FAILED;
+    }
+    c->new_stretch = false;
+    c->repeat = (position){t->end_lsn, t->xid, t->xid ? t->time : 0, c->source.timeline};
+    return CF_DONE;
+}
+
+bool continuity_commit(continuity *c, const cf_transaction *t, cf_error *error)
+{
+    c->last = (position){t->end_lsn, t->xid, t->time, c->source.timeline};
+    if (c->new_stretch || c->stretches.size == 0) {
+        stretch fresh = {t->commit_lsn, t->end_lsn, c->input};
+
+        c->new_stretch = false;
+        BUFFER_PUSH(&c->stretches, fresh);
+        return buffer_check(&c->stretches, error);
+    }
+    BUFFER_ITEMS(&c->stretches, stretch)[BUFFER_COUNT(&c->stretches, stretch) - 1].last = t->end_lsn;
+    return true;
+}
+
+bool continuity_finish(const continuity *c, cf_error *error)
+{
+    /* What lies earlier in the WAL but happened later comes from a source that was restored. */
+    bool later = c->repeat.timeline > c->last.timeline ||
+                 (c->last.xid && c->repeat.time - CLOCK_SLACK_MICROSECONDS > c->last.time);
+
+    return !(c->resumed && c->behind && later) || fail_fork(c, error);
+}
+
+void continuity_free(continuity *c)
+{
+    buffer_free(&c->selection);
+    buffer_free(&c->stretches);
+}

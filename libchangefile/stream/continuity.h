@@ -1,0 +1,49 @@
+/* Keeps transactions in one line of history: drops repeats, and finds gaps, forks and files out of order. */
+#ifndef STREAM_CONTINUITY_H
+#define STREAM_CONTINUITY_H
+
+#include "codec/message.h"
+
+/* A transaction, as far as it is needed to know it again. */
+typedef struct position {
+    cf_lsn end_lsn;
+    uint32_t xid;
+    cf_time time;
+    uint32_t timeline;
+} position;
+
+typedef struct continuity {
+    position last; /* end_lsn is 0 before the first */
+    bool resumed;  /* `last` came from a target */
+    bool gaps_allowed;
+    bool behind;  /* the input is at a place before `last`, and so must come to it */
+    bool lenient; /* the selection changed, so it need not */
+    position repeat;
+
+    cf_source source;
+    buffer selection;
+    size_t input;
+    bool new_stretch;
+    buffer stretches; /* of stretch */
+
+    batch batch; /* of the last file */
+    bool batch_is_whole;
+    uint64_t batch_checksum;
+} continuity;
+
+/* Takes all up to this position as repeats. */
+bool continuity_resume(continuity *c, const cf_source *source, position last, cf_error *error);
+
+/* At each start frame, and at each end frame. */
+bool continuity_start(continuity *c, const cf_source *source, const batch *place, size_t input, cf_error *error);
+void continuity_end(continuity *c, uint64_t checksum);
+
+/* CF_MORE for a new transaction, CF_DONE for a repeat. */
+cf_step continuity_check(continuity *c, const cf_transaction *t, cf_error *error);
+bool continuity_commit(continuity *c, const cf_transaction *t, cf_error *error);
+
+/* At the end of the input. */
+bool continuity_finish(const continuity *c, cf_error *error);
+void continuity_free(continuity *c);
+
+#endif

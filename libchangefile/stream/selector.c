@@ -1,0 +1,191 @@
+/* What a selector takes. */
+#include "stream/selector.h"
+
+#include "codec/change.h"
+
+static bool part_matches(cf_selector *s, const name_pattern *part, const cf_table *table, const char *name)
+{
+    return name_matches(part, charset_to_utf8(&s->names, table->encoding, span_of(name)));
+}
+
+/* Whether the first `count` parts name the table or one of its ancestors. */
+static bool names_table(cf_selector *s, pattern *p, int count, const cf_table *table)
+{
+    for (int i = -1; i < table->ancestor_count; i++) {
+        const char *schema = i < 0 ? table->schema : table->ancestors[i].schema;
+        const char *name = i < 0 ? table->name : table->ancestors[i].name;
+
+        if (part_matches(s, &p->parts[count - 1], table, name) &&
+            (count == 1 || part_matches(s, p->parts, table, schema))) {
+            p->matched = true;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool listed(cf_selector *s, buffer *list, int trailing_parts, const cf_table *table)
+{
+    bool found = false;
+
+    for (size_t i = 0; i < BUFFER_COUNT(list, pattern); i++) {
+        pattern *p = &BUFFER_ITEMS(list, pattern)[i];
+        found |= names_table(s, p, p->part_count - trailing_parts, table);
+    }
+    return found;
+}
+
+bool selector_takes_name(cf_selector *s, const cf_table *table)
+{
+    bool included = s->tables.size == 0 || listed(s, &s->tables, 0, table);
+
+    return !listed(s, &s->excluded_tables, 0, table) && included;
+}
+
+void selector_note_table(cf_selector *s, const cf_table *table)
+{
+    listed(s, &s->excluded_columns, 1, table);
+}
+
+bool selector_takes_table(cf_selector *s, const cf_table *table)
+{
+    bool taken = selector_takes_name(s, table);
+
+    for (size_t i = 0; taken && i < BUFFER_COUNT(&s->conditions, condition); i++)
+        taken = condition_column(&BUFFER_ITEMS(&s->conditions, condition)[i], table, &s->names) >= 0;
+    return taken;
+}
+
+static bool mark_columns(cf_selector *s, const pattern *p, const cf_table *table, bool *excluded, cf_error *error)
+{
+    bool found = false;
+
+    for (int i = 0; i < table->column_count; i++)
+        if (part_matches(s, &p->parts[p->part_count - 1], table, table->columns[i].name))
+            found = excluded[i] = true;
+    if (found || !error)
+        return true;
+    fail(error, CF_ERROR_REFUSED, "exclude-columns entry \"%s\" matches no column of table \"%s.%s\"", p->text,
+         table->schema, table->name);
+    return with_hint(error, "Correct the entry. If the column was renamed, give both names, as in TABLE.OLD|NEW.");
+}
+
+bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error)
+{
+    bool excluded[CF_MAX_COLUMNS] = {false};
+    bool keeps_primary_key = true;
+    bool keeps_identity = true;
+    int kept = 0;
+
+    for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++) {
+        pattern *p = &BUFFER_ITEMS(&s->excluded_columns, pattern)[i];
+
+        if (names_table(s, p, p->part_count - 1, description) && !mark_columns(s, p, description, excluded, error))
+            return false;
+    }
+    for (int i = 0; i < description->column_count; i++) {
+        keeps_primary_key &= !(excluded[i] && columns[i].primary_key_position);
+        keeps_identity &= !(excluded[i] && columns[i].in_replica_identity);
+        if (!excluded[i])
+            columns[kept++] = columns[i];
+    }
+    for (int i = 0; i < kept; i++) {
+        columns[i].primary_key_position *= keeps_primary_key;
+        columns[i].in_replica_identity &= keeps_identity;
+    }
+    description->column_count = kept;
+    return !error || !s->names.converted.failed || fail_memory(error);
+}
+
+static const char *first_unmatched(const buffer *list)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(list, pattern); i++)
+        if (!BUFFER_ITEMS(list, pattern)[i].matched)
+            return BUFFER_ITEMS(list, pattern)[i].text;
+    return NULL;
+}
+
+const char *selector_idle_exclusion(const cf_selector *s)
+{
+    return first_unmatched(&s->excluded_columns);
+}
+
+const char *cf_selector_unmatched(cf_selector *s)
+{
+    const char *name = first_unmatched(&s->tables);
+    const char *kind = "table";
+    cf_error safe;
+
+    name = name ? name : first_unmatched(&s->excluded_tables);
+    for (size_t i = 0; !name && i < BUFFER_COUNT(&s->conditions, condition); i++) {
+        const pattern *column = &BUFFER_ITEMS(&s->conditions, condition)[i].column;
+
+        kind = "column";
+        name = column->matched ? NULL : column->text;
+    }
+    if (!name)
+        return NULL;
+    fail(&safe, CF_ERROR_USAGE, "no %s in the input matches \"%s\"", kind, name);
+    buffer_reset(&s->scratch);
+    buffer_string(&s->scratch, safe.message);
+    return buffer_text(&s->scratch);
+}
+
+bool selector_takes_origin(const cf_selector *s, const char *origin)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&s->origins, char *); i++) {
+        const char *wanted = BUFFER_ITEMS(&s->origins, const char *)[i];
+
+        if (strcmp(wanted, "any") == 0 || strcmp(wanted, origin ? origin : "none") == 0)
+            return true;
+    }
+    return s->origins.size == 0;
+}
+
+bool selector_takes_xid(const cf_selector *s, uint32_t least, uint32_t greatest)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&s->xids, uint32_t); i++)
+        if (BUFFER_ITEMS(&s->xids, uint32_t)[i] >= least && BUFFER_ITEMS(&s->xids, uint32_t)[i] <= greatest)
+            return true;
+    return s->xids.size == 0;
+}
+
+static bool conditions_hold(cf_selector *s, const cf_table *table, const cf_value *row)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&s->conditions, condition); i++) {
+        condition *c = &BUFFER_ITEMS(&s->conditions, condition)[i];
+
+        if (condition_column(c, table, &s->names) < 0 || !condition_holds(c, table, row, &s->names, &s->scratch))
+            return false;
+    }
+    return true;
+}
+
+bool selector_takes_change(cf_selector *s, const cf_change *change)
+{
+    if (change->op == CF_GAP)
+        return true;
+    if (!selector_takes_op(s, change->op))
+        return false;
+    if (change->op == CF_MESSAGE && s->ops == 0 && s->tables.size > 0)
+        return false;
+    if (s->conditions.size == 0)
+        return true;
+    return op_is_row(change->op) &&
+           (conditions_hold(s, change->table, change->new_row) || conditions_hold(s, change->table, change->old_row));
+}
+
+bool selector_chooses_tables(const cf_selector *s)
+{
+    return s->tables.size > 0 || s->excluded_tables.size > 0;
+}
+
+bool selector_chooses_transactions(const cf_selector *s)
+{
+    return s->xids.size > 0 || !selector_takes_origin(s, "any");
+}
+
+bool selector_makes_patch(const cf_selector *s)
+{
+    return s->ops != 0 || s->xids.size > 0 || s->conditions.size > 0;
+}

@@ -1,0 +1,83 @@
+/* The one selector, for the plugin's options and for readers. */
+#ifndef STREAM_SELECTOR_H
+#define STREAM_SELECTOR_H
+
+#include "stream/condition.h"
+
+#include <changefile/selector.h>
+
+typedef struct bound {
+    bool given;
+    bool is_time;
+    cf_lsn lsn;
+    cf_time time;
+} bound;
+
+struct cf_selector {
+    buffer tables;           /* of pattern */
+    buffer excluded_tables;  /* of pattern */
+    buffer excluded_columns; /* of pattern */
+    uint32_t ops;            /* a bit for each cf_op; 0 for all */
+    buffer origins;          /* of const char * */
+    buffer xids;             /* of uint32_t */
+    buffer conditions;       /* of condition */
+    bound start;
+    bound end;
+
+    arena memory;
+    charset names;
+    buffer scratch;
+    buffer description;
+};
+
+/* The rules that are the plugin's options, by their names. */
+bool selector_rule_named(const char *name, cf_rule *rule);
+#define SELECTOR_RULE_NAMES "tables, exclude-tables, exclude-columns, operations, origins"
+
+/* These need only the table's names, encoding and ancestors, so they serve a description too. */
+bool selector_takes_name(cf_selector *s, const cf_table *table);
+void selector_note_table(cf_selector *s, const cf_table *table); /* for selector_idle_exclusion */
+
+/* By its name, and by whether it has the columns that the conditions ask about. */
+bool selector_takes_table(cf_selector *s, const cf_table *table);
+
+/*
+ * Removes the excluded columns from a description whose columns are `columns`, and any key that they were part of.
+ * Without `error`, an entry that matches no column passes.
+ */
+bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error);
+
+/* The first entry of exclude-columns that has matched no table, or NULL. */
+const char *selector_idle_exclusion(const cf_selector *s);
+
+bool selector_takes_origin(const cf_selector *s, const char *origin);
+bool selector_takes_xid(const cf_selector *s, uint32_t least, uint32_t greatest);
+
+static inline bool selector_takes_op(const cf_selector *s, cf_op op)
+{
+    return s->ops == 0 || (s->ops >> op & 1);
+}
+
+/* Given that it takes the change's table and transaction. */
+bool selector_takes_change(cf_selector *s, const cf_change *change);
+
+bool selector_set_bound(cf_selector *s, cf_rule rule, bound b, cf_error *error);
+
+static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
+{
+    return b->is_time ? time > b->time : end_lsn > b->lsn;
+}
+
+bool selector_chooses_tables(const cf_selector *s);
+bool selector_chooses_transactions(const cf_selector *s);
+
+/* Whether it leaves out some changes to the tables that it takes, which makes its output a patch. */
+bool selector_makes_patch(const cf_selector *s);
+
+/*
+ * The lasting rules in a canonical form, added to those of an earlier selection. It lives until the next call.
+ * NULL if out of memory.
+ */
+const char *selector_describe(cf_selector *s, const char *earlier);
+
+#endif

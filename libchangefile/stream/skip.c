@@ -1,0 +1,86 @@
+/* Passing over a sealed file by its footer. */
+#include "stream/reader.h"
+
+/* Whether a footer could make a difference. */
+static bool footer_matters(const cf_reader *r)
+{
+    const cf_selector *s = r->selector;
+
+    return r->summary || !r->past_start || selector_chooses_tables(s) || s->xids.size > 0 ||
+           (r->continuity.resumed && !r->thorough);
+}
+
+static bool holds_wanted_table(cf_reader *r, const Chg__Footer *footer)
+{
+    const cf_selector *s = r->selector;
+    bool messages_wanted = s->ops ? selector_takes_op(s, CF_MESSAGE) : s->tables.size == 0;
+    bool wanted = footer->tables_omitted || (footer->messages > 0 && messages_wanted);
+
+    for (size_t i = 0; i < footer->n_tables && !wanted; i++) {
+        cf_error ignored;
+        const cf_table *table =
+            table_unpack(field_span(footer->tables[i]->definition), r->decoder.source.encoding, &ignored);
+
+        wanted = !table || selector_takes_table(r->selector, table);
+        cf_table_release(table);
+    }
+    return wanted;
+}
+
+typedef enum verdict { READ_IT, ALL_REPEATS, NONE_SELECTED, ALL_SUMMED } verdict;
+
+static verdict judge(cf_reader *r, const Chg__Footer *footer)
+{
+    const cf_selector *s = r->selector;
+    cf_lsn read_to = r->continuity.last.end_lsn;
+
+    if (footer->transactions == 0 || r->decoder.source.patch)
+        return READ_IT;
+    if (footer->first_end_lsn <= read_to)
+        return footer->last_end_lsn <= read_to && !r->thorough ? ALL_REPEATS : READ_IT;
+    if (s->end.given && bound_is_passed(&s->end, footer->last_end_lsn, footer->latest_time))
+        return READ_IT;
+    if (!r->past_start && !bound_is_passed(&s->start, footer->last_end_lsn, footer->latest_time))
+        return NONE_SELECTED;
+    if (footer->gaps > 0 ||
+        (!r->past_start && !bound_is_passed(&s->start, footer->first_end_lsn, footer->earliest_time)))
+        return READ_IT;
+    r->past_start = true;
+    if (!selector_takes_xid(s, footer->snapshot || footer->messages ? 0 : footer->least_xid, footer->greatest_xid) ||
+        (selector_chooses_tables(s) && !holds_wanted_table(r, footer)))
+        return NONE_SELECTED;
+
+    bool all_selected =
+        !r->filter && !selector_chooses_tables(s) && !selector_chooses_transactions(s) && !selector_makes_patch(s);
+    return r->summary && all_selected && !footer->tables_omitted ? ALL_SUMMED : READ_IT;
+}
+
+bool reader_try_skip(cf_reader *r, cf_error *error)
+{
+    input *in = scanner_input(&r->main);
+    cf_error ignored;
+
+    /* If the footer cannot be read, reading on finds what is wrong, and where. */
+    arena_reset(&r->ends.memory);
+    if (!footer_matters(r) || !sealed_read_footer(&r->ends, in, &ignored))
+        return true;
+
+    const Chg__Footer *footer = r->ends.footer;
+    cf_transaction first = {.commit_lsn = footer->first_commit_lsn, .end_lsn = footer->first_end_lsn};
+    cf_transaction last = {.xid = footer->last_xid, .end_lsn = footer->last_end_lsn, .time = footer->last_time};
+    verdict v = judge(r, footer);
+    if (v == READ_IT)
+        return true;
+    if (continuity_check(&r->continuity, v == ALL_REPEATS ? &last : &first, error) == CF_FAILED)
+        return input_fail_at(in, 0, error);
+    if (v != ALL_REPEATS &&
+        !(continuity_commit(&r->continuity, &first, error) && continuity_commit(&r->continuity, &last, error)))
+        return false;
+    if (v == ALL_SUMMED && !summary_add_footer(r->summary, &r->decoder.source, footer, error))
+        return input_fail_at(in, 0, error);
+    r->counts.repeated_transactions += v == ALL_REPEATS ? footer->transactions : 0;
+    continuity_end(&r->continuity, r->ends.checksum);
+    r->decoder.started = false;
+    scanner_seek(&r->main, in->size);
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Summaries to and from footers. */
+#ifndef STREAM_SUMMARY_H
+#define STREAM_SUMMARY_H
+
+#include "codec/encoder.h"
+
+#include <changefile/summary.h>
+
+/* Like cf_summary_add, but with an entry for each version that the encoder has made of a table. */
+bool summary_add_encoded(cf_summary *summary, const cf_change *change, const encoder *e, cf_error *error);
+bool summary_pack_footer(const cf_summary *summary, buffer *out, cf_error *error);
+
+/* Adds all that the footer counts. */
+bool summary_add_footer(cf_summary *summary, const cf_source *source, const Chg__Footer *footer, cf_error *error);
+
+#endif
