@@ -1,0 +1,173 @@
+/* One JSON object for each change. */
+#include "render/printer.h"
+
+#include "base/escape.h"
+#include "codec/change.h"
+
+/* The table's phrases: its schema and name, then each column's key. */
+enum { TABLE_PHRASE, FIRST_COLUMN_PHRASE };
+
+static void append_flags(cf_printer *p, uint32_t flags, bool of_transaction)
+{
+    for (const char *name; (name = next_flag_name(&flags, of_transaction));)
+        buffer_printf(&p->out, ",\"%s\":true", name);
+}
+
+static void start_object(cf_printer *p, cf_op op)
+{
+    buffer_string(&p->out, "{\"op\":\"");
+    buffer_string(&p->out, cf_op_name(op));
+    buffer_append(&p->out, p->stamp.data, p->stamp.size);
+}
+
+static void make_phrases(cf_printer *p, phrases *list)
+{
+    const cf_table *table = list->table;
+
+    buffer_string(&list->text, ",\"schema\":");
+    text_json_name(&p->text, &list->text, table->schema, table->encoding);
+    buffer_string(&list->text, ",\"table\":");
+    text_json_name(&p->text, &list->text, table->name, table->encoding);
+    phrase_end(list);
+    for (int i = 0; i < table->column_count; i++) {
+        text_json_name(&p->text, &list->text, table->columns[i].name, table->encoding);
+        buffer_char(&list->text, ':');
+        phrase_end(list);
+    }
+}
+
+static void print_schema(cf_printer *p, const phrases *list, const cf_table *previous, uint32_t flags)
+{
+    start_object(p, CF_SCHEMA);
+    printer_phrase(p, list, TABLE_PHRASE);
+    append_flags(p, flags, false);
+    if (previous) {
+        buffer difference = {0};
+
+        if (append_difference(&p->text, &difference, previous, list->table)) {
+            buffer_string(&p->out, ",\"difference\":");
+            escape_json_text(&p->out, buffer_span(&difference));
+        }
+        p->out.failed |= difference.failed;
+        buffer_free(&difference);
+    }
+    buffer_string(&p->out, ",\"definition\":");
+    text_json_table(&p->text, &p->out, list->table);
+    buffer_string(&p->out, "}\n");
+}
+
+static void print_cells(cf_printer *p, const phrases *list, const char *opening, const cf_value *row)
+{
+    const cf_table *table = list->table;
+    bool first = true;
+
+    buffer_string(&p->out, opening);
+    for (int i = 0; i < table->column_count; i++) {
+        if (row[i].cell == CF_UNCHANGED)
+            continue;
+        if (!first)
+            buffer_char(&p->out, ',');
+        printer_phrase(p, list, FIRST_COLUMN_PHRASE + i);
+        text_json_value(&p->text, &p->out, &row[i], table->encoding);
+        first = false;
+    }
+    buffer_char(&p->out, '}');
+}
+
+static void print_unchanged(cf_printer *p, const cf_table *table, const cf_value *row)
+{
+    const char *separator = ",\"unchanged\":[";
+
+    for (int i = 0; i < table->column_count; i++) {
+        if (row[i].cell == CF_UNCHANGED) {
+            buffer_string(&p->out, separator);
+            text_json_name(&p->text, &p->out, table->columns[i].name, table->encoding);
+            separator = ",";
+        }
+    }
+    if (!separator[1])
+        buffer_char(&p->out, ']');
+}
+
+static bool print_table_change(cf_printer *p, const cf_change *change, cf_error *error)
+{
+    bool fresh;
+    phrases *list = printer_phrases(p, change->table, &fresh, error);
+
+    if (fresh)
+        make_phrases(p, list);
+    if (!phrases_check(list, error))
+        return false;
+    if (change->op == CF_SCHEMA) {
+        print_schema(p, list, change->previous, change->flags);
+        return true;
+    }
+    if (fresh && change->op != CF_DROP)
+        print_schema(p, list, NULL, 0);
+    start_object(p, change->op);
+    printer_phrase(p, list, TABLE_PHRASE);
+    if (change->old_row)
+        print_cells(p, list, ",\"old\":{", change->old_row);
+    if (change->new_row)
+        print_cells(p, list, ",\"new\":{", change->new_row);
+    if (change->op == CF_UPDATE)
+        print_unchanged(p, change->table, change->new_row);
+    if (change->flags)
+        append_flags(p, change->flags, false);
+    buffer_string(&p->out, "}\n");
+    return true;
+}
+
+static void print_range(cf_printer *p, const cf_transaction *t)
+{
+    buffer_string(&p->out, ",\"commit_lsn\":\"");
+    buffer_string(&p->out, cf_lsn_label(t->commit_lsn).text);
+    buffer_string(&p->out, "\",\"end_lsn\":\"");
+    buffer_string(&p->out, cf_lsn_label(t->end_lsn).text);
+    buffer_char(&p->out, '"');
+}
+
+static void print_begin(cf_printer *p, const cf_change *change)
+{
+    const cf_transaction *t = change->transaction;
+    cf_value time = value_of_integer(CF_TIMESTAMPTZ, t->time);
+
+    print_range(p, t);
+    buffer_string(&p->out, ",\"time\":");
+    text_json_value(&p->text, &p->out, &time, "");
+    if (t->origin) {
+        buffer_string(&p->out, ",\"origin\":");
+        text_json_name(&p->text, &p->out, t->origin, change->source->encoding);
+    }
+    append_flags(p, t->flags, true);
+}
+
+static void print_message(cf_printer *p, const cf_change *change)
+{
+    buffer_string(&p->out, ",\"prefix\":");
+    text_json_name(&p->text, &p->out, change->prefix, change->source->encoding);
+
+    /* The content may be any bytes, so it is not converted. */
+    buffer_string(&p->out, ",\"content\":");
+    escape_json_text(&p->out, (span){change->content, change->content_size});
+}
+
+bool print_json(cf_printer *p, const cf_change *change, cf_error *error)
+{
+    if (change->table)
+        return print_table_change(p, change, error);
+    if (change->op == CF_BEGIN) {
+        p->stamp.size = 0;
+        buffer_string(&p->stamp, "\",\"xid\":");
+        append_integer(&p->stamp, change->transaction->xid);
+    }
+    start_object(p, change->op);
+    if (change->op == CF_BEGIN)
+        print_begin(p, change);
+    else if (change->op == CF_MESSAGE)
+        print_message(p, change);
+    else if (change->op == CF_GAP)
+        print_range(p, change->transaction);
+    buffer_string(&p->out, "}\n");
+    return true;
+}

@@ -1,0 +1,176 @@
+/* Aligned text for people. */
+#include "render/printer.h"
+
+#include "base/escape.h"
+#include "codec/change.h"
+#include "codec/table.h"
+
+#define DIM "\x1b[2m"
+#define RESET "\x1b[0m"
+
+enum { WIDEST_LABEL = 40 };
+
+static const struct {
+    const char *word;
+    const char *color;
+} headings[] = {
+    [CF_BEGIN] = {"BEGIN   ", DIM},           [CF_COMMIT] = {"COMMIT  ", DIM},
+    [CF_INSERT] = {"INSERT  ", "\x1b[32m"},   [CF_UPDATE] = {"UPDATE  ", "\x1b[33m"},
+    [CF_DELETE] = {"DELETE  ", "\x1b[31m"},   [CF_ROW] = {"ROW     ", "\x1b[32m"},
+    [CF_TRUNCATE] = {"TRUNCATE", "\x1b[31m"}, [CF_REPLACE] = {"REPLACE ", "\x1b[35m"},
+    [CF_SCHEMA] = {"SCHEMA  ", "\x1b[35m"},   [CF_DROP] = {"DROP    ", "\x1b[31m"},
+    [CF_MESSAGE] = {"MESSAGE ", "\x1b[36m"},  [CF_GAP] = {"GAP     ", "\x1b[1;31m"},
+};
+
+static void append_colored(const cf_printer *p, buffer *out, const char *color, const char *text)
+{
+    buffer_string(out, p->options.color ? color : "");
+    buffer_string(out, text);
+    buffer_string(out, p->options.color ? RESET : "");
+}
+
+static void append_flags(cf_printer *p, uint32_t flags, bool of_transaction)
+{
+    for (const char *name; (name = next_flag_name(&flags, of_transaction));)
+        buffer_printf(&p->out, "  %s", name);
+}
+
+static void start_line(cf_printer *p, const cf_change *change, bool more_follows)
+{
+    append_colored(p, &p->out, headings[change->op].color, headings[change->op].word);
+    buffer_char(&p->out, ' ');
+    if (!change->table)
+        return;
+
+    size_t width = 0;
+    for (const char *c = change->table->label; *c; c++)
+        width += (*c & 0xC0) != 0x80;
+    if (width > p->label_width && width <= WIDEST_LABEL)
+        p->label_width = width;
+    append_colored(p, &p->out, "\x1b[1m", change->table->label);
+    for (; more_follows && width < p->label_width; width++)
+        buffer_char(&p->out, ' ');
+    buffer_string(&p->out, more_follows ? " " : "");
+}
+
+void append_plain_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding)
+{
+    if (!value_present(value)) {
+        buffer_string(out, value->cell == CF_NULL ? "NULL" : "(unchanged)");
+    } else if (value->type == CF_BOOL) {
+        buffer_string(out, value->integer ? "true" : "false");
+    } else if (value->type >= CF_INT2 && value->type <= CF_NUMERIC) {
+        value_append_text(out, value);
+    } else if (value_is_text(value)) {
+        escape_terminal(out, text_of_value(text, value, encoding), '\'');
+    } else {
+        buffer_char(out, '\'');
+        value_append_text(out, value);
+        buffer_char(out, '\'');
+    }
+}
+
+static bool print_row(cf_printer *p, const cf_change *change, cf_error *error)
+{
+    const cf_table *table = change->table;
+    bool fresh;
+    phrases *names = printer_phrases(p, table, &fresh, error);
+
+    for (int i = 0; fresh && i < table->column_count; i++) {
+        buffer_printf(&names->text, " %s%s=%s", p->options.color ? DIM : "", table_column_label(table, i),
+                      p->options.color ? RESET : "");
+        phrase_end(names);
+    }
+    if (!phrases_check(names, error))
+        return false;
+    start_line(p, change, table->column_count > 0);
+    for (int i = 0; i < table->column_count; i++) {
+        const cf_value *before =
+            change->old_row && change->old_row[i].cell != CF_UNCHANGED ? &change->old_row[i] : NULL;
+        const cf_value *after = change->new_row ? &change->new_row[i] : NULL;
+
+        if (!before && !after)
+            continue;
+        printer_phrase(p, names, i);
+        append_plain_value(&p->text, &p->out, before ? before : after, table->encoding);
+        if (before && after && after->cell != CF_UNCHANGED && !value_identical(before, after)) {
+            append_colored(p, &p->out, headings[CF_UPDATE].color, "->");
+            append_plain_value(&p->text, &p->out, after, table->encoding);
+        }
+    }
+    if (!change->old_row && !change->new_row)
+        buffer_string(&p->out, " (no replica identity)");
+    return true;
+}
+
+/* False if there is nothing to say. */
+static bool print_schema(cf_printer *p, const cf_change *change)
+{
+    buffer *words = &p->stamp;
+    bool marked = change->flags & (CF_ENTERED | CF_LEFT);
+
+    words->size = 0;
+    if ((change->flags & CF_CREATED) || (!change->previous && change->flags)) {
+        buffer_string(words, change->flags & CF_CREATED ? "created " : "now ");
+        append_column_list(&p->text, words, change->table);
+    } else if (!(change->previous && append_difference(&p->text, words, change->previous, change->table)) && !marked) {
+        return false;
+    }
+    if (marked)
+        buffer_printf(words, "%s%s the selection, so its history is incomplete", words->size ? "; " : "",
+                      change->flags & CF_LEFT ? "left" : "entered");
+    start_line(p, change, true);
+    buffer_printf(&p->out, " %s", buffer_text(words));
+    return true;
+}
+
+static void print_begin(cf_printer *p, const cf_change *change)
+{
+    const cf_transaction *t = change->transaction;
+
+    buffer_printf(&p->out, "xid %u  lsn %s..%s  %s", t->xid, cf_lsn_label(t->commit_lsn).text,
+                  cf_lsn_label(t->end_lsn).text, cf_time_label(t->time).text);
+    if (t->origin) {
+        buffer_string(&p->out, "  origin ");
+        escape_terminal(&p->out, text_of_bytes(&p->text, span_of(t->origin), change->source->encoding), '\'');
+    }
+    append_flags(p, t->flags, true);
+}
+
+static void print_message(cf_printer *p, const cf_change *change)
+{
+    const char *encoding = change->source->encoding;
+
+    escape_terminal(&p->out, text_of_bytes(&p->text, span_of(change->prefix), encoding), '\'');
+    buffer_char(&p->out, ' ');
+    escape_terminal(&p->out, text_of_bytes(&p->text, (span){change->content, change->content_size}, encoding), '\'');
+}
+
+bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
+{
+    const cf_transaction *t = change->transaction;
+
+    if (op_is_row(change->op)) {
+        if (!print_row(p, change, error))
+            return false;
+    } else if (change->op == CF_SCHEMA) {
+        if (!print_schema(p, change))
+            return true;
+    } else {
+        start_line(p, change, false);
+        if (change->op == CF_BEGIN) {
+            print_begin(p, change);
+        } else if (change->op == CF_COMMIT) {
+            buffer_string(&p->out, "xid ");
+            append_integer(&p->out, t->xid);
+        } else if (change->op == CF_MESSAGE) {
+            print_message(p, change);
+        } else if (change->op == CF_GAP) {
+            buffer_printf(&p->out, "transactions were lost between %s and %s", cf_lsn_label(t->commit_lsn).text,
+                          cf_lsn_label(t->end_lsn).text);
+        }
+        append_flags(p, change->flags, false);
+    }
+    buffer_char(&p->out, '\n');
+    return true;
+}

@@ -1,0 +1,333 @@
+#include "sqlgen/statement.h"
+
+#include "base/escape.h"
+#include "codec/value.h"
+
+typedef enum supply { FROM_PARAMETERS, FROM_ARRAYS, FROM_LITERALS } supply;
+
+typedef struct builder {
+    buffer *sql;
+    const target_table *target;
+    const shape *shape;
+    supply supply;
+    buffer *slots;
+    const cf_change *change;
+    int column_count;
+} builder;
+
+static const char role_letters[] = {[SLOT_OLD] = 'o', [SLOT_NEW] = 'n', [SLOT_FLAG] = 'f'};
+
+void append_literal(buffer *sql, const cf_value *value)
+{
+    if (!value_present(value)) {
+        buffer_string(sql, "NULL");
+    } else if (value_is_text(value)) {
+        escape_literal(sql, value_span(value));
+    } else {
+        buffer_string(sql, value->type == CF_BYTEA ? "E'\\" : "'");
+        value_append_text(sql, value);
+        buffer_char(sql, '\'');
+    }
+}
+
+static size_t parameter_number(const builder *b, slot wanted)
+{
+    size_t count = BUFFER_COUNT(b->slots, slot);
+    const slot *last = count ? &BUFFER_ITEMS(b->slots, slot)[count - 1] : NULL;
+
+    if (last && last->column == wanted.column && last->role == wanted.role)
+        return count;
+    BUFFER_PUSH(b->slots, wanted);
+    return count + 1;
+}
+
+static void append_value(const builder *b, int column, slot_role role)
+{
+    const char *type = b->target->columns[column].type;
+
+    if (b->supply == FROM_LITERALS)
+        append_literal(b->sql, slot_value((slot){column, role}, b->change->old_row, b->change->new_row));
+    else if (b->supply == FROM_ARRAYS)
+        buffer_printf(b->sql, "s.%c%d::%s", role_letters[role], column, type);
+    else
+        buffer_printf(b->sql, "$%zu::%s", parameter_number(b, (slot){column, role}), type);
+}
+
+static void append_array(const builder *b, int column, slot_role role)
+{
+    cf_type storage = b->target->columns[column].binary ? b->target->source->columns[column].storage : CF_TEXT;
+    size_t number = parameter_number(b, (slot){column, role});
+
+    buffer_printf(b->sql, "%sunnest($%zu::%s[]) AS %c%d", number > 1 ? ", " : "", number,
+                  storage_rules[role == SLOT_FLAG ? CF_BOOL : storage].name, role_letters[role], column);
+}
+
+/* In a select list, unnest steps through its arrays together and stores nothing. */
+static void append_arrays(const builder *b, const char *keyword)
+{
+    if (b->supply != FROM_ARRAYS)
+        return;
+    buffer_printf(b->sql, "%s(SELECT ", keyword);
+    for (int i = 0; i < b->column_count; i++) {
+        if (b->shape->columns[i].match == MATCH_KEY)
+            append_array(b, i, SLOT_OLD);
+        if (b->shape->columns[i].assignment != ASSIGN_NOT || b->shape->columns[i].match == MATCH_NEW_VALUE)
+            append_array(b, i, SLOT_NEW);
+        if (b->shape->columns[i].assignment == ASSIGN_UNLESS_FLAGGED)
+            append_array(b, i, SLOT_FLAG);
+    }
+    buffer_string(b->sql, ") s");
+}
+
+static void append_table(buffer *sql, const target_table *target)
+{
+    buffer_string(sql, target->partitioned ? "" : "ONLY ");
+    buffer_string(sql, target->name);
+}
+
+static void append_equality(const builder *b, int column, slot_role role)
+{
+    const target_column *c = &b->target->columns[column];
+
+    buffer_printf(b->sql, "t.%s %s ", c->name, c->equals);
+    append_value(b, column, role);
+}
+
+/* Values that are equal need not be the same, and some types have no equality. What they print tells them apart. */
+static void append_exact_match(const builder *b, int column)
+{
+    const target_column *c = &b->target->columns[column];
+
+    if (c->indexable) {
+        append_equality(b, column, SLOT_OLD);
+        buffer_string(b->sql, " AND ");
+    }
+    buffer_printf(b->sql, "num_nulls(t.%s) = 0 AND concat(t.%s) COLLATE \"C\" = concat(", c->name, c->name);
+    append_value(b, column, SLOT_OLD);
+    buffer_printf(b->sql, "%s%s)", c->exact_type ? "::" : "", c->exact_type ? c->exact_type : "");
+}
+
+static void append_conditions(const builder *b)
+{
+    const char *separator = " WHERE ";
+
+    for (int i = 0; i < b->column_count; i++) {
+        match how = b->shape->columns[i].match;
+
+        if (how == MATCH_NOT)
+            continue;
+        buffer_string(b->sql, separator);
+        if (how == MATCH_NULL)
+            buffer_printf(b->sql, "num_nulls(t.%s) = 1", b->target->columns[i].name);
+        else if (how == MATCH_EXACTLY)
+            append_exact_match(b, i);
+        else
+            append_equality(b, i, how == MATCH_KEY ? SLOT_OLD : SLOT_NEW);
+        separator = " AND ";
+    }
+}
+
+static void append_where(const builder *b)
+{
+    if (b->target->source->key_count > 0) {
+        append_conditions(b);
+        return;
+    }
+
+    /* Of several identical rows, only one changes. */
+    buffer_string(b->sql, b->target->partitioned ? " WHERE (t.tableoid, t.ctid) = (SELECT t.tableoid, t.ctid FROM "
+                                                 : " WHERE t.ctid = (SELECT t.ctid FROM ");
+    append_table(b->sql, b->target);
+    buffer_string(b->sql, " t");
+    append_conditions(b);
+    buffer_string(b->sql, " LIMIT 1)");
+}
+
+static void append_new_value(const builder *b, int column, bool needs_type)
+{
+    const char *name = b->target->columns[column].name;
+    assignment how = b->shape->columns[column].assignment;
+    bool borrows_type = needs_type && b->supply == FROM_LITERALS;
+
+    if (how == ASSIGN_NOT) {
+        buffer_printf(b->sql, "t.%s", name);
+        return;
+    }
+    if (how == ASSIGN_UNLESS_FLAGGED)
+        buffer_printf(b->sql, "CASE WHEN s.f%d THEN t.%s ELSE ", column, name);
+    else if (borrows_type)
+        buffer_printf(b->sql, "CASE WHEN false THEN t.%s ELSE ", name);
+    append_value(b, column, SLOT_NEW);
+    buffer_string(b->sql, how == ASSIGN_UNLESS_FLAGGED || borrows_type ? " END" : "");
+}
+
+/* The columns that are written, after `opening`. False, with nothing appended, if there are none. */
+static bool append_names(buffer *sql, const target_table *target, const char *opening, bool with_own)
+{
+    bool any = false;
+
+    for (int i = 0; i < target->source->column_count + (with_own ? target->own_column_count : 0); i++) {
+        int own = i - target->source->column_count;
+
+        if (own < 0 && target->columns[i].generated)
+            continue;
+        buffer_string(sql, any ? ", " : opening);
+        buffer_string(sql, own < 0 ? target->columns[i].name : target->own_columns[own]);
+        any = true;
+    }
+    return any;
+}
+
+static bool append_insert_head(buffer *sql, const target_table *target, bool with_own)
+{
+    buffer_string(sql, "INSERT INTO ");
+    buffer_string(sql, target->name);
+
+    bool any = append_names(sql, target, " (", with_own);
+    buffer_string(sql, any ? ") OVERRIDING SYSTEM VALUE" : "");
+    return any;
+}
+
+static void append_new_values(const builder *b, bool returning)
+{
+    const char *separator = "";
+
+    for (int i = 0; i < b->column_count; i++) {
+        if (!b->target->columns[i].generated) {
+            buffer_string(b->sql, separator);
+            append_new_value(b, i, returning);
+            separator = ", ";
+        }
+    }
+    for (int i = 0; returning && i < b->target->own_column_count; i++) {
+        buffer_printf(b->sql, "%st.%s", separator, b->target->own_columns[i]);
+        separator = ", ";
+    }
+}
+
+static void build_insert(const builder *b)
+{
+    if (!append_insert_head(b->sql, b->target, false)) {
+        buffer_string(b->sql, " DEFAULT VALUES");
+        return;
+    }
+    buffer_string(b->sql, b->supply == FROM_ARRAYS ? " SELECT " : " VALUES (");
+    append_new_values(b, false);
+    buffer_string(b->sql, b->supply == FROM_ARRAYS ? "" : ")");
+    append_arrays(b, " FROM ");
+}
+
+static void build_match(const builder *b, const char *verb, const char *joiner)
+{
+    buffer_string(b->sql, verb);
+    append_table(b->sql, b->target);
+    buffer_string(b->sql, " t");
+    append_arrays(b, joiner);
+    append_where(b);
+}
+
+static void build_update(const builder *b)
+{
+    bool any = false;
+
+    for (int i = 0; i < b->column_count; i++) {
+        if (b->shape->columns[i].assignment == ASSIGN_NOT)
+            continue;
+        if (!any) {
+            buffer_string(b->sql, "UPDATE ");
+            append_table(b->sql, b->target);
+        }
+        buffer_printf(b->sql, "%s%s = ", any ? ", " : " t SET ", b->target->columns[i].name);
+        append_new_value(b, i, false);
+        any = true;
+    }
+    if (any) {
+        append_arrays(b, " FROM ");
+        append_where(b);
+    } else if (b->supply != FROM_LITERALS) {
+        build_match(b, "SELECT FROM ", ", ");
+    }
+}
+
+static void append_holding_name(buffer *sql, const target_table *target)
+{
+    buffer_printf(sql, "pg_temp.changefile_lifted_%u", target->source->oid);
+}
+
+static void build_move(const builder *b)
+{
+    build_match(b, "WITH gone AS (DELETE FROM ", " USING ");
+    buffer_string(b->sql, " RETURNING ");
+    append_new_values(b, true);
+    buffer_string(b->sql, ") ");
+    if (b->shape->kind == STATEMENT_LIFT) {
+        buffer_string(b->sql, "INSERT INTO ");
+        append_holding_name(b->sql, b->target);
+    } else {
+        append_insert_head(b->sql, b->target, true);
+    }
+
+    /* The count makes every delete happen before the first insert. */
+    buffer_string(b->sql, " SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0");
+}
+
+static void build(builder b)
+{
+    b.column_count = b.target->source->column_count;
+    if (b.shape->kind == STATEMENT_INSERT)
+        build_insert(&b);
+    else if (b.shape->kind == STATEMENT_UPDATE)
+        build_update(&b);
+    else if (b.shape->kind == STATEMENT_DELETE)
+        build_match(&b, "DELETE FROM ", " USING ");
+    else if (b.shape->kind == STATEMENT_PROBE)
+        build_match(&b, "SELECT FROM ", ", ");
+    else
+        build_move(&b);
+}
+
+void statement_with_parameters(buffer *sql, const target_table *target, const shape *s, buffer *slots)
+{
+    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_PARAMETERS, .slots = slots});
+}
+
+void statement_with_arrays(buffer *sql, const target_table *target, const shape *s, buffer *slots)
+{
+    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_ARRAYS, .slots = slots});
+}
+
+void statement_with_literals(buffer *sql, const target_table *target, const shape *s, const cf_change *change)
+{
+    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_LITERALS, .change = change});
+}
+
+void statement_copy(buffer *sql, const target_table *target, bool binary)
+{
+    buffer_printf(sql, "COPY %s", target->name);
+    append_names(sql, target, " (", false);
+    buffer_string(sql, binary ? ") FROM STDIN (FORMAT binary)" : ") FROM STDIN");
+}
+
+void statement_delete_all(buffer *sql, const target_table *target)
+{
+    buffer_string(sql, "DELETE FROM ");
+    append_table(sql, target);
+}
+
+void statement_create_holding(buffer *sql, const target_table *target)
+{
+    buffer_string(sql, "CREATE TABLE ");
+    append_holding_name(sql, target);
+    buffer_string(sql, " AS SELECT ");
+    append_names(sql, target, "", true);
+    buffer_printf(sql, " FROM %s WITH NO DATA", target->name);
+}
+
+void statement_settle(buffer *sql, const target_table *target)
+{
+    append_insert_head(sql, target, true);
+    buffer_string(sql, " TABLE ");
+    append_holding_name(sql, target);
+    buffer_string(sql, "; DROP TABLE ");
+    append_holding_name(sql, target);
+}

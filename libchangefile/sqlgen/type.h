@@ -1,0 +1,20 @@
+/* Types and partition bounds as SQL. Nothing from the source gets through but quoted names and values. */
+#ifndef SQLGEN_TYPE_H
+#define SQLGEN_TYPE_H
+
+#include "base/bytes.h"
+
+#include <changefile/table.h>
+
+void type_append_sql(buffer *out, const cf_type_name *type, bool with_modifier);
+
+/* As format_type prints it with the default search path. It is not safe as SQL. */
+void type_append_display(buffer *out, const cf_type_name *type);
+
+/* The equality operator of a column's base type, which an empty search path might not find. */
+void type_append_equals(buffer *out, const cf_type_name *base_type);
+
+/* False if the text is anything but keywords and constants in the shape of a bound. */
+bool bound_append_sql(buffer *out, const char *bound);
+
+#endif
