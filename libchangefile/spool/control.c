@@ -1,0 +1,143 @@
+#include "spool/control.h"
+
+#include "base/file.h"
+#include "codec/frame.h"
+#include "spool/directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+/* The magic, which ends in the format version; the message; and a checksum of both. */
+static const char magic[8] = {'C', 'H', 'G', 'C', 'T', 'R', 'L', CF_FORMAT_VERSION};
+
+enum { CHECKSUM_SIZE = 8 };
+
+static bool unpack(span bytes, control *c, cf_error *error)
+{
+    size_t checked = bytes.size - CHECKSUM_SIZE;
+    batch place;
+
+    if (bytes.size < sizeof magic + CHECKSUM_SIZE || memcmp(bytes.data, magic, sizeof magic - 1) != 0 ||
+        load_le64(bytes.data + checked) != XXH3_64bits(bytes.data, checked))
+        return fail_damaged(error, "control file is damaged");
+    if (bytes.data[sizeof magic - 1] != CF_FORMAT_VERSION)
+        return frame_fail(FRAME_UNSUPPORTED, &(frame){.version = (uint8_t)bytes.data[sizeof magic - 1]}, error);
+
+    const Chg__Control *message = message_unpack(&chg__control__descriptor, &c->memory,
+                                                 (span){bytes.data + sizeof magic, checked - sizeof magic}, error);
+    if (!message || !(message->start || fail_damaged(error, "control file names no source")) ||
+        !start_from_message(message->start, &c->memory, &c->source, &place, error))
+        return false;
+    c->exists = true;
+    c->spool_id = place.spool_id;
+    c->start_lsn = place.start_lsn;
+    c->slot = field_text(&c->memory, message->slot);
+    c->ready = message->ready;
+    c->snapshot = message->snapshot;
+    c->complete_lsn = message->complete_lsn;
+    c->complete_time = message->complete_time;
+    c->sealed_number = message->sealed_number;
+    c->durable_size = message->durable_size;
+    c->handed_number = message->handed_number;
+    c->sealed_lsn = message->sealed_lsn;
+    c->worker_role = message->worker_role;
+    c->worker_wanted = message->worker_wanted;
+    c->options = arena_zeroed(&c->memory, message->n_options, sizeof *c->options);
+    for (; c->options && c->option_count < message->n_options; c->option_count++) {
+        const Chg__Option *option = message->options[c->option_count];
+        c->options[c->option_count] = (cf_plugin_option){option->name, field_text(&c->memory, option->value)};
+    }
+    return !c->memory.failed || fail_memory(error);
+}
+
+static bool read_whole(int fd, const char *path, control *c, cf_error *error)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) != 0)
+        return fail_errno(error, "could not read \"%s\"", path);
+
+    size_t size = status.st_size < FRAME_PAYLOAD_LIMIT ? (size_t)status.st_size : 0;
+    char *bytes = arena_alloc(&c->memory, size);
+    if (!bytes)
+        return fail_memory(error);
+
+    ssize_t got = file_read_at(fd, bytes, size, 0, path, error);
+    if (got < 0)
+        return false;
+    if (unpack((span){bytes, (size_t)got}, c, error))
+        return true;
+    if (error->code == CF_ERROR_DAMAGED)
+        with_hint(error, "The batch files can be read without it: move it away. A new spool must then take over.");
+    return with_prefix(error, "\"%s\" at offset 0: ", path);
+}
+
+bool control_read(const char *directory, control *c, cf_error *error)
+{
+    spool_path path = spool_file(directory, CONTROL_FILE);
+    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+    bool missing = fd < 0 && errno == ENOENT;
+
+    if (fd < 0 && !missing)
+        return fail_errno(error, "could not open \"%s\"", path.text);
+    arena_reset(&c->memory);
+    *c = (control){.memory = c->memory, .slot = "", .source.selection = ""};
+
+    bool done = missing || read_whole(fd, path.text, c, error);
+    file_close(&fd);
+    return done;
+}
+
+static void pack(const control *c, buffer *out)
+{
+    Chg__Control message = CHG__CONTROL__INIT;
+    start_message start;
+    arena memory = {0};
+
+    start_to_message(&start, &c->source, &(batch){.spool_id = c->spool_id, .start_lsn = c->start_lsn});
+    message.start = &start.start;
+    message.slot = field_of_text(c->slot);
+    message.ready = c->ready;
+    message.snapshot = c->snapshot;
+    message.complete_lsn = c->complete_lsn;
+    message.complete_time = c->complete_time;
+    message.sealed_number = c->sealed_number;
+    message.durable_size = c->durable_size;
+    message.handed_number = c->handed_number;
+    message.sealed_lsn = c->sealed_lsn;
+    message.worker_role = c->worker_role;
+    message.worker_wanted = c->worker_wanted;
+    message.options = message_array(&chg__option__descriptor, &memory, c->option_count);
+    for (; message.options && message.n_options < c->option_count; message.n_options++) {
+        message.options[message.n_options]->name = (char *)c->options[message.n_options].name;
+        message.options[message.n_options]->value = field_of_text(c->options[message.n_options].value);
+    }
+    buffer_append(out, magic, sizeof magic);
+    message_pack(out, &message.base);
+    buffer_le64(out, XXH3_64bits(out->data, out->size));
+    out->failed |= memory.failed;
+    arena_free(&memory);
+}
+
+bool control_write(const char *directory, const control *c, mode_t mode, cf_error *error)
+{
+    spool_path draft = spool_file(directory, CONTROL_DRAFT_FILE);
+    buffer bytes = {0};
+
+    pack(c, &bytes);
+
+    int fd = buffer_check(&bytes, error) ? file_create(draft.text, mode, error) : -1;
+    bool done = fd >= 0 && file_write(fd, bytes.data, bytes.size, draft.text, error) &&
+                file_sync(fd, draft.text, error) &&
+                file_rename(draft.text, spool_file(directory, CONTROL_FILE).text, error);
+    file_close(&fd);
+    buffer_free(&bytes);
+    return done;
+}
+
+void control_free(control *c)
+{
+    arena_free(&c->memory);
+}

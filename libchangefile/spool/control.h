@@ -1,0 +1,41 @@
+/* A spool's control file: whose it is, and how far it is complete. It is only ever replaced whole. */
+#ifndef SPOOL_CONTROL_H
+#define SPOOL_CONTROL_H
+
+#include "codec/message.h"
+
+#include <changefile/capture.h>
+
+#include <sys/types.h>
+
+#define CONTROL_FILE "control"
+#define CONTROL_DRAFT_FILE "control.new"
+
+/* The fields are those of the Control message. Its strings are in `memory`. */
+typedef struct control {
+    bool exists;
+    cf_source source;
+    uint64_t spool_id;
+    cf_lsn start_lsn;
+    const char *slot;
+    bool ready;
+    bool snapshot;
+    cf_lsn complete_lsn;
+    cf_time complete_time;
+    uint64_t sealed_number;
+    uint64_t durable_size;
+    uint64_t handed_number;
+    cf_lsn sealed_lsn;
+    uint32_t worker_role;
+    bool worker_wanted;
+    cf_plugin_option *options;
+    size_t option_count;
+    arena memory;
+} control;
+
+/* `c` is zeros, or was read before. A missing file is no error. */
+bool control_read(const char *directory, control *c, cf_error *error);
+bool control_write(const char *directory, const control *c, mode_t mode, cf_error *error);
+void control_free(control *c);
+
+#endif

@@ -1,0 +1,256 @@
+#include "spool/reading.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum { CONTROL_MILLISECONDS = 200, MOST_MISSING_BATCHES = 10000000 };
+
+typedef struct spool_follower {
+    follower base;
+    control control;
+    int64_t control_read_at;
+    bool listed;
+    uint64_t next;    /* the first batch that has not been added in its sealed form */
+    ino_t open_inode; /* of that batch's open file, if that has been added */
+    char directory[];
+} spool_follower;
+
+bool fail_missing_batch(const char *directory, uint64_t number, batch_form form, cf_error *error)
+{
+    fail_damaged(error, "batch file \"%s\" is missing", batch_file(directory, number, form).text);
+    return with_hint(error, "Restore it from a copy, or save what is intact with \"changecat recover\".");
+}
+
+bool fail_not_a_spool(const char *directory, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "directory \"%s\" is not a spool", directory);
+    return with_hint(error, "\"changecat capture\" makes spools. To read other files, name each of them.");
+}
+
+input *batch_input(const char *directory, uint64_t spool_id, uint64_t number, batch_form form, bool *missing,
+                   cf_error *error)
+{
+    input *in = input_create(batch_file(directory, number, form).text, error);
+    struct stat status;
+
+    *missing = false;
+    if (!in)
+        return NULL;
+    in->by_path = in->seekable = true;
+    in->spool_id = spool_id;
+    in->number = number;
+    in->live = form == BATCH_OPEN;
+
+    /* The open file is held from now on, since sealing renames it. */
+    if (in->live ? input_open(in, error)
+                 : stat(in->name, &status) == 0 || fail_errno(error, "could not read \"%s\"", in->name)) {
+        in->size = in->live ? in->size : (uint64_t)status.st_size;
+        return in;
+    }
+    *missing = errno == ENOENT;
+    input_free(in);
+    return NULL;
+}
+
+bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, const listing *files, uint64_t last,
+                        cf_error *error)
+{
+    for (uint64_t number = files->base        ? files->base
+                           : r->takes_damaged ? files->first
+                                              : 1;
+         number > 0 && number <= last; number++) {
+        bool missing;
+        input *in = batch_input(directory, spool_id, number, number == files->base ? BATCH_BASE : BATCH_SEALED,
+                                &missing, error);
+
+        if (missing && r->takes_damaged && last - number < MOST_MISSING_BATCHES)
+            continue;
+        if (missing)
+            return fail_missing_batch(directory, number, BATCH_SEALED, error);
+        if (!in || !reader_add_input(r, in, error))
+            return false;
+    }
+    return true;
+}
+
+bool batch_read_ends(const char *directory, const listing *files, uint64_t number, sealed_ends *ends, uint64_t *size,
+                     cf_error *error)
+{
+    bool missing;
+    input *in = batch_input(directory, 0, number, number == files->base ? BATCH_BASE : BATCH_SEALED, &missing, error);
+    bool done =
+        in && input_open(in, error) && sealed_read_start(ends, in, error) && sealed_read_footer(ends, in, error);
+
+    *size = in ? in->size : 0;
+    input_free(in);
+    return done || (missing && fail_missing_batch(directory, number, BATCH_SEALED, error));
+}
+
+/* The next batch in one of its forms. It takes the place of its own open file, if that was added. */
+static bool add_next(spool_follower *f, cf_reader *r, batch_form form, bool *added, cf_error *error)
+{
+    bool missing;
+    input *in = batch_input(f->directory, f->control.spool_id, f->next, form, &missing, error);
+    struct stat status = {0};
+
+    *added = false;
+    if (!in)
+        return missing;
+    if (in->live && fstat(in->fd, &status) == 0 && status.st_ino == f->open_inode) {
+        input_free(in);
+        return true;
+    }
+    *added = true;
+    in->durable_size = in->live && f->control.sealed_number + 1 == f->next ? f->control.durable_size : 0;
+
+    bool replaces = f->open_inode != 0;
+    f->open_inode = status.st_ino;
+    f->next += !in->live;
+    if (!replaces)
+        return reader_add_input(r, in, error);
+    reader_replace_input(r, in);
+    return true;
+}
+
+static bool add_new_files(spool_follower *f, cf_reader *r, cf_error *error)
+{
+    for (bool added = true; added;) {
+        if (!add_next(f, r, BATCH_SEALED, &added, error))
+            return false;
+        if (added)
+            continue;
+        if (!add_next(f, r, BATCH_OPEN, &added, error))
+            return false;
+        if (added)
+            return true;
+
+        /* It may have been sealed between the two looks, and even pruned. */
+        if (!add_next(f, r, BATCH_SEALED, &added, error) || (!added && !add_next(f, r, BATCH_BASE, &added, error)))
+            return false;
+    }
+    return true;
+}
+
+static bool list_files(spool_follower *f, cf_reader *r, cf_error *error)
+{
+    listing files;
+
+    if (!spool_list(f->directory, &files, error))
+        return false;
+    if (!f->control.exists && files.last == 0 && files.last_open == 0)
+        return r->follows || fail_not_a_spool(f->directory, error);
+    f->listed = true;
+    f->next = files.last + 1;
+    return reader_add_batches(r, f->directory, f->control.spool_id, &files, files.last, error);
+}
+
+static bool refresh(follower *self, cf_reader *r, cf_error *error)
+{
+    spool_follower *f = (spool_follower *)self;
+
+    /* The control file is read first, so that all that it promises is among the files that are found after. */
+    if (!f->listed || clock_milliseconds() - f->control_read_at > CONTROL_MILLISECONDS) {
+        f->control_read_at = clock_milliseconds();
+        if (!control_read(f->directory, &f->control, error) && !r->takes_damaged)
+            return false;
+    }
+    if (f->control.exists && !f->control.ready) {
+        fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is not ready: its %s has not finished", f->directory,
+             f->control.snapshot ? "snapshot" : "start");
+        return r->follows || with_hint(error, "Wait for its writer, or run that again.");
+    }
+    if (!f->listed && !list_files(f, r, error))
+        return false;
+    r->complete_lsn = f->control.complete_lsn;
+    r->complete_time = f->control.complete_time;
+    if (!f->listed)
+        return true;
+    if (!add_new_files(f, r, error))
+        return false;
+    r->newest_missing = f->next <= f->control.sealed_number + (f->control.durable_size > 0 && !f->open_inode);
+    return !r->newest_missing || r->takes_damaged ||
+           fail_missing_batch(f->directory, f->next, f->next <= f->control.sealed_number ? BATCH_SEALED : BATCH_OPEN,
+                              error);
+}
+
+static void close_follower(follower *self)
+{
+    control_free(&((spool_follower *)self)->control);
+    free(self);
+}
+
+static bool add_spool(cf_reader *r, const char *directory, cf_error *error)
+{
+    spool_follower *f = allocate(sizeof *f + strlen(directory) + 1, error);
+
+    if (!f)
+        return false;
+    f->base = (follower){refresh, close_follower};
+    memcpy(f->directory, directory, strlen(directory) + 1);
+    r->has_spool = true;
+    reader_set_follower(r, &f->base);
+    return refresh(&f->base, r, error);
+}
+
+static bool add_path(cf_reader *r, const char *path, cf_error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return fail_errno(error, "could not open \"%s\"", path);
+    if (S_ISDIR(status.st_mode))
+        return add_spool(r, path, error);
+
+    input *in = input_create(path, error);
+    size_t length = strlen(path);
+    if (!in)
+        return false;
+    in->by_path = true;
+    in->seekable = S_ISREG(status.st_mode);
+    in->size = in->seekable ? (uint64_t)status.st_size : 0;
+    in->live = length > strlen(OPEN_ENDING) && strcmp(path + length - strlen(OPEN_ENDING), OPEN_ENDING) == 0;
+    return reader_add_input(r, in, error);
+}
+
+bool cf_reader_add_path(cf_reader *r, const char *path, cf_error *error)
+{
+    buffer_append(&r->paths, path, strlen(path) + 1);
+    return buffer_check(&r->paths, error) && add_path(r, path, error);
+}
+
+bool reader_rewind(cf_reader *r, cf_error *error)
+{
+    reader_reset(r);
+    for (size_t at = 0; at < r->paths.size; at += strlen(r->paths.data + at) + 1)
+        if (!add_path(r, r->paths.data + at, error))
+            return false;
+    return true;
+}
+
+bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *error)
+{
+    control c = {0};
+    listing files;
+    bool done = spool_list(directory, &files, error) && control_read(directory, &c, error) &&
+                (c.exists || fail_not_a_spool(directory, error));
+
+    if (done) {
+        *status = (cf_spool_status){
+            .source = c.source,
+            .writer_running = spool_is_locked(directory, ROLE_WRITER),
+            .ready = c.ready,
+            .complete_lsn = c.complete_lsn,
+            .complete_time = c.complete_time,
+            .first_batch = files.first,
+            .last_batch = files.last,
+            .bytes = spool_size(directory),
+        };
+        status->source.selection = "";
+        memcpy(status->slot, c.slot, strnlen(c.slot, sizeof status->slot - 1));
+    }
+    control_free(&c);
+    return done;
+}

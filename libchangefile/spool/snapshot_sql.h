@@ -1,0 +1,29 @@
+/* The queries with which capture and the worker take a snapshot. They run under it, with an empty search path. */
+#ifndef SPOOL_SNAPSHOT_SQL_H
+#define SPOOL_SNAPSHOT_SQL_H
+
+/* OID, quoted name and estimated rows of every logged table, parents before their partitions. */
+#define SNAPSHOT_TABLES_SQL                                                                                            \
+    "SELECT c.oid, format('%I.%I', nspname, relname), greatest(reltuples, 0)::int8"                                    \
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"                                                     \
+    " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384"                      \
+    " ORDER BY CASE WHEN relkind = 'r' THEN 1000 WHEN relispartition"                                                  \
+    "  THEN (SELECT count(*) FROM pg_partition_ancestors(c.oid)) ELSE 0 END, c.oid"
+
+/*
+ * The name of a table among $1 that is no longer what the snapshot shows. DDL can slip in between the snapshot and
+ * the lock, and the table would then read as empty, or another be read in its place, with no error. The catalogs here
+ * are the snapshot's, and the functions see the present.
+ */
+#define SNAPSHOT_CHANGED_SQL                                                                                           \
+    "SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"             \
+    " WHERE c.oid = ANY ($1::oid[]) AND CASE"                                                                          \
+    "  WHEN to_regclass(format('%I.%I', nspname, relname))::oid IS DISTINCT FROM c.oid THEN true"                      \
+    "  WHEN relfilenode <> coalesce(pg_relation_filenode(c.oid), 0) THEN true"                                         \
+    "  ELSE EXISTS (SELECT FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped"             \
+    "   AND a.xmax <> 0 AND attname::text IS DISTINCT FROM"                                                            \
+    "   (pg_identify_object_as_address('pg_class'::regclass, c.oid, attnum)).object_names[3]) END LIMIT 1"
+
+enum { SNAPSHOT_ATTEMPTS = 20 };
+
+#endif

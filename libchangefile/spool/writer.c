@@ -1,0 +1,290 @@
+#include "spool/writer.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+enum {
+    DEFAULT_SEAL_BYTES = 64 * 1024 * 1024,
+    DEFAULT_SEAL_SECONDS = 600,
+
+    /* A file of many small frames, as a trickle of transactions leaves, is packed anew when it is sealed. */
+    FEWEST_FRAMES_TO_REPACK = 16,
+    SMALL_FRAME = 16 * 1024,
+};
+
+static bool write_frame(void *context, span bytes, bool closing, cf_error *error)
+{
+    spool_writer *w = context;
+
+    if (!file_write(w->fd, bytes.data, bytes.size, w->open_path.text, error))
+        return false;
+    if (closing)
+        w->whole_size = w->sealer.encoder.frames.offset;
+    return true;
+}
+
+static bool make_directory(const spool_writer *w, cf_error *error)
+{
+    mode_t mode = w->settings.group_access ? S_IRWXU | S_IRGRP | S_IXGRP : S_IRWXU;
+
+    if (mkdir(w->directory, mode) == 0)
+        return (chmod(w->directory, mode) == 0 || fail_errno(error, "could not create \"%s\"", w->directory)) &&
+               file_sync_parent(w->directory, error);
+    return errno == EEXIST || fail_errno(error, "could not create directory \"%s\"", w->directory);
+}
+
+spool_writer *spool_open(const char *directory, const spool_settings *settings, cf_error *error)
+{
+    spool_writer *w = allocate(sizeof *w, error);
+
+    if (!w)
+        return NULL;
+    w->fd = w->lock = -1;
+    w->settings = *settings;
+    w->settings.seal_bytes = settings->seal_bytes ? settings->seal_bytes : DEFAULT_SEAL_BYTES;
+    w->settings.seal_seconds = settings->seal_seconds ? settings->seal_seconds : DEFAULT_SEAL_SECONDS;
+    w->mode = S_IRUSR | S_IWUSR | (settings->group_access ? S_IRGRP : 0);
+    sealer_init(&w->sealer, write_frame, w);
+    if ((size_t)snprintf(w->directory, sizeof w->directory, "%s", directory) >= sizeof w->directory)
+        fail(error, CF_ERROR_USAGE, "the name of the spool's directory is too long");
+    else if (make_directory(w, error) &&
+             (w->lock = spool_lock(directory, ROLE_WRITER, w->mode, &settings->observer, error)) >= 0 &&
+             control_read(directory, &w->control, error) && spool_recover(w, error))
+        return w;
+    spool_close(w);
+    return NULL;
+}
+
+void spool_close(spool_writer *w)
+{
+    if (!w)
+        return;
+    file_close(&w->fd);
+    file_close(&w->lock);
+    sealer_free(&w->sealer);
+    continuity_free(&w->order);
+    control_free(&w->control);
+    free(w);
+}
+
+bool spool_save_control(spool_writer *w, cf_error *error)
+{
+    if (w->control.durable_size == 0)
+        w->control.sealed_lsn = w->control.complete_lsn;
+    return control_write(w->directory, &w->control, w->mode, error);
+}
+
+bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
+                  const cf_plugin_option *options, size_t option_count, cf_error *error)
+{
+    control fresh = {.exists = true,
+                     .source = *source,
+                     .snapshot = snapshot,
+                     .option_count = option_count,
+                     .worker_role = w->control.worker_role,
+                     .worker_wanted = w->control.worker_wanted};
+
+    /* The arguments may point into the control that this replaces. */
+    fresh.source.selection = arena_string(&fresh.memory, source->selection);
+    fresh.slot = arena_string(&fresh.memory, slot);
+    fresh.options = arena_zeroed(&fresh.memory, option_count, sizeof *options);
+    for (size_t i = 0; fresh.options && i < option_count; i++)
+        fresh.options[i] = (cf_plugin_option){arena_string(&fresh.memory, options[i].name),
+                                              arena_string(&fresh.memory, options[i].value)};
+    control_free(&w->control);
+    w->control = fresh;
+    w->last = (position){0};
+    w->sealed_checksum = 0;
+    w->repeating = false;
+    file_close(&w->fd);
+    encoder_discard(&w->sealer.encoder);
+    if (fresh.memory.failed)
+        return fail_memory(error);
+    if (getrandom(&w->control.spool_id, sizeof w->control.spool_id, 0) < 0)
+        return fail_errno(error, "could not get random bytes");
+    return spool_save_control(w, error) && spool_sweep(w->directory, NULL, 0, error) &&
+           file_sync_parent(spool_file(w->directory, CONTROL_FILE).text, error);
+}
+
+bool spool_set_start(spool_writer *w, cf_lsn start_lsn, cf_time time, cf_error *error)
+{
+    w->received_lsn = w->control.complete_lsn = w->control.start_lsn = start_lsn;
+    w->received_time = w->control.complete_time = time;
+    w->last = (position){.end_lsn = w->control.snapshot ? 0 : start_lsn};
+    return spool_save_control(w, error);
+}
+
+bool spool_make_ready(spool_writer *w, cf_error *error)
+{
+    if (!spool_seal(w, error))
+        return false;
+    w->control.ready = true;
+    return spool_save_control(w, error);
+}
+
+bool spool_was_begun_with(const spool_writer *w, cf_lsn confirmed)
+{
+    const control *c = &w->control;
+
+    return c->exists && (!c->snapshot || (c->sealed_number == 1 && confirmed == c->start_lsn));
+}
+
+bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error)
+{
+    continuity_free(&w->order);
+    w->order = (continuity){0};
+    w->received_lsn = confirmed;
+    if (!continuity_resume(&w->order, &w->control.source, w->last, error))
+        return false;
+
+    /* A source that was restored from a copy has its slot, but not the spool's last transaction. */
+    w->order.behind = confirmed < w->last.end_lsn && w->last.end_lsn > w->control.start_lsn && w->last.time != 0;
+    return true;
+}
+
+static bool fail_restored(const spool_writer *w, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED,
+         "the source lacks the last transaction of spool \"%s\": it was restored to an earlier point", w->directory);
+    with_detail(error, "That is transaction %u, which ends at %s.", w->last.xid, cf_lsn_label(w->last.end_lsn).text);
+    return hint_new_spool(error);
+}
+
+static bool open_file(spool_writer *w, cf_error *error)
+{
+    batch place = {
+        w->control.spool_id, w->control.sealed_number + 1, w->sealed_checksum, w->last.end_lsn, false, false, 0};
+
+    w->open_path = batch_file(w->directory, place.number, BATCH_OPEN);
+    w->opened_at = clock_milliseconds();
+    w->whole_size = 0;
+    return (w->fd = file_create(w->open_path.text, w->mode, error)) >= 0 &&
+           sealer_start(&w->sealer, &w->control.source, &place, error);
+}
+
+static bool begin(spool_writer *w, const cf_transaction *t, cf_error *error)
+{
+    cf_step news = w->control.ready ? continuity_check(&w->order, t, error) : CF_MORE;
+
+    w->repeating = news == CF_DONE;
+    if (news == CF_FAILED)
+        return fail_restored(w, error);
+    return w->repeating || w->fd >= 0 || open_file(w, error);
+}
+
+static bool commit(spool_writer *w, const cf_transaction *t, cf_error *error)
+{
+    w->received_lsn = t->end_lsn;
+    if (w->repeating) {
+        w->repeating = false;
+        return true;
+    }
+    w->received_time = t->time > w->received_time ? t->time : w->received_time;
+    w->last = (position){t->end_lsn, t->xid, t->time, w->control.source.timeline};
+    return continuity_commit(&w->order, t, error) &&
+           (w->sealer.encoder.frames.offset < w->settings.seal_bytes || spool_seal(w, error));
+}
+
+bool spool_write(spool_writer *w, const cf_change *change, cf_error *error)
+{
+    if (change->op == CF_BEGIN && !begin(w, change->transaction, error))
+        return false;
+    if (!w->repeating && !sealer_write(&w->sealer, change, error))
+        return false;
+    return change->op != CF_COMMIT || commit(w, change->transaction, error);
+}
+
+bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error)
+{
+    if (w->order.behind && lsn >= w->last.end_lsn)
+        return fail_restored(w, error);
+    w->received_lsn = lsn > w->received_lsn ? lsn : w->received_lsn;
+    w->received_time = time > w->received_time ? time : w->received_time;
+    return true;
+}
+
+bool spool_flush(spool_writer *w, cf_error *error)
+{
+    return w->fd < 0 || encoder_flush(&w->sealer.encoder, error);
+}
+
+static bool record_progress(spool_writer *w, cf_error *error)
+{
+    control *c = &w->control;
+
+    c->complete_lsn = w->received_lsn > c->complete_lsn ? w->received_lsn : c->complete_lsn;
+    c->complete_time = w->received_time > c->complete_time ? w->received_time : c->complete_time;
+    return spool_save_control(w, error);
+}
+
+bool spool_sync(spool_writer *w, cf_error *error)
+{
+    control *c = &w->control;
+
+    if (!spool_flush(w, error))
+        return false;
+
+    bool grown = w->fd >= 0 && w->whole_size > c->durable_size;
+    if (grown && (!file_sync(w->fd, w->open_path.text, error) ||
+                  (c->durable_size == 0 && !file_sync_parent(w->open_path.text, error))))
+        return false;
+    c->durable_size = grown ? w->whole_size : c->durable_size;
+    return (!grown && w->received_lsn <= c->complete_lsn && w->received_time <= c->complete_time) ||
+           record_progress(w, error);
+}
+
+void spool_note_sealed(spool_writer *w, const sealer *file)
+{
+    const cf_summary *summary = &file->summary;
+
+    w->sealed_checksum = file->checksum;
+    w->last = (position){summary->last.end_lsn, summary->last.xid, summary->last.time, file->source.timeline};
+    w->control.sealed_number++;
+    w->control.durable_size = 0;
+    observer_log(&w->settings.observer, "sealed %s: %llu transaction%s up to %s, %llu bytes",
+                 batch_file(w->directory, w->control.sealed_number, BATCH_SEALED).text,
+                 (unsigned long long)summary->transactions, summary->transactions == 1 ? "" : "s",
+                 cf_lsn_label(w->last.end_lsn).text, (unsigned long long)file->encoder.frames.offset);
+}
+
+bool spool_seal(spool_writer *w, cf_error *error)
+{
+    const frame_writer *frames = &w->sealer.encoder.frames;
+
+    if (w->fd < 0)
+        return spool_sync(w, error);
+    if (!spool_flush(w, error))
+        return false;
+    if (frames->sequence >= FEWEST_FRAMES_TO_REPACK && frames->offset / frames->sequence < SMALL_FRAME &&
+        w->sealer.summary.transactions + 1 >= frames->sequence)
+        return spool_repack(w, error) && record_progress(w, error);
+    if (!sealer_finish(&w->sealer, error) || !file_sync(w->fd, w->open_path.text, error) ||
+        !file_rename(w->open_path.text, batch_file(w->directory, w->control.sealed_number + 1, BATCH_SEALED).text,
+                     error))
+        return false;
+    file_close(&w->fd);
+    spool_note_sealed(w, &w->sealer);
+    return record_progress(w, error);
+}
+
+bool spool_seal_is_due(const spool_writer *w)
+{
+    return w->fd >= 0 && (w->sealer.encoder.frames.offset >= w->settings.seal_bytes ||
+                          clock_milliseconds() - w->opened_at >= (int64_t)w->settings.seal_seconds * 1000);
+}
+
+bool spool_abandon(spool_writer *w, cf_error *error)
+{
+    w->repeating = false;
+    if (!w->sealer.encoder.in_transaction)
+        return spool_seal(w, error);
+    encoder_discard(&w->sealer.encoder);
+    file_close(&w->fd);
+    return spool_recover(w, error);
+}

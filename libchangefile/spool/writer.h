@@ -1,0 +1,97 @@
+/*
+ * The one spool writer, for capture and the worker. Files are only ever appended to, renamed or removed, and
+ * spool_open finishes whatever a kill left. After any failure the writer must be closed: a failed fsync cannot be
+ * tried again.
+ */
+#ifndef SPOOL_WRITER_H
+#define SPOOL_WRITER_H
+
+#include "spool/control.h"
+#include "spool/directory.h"
+#include "stream/continuity.h"
+#include "stream/sealed.h"
+
+typedef struct spool_settings {
+    uint64_t seal_bytes;   /* 0 for the default */
+    uint32_t seal_seconds; /* likewise */
+    bool group_access;
+    cf_observer observer; /* its log is told of each seal */
+} spool_settings;
+
+typedef struct spool_writer {
+    char directory[PATH_MAX - 64];
+    spool_settings settings;
+    mode_t mode;
+    int lock;
+    control control; /* as it is on disk */
+
+    uint64_t sealed_checksum; /* what the last sealed file is known by */
+    position last;            /* of the last whole transaction, or where the spool starts */
+    cf_lsn received_lsn;      /* all up to here has been given to the writer */
+    cf_time received_time;
+    bool repeating; /* the open transaction is in the spool already */
+    continuity order;
+
+    int fd; /* of the open file, or -1 */
+    spool_path open_path;
+    int64_t opened_at;
+    uint64_t whole_size; /* of its frames, up to the last that ends between transactions */
+    sealer sealer;
+} spool_writer;
+
+/* Creates the directory if need be. `control.exists` and `control.ready` say what was found. */
+spool_writer *spool_open(const char *directory, const spool_settings *settings, cf_error *error);
+void spool_close(spool_writer *w);
+
+/* Begins anew, in a spool that is not ready. Until spool_make_ready, readers find nothing in it. */
+bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
+                  const cf_plugin_option *options, size_t option_count, cf_error *error);
+
+/* Records where the slot starts. A snapshot is written after this, as one transaction that ends there. */
+bool spool_set_start(spool_writer *w, cf_lsn start_lsn, cf_time time, cf_error *error);
+bool spool_make_ready(spool_writer *w, cf_error *error);
+
+/* Whether a slot at this position is the one that a run made for the spool, before it was killed too early to say so.
+ */
+bool spool_was_begun_with(const spool_writer *w, cf_lsn confirmed);
+
+/* Refuses a source that is not the spool's own, and a slot that has gone past the spool. */
+bool spool_check_source(const spool_writer *w, const cf_source *source, cf_error *error);
+bool spool_check_slot(const spool_writer *w, bool exists, const char *invalidation, cf_lsn confirmed, cf_lsn wal_end,
+                      cf_error *error);
+bool hint_new_spool(cf_error *error);
+
+/* The source's timeline, which left the spool's at `switch_lsn`; 0 if it does not come from that one. */
+bool spool_change_timeline(spool_writer *w, uint32_t timeline, cf_lsn switch_lsn, cf_error *error);
+
+/* Before each run of decoding, which starts where the slot was confirmed. Repeats are then checked and dropped. */
+bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error);
+bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
+
+/* Between transactions: all up to `lsn` has been written. `time` is when that was all there was, or 0. */
+bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error);
+
+static inline bool spool_in_transaction(const spool_writer *w)
+{
+    return w->sealer.encoder.in_transaction || w->repeating;
+}
+
+/* These are for between transactions. Flushing lets followers see; syncing makes `control.complete_lsn` durable. */
+bool spool_flush(spool_writer *w, cf_error *error);
+bool spool_sync(spool_writer *w, cf_error *error);
+bool spool_seal(spool_writer *w, cf_error *error);
+bool spool_seal_is_due(const spool_writer *w);
+
+/* Gives up the open transaction, and what else is only in memory, and seals the rest. */
+bool spool_abandon(spool_writer *w, cf_error *error);
+
+bool spool_save_control(spool_writer *w, cf_error *error);
+
+/* In recovery.c. */
+bool spool_recover(spool_writer *w, cf_error *error);
+
+/* Writes the open file's whole transactions as a sealed file, packed anew, and removes the open file. */
+bool spool_repack(spool_writer *w, cf_error *error);
+void spool_note_sealed(spool_writer *w, const sealer *file);
+
+#endif
