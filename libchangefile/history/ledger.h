@@ -1,0 +1,30 @@
+/* One table's rows as a history leaves them, across truncates and schema changes. */
+#ifndef HISTORY_LEDGER_H
+#define HISTORY_LEDGER_H
+
+#include "history/merge.h"
+
+typedef struct ledger {
+    const cf_table *table; /* the newest version */
+    const cf_table *rows;  /* the version that the merge's rows have */
+    bool complete;         /* the table was empty at some point, so all its rows are known */
+    bool irregular;        /* as in the merge that was last drained */
+    merge *merge;
+    merge_output output; /* its `marked` is called whenever the merge is drained */
+    sort_space *space;
+} ledger;
+
+/* Each of these starts from zeros, with `space` set. */
+
+/* Rows are converted only when they are next needed, since a rewrite may make that pointless. */
+bool ledger_redefine(ledger *l, const cf_table *table, cf_error *error);
+bool ledger_add(ledger *l, const cf_change *change, uint64_t mark, cf_error *error);
+
+/* Gives the net changes to `net`, which may be NULL, and forgets them. They have the shape of `table`. */
+bool ledger_drain(ledger *l, bool (*net)(void *, const net_change *, cf_error *), cf_error *error);
+
+/* Forgets all rows: the table is empty now. */
+bool ledger_empty(ledger *l, cf_error *error);
+void ledger_free(ledger *l);
+
+#endif

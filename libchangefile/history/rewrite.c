@@ -1,0 +1,105 @@
+#include "history/rewrite.h"
+
+#include <sys/stat.h>
+
+enum { DEFAULT_MEMORY = 96 * 1024 * 1024, CHANGES_BETWEEN_REPORTS = 4096 };
+
+bool rewrite_open(rewrite *w, const cf_rewrite_options *options, cf_summary *written, cf_error *error)
+{
+    *w = (rewrite){.options = options, .mode = S_IRUSR | S_IWUSR, .written = written};
+    sort_space_init(&w->space, options->memory_bytes ? options->memory_bytes : DEFAULT_MEMORY);
+    return output_check(&options->output, error);
+}
+
+bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf_error *error)
+{
+    if (w->has_source) {
+        if (source_same_database(&w->input, source) && strcmp(w->input.selection, source->selection) == 0 &&
+            w->input.patch == source->patch)
+            return true;
+        fail(error, CF_ERROR_REFUSED,
+             "cannot combine input from different databases or selections, or a patch with other input");
+        return with_hint(error, "Give each to a command of its own.");
+    }
+
+    const char *selection = selector ? selector_describe(selector, source->selection) : source->selection;
+    w->has_source = true;
+    w->source = w->input = *source;
+    w->input.selection = arena_string(&w->strings, source->selection);
+    w->source.selection = arena_string(&w->strings, selection ? selection : "");
+    w->source.patch |= selector && selector_makes_patch(selector);
+    return (selection && !w->strings.failed) || fail_memory(error);
+}
+
+cf_step rewrite_read(rewrite *w, cf_reader *reader, const cf_change **change, cf_error *error)
+{
+    const cf_observer *observer = &w->options->observer;
+    cf_step step = cf_reader_next(reader, change, error);
+
+    if (step == CF_DONE && !w->has_source && reader->decoder.start_count > 0) {
+        cf_source last = reader->decoder.source;
+        return rewrite_from(w, &last, reader->selector, error) ? CF_DONE : CF_FAILED;
+    }
+    if (step == CF_MORE && (*change)->op == CF_BEGIN && !rewrite_from(w, (*change)->source, reader->selector, error))
+        return CF_FAILED;
+    if (++w->progress.changes % CHANGES_BETWEEN_REPORTS != 0 || step != CF_MORE)
+        return step;
+    w->progress.done = cf_reader_count(reader).bytes;
+    w->progress.total = reader->counts.total_bytes;
+    if (observer->progress)
+        observer->progress(observer->context, &w->progress);
+    if (!observer_stops(observer))
+        return step;
+    fail(error, CF_ERROR_TEMPORARY, "stopped before the end; nothing was written");
+    return CF_FAILED;
+}
+
+static bool open_writer(rewrite *w, cf_error *error)
+{
+    if (!w->has_source)
+        return fail(error, CF_ERROR_REFUSED, "the input holds no transaction");
+    return w->writer || (w->writer = writer_create(&w->options->output, &w->source, w->place, w->mode, error));
+}
+
+bool rewrite_write(void *context, const cf_change *change, cf_error *error)
+{
+    rewrite *w = context;
+    cf_change own = *change;
+
+    own.source = &w->source;
+    own.transaction = change->transaction ? change->transaction : w->transaction;
+    return open_writer(w, error) && writer_write(w->writer, &own, error) &&
+           (!w->written || cf_summary_add(w->written, &own, error));
+}
+
+bool rewrite_close(rewrite *w, bool went_well, cf_error *error)
+{
+    bool done = went_well && open_writer(w, error) && cf_writer_finish(w->writer, error);
+
+    if (done) {
+        w->checksum = writer_result(w->writer)->checksum;
+        w->size = writer_result(w->writer)->encoder.frames.offset;
+    }
+    cf_writer_close(w->writer);
+    sort_space_free(&w->space);
+    arena_free(&w->strings);
+    return done;
+}
+
+bool filter_into(rewrite *w, cf_reader *reader, cf_error *error)
+{
+    const cf_change *change;
+    cf_step step;
+
+    while ((step = rewrite_read(w, reader, &change, error)) == CF_MORE)
+        if (!rewrite_write(w, change, error))
+            return false;
+    return step == CF_DONE;
+}
+
+bool cf_filter(cf_reader *reader, const cf_rewrite_options *options, cf_summary *written, cf_error *error)
+{
+    rewrite w;
+
+    return rewrite_close(&w, rewrite_open(&w, options, written, error) && filter_into(&w, reader, error), error);
+}

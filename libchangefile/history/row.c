@@ -1,0 +1,280 @@
+#include "history/row.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+enum { CELL_BITS = 2, NO_ROW = 0, HAS_ROW = 1 };
+
+static cf_value *new_row(arena *memory, const cf_table *table)
+{
+    return arena_alloc(memory, (size_t)table->column_count * sizeof(cf_value));
+}
+
+const cf_value *row_copy(arena *memory, const cf_table *table, const cf_value *row)
+{
+    size_t size = (size_t)table->column_count * sizeof *row;
+    size_t total = size;
+
+    if (!row)
+        return NULL;
+    for (int i = 0; i < table->column_count; i++)
+        total += row[i].cell == CF_BYTES ? row[i].size : 0;
+
+    cf_value *copy = arena_alloc(memory, total);
+    char *bytes = (char *)copy + (copy ? size : 0);
+    for (int i = 0; copy && i < table->column_count; i++) {
+        copy[i] = row[i];
+        if (row[i].cell == CF_BYTES) {
+            copy[i].bytes = memcpy(bytes, row[i].bytes, row[i].size);
+            bytes += row[i].size;
+        }
+    }
+    return copy;
+}
+
+void row_pack(buffer *out, const cf_table *table, const cf_value *row)
+{
+    buffer_char(out, row ? HAS_ROW : NO_ROW);
+    for (int i = 0; row && i < table->column_count; i++) {
+        buffer_char(out, (char)(row[i].cell | row[i].scale << CELL_BITS));
+        if (row[i].cell == CF_INTEGER) {
+            buffer_le64(out, (uint64_t)row[i].integer);
+        } else if (row[i].cell == CF_BYTES) {
+            buffer_le32(out, row[i].size);
+            buffer_append(out, row[i].bytes, row[i].size);
+        }
+    }
+}
+
+const cf_value *row_unpack(const char **bytes, const cf_table *table, arena *memory)
+{
+    const char *at = *bytes;
+    cf_value *row = !memory->failed && *at++ == HAS_ROW ? new_row(memory, table) : NULL;
+
+    for (int i = 0; row && i < table->column_count; i++) {
+        cf_type type = table->columns[i].storage;
+        uint8_t head = (uint8_t)*at++;
+        cf_cell cell = head & ((1 << CELL_BITS) - 1);
+
+        if (cell == CF_INTEGER) {
+            row[i] = value_of_decimal(type, (int64_t)load_le64(at), head >> CELL_BITS);
+            at += 8;
+        } else if (cell == CF_BYTES) {
+            row[i] = value_of_bytes(type, at + 4, load_le32(at));
+            at += 4 + row[i].size;
+        } else {
+            row[i] = value_without(type, cell);
+        }
+    }
+    *bytes = at;
+    return row;
+}
+
+const cf_value *row_overlay(arena *memory, const cf_table *table, const cf_value *bottom, const cf_value *top)
+{
+    if (!bottom || !top || row_is_whole(top, table->column_count))
+        return top ? top : bottom;
+
+    cf_value *row = new_row(memory, table);
+    for (int i = 0; row && i < table->column_count; i++)
+        row[i] = top[i].cell == CF_UNCHANGED ? bottom[i] : top[i];
+    return row;
+}
+
+const cf_value *row_key_only(arena *memory, const cf_table *table, const cf_value *row)
+{
+    cf_value *key = row ? new_row(memory, table) : NULL;
+
+    for (int i = 0; key && i < table->column_count; i++)
+        key[i] = value_without(table->columns[i].storage, CF_UNCHANGED);
+    for (int i = 0; key && i < table->key_count; i++)
+        key[table->key[i]] = row[table->key[i]];
+    return key;
+}
+
+static const cf_value *key_cell(const cf_table *table, int position, const cf_value *row, const cf_value *other)
+{
+    int index = table->key[position];
+
+    return row && value_present(&row[index])       ? &row[index]
+           : other && value_present(&other[index]) ? &other[index]
+                                                   : NULL;
+}
+
+bool row_append_key(buffer *out, const cf_table *table, const cf_value *row, const cf_value *other)
+{
+    for (int i = 0; i < table->key_count; i++) {
+        const cf_value *value = key_cell(table, i, row, other);
+
+        if (!value)
+            return false;
+        if (value->cell == CF_BYTES) {
+            buffer_append(out, value->bytes, value->size);
+            continue;
+        }
+
+        size_t width = storage_rules[value->type].width ? storage_rules[value->type].width : 8;
+        char *room = buffer_reserve(out, 8);
+        if (room) {
+            store_be64(room, (uint64_t)value->integer << (64 - 8 * width) ^ UINT64_C(1) << 63);
+            out->size += width;
+        }
+    }
+
+    /* What tells where the parts end comes last, so that it does not disturb the order. */
+    for (int i = 0; i < table->key_count; i++) {
+        const cf_value *value = key_cell(table, i, row, other);
+
+        if (value && storage_rules[value->type].width == 0 && (table->key_count > 1 || value->type == CF_NUMERIC))
+            buffer_be32(out, value->cell == CF_BYTES ? value->size : ~(uint32_t)value->scale);
+    }
+    return true;
+}
+
+bool change_moves_key(const cf_change *change)
+{
+    const cf_table *table = change->table;
+
+    for (int i = 0; change->old_row && change->new_row && i < table->key_count; i++) {
+        const cf_value *before = &change->old_row[table->key[i]];
+        const cf_value *after = &change->new_row[table->key[i]];
+
+        if (value_present(before) && value_present(after) && !value_identical(before, after))
+            return true;
+    }
+    return false;
+}
+
+static const char *renamed_label(const cf_column *from, const cf_column *to, int index)
+{
+    const cf_enum_label *label = &from->labels[index];
+
+    for (int i = 0; i < to->label_count; i++)
+        if (to->labels[i].oid == label->oid)
+            return strcmp(to->labels[i].name, label->name) != 0 ? to->labels[i].name : NULL;
+    return NULL;
+}
+
+static bool renames_labels(const cf_column *from, const cf_column *to)
+{
+    for (int i = 0; i < from->label_count; i++)
+        if (renamed_label(from, to, i))
+            return true;
+    return false;
+}
+
+bool table_same_key(const cf_table *a, const cf_table *b)
+{
+    for (int i = 0; a->key_count == b->key_count && i < a->key_count; i++) {
+        const cf_column *x = &a->columns[a->key[i]];
+        const cf_column *y = &b->columns[b->key[i]];
+
+        if (x->number != y->number || x->storage != y->storage || renames_labels(x, y))
+            return false;
+    }
+    return a->key_count == b->key_count &&
+           (a->key_count > 0 || (a->replica_identity == 'f') == (b->replica_identity == 'f'));
+}
+
+bool table_same_shape(const cf_table *a, const cf_table *b)
+{
+    for (int i = 0; a->column_count == b->column_count && i < a->column_count; i++) {
+        const cf_column *x = &a->columns[i];
+        const cf_column *y = &b->columns[i];
+
+        if (x->number != y->number || x->storage != y->storage || renames_labels(x, y))
+            return false;
+    }
+    return a->column_count == b->column_count && table_same_key(a, b);
+}
+
+/* Whether an element of an array's text needs quotes. */
+static bool needs_quotes(const char *label)
+{
+    return !*label || strcasecmp(label, "null") == 0 || label[strcspn(label, "\"\\{}, \t\n\r\v\f")];
+}
+
+static void append_label(buffer *out, const cf_column *from, const cf_column *to, span label)
+{
+    for (int i = 0; i < from->label_count; i++) {
+        if (!span_equal(label, span_of(from->labels[i].name)))
+            continue;
+
+        const char *name = renamed_label(from, to, i) ? renamed_label(from, to, i) : from->labels[i].name;
+        bool quoted = from->base_type.array && needs_quotes(name);
+        buffer_string(out, quoted ? "\"" : "");
+        for (const char *c = name; *c; c++) {
+            buffer_string(out, quoted && (*c == '"' || *c == '\\') ? "\\" : "");
+            buffer_char(out, *c);
+        }
+        buffer_string(out, quoted ? "\"" : "");
+        return;
+    }
+    buffer_append(out, label.data, label.size);
+}
+
+static void append_relabelled_array(buffer *out, const cf_column *from, const cf_column *to, span text)
+{
+    const char *end = text.data + text.size;
+    const char *at = memchr(text.data, '{', text.size);
+    buffer element = {0};
+
+    buffer_append(out, text.data, at ? (size_t)(at - text.data) : text.size);
+    while (at && at < end) {
+        bool quoted = *at == '"';
+
+        if (strchr("{},", *at)) {
+            buffer_char(out, *at++);
+            continue;
+        }
+        element.size = 0;
+        for (at += quoted; at < end && (quoted ? *at != '"' : !strchr("},", *at)); at++) {
+            at += *at == '\\' && at + 1 < end;
+            buffer_char(&element, *at);
+        }
+        at += quoted && at < end;
+        if (!quoted && span_equal(buffer_span(&element), span_of("NULL")))
+            buffer_string(out, "NULL");
+        else
+            append_label(out, from, to, buffer_span(&element));
+    }
+    out->failed |= element.failed;
+    buffer_free(&element);
+}
+
+/* Without a rewrite, a type changes only into one with the same bytes. */
+static bool convert_value(arena *memory, const cf_column *from, const cf_column *to, cf_value *value)
+{
+    bool relabelled = from->label_count > 0 && renames_labels(from, to);
+    buffer text = {0};
+
+    if (value_present(value) && value->cell == CF_BYTES && to->storage == CF_INT4) {
+        *value = value_of_integer(CF_INT4, (int32_t)strtoll(arena_text(memory, value->bytes, value->size), NULL, 10));
+    } else if (value_present(value) && (relabelled || (from->storage == CF_INT4 && to->storage == CF_OTHER))) {
+        if (!relabelled)
+            append_integer(&text, (uint32_t)value->integer);
+        else if (from->base_type.array)
+            append_relabelled_array(&text, from, to, value_span(value));
+        else
+            append_label(&text, from, to, value_span(value));
+        *value = value_of_bytes(to->storage, arena_text(memory, text.data, text.size), text.size);
+        memory->failed |= text.failed;
+        buffer_free(&text);
+    }
+    value->type = (uint8_t)to->storage;
+    return !memory->failed && value_is_valid(value, to->storage);
+}
+
+const cf_value *row_convert(arena *memory, const cf_table *from, const cf_table *to, const cf_value *row)
+{
+    cf_value *converted = new_row(memory, to);
+
+    for (int i = 0; converted && i < to->column_count; i++) {
+        int index = table_column_numbered(from, to->columns[i].number);
+
+        converted[i] = index < 0 ? to->columns[i].added_value : row[index];
+        if (index >= 0 && !convert_value(memory, &from->columns[index], &to->columns[i], &converted[i]))
+            return NULL;
+    }
+    return converted;
+}
