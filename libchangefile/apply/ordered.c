@@ -1,0 +1,221 @@
+/*
+ * The ordered path, which defines what apply does: one statement for each change. They go in pipelined chunks, each
+ * under a savepoint. When one fails, the chunk is run again up to it, and that change is then dealt with alone.
+ */
+#include "apply/applier.h"
+
+#include "codec/table.h"
+
+enum { LARGEST_CHUNK = 1000 };
+
+/* One change that did not go through. */
+typedef struct trouble {
+    applier *applier;
+    entry *entry;
+    cf_change change;
+    outcome outcome;
+} trouble;
+
+static steps *start_attempt(applier *a)
+{
+    steps_reset(&a->steps);
+    steps_add(&a->steps, "SAVEPOINT chunk", 0, ANY_COUNT)->tag = SIZE_MAX;
+    return &a->steps;
+}
+
+/* CF_MORE if the steps all went through. CF_DONE if they were undone, and the outcome says why. */
+static cf_step attempt(applier *a, outcome *out, cf_error *error)
+{
+    char state[sizeof a->session.state];
+    bool well = steps_run(&a->steps, &a->session, out);
+
+    if (!well && (a->session.lost || !out->failed || out->failed->tag == SIZE_MAX)) {
+        *error = out->error;
+        return CF_FAILED;
+    }
+    memcpy(state, a->session.state, sizeof state);
+    if (!session_run(&a->session, well ? "RELEASE chunk" : "ROLLBACK TO chunk; RELEASE chunk", error))
+        return CF_FAILED;
+    memcpy(a->session.state, state, sizeof state);
+    return well ? CF_MORE : CF_DONE;
+}
+
+static bool is_unique_violation(const applier *a)
+{
+    return session_state_is(&a->session, "23505") || session_state_is(&a->session, "23P01");
+}
+
+static bool fail_statement(trouble *t, cf_error *error)
+{
+    applier *a = t->applier;
+    const apply_table *table = t->entry->table;
+    int column = t->outcome.failed ? t->outcome.failed->checked_column - 1 : -1;
+    bool bad_value = column >= 0 || strncmp(a->session.state, "22", 2) == 0;
+
+    *error = t->outcome.error;
+    if (column >= 0 && t->outcome.count > 0)
+        fail(error, CF_ERROR_REFUSED, "the target would round or cut the value of column %s",
+             table_column_label(t->change.table, column));
+    else if (t->outcome.count != ANY_COUNT)
+        fail(error, CF_ERROR_CONFLICT, "it matched %lld rows on the target", (long long)t->outcome.count);
+    if (bad_value)
+        hint_at_types(a, table, column, error);
+    if (bad_value && !error->hint[0])
+        hint_at_labels(a, table, error);
+    if (session_state_is(&a->session, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, "permission denied"))
+        hint_at_privileges(a, table, error);
+    return blame_change(a, &t->change, error);
+}
+
+/* Runs a change of apply's own making, and as a move if an identity column asks for that. */
+static cf_step try_change(trouble *t, const cf_change *change, cf_error *error)
+{
+    applier *a = t->applier;
+    apply_table *table = t->entry->table;
+
+    if (!add_change_steps(a, start_attempt(a), change, table, 0, error))
+        return CF_FAILED;
+
+    cf_step step = attempt(a, &t->outcome, error);
+    if (step != CF_DONE || t->outcome.count != 0 || !shape_trusts_identity(&a->shape, &table->target))
+        return step;
+    shape_relocate(&a->shape, &table->target, STATEMENT_MOVE);
+    add_row_step(a, start_attempt(a), table, change->old_row, change->new_row, 0);
+    return attempt(a, &t->outcome, error);
+}
+
+static cf_change variant(const trouble *t, cf_op op, const cf_value *old_row, const cf_value *new_row)
+{
+    static const cf_transaction unguarded = {0};
+    cf_change change = t->change;
+
+    change.op = op;
+    change.transaction = &unguarded;
+    change.old_row = old_row;
+    change.new_row = new_row;
+    return change;
+}
+
+static bool classify(trouble *t, cf_conflict_kind *kind, cf_error *error)
+{
+    applier *a = t->applier;
+    const cf_change *change = &t->change;
+    bool deletes = change->op == CF_DELETE;
+
+    if (t->outcome.count != 0) {
+        *kind = change->op == CF_UPDATE ? CF_UPDATE_EXISTS : CF_INSERT_EXISTS;
+        return true;
+    }
+    *kind = deletes ? CF_DELETE_MISSING : CF_UPDATE_MISSING;
+    if (!(change->transaction->flags & CF_GUARDED) || change->table->key_count == 0)
+        return true;
+
+    cf_change by_key = variant(t, CF_DELETE, change->old_row, NULL);
+    if (!shape_of_change(&a->shape, &t->entry->table->target, &by_key, error))
+        return false;
+    a->shape.kind = STATEMENT_PROBE;
+    add_row_step(a, start_attempt(a), t->entry->table, by_key.old_row, NULL, 0);
+
+    outcome probed;
+    cf_step absent = attempt(a, &probed, error);
+    if (absent == CF_DONE)
+        *kind = deletes ? CF_DELETE_DIFFERS : CF_UPDATE_DIFFERS;
+    return absent != CF_FAILED;
+}
+
+static bool fail_to_overwrite(trouble *t, cf_conflict_kind kind, const char *reason, cf_error *error)
+{
+    fail(error, CF_ERROR_CONFLICT, "conflict %s cannot be settled by replacing: %s", cf_conflict_name(kind), reason);
+    with_hint(error, "Mend the target's rows, or give --on-conflict skip.");
+    return blame_change(t->applier, &t->change, error);
+}
+
+static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
+{
+    const cf_change *change = &t->change;
+    bool keyed = change->table->key_count > 0;
+    cf_change remedy = variant(t, change->op, change->old_row, change->new_row);
+    cf_step step = CF_MORE;
+
+    if (kind == CF_DELETE_MISSING)
+        return true;
+    if (kind == CF_UPDATE_MISSING && !row_is_whole(change->new_row, change->table->column_count))
+        return fail_to_overwrite(t, kind, "the change does not hold the whole row", error);
+    if (kind == CF_UPDATE_MISSING) {
+        remedy = variant(t, CF_INSERT, NULL, change->new_row);
+        if ((step = try_change(t, &remedy, error)) != CF_DONE || !is_unique_violation(t->applier))
+            return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
+    }
+    if (kind == CF_UPDATE_EXISTS && keyed && change_moves_key(change)) {
+        cf_change clearing = variant(t, CF_DELETE, change->new_row, NULL);
+        step = try_change(t, &clearing, error);
+    } else if (kind == CF_INSERT_EXISTS || kind == CF_UPDATE_MISSING) {
+        remedy = variant(t, CF_UPDATE, NULL, change->new_row);
+        step = keyed ? CF_MORE : CF_DONE;
+    }
+    if (step == CF_MORE)
+        step = try_change(t, &remedy, error);
+    if (step == CF_DONE && (t->outcome.count == 0 || is_unique_violation(t->applier)))
+        return fail_to_overwrite(t, kind, "a row with another key has one of its unique values", error);
+    return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
+}
+
+static bool run_alone(applier *a, window *w, size_t index, cf_error *error)
+{
+    trouble t = {.applier = a, .entry = window_entry(w, index)};
+    cf_conflict_kind kind;
+
+    t.change = entry_change(a, w, t.entry);
+
+    cf_step step = try_change(&t, &t.change, error);
+    if (step != CF_DONE)
+        return step == CF_MORE;
+    if (t.outcome.failed->checked_column ||
+        !(t.outcome.count == 0 ? t.change.op == CF_UPDATE || t.change.op == CF_DELETE : is_unique_violation(a)))
+        return fail_statement(&t, error);
+
+    cf_error cause = t.outcome.error;
+    if (!classify(&t, &kind, error))
+        return false;
+
+    cf_resolution resolution = resolve_conflict(a, kind, &t.change, &t.entry->resolution, error);
+    if (resolution == CF_STOP && cause.detail[0])
+        with_detail(error, "%s", cause.detail);
+    return resolution == CF_SKIP || (resolution == CF_OVERWRITE && overwrite(&t, kind, error));
+}
+
+bool run_ordered(applier *a, window *w, size_t first, size_t end, size_t *stopped_at, cf_error *error)
+{
+    size_t chunk = LARGEST_CHUNK;
+    size_t suspect = end; /* the entry that is known to fail */
+    outcome out;
+
+    for (size_t at = first; (*stopped_at = at) < end;) {
+        if (at == suspect) {
+            if (!run_alone(a, w, at++, error))
+                return false;
+            suspect = end;
+            chunk = 1;
+            continue;
+        }
+
+        size_t limit = at + chunk < suspect ? at + chunk : suspect;
+        steps *s = start_attempt(a);
+        for (size_t i = at; i < limit; i++) {
+            cf_change change = entry_change(a, w, window_entry(w, i));
+
+            if (!add_change_steps(a, s, &change, window_entry(w, i)->table, i, error))
+                limit = suspect = i;
+        }
+
+        cf_step step = attempt(a, &out, error);
+        if (step == CF_FAILED)
+            return false;
+        if (step == CF_DONE)
+            suspect = out.failed->tag;
+        else
+            at = limit;
+        chunk = step == CF_MORE && chunk < LARGEST_CHUNK ? chunk * 2 : chunk;
+    }
+    return true;
+}

@@ -1,0 +1,227 @@
+/* What apply must know of a target table to write to it exactly. */
+#include "apply/applier.h"
+
+#include "base/escape.h"
+#include "codec/table.h"
+#include "sqlgen/type.h"
+
+#include <stdlib.h>
+
+#define WITH_PARTITIONS "(SELECT $1::oid UNION ALL SELECT relid FROM pg_partition_tree($1::oid) WHERE level > 0)"
+
+/* $2 is the key's column numbers, and $3 the letter of the triggers that fire in this session beside "always". */
+static const named_query facts_query = {
+    "table_facts",
+    "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisunique AND indisvalid AND indimmediate"
+    "  AND indpred IS NULL AND (indkey::int2[])[0:indnkeyatts - 1] <@ $2::int2[]),"
+    " EXISTS (SELECT FROM pg_index WHERE indrelid = ANY (ARRAY" WITH_PARTITIONS ") AND (indisunique OR indisexclusion)"
+    "  AND NOT (indrelid = $1 AND indisunique AND (indkey::int2[])[0:indnkeyatts - 1] @> $2::int2[])),"
+    " EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (ARRAY" WITH_PARTITIONS
+    ") AND tgenabled IN ('A', $3::\"char\")"
+    "  AND (tgconstrindid = 0 OR tgconstrrelid <> 0))"
+    "  OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1 AND ev_enabled IN ('A', $3::\"char\")),"
+    " has_table_privilege($1, 'TRUNCATE') AND NOT EXISTS (SELECT FROM pg_depend d JOIN pg_constraint c ON c.oid = objid"
+    "  WHERE classid = 'pg_constraint'::regclass AND refclassid = 'pg_class'::regclass"
+    "  AND refobjid = ANY (ARRAY" WITH_PARTITIONS ") AND confrelid = refobjid AND conrelid <> confrelid)"};
+
+/* The sequences that a column owns, here or in an ancestor, and those that its default draws from. */
+static const named_query sequences_query = {
+    "table_sequences",
+    "SELECT DISTINCT attname, seqrelid::regclass, seqincrement < 0, seqmin, seqmax,"
+    " has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE')"
+    " FROM (SELECT refobjid, refobjsubid, objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass"
+    "   AND refobjid = ANY (ARRAY(SELECT $1::oid UNION ALL SELECT pg_partition_ancestors($1::oid)))"
+    "   AND classid = 'pg_class'::regclass AND deptype IN ('a', 'i')"
+    "  UNION ALL SELECT adrelid, adnum, refobjid FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass"
+    "   AND objid = d.oid WHERE adrelid = $1 AND refclassid = 'pg_class'::regclass"
+    "   AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%::regclass)') v(relation, number, sequence)"
+    " JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = relation AND attnum = number"};
+
+static const char *keep(apply_table *t, buffer *text)
+{
+    const char *kept = arena_text(&t->memory, text->data, text->size);
+
+    t->memory.failed |= text->failed;
+    buffer_reset(text);
+    return kept;
+}
+
+/* Whether the target's column takes every value of the source's whole, or else raises an error. */
+static bool always_fits(const cf_column *source, const cf_column *actual)
+{
+    const cf_type_name *from = &source->base_type;
+    const cf_type_name *to = &actual->base_type;
+    bool same_name =
+        from->array == to->array && strcmp(from->name, to->name) == 0 && strcmp(from->schema, to->schema) == 0;
+
+    if (same_name)
+        return (to->modifier < 0 || to->modifier == from->modifier) && to->kind != 'c' && to->kind != 'd';
+    return (actual->storage == CF_TEXT && to->modifier < 0) || to->kind == 'e' ||
+           (source->storage == CF_JSON && actual->storage == CF_JSONB) ||
+           (source->storage >= CF_INT2 && source->storage <= CF_INT8 && actual->storage >= CF_INT2 &&
+            actual->storage <= CF_INT8);
+}
+
+/* A value fits if it prints the same once stored, is the same number, or reads back as what it was. */
+static void append_fit_check(buffer *sql, const cf_column *source, const cf_column *actual, const char *type)
+{
+    buffer_printf(sql,
+                  "SELECT FROM unnest($1::text[]) v WHERE v IS NOT NULL AND NOT CASE WHEN concat(v::%s) = v THEN true ",
+                  type);
+    if (storage_is_number(source->storage) && storage_is_number(actual->storage)) {
+        buffer_printf(sql, "ELSE concat(v::%s)::numeric = v::numeric END", type);
+        return;
+    }
+    buffer_printf(sql, "WHEN v::%s::text = v THEN true ELSE ", type);
+    if (type_is_builtin(&source->base_type)) {
+        buffer_printf(sql, "concat(concat(v::%s)::", type);
+        type_append_sql(sql, &source->base_type, true);
+        buffer_string(sql, ") = v END");
+    } else {
+        buffer_string(sql, "false END");
+    }
+}
+
+static void judge_columns(applier *a, apply_table *t)
+{
+    enum { FIRST_SERVER_WITH_INFINITE_INTERVALS = 170000 };
+    const cf_table *source = t->target.source;
+    bool reads_infinity_wrongly = a->source.server_version >= FIRST_SERVER_WITH_INFINITE_INTERVALS &&
+                                  PQserverVersion(a->session.connection) < FIRST_SERVER_WITH_INFINITE_INTERVALS;
+
+    t->copies_binary = true;
+    t->facts = arena_zeroed(&t->memory, (size_t)source->column_count, sizeof *t->facts);
+    for (int i = 0; t->facts && i < source->column_count; i++) {
+        const cf_column *actual = &t->actual->columns[cf_table_find_column(t->actual, source->columns[i].name)];
+        target_column *column = &t->target.columns[i];
+
+        column->binary &= !(actual->storage == CF_INTERVAL && reads_infinity_wrongly);
+        if (column->generated)
+            continue;
+        if (!always_fits(&source->columns[i], actual)) {
+            append_fit_check(&a->scratch, &source->columns[i], actual, column->exact_type);
+            t->facts[i].fit_check = keep(t, &a->scratch);
+            t->checks_fit = true;
+        }
+        t->writes_columns = true;
+        t->copies_binary &=
+            column->binary || actual->storage == CF_TEXT || (actual->base_type.kind == 'e' && !actual->base_type.array);
+    }
+}
+
+static bool fail_needs_replica_role(applier *a, const apply_table *t, cf_error *error)
+{
+    enum { FIRST_SERVER_THAT_GRANTS_SETTINGS = 150000 };
+    bool grantable = PQserverVersion(a->session.connection) >= FIRST_SERVER_THAT_GRANTS_SETTINGS;
+
+    fail(error, CF_ERROR_REFUSED, "cannot apply to table %s without firing its triggers, rules or foreign keys",
+         t->actual->label);
+    escape_identifier(&a->scratch, PQuser(a->session.connection));
+    with_hint(error,
+              grantable ? "As a superuser: GRANT SET ON PARAMETER session_replication_role TO %s;"
+                        : "As a superuser: ALTER ROLE %s SET session_replication_role = replica;",
+              buffer_text(&a->scratch));
+    return with_hint(error, "Or give --fire-triggers, if they are meant to fire.");
+}
+
+static bool read_facts(applier *a, apply_table *t, cf_error *error)
+{
+    const cf_table *source = t->target.source;
+
+    buffer_char(&a->scratch, '{');
+    for (int i = 0; i < source->key_count; i++)
+        buffer_printf(&a->scratch, "%s%d", i ? "," : "",
+                      t->actual->columns[cf_table_find_column(t->actual, source->columns[source->key[i]].name)].number);
+    buffer_char(&a->scratch, '}');
+
+    PGresult *result = session_prepared(&a->session, &facts_query, error, number_label(t->actual->oid).text,
+                                        keep(t, &a->scratch), a->as_replica ? "R" : "O", NULL);
+    if (!result)
+        return false;
+    t->key_is_unique = field_flag(result, 0, 0);
+    t->has_other_unique = field_flag(result, 0, 1);
+    t->fires = field_flag(result, 0, 2);
+    t->may_truncate = field_flag(result, 0, 3);
+    PQclear(result);
+    return !t->fires || a->as_replica || a->options->fire_triggers || fail_needs_replica_role(a, t, error);
+}
+
+static bool link_sequence(applier *a, apply_table *t, const PGresult *result, int row, cf_error *error)
+{
+    int column = cf_table_find_column(t->target.source, PQgetvalue(result, row, 0));
+    const char *sequence = PQgetvalue(result, row, 1);
+    bool descends = field_flag(result, row, 2);
+    buffer *sql = &a->scratch;
+
+    if (column < 0 || !storage_is_number(t->target.source->columns[column].storage))
+        return true;
+    if (!field_flag(result, row, 5)) {
+        fail(error, CF_ERROR_REFUSED, "cannot keep sequence %s ahead of the values in table %s", sequence,
+             t->actual->label);
+        escape_identifier(sql, PQuser(a->session.connection));
+        return with_hint(error, "As its owner: GRANT SELECT, UPDATE ON SEQUENCE %s TO %s;", sequence, buffer_text(sql));
+    }
+    buffer_printf(sql,
+                  "SELECT setval(s.tableoid, v) FROM %s s, (SELECT %s($1::int8, '%s'::int8)) n(v)"
+                  " WHERE v %c last_value OR (v = last_value AND NOT is_called)",
+                  sequence, descends ? "greatest" : "least", PQgetvalue(result, row, descends ? 3 : 4),
+                  descends ? '<' : '>');
+    t->sequences[t->sequence_count++] =
+        (sequence_link){.column = column, .descends = descends, .advance = keep(t, sql)};
+    return true;
+}
+
+static bool read_sequences(applier *a, apply_table *t, cf_error *error)
+{
+    PGresult *result = session_prepared(&a->session, &sequences_query, error, number_label(t->actual->oid).text, NULL);
+    bool done = result && ((t->sequences = arena_zeroed(&t->memory, (size_t)PQntuples(result), sizeof *t->sequences)) ||
+                           fail_memory(error));
+
+    for (int i = 0; done && i < PQntuples(result); i++)
+        done = link_sequence(a, t, result, i, error);
+    PQclear(result);
+    return done;
+}
+
+apply_table *table_bind(applier *a, const cf_table *source, const cf_table *actual, bool shared, cf_error *error)
+{
+    apply_table *t = allocate(sizeof *t, error);
+
+    if (!t)
+        return NULL;
+    t->actual = cf_table_retain(actual);
+    t->shared = shared;
+    buffer_reset(&a->scratch);
+    if (target_table_init(&t->target, cf_table_retain(source), actual, &t->memory, error)) {
+        judge_columns(a, t);
+        if (read_facts(a, t, error) && read_sequences(a, t, error) && (!t->memory.failed || fail_memory(error)))
+            return t;
+    }
+    table_free(t);
+    return NULL;
+}
+
+void table_free(apply_table *t)
+{
+    if (!t)
+        return;
+    cf_table_release(t->target.source);
+    cf_table_release(t->actual);
+    map_free(&t->statements, NULL);
+    arena_free(&t->memory);
+    free(t);
+}
+
+bool table_unbind(applier *a, known_table *known, cf_error *error)
+{
+    const prepared *statement;
+
+    if (!known || !known->apply)
+        return true;
+    for (size_t at = 0; (statement = map_next(&known->apply->statements, &at)); a->statement_count--)
+        if (statement->ready)
+            buffer_printf(&a->session.sql, "DEALLOCATE %s;", statement->name);
+    table_free(known->apply);
+    known->apply = NULL;
+    return a->session.sql.size == 0 || session_run_buffer(&a->session, error);
+}
