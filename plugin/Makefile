@@ -1,0 +1,20 @@
+# The plugin, by PGXS. The top-level Makefile runs this in a build directory and supplies the library's objects.
+MODULE_big = pgrepack_fmt
+EXTENSION = pgrepack_fmt
+DATA = $(notdir $(wildcard $(TOP)/plugin/pgrepack_fmt--*.sql))
+OBJS = $(patsubst $(TOP)/plugin/%.c,%.o,$(wildcard $(TOP)/plugin/*.c $(TOP)/plugin/worker/*.c))
+
+PG_CPPFLAGS = -I$(TOP)/plugin $(LIBRARY_CPPFLAGS) -isystem $(includedir_server) -idirafter $(TOP)/plugin/shim
+PG_CFLAGS = -MMD -Wno-declaration-after-statement $(PLUGIN_CFLAGS)
+# Before 16 every name is exported, and -Bsymbolic keeps other modules' names from standing in for ours.
+SHLIB_LINK = $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -Wl,-Bsymbolic $(PLUGIN_LDFLAGS)
+
+# Nothing here gains from being inlined into queries.
+override with_llvm = no
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(shlib): $(LIBRARY_OBJECTS)
+
+-include $(OBJS:.o=.d)

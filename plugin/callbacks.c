@@ -1,0 +1,291 @@
+#include "callbacks.h"
+
+#include "ddl.h"
+#include "report.h"
+
+#include "codec/encoder.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "commands/dbcommands.h"
+#include "replication/origin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+enum { CHANGES_BETWEEN_KEEPALIVES = 100 };
+
+producer *hosted_producer = NULL;
+
+typedef struct plugin {
+    LogicalDecodingContext *decoding;
+    producer *producer;
+    pinned *settings;
+    encoder encoder;
+    bool checked_exclusions;
+    unsigned changes;
+    char *origin; /* its name */
+    char *origin_utf8;
+} plugin;
+
+static bool write_message(void *context, span frame, bool closing, cf_error *error)
+{
+    LogicalDecodingContext *decoding = ((plugin *)context)->decoding;
+
+    /* Only a transaction's last frame has a position, or a client could confirm one that it has only in part. */
+    (void)error;
+    OutputPluginPrepareWrite(decoding, closing);
+    appendBinaryStringInfo(decoding->out, frame.data, (int)frame.size);
+    OutputPluginWrite(decoding, closing);
+    return true;
+}
+
+static bool encode_change(void *context, const cf_change *change, cf_error *error)
+{
+    plugin *self = context;
+
+    /* The startup callback cannot write, so the start frame waits for the first transaction. */
+    return (self->encoder.start_count > 0 || encoder_start(&self->encoder, change->source, NULL, error)) &&
+           encoder_write(&self->encoder, change, error);
+}
+
+static void release(void *self)
+{
+    encoder_free(&((plugin *)self)->encoder);
+}
+
+/* A walsender starts outside a transaction. */
+static const char *database_name(void)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    bool in_transaction = IsTransactionState();
+
+    if (!in_transaction)
+        StartTransactionCommand();
+
+    const char *name = MemoryContextStrdup(caller, get_database_name(MyDatabaseId));
+    if (!in_transaction)
+        CommitTransactionCommand();
+    MemoryContextSwitchTo(caller);
+    return name;
+}
+
+static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *options, bool is_init)
+{
+    options->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
+    options->receive_rewrites = true;
+    if (is_init)
+        return;
+
+    MemoryContext caller = MemoryContextSwitchTo(decoding->context);
+    plugin *self = palloc0(sizeof *self);
+    release_with_context(decoding->context, release, self);
+    self->decoding = decoding;
+    self->producer = hosted_producer;
+    if (!self->producer) {
+        self->producer = producer_create(decoding->output_plugin_options, database_name(), encode_change, self);
+        self->encoder.frames =
+            (frame_writer){.sink = write_message, .context = self, .level = self->producer->options.compression_level};
+        self->settings = producer_pin();
+    }
+    decoding->output_plugin_private = self;
+    MemoryContextSwitchTo(caller);
+}
+
+static void on_shutdown(LogicalDecodingContext *decoding)
+{
+    const plugin *self = decoding->output_plugin_private;
+
+    if (self && self->settings)
+        producer_unpin(self->settings);
+}
+
+/* An entry of exclude-columns whose table does not exist is likely a typo, though the table may be yet to come. */
+static void check_exclusions(producer *p)
+{
+    cf_selector *selector = p->options.selector;
+    catalog_scan scan;
+
+    if (!selector_idle_exclusion(selector))
+        return;
+    catalog_open(&scan, RelationRelationId, InvalidOid, 0, InvalidOid, NULL);
+    for (HeapTuple row; (row = catalog_next(&scan));) {
+        Form_pg_class relation = (Form_pg_class)GETSTRUCT(row);
+        bool exists;
+        const description *d = relation->relkind == RELKIND_RELATION || relation->relkind == RELKIND_PARTITIONED_TABLE
+                                   ? catalog_find_table(relation->oid, NULL, &exists)
+                                   : NULL;
+        if (d)
+            selector_note_table(selector, &d->table);
+    }
+    if (selector_idle_exclusion(selector))
+        ereport(WARNING, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("exclude-columns entry \"%s\" matches no table", selector_idle_exclusion(selector)));
+}
+
+static MemoryContext enter(const plugin *self)
+{
+    return MemoryContextSwitchTo(self->producer->scratch);
+}
+
+static void leave(const plugin *self, MemoryContext caller)
+{
+    MemoryContextSwitchTo(caller);
+    if (!self->producer->scratch->isReset || self->producer->scratch->firstchild)
+        MemoryContextReset(self->producer->scratch);
+}
+
+static void name_origin(plugin *self, RepOriginId id)
+{
+    char *name = NULL;
+
+    if (self->origin) {
+        pfree(self->origin);
+        pfree(self->origin_utf8);
+    }
+    self->origin = self->origin_utf8 = NULL;
+    if (id == InvalidRepOriginId)
+        return;
+    if (id == DoNotReplicateId || !replorigin_by_oid(id, true, &name))
+        name = psprintf("%u", id);
+    self->origin_utf8 = MemoryContextStrdup(self->decoding->context, server_to_utf8(name));
+    self->origin = MemoryContextStrdup(self->decoding->context, name);
+}
+
+static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
+{
+    plugin *self = decoding->output_plugin_private;
+    producer *p = self->producer;
+    MemoryContext caller = enter(self);
+
+    if (!self->checked_exclusions)
+        check_exclusions(p);
+    self->checked_exclusions = true;
+    name_origin(self, txn->origin_id);
+    p->transaction = (cf_transaction){.xid = txn->xid,
+                                      .commit_lsn = txn->final_lsn,
+                                      .end_lsn = txn->end_lsn,
+                                      .time = compat_commit_time(txn),
+                                      .origin_id = txn->origin_id,
+                                      .origin = self->origin};
+    p->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
+    if (!p->skipping)
+        ddl_begin(p, txn);
+    leave(self, caller);
+}
+
+static void on_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
+{
+    plugin *self = decoding->output_plugin_private;
+    MemoryContext caller = enter(self);
+
+    (void)txn;
+    (void)commit_lsn;
+    ddl_commit(self->producer);
+    compat_update_progress(decoding, !self->producer->begun);
+    producer_commit(self->producer);
+    leave(self, caller);
+}
+
+static void keep_alive(plugin *self)
+{
+    if (COMPAT_PLUGIN_KEEPS_ALIVE && ++self->changes % CHANGES_BETWEEN_KEEPALIVES == 0)
+        compat_update_progress(self->decoding, false);
+}
+
+static void on_change(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, Relation relation,
+                      ReorderBufferChange *change)
+{
+    plugin *self = decoding->output_plugin_private;
+    producer *p = self->producer;
+    cf_op op = OidIsValid(relation->rd_rel->relrewrite)         ? CF_ROW
+               : change->action == REORDER_BUFFER_CHANGE_INSERT ? CF_INSERT
+               : change->action == REORDER_BUFFER_CHANGE_UPDATE ? CF_UPDATE
+                                                                : CF_DELETE;
+
+    (void)txn;
+    keep_alive(self);
+    if (p->skipping)
+        return;
+
+    MemoryContext caller = enter(self);
+    if (p->ddl && op != CF_ROW)
+        ddl_announce(p);
+    if (selector_takes_op(p->options.selector, op)) {
+        table_entry *entry = op == CF_ROW ? ddl_rewrite(p, relation) : tables_use(p, RelationGetRelid(relation));
+
+        if (entry->table)
+            producer_emit_row(p, entry, op, RelationGetDescr(relation), COMPAT_TUPLE(change->data.tp.oldtuple),
+                              COMPAT_TUPLE(change->data.tp.newtuple));
+    }
+    leave(self, caller);
+}
+
+static void on_truncate(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, int count, Relation relations[],
+                        ReorderBufferChange *change)
+{
+    plugin *self = decoding->output_plugin_private;
+    producer *p = self->producer;
+    uint32 flags = (change->data.truncate.cascade ? CF_CASCADE : 0) |
+                   (change->data.truncate.restart_seqs ? CF_RESTART_IDENTITY : 0);
+
+    (void)txn;
+    keep_alive(self);
+    if (p->skipping || !selector_takes_op(p->options.selector, CF_TRUNCATE))
+        return;
+
+    MemoryContext caller = enter(self);
+    ddl_announce(p);
+    for (int i = 0; i < count; i++) {
+        /* Each partition is listed too. */
+        const table_entry *entry =
+            relations[i]->rd_rel->relkind == RELKIND_RELATION ? tables_use(p, RelationGetRelid(relations[i])) : NULL;
+
+        if (entry && entry->table)
+            producer_emit(p, (cf_change){.op = CF_TRUNCATE, .flags = flags, .table = entry->table});
+    }
+    leave(self, caller);
+}
+
+static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr lsn, bool transactional,
+                       const char *prefix, Size size, const char *content)
+{
+    plugin *self = decoding->output_plugin_private;
+    producer *p = self->producer;
+
+    (void)txn;
+    keep_alive(self);
+    if (!selector_takes_op(p->options.selector, CF_MESSAGE) ||
+        (transactional ? p->skipping : !selector_takes_origin(p->options.selector, NULL)))
+        return;
+    if (!transactional)
+        p->transaction = (cf_transaction){.flags = CF_NONTRANSACTIONAL, .commit_lsn = lsn, .end_lsn = lsn};
+    producer_emit(p, (cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content, .content_size = size});
+    if (!transactional)
+        producer_commit(p);
+}
+
+/* Names cannot be looked up here, so this only spares the work when no origin at all is wanted. */
+static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origin)
+{
+    const plugin *self = decoding->output_plugin_private;
+    const buffer *wanted = self ? &self->producer->options.selector->origins : NULL;
+
+    return origin != InvalidRepOriginId && wanted && BUFFER_COUNT(wanted, char *) == 1 &&
+           strcmp(BUFFER_ITEMS(wanted, char *)[0], "none") == 0;
+}
+
+extern PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);
+
+void _PG_output_plugin_init(OutputPluginCallbacks *callbacks)
+{
+    callbacks->startup_cb = on_startup;
+    callbacks->shutdown_cb = on_shutdown;
+    callbacks->begin_cb = on_begin;
+    callbacks->commit_cb = on_commit;
+    callbacks->change_cb = on_change;
+    callbacks->truncate_cb = on_truncate;
+    callbacks->message_cb = on_message;
+    callbacks->filter_by_origin_cb = filter_by_origin;
+}

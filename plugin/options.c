@@ -1,0 +1,71 @@
+#include "options.h"
+
+#include "report.h"
+
+#include "commands/defrem.h"
+
+#include <zstd.h>
+
+enum { DEFAULT_LEVEL = 1 };
+
+static bool set_compression(plugin_options *options, const char *value, cf_error *error)
+{
+    char *end = NULL;
+    long level = pg_strcasecmp(value, "zstd") == 0 ? DEFAULT_LEVEL : -1;
+
+    if (pg_strncasecmp(value, "zstd:", 5) == 0)
+        level = strtol(value + 5, &end, 10);
+    if (pg_strcasecmp(value, "none") == 0 || (level >= 1 && level <= ZSTD_maxCLevel() && (!end || !*end))) {
+        options->compression_level = level < 0 ? 0 : (int)level;
+        return true;
+    }
+    fail(error, CF_ERROR_USAGE, "unknown compression \"%s\"", value);
+    return with_hint(error, "Valid values are none, zstd, and zstd:1 to zstd:%d.", ZSTD_maxCLevel());
+}
+
+static bool set_format_version(plugin_options *options, const char *value, cf_error *error)
+{
+    (void)options;
+    if (strcmp(value, CppAsString2(CF_FORMAT_VERSION)) == 0)
+        return true;
+    fail(error, CF_ERROR_USAGE, "unknown format version \"%s\"", value);
+    return with_hint(error, "The valid value is %d.", CF_FORMAT_VERSION);
+}
+
+/* Those beside the selector's. */
+static const struct {
+    const char *name;
+    bool (*set)(plugin_options *options, const char *value, cf_error *error);
+} own_options[] = {{"compression", set_compression}, {"format-version", set_format_version}};
+
+static bool set_option(plugin_options *options, const char *typed, const char *value, cf_error *error)
+{
+    char *name = pstrdup(typed);
+    cf_rule rule;
+
+    for (char *c = name; (c = strchr(c, '_'));)
+        *c = '-';
+    if (selector_rule_named(name, &rule))
+        return cf_selector_add(options->selector, rule, value, error);
+    for (size_t i = 0; i < LENGTH(own_options); i++)
+        if (pg_strcasecmp(name, own_options[i].name) == 0)
+            return own_options[i].set(options, value, error);
+    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown pgrepack_fmt option \"%s\"", typed),
+            errhint("Valid options are " SELECTOR_RULE_NAMES ", compression and format-version."));
+}
+
+void options_parse(plugin_options *options, List *list)
+{
+    ListCell *cell;
+
+    options->compression_level = DEFAULT_LEVEL;
+    foreach (cell, list) {
+        DefElem *given = lfirst(cell);
+        cf_error error;
+
+        if (!set_option(options, given->defname, given->arg ? server_to_utf8(defGetString(given)) : "", &error)) {
+            with_prefix(&error, "invalid value for option \"%s\": ", given->defname);
+            report_error(&error);
+        }
+    }
+}

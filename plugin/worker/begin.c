@@ -1,0 +1,211 @@
+/* A new spool's slot and snapshot. The slot is made lasting only when the snapshot is on disk. */
+#include "worker/worker.h"
+
+#include "report.h"
+#include "worker/selection.h"
+
+#include "spool/snapshot_sql.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "access/xlogutils.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "replication/snapbuild.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+static bool is_temporary(const worker *w)
+{
+    return w->home->note.session_pid != 0;
+}
+
+/* Opens a transaction. With `for_snapshot`, it sees the database as it stands where the new slot starts. */
+static void create_slot(worker *w, bool for_snapshot)
+{
+    StartTransactionCommand();
+    XactIsoLevel = XACT_REPEATABLE_READ;
+    compat_create_slot(w->home->name, is_temporary(w) ? RS_TEMPORARY : RS_EPHEMERAL);
+
+    LogicalDecodingContext *decoding =
+        CreateInitDecodingContext(PLUGIN_NAME, NIL, for_snapshot, InvalidXLogRecPtr,
+                                  XL_ROUTINE(.page_read = read_local_xlog_page, .segment_open = wal_segment_open,
+                                             .segment_close = wal_segment_close),
+                                  NULL, NULL, NULL);
+    DecodingContextFindStartpoint(decoding);
+    if (for_snapshot) {
+        InvalidateCatalogSnapshot();
+        RestoreTransactionSnapshot(SnapBuildInitialSnapshot(decoding->snapshot_builder), MyProc);
+        PushActiveSnapshot(GetTransactionSnapshot());
+    }
+    FreeDecodingContext(decoding);
+}
+
+static bool lock_unchanged(const worker *w, List *tables)
+{
+    Datum *oids = palloc((size_t)list_length(tables) * sizeof *oids);
+    ListCell *cell;
+
+    foreach (cell, tables) {
+        const description *d = lfirst(cell);
+
+        LockRelationOid(d->table.oid, AccessShareLock);
+        oids[foreach_current_index(cell)] = ObjectIdGetDatum(d->table.oid);
+    }
+
+    Datum list = PointerGetDatum(construct_array(oids, list_length(tables), OIDOID, sizeof(Oid), true, TYPALIGN_INT));
+    SPI_connect();
+    if (SPI_execute_with_args(SNAPSHOT_CHANGED_SQL, 1, &(Oid){OIDARRAYOID}, &list, NULL, true, 0) != SPI_OK_SELECT)
+        elog(ERROR, "could not check the snapshot's tables");
+
+    bool unchanged = SPI_processed == 0;
+    if (!unchanged)
+        ereport(LOG, errmsg("table %s was changed by DDL, so the snapshot of spool \"%s\" starts again",
+                            SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), w->home->name));
+    SPI_finish();
+    return unchanged;
+}
+
+static void copy_rows(producer *p, table_entry *entry)
+{
+    Relation relation = table_open(entry->table->oid, NoLock);
+    TupleTableSlot *slot = table_slot_create(relation, NULL);
+    TableScanDesc scan = table_beginscan(relation, GetActiveSnapshot(), 0, NULL);
+
+    producer_emit(p, (cf_change){.op = CF_REPLACE, .table = entry->table});
+    while (table_scan_getnextslot(scan, ForwardScanDirection, slot)) {
+        MemoryContext caller = MemoryContextSwitchTo(p->scratch);
+
+        CHECK_FOR_INTERRUPTS();
+        producer_emit_row(p, entry, CF_ROW, RelationGetDescr(relation), NULL,
+                          ExecFetchSlotHeapTuple(slot, false, NULL));
+        MemoryContextSwitchTo(caller);
+        MemoryContextReset(p->scratch);
+    }
+    table_endscan(scan);
+    ExecDropSingleTupleTableSlot(slot);
+    table_close(relation, NoLock);
+}
+
+static void copy_tables(worker *w, List *tables)
+{
+    const control *c = &w->spool->control;
+    producer *p = w->producer;
+    ListCell *cell;
+
+    p->transaction = (cf_transaction){
+        .flags = CF_SNAPSHOT, .commit_lsn = c->start_lsn, .end_lsn = c->start_lsn, .time = c->complete_time};
+    p->maker.fetches_toast = true;
+    producer_begin(p);
+    foreach (cell, tables) {
+        description *d = lfirst(cell);
+        table_entry *entry = tables_entry(p, d->table.oid);
+        MemoryContext caller = MemoryContextSwitchTo(p->scratch);
+
+        tables_rebuild(p, entry, d);
+        MemoryContextSwitchTo(caller);
+        producer_emit(p, (cf_change){.op = CF_SCHEMA, .table = entry->table});
+        if (!entry->table->partition_strategy)
+            copy_rows(p, entry);
+        tables_forget(p, d->table.oid);
+        MemoryContextReset(p->scratch);
+    }
+    p->maker.fetches_toast = false;
+    producer_commit(p);
+}
+
+/* False if DDL slipped in between the snapshot and the locks. */
+static bool try_new_slot(worker *w)
+{
+    const control *c = &w->spool->control;
+    bool holds = is_temporary(w) && c->option_count > 0;
+    bool needs_tables = c->snapshot || holds;
+    cf_error error;
+    ListCell *cell;
+
+    create_slot(w, needs_tables);
+
+    List *tables = needs_tables ? selected_tables(w->producer->options.selector) : NIL;
+    bool unchanged = !needs_tables || lock_unchanged(w, tables);
+    foreach (cell, unchanged ? tables : NIL) {
+        check_readable(((description *)lfirst(cell))->table.oid, c->snapshot);
+        if (holds)
+            hold_table(w, lfirst(cell));
+    }
+    if (unchanged)
+        report_unless(spool_set_start(w->spool, MyReplicationSlot->data.confirmed_flush, GetCurrentTimestamp(), &error),
+                      &error);
+    if (unchanged && c->snapshot) {
+        worker_set_phase(w, PHASE_COPYING);
+        copy_tables(w, tables);
+        report_unless(spool_seal(w->spool, &error), &error);
+    }
+    if (needs_tables)
+        PopActiveSnapshot();
+    CommitTransactionCommand();
+    if (unchanged && !is_temporary(w))
+        ReplicationSlotPersist();
+
+    /* Letting go drops a slot that is not to last, and frees vacuum of the snapshot. */
+    ReplicationSlotRelease();
+    if (!unchanged && is_temporary(w))
+        ReplicationSlotDrop(w->home->name, true);
+    w->skips_others = holds;
+    return unchanged;
+}
+
+static void copy_slot(const worker *w)
+{
+    Oid types[] = {TEXTOID, TEXTOID, BOOLOID};
+    Datum values[] = {CStringGetTextDatum(w->home->note.from_slot), CStringGetTextDatum(w->home->name),
+                      BoolGetDatum(is_temporary(w))};
+
+    StartTransactionCommand();
+    PushActiveSnapshot(GetTransactionSnapshot());
+    SPI_connect();
+    SPI_execute_with_args("SELECT pg_copy_logical_replication_slot($1::name, $2::name, $3, '" PLUGIN_NAME "')",
+                          lengthof(types), types, values, NULL, false, 0);
+    SPI_finish();
+    PopActiveSnapshot();
+    CommitTransactionCommand();
+}
+
+static void make_slot(worker *w)
+{
+    const control *c = &w->spool->control;
+    cf_error error;
+
+    for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS; attempt++) {
+        report_unless(spool_create(w->spool, &w->producer->source, w->home->name, c->snapshot, c->options,
+                                   c->option_count, &error),
+                      &error);
+        if (w->home->note.from_slot[0]) {
+            copy_slot(w);
+            return;
+        }
+        if (try_new_slot(w))
+            return;
+    }
+    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+            errmsg("could not take a snapshot: tables were changed by DDL in each of %d attempts", SNAPSHOT_ATTEMPTS));
+}
+
+void worker_begin(worker *w)
+{
+    const ReplicationSlot *slot = SearchNamedReplicationSlot(w->home->name, true);
+    cf_error error;
+
+    if (!slot || !spool_was_begun_with(w->spool, slot->data.confirmed_flush))
+        make_slot(w);
+    MemoryContextSwitchTo(TopMemoryContext);
+    slot = SearchNamedReplicationSlot(w->home->name, true);
+    if (slot && w->spool->control.start_lsn == 0)
+        report_unless(spool_set_start(w->spool, slot->data.confirmed_flush, 0, &error), &error);
+    report_unless(spool_make_ready(w->spool, &error), &error);
+}

@@ -1,0 +1,225 @@
+/* spool_cut, spool_stop and spool_drop. */
+#include "worker/commands.h"
+
+#include "report.h"
+
+#include "base/clock.h"
+#include "spool/reading.h"
+
+#include "access/htup_details.h"
+#include "access/xlog_internal.h"
+#include "common/hashfn.h"
+#include "storage/lock.h"
+#include "storage/procarray.h"
+#include "utils/builtins.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+
+enum { LAUNCH_GRACE_MILLISECONDS = 3000, OWN_LOCK_SPACE = 0xCF };
+
+static LOCKTAG tag_of(const char *name)
+{
+    LOCKTAG tag;
+
+    SET_LOCKTAG_ADVISORY(tag, InvalidOid, 0, hash_bytes((const unsigned char *)name, (int)strlen(name)),
+                         OWN_LOCK_SPACE);
+    return tag;
+}
+
+void lock_name(const char *name)
+{
+    LOCKTAG tag = tag_of(name);
+
+    LockAcquire(&tag, ExclusiveLock, false, false);
+}
+
+void unlock_name(const char *name)
+{
+    LOCKTAG tag = tag_of(name);
+
+    LockRelease(&tag, ExclusiveLock, false);
+}
+
+bool home_is_alive(home *h)
+{
+    int64_t deadline = clock_milliseconds() + LAUNCH_GRACE_MILLISECONDS;
+
+    /* A worker that this run of the server has seen is not about to be started. */
+    while (!h->running && launcher_is_registered && h->control.worker_wanted && clock_milliseconds() < deadline &&
+           (!h->note.sqlstate || h->note.server_started != PgStartTime)) {
+        home_pause();
+        home_refresh(h);
+    }
+    return h->running;
+}
+
+spool_writer *home_open_writer(home *h)
+{
+    cf_error error;
+
+    h->writer =
+        spool_open(h->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
+    report_unless(h->writer != NULL, &error);
+    return h->writer;
+}
+
+void home_close_writer(home *h)
+{
+    spool_close(h->writer);
+    h->writer = NULL;
+    home_refresh(h);
+}
+
+void home_set_wanted(home *h, bool wanted)
+{
+    cf_error error;
+
+    home_open_writer(h)->control.worker_wanted = wanted;
+    h->note.sqlstate = h->note.pid = 0;
+    report_unless(spool_save_control(h->writer, &error) && note_write(h->directory, &h->note, &error), &error);
+    home_close_writer(h);
+}
+
+/* The end of the last record. The insert position may lie beyond a page's header, where no record ends. */
+static XLogRecPtr record_end(XLogRecPtr lsn)
+{
+    if (XLogSegmentOffset(lsn, wal_segment_size) == SizeOfXLogLongPHD)
+        return lsn - SizeOfXLogLongPHD;
+    return lsn % XLOG_BLCKSZ == SizeOfXLogShortPHD ? lsn - SizeOfXLogShortPHD : lsn;
+}
+
+static void signal_worker(const home *h, int signal)
+{
+    if (h->running && h->note.pid && BackendPidGetProc(h->note.pid))
+        kill(h->note.pid, signal);
+}
+
+static void cut(home *h, XLogRecPtr upto)
+{
+    int asked = 0;
+
+    /* Asynchronous commits are not flushed yet, and the worker reads only what is. */
+    if (!RecoveryInProgress())
+        XLogFlush(record_end(GetXLogInsertRecPtr()));
+    for (; !h->control.ready || h->control.sealed_lsn < upto; home_refresh(h)) {
+        if (!home_is_alive(h))
+            home_report_failure(h);
+        if (asked != h->note.pid && h->note.phase == PHASE_STREAMING) {
+            signal_worker(h, SIGUSR2);
+            asked = h->note.pid;
+        }
+        home_pause();
+    }
+}
+
+static void free_ends(void *ends)
+{
+    sealed_ends_free(ends);
+}
+
+/* The first sealed file that reaches `upto`, or else the last. */
+static Datum batch_reaching(FunctionCallInfo fcinfo, const home *h, XLogRecPtr upto)
+{
+    sealed_ends *ends = palloc0(sizeof *ends);
+    listing files;
+    TupleDesc layout;
+    cf_error error;
+    uint64_t size;
+
+    release_with_context(CurrentMemoryContext, free_ends, ends);
+    report_unless(spool_list(h->directory, &files, &error), &error);
+    if (files.last == 0 || !h->control.ready)
+        PG_RETURN_NULL();
+
+    uint64_t number = files.first;
+    for (uint64_t last = files.last; number < last;) {
+        uint64_t middle = (number + last) / 2;
+
+        report_unless(batch_read_ends(h->directory, &files, middle, ends, &size, &error), &error);
+        if (ends->footer->last_end_lsn >= upto)
+            last = middle;
+        else
+            number = middle + 1;
+    }
+    report_unless(batch_read_ends(h->directory, &files, number, ends, &size, &error), &error);
+
+    XLogRecPtr end = Max(ends->footer->last_end_lsn, number == h->control.sealed_number ? h->control.sealed_lsn : upto);
+    Datum values[] = {
+        Int64GetDatum((int64)number),
+        CStringGetTextDatum(batch_file(h->directory, number, number == files.base ? BATCH_BASE : BATCH_SEALED).text),
+        LSNGetDatum(ends->place.start_lsn ? ends->place.start_lsn : ends->footer->first_commit_lsn), LSNGetDatum(end)};
+    get_call_result_type(fcinfo, NULL, &layout);
+    return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(layout), values, (bool[lengthof(values)]){false}));
+}
+
+static XLogRecPtr wal_written(void)
+{
+    return RecoveryInProgress() ? compat_wal_end(NULL) : GetXLogInsertRecPtr();
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_cut);
+
+Datum pgrepack_fmt_spool_cut(PG_FUNCTION_ARGS)
+{
+    home *h = home_open(fcinfo);
+    XLogRecPtr end = wal_written();
+    XLogRecPtr upto = PG_ARGISNULL(1) ? end : PG_GETARG_LSN(1);
+
+    if (upto > end)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("cannot cut spool \"%s\" at %s: that is beyond the end of WAL, %s", h->name,
+                       cf_lsn_label(upto).text, cf_lsn_label(end).text));
+    upto = Min(upto, record_end(end));
+    cut(h, upto);
+    return batch_reaching(fcinfo, h, upto);
+}
+
+static void end_worker(home *h)
+{
+    for (; h->running; home_refresh(h)) {
+        signal_worker(h, SIGTERM);
+        home_pause();
+    }
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_stop);
+
+Datum pgrepack_fmt_spool_stop(PG_FUNCTION_ARGS)
+{
+    lock_name(name_argument(fcinfo));
+
+    home *h = home_open(fcinfo);
+    if (home_is_alive(h))
+        cut(h, record_end(wal_written()));
+    end_worker(h);
+    home_set_wanted(h, false);
+    unlock_name(h->name);
+    return batch_reaching(fcinfo, h, h->control.sealed_lsn);
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_drop);
+
+Datum pgrepack_fmt_spool_drop(PG_FUNCTION_ARGS)
+{
+    lock_name(name_argument(fcinfo));
+
+    home *h = home_open(fcinfo);
+    bool deletes = (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)) || h->note.session_pid;
+    if (home_is_alive(h) && !deletes && h->control.ready)
+        cut(h, record_end(wal_written()));
+    end_worker(h);
+
+    const ReplicationSlot *slot = h->note.dropped ? NULL : SearchNamedReplicationSlot(h->name, true);
+    if (slot && slot->data.database == MyDatabaseId && strcmp(NameStr(slot->data.plugin), PLUGIN_NAME) == 0)
+        ReplicationSlotDrop(h->name, false);
+    h->note.dropped = true;
+    if (deletes || !h->control.ready)
+        home_delete(h->directory);
+    else
+        home_set_wanted(h, false);
+    unlock_name(h->name);
+    PG_RETURN_VOID();
+}

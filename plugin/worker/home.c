@@ -1,0 +1,185 @@
+#include "worker/home.h"
+
+#include "report.h"
+
+#include "base/file.h"
+
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "storage/latch.h"
+#include "storage/procarray.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NOTE_FILE "worker"
+
+enum { PAUSE_MILLISECONDS = 2 };
+
+char *spool_directory_setting;
+
+const char *spools_root(void)
+{
+    char *root = is_absolute_path(spool_directory_setting) ? pstrdup(spool_directory_setting)
+                                                           : psprintf("%s/%s", DataDir, spool_directory_setting);
+
+    canonicalize_path(root);
+    return root;
+}
+
+static bool is_valid_name(const char *name)
+{
+    return *name && strlen(name) < NAMEDATALEN && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")];
+}
+
+static int compare_names(const ListCell *a, const ListCell *b)
+{
+    return strcmp(lfirst(a), lfirst(b));
+}
+
+List *spool_names(void)
+{
+    const char *root = spools_root();
+    DIR *entries = AllocateDir(root);
+    List *names = NIL;
+
+    if (!entries && errno == ENOENT)
+        return NIL;
+    for (const struct dirent *entry; (entry = ReadDir(entries, root));)
+        if (is_valid_name(entry->d_name) && access(psprintf("%s/%s/" NOTE_FILE, root, entry->d_name), F_OK) == 0)
+            names = lappend(names, pstrdup(entry->d_name));
+    FreeDir(entries);
+    list_sort(names, compare_names);
+    return names;
+}
+
+bool note_write(const char *directory, const worker_note *note, cf_error *error)
+{
+    spool_path path = spool_file(directory, NOTE_FILE);
+    int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    bool done = fd >= 0 ? file_write(fd, note, sizeof *note, path.text, error)
+                        : fail_errno(error, "could not create \"%s\"", path.text);
+
+    file_close(&fd);
+    return done;
+}
+
+static void read_note(const char *directory, worker_note *note)
+{
+    int fd = open(spool_file(directory, NOTE_FILE).text, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || read(fd, note, sizeof *note) != sizeof *note)
+        *note = (worker_note){0};
+    note->from_slot[sizeof note->from_slot - 1] = '\0';
+    note->message[sizeof note->message - 1] = note->detail[sizeof note->detail - 1] =
+        note->hint[sizeof note->hint - 1] = '\0';
+    file_close(&fd);
+}
+
+void home_refresh(home *h)
+{
+    cf_error error;
+
+    /* In this order, a worker that has ended is seen with all that it wrote. */
+    h->running = spool_is_locked(h->directory, ROLE_WRITER);
+    read_note(h->directory, &h->note);
+    report_unless(control_read(h->directory, &h->control, &error), &error);
+}
+
+static void release(void *h)
+{
+    control_free(&((home *)h)->control);
+    spool_close(((home *)h)->writer);
+}
+
+home *home_find(const char *name)
+{
+    home *h = palloc0(sizeof *h);
+
+    h->name = name;
+    h->directory = psprintf("%s/%s", spools_root(), name);
+    release_with_context(CurrentMemoryContext, release, h);
+    home_refresh(h);
+    return h;
+}
+
+const char *name_argument(FunctionCallInfo fcinfo)
+{
+    const char *name = PG_ARGISNULL(0) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(0));
+
+    compat_check_replication_right();
+    if (!is_valid_name(name))
+        ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("\"%s\" is not a valid name for a spool", name),
+                errhint("It also names a replication slot: use up to 63 lower-case letters, digits and underscores."));
+    return name;
+}
+
+void home_check_access(const home *h)
+{
+    if (h->control.source.database_oid != MyDatabaseId || h->control.source.system_identifier != GetSystemIdentifier())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("spool \"%s\" belongs to another database", h->name),
+                errhint("Connect to that one. If it is gone, remove the directory \"%s\".", h->directory));
+    if (!has_privs_of_role(GetUserId(), h->control.worker_role))
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied for spool \"%s\"", h->name),
+                errdetail("It belongs to the role that started it."));
+}
+
+home *home_open(FunctionCallInfo fcinfo)
+{
+    home *h = home_find(name_argument(fcinfo));
+
+    if (!h->control.exists || home_is_orphan(h))
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("spool \"%s\" does not exist", h->name),
+                errhint("The view pgrepack_fmt.spools lists those that do."));
+    home_check_access(h);
+    return h;
+}
+
+void home_report_failure(const home *h)
+{
+    const worker_note *note = &h->note;
+
+    if (!note->sqlstate)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the worker of spool \"%s\" is not running", h->name),
+                errhint("pgrepack_fmt.spool_start resumes it."));
+    ereport(ERROR, errcode(note->sqlstate), errmsg("%s", note->message),
+            note->detail[0] ? errdetail("%s", note->detail) : 0, note->hint[0] ? errhint("%s", note->hint) : 0,
+            errcontext("worker of spool \"%s\"", h->name));
+}
+
+void home_delete(const char *directory)
+{
+    cf_error error;
+
+    if (access(directory, F_OK) == 0 &&
+        !(spool_delete(directory, &error) && file_remove(spool_file(directory, NOTE_FILE).text, &error)))
+        ereport(WARNING, errmsg("%s", error.message));
+    rmdir(directory);
+}
+
+bool home_is_orphan(const home *h)
+{
+    return h->note.session_pid && !h->running &&
+           (h->note.server_started != PgStartTime || BackendPidGetProc(h->note.session_pid) != h->note.session);
+}
+
+bool home_is_of_this_session(const char *directory)
+{
+    worker_note note;
+
+    read_note(directory, &note);
+    return note.session_pid == MyProcPid;
+}
+
+void home_pause(void)
+{
+    WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PAUSE_MILLISECONDS, PG_WAIT_EXTENSION);
+    ResetLatch(MyLatch);
+    CHECK_FOR_INTERRUPTS();
+}

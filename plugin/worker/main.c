@@ -1,0 +1,166 @@
+/* The worker's process, from its start to the stream. */
+#include "worker/worker.h"
+
+#include "callbacks.h"
+#include "report.h"
+
+#include "access/xact.h"
+#include "access/xlog_internal.h"
+#include "commands/dbcommands.h"
+#include "nodes/makefuncs.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+enum { BYTES_BETWEEN_SPACE_CHECKS = 4 * 1024 * 1024 };
+
+volatile sig_atomic_t cut_requested = false;
+
+/* Hooks take no argument of ours. */
+static worker this_worker;
+static emit_log_hook_type next_log_hook;
+
+static void request_cut(SIGNAL_ARGS)
+{
+    int saved = errno;
+
+    (void)postgres_signal_arg;
+    cut_requested = true;
+    SetLatch(MyLatch);
+    errno = saved;
+}
+
+static void note_error(ErrorData *data)
+{
+    worker_note *note = &this_worker.home->note;
+    cf_error ignored;
+
+    if (data->elevel >= ERROR) {
+        note->sqlstate = data->sqlerrcode;
+        strlcpy(note->message, data->message ? data->message : "", sizeof note->message);
+        strlcpy(note->detail, data->detail ? data->detail : "", sizeof note->detail);
+        strlcpy(note->hint, data->hint ? data->hint : "", sizeof note->hint);
+        note_write(this_worker.home->directory, note, &ignored);
+    }
+    if (next_log_hook)
+        next_log_hook(data);
+}
+
+void worker_set_phase(worker *w, worker_phase phase)
+{
+    cf_error error;
+
+    w->home->note.phase = phase;
+    report_unless(note_write(w->home->directory, &w->home->note, &error), &error);
+}
+
+static bool on_same_disk(const struct stat *spool, const char *path)
+{
+    struct stat other;
+
+    return stat(path, &other) == 0 && other.st_dev == spool->st_dev;
+}
+
+void worker_check_space(worker *w)
+{
+    const uint64 most_reserved = (uint64)1024 * 1024 * 1024;
+    struct statvfs disk;
+    struct stat spool;
+
+    w->checked_offset = w->spool->sealer.encoder.frames.offset;
+    if (stat(w->home->directory, &spool) != 0 || statvfs(w->home->directory, &disk) != 0 ||
+        !(on_same_disk(&spool, XLOGDIR) || on_same_disk(&spool, ".")))
+        return;
+
+    uint64 reserve = Min(most_reserved, (uint64)disk.f_blocks * disk.f_frsize / 10);
+    if ((uint64)disk.f_bavail * disk.f_frsize < reserve)
+        ereport(ERROR, errcode(ERRCODE_DISK_FULL),
+                errmsg("cannot write to spool \"%s\": its disk is nearly full", w->home->name),
+                errdetail("The server's own files are on that disk, so the last %llu MB are left to them.",
+                          (unsigned long long)(reserve >> 20)),
+                errhint("Free some space or prune the spool, then resume it with pgrepack_fmt.spool_start."));
+}
+
+static bool write_change(void *context, const cf_change *change, cf_error *error)
+{
+    worker *w = context;
+
+    if (unlikely(w->spool->sealer.encoder.frames.offset - w->checked_offset > BYTES_BETWEEN_SPACE_CHECKS))
+        worker_check_space(w);
+    return spool_write(w->spool, change, error);
+}
+
+static void open_spool(worker *w)
+{
+    home *h = w->home;
+    cf_error error;
+
+    w->spool =
+        spool_open(h->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
+    if (!w->spool && error.code == CF_ERROR_TEMPORARY && spool_is_locked(h->directory, ROLE_WRITER))
+        report_error(&error);
+
+    /* From here on the note is this worker's. */
+    h->note.pid = MyProcPid;
+    h->note.server_started = PgStartTime;
+    h->note.sqlstate = 0;
+    next_log_hook = emit_log_hook;
+    emit_log_hook = note_error;
+    report_unless(w->spool != NULL, &error);
+    worker_set_phase(w, PHASE_STARTING);
+}
+
+static void connect_as_owner(worker *w)
+{
+    const control *c = &w->spool->control;
+    const worker_note *note = &w->home->note;
+    List *options = NIL;
+
+    /* As one of its session's lock group, it never blocks that session. */
+    if (note->session_pid && !BecomeLockGroupMember(note->session, note->session_pid))
+        ereport(ERROR, errmsg("the session of temporary spool \"%s\" has ended", w->home->name));
+    BackgroundWorkerInitializeConnectionByOid(c->source.database_oid, InvalidOid, 0);
+    SetConfigOption("row_security", "off", PGC_USERSET, PGC_S_OVERRIDE);
+    SetConfigOption("lock_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
+    StartTransactionCommand();
+    SetCurrentRoleId(c->worker_role, superuser_arg(c->worker_role));
+    compat_check_replication_right();
+    CheckLogicalDecodingRequirements();
+    MemoryContextSwitchTo(TopMemoryContext);
+    for (size_t i = 0; i < c->option_count; i++)
+        options = lappend(options, makeDefElem(pstrdup(c->options[i].name),
+                                               (Node *)makeString(utf8_to_server(c->options[i].value)), -1));
+    hosted_producer = w->producer = producer_create(options, get_database_name(MyDatabaseId), write_change, w);
+    CommitTransactionCommand();
+    MemoryContextSwitchTo(TopMemoryContext);
+    producer_pin();
+}
+
+extern PGDLLEXPORT void pgrepack_fmt_worker_main(Datum argument);
+
+void pgrepack_fmt_worker_main(Datum argument)
+{
+    worker *w = &this_worker;
+
+    (void)argument;
+    pqsignal(SIGTERM, die);
+    pqsignal(SIGUSR2, request_cut);
+    pqsignal(SIGHUP, SignalHandlerForConfigReload);
+    BackgroundWorkerUnblockSignals();
+    w->home = home_find(MyBgworkerEntry->bgw_extra);
+    if (!w->home->control.exists)
+        return;
+    open_spool(w);
+    connect_as_owner(w);
+    worker_check_space(w);
+    if (!w->spool->control.ready)
+        worker_begin(w);
+    worker_stream(w);
+}

@@ -1,0 +1,245 @@
+/* spool_start, and the end of a session's temporary spools. */
+#include "worker/commands.h"
+
+#include "report.h"
+#include "worker/selection.h"
+
+#include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "mb/pg_wchar.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include <sys/stat.h>
+
+typedef struct request {
+    List *tables; /* in UTF-8 */
+    bool snapshot;
+    bool temporary;
+    const char *from_slot;
+    cf_selector *selector;
+} request;
+
+/* A worker that this session must end: a temporary spool's, or one whose start may yet fail. */
+typedef struct own_worker {
+    char name[NAMEDATALEN];
+    char directory[MAXPGPATH];
+    BackgroundWorkerHandle *handle;
+    bool is_new;
+    bool temporary;
+} own_worker;
+
+static List *temporary_spools = NIL;
+
+static void end_own_worker(int code, Datum argument)
+{
+    own_worker *c = (own_worker *)DatumGetPointer(argument);
+
+    (void)code;
+    HOLD_INTERRUPTS();
+    if (c->handle) {
+        TerminateBackgroundWorker(c->handle);
+        WaitForBackgroundWorkerShutdown(c->handle);
+    }
+    if (c->is_new && !c->temporary && SearchNamedReplicationSlot(c->name, true))
+        ReplicationSlotDrop(c->name, false);
+    if (c->is_new)
+        home_delete(c->directory);
+    RESUME_INTERRUPTS();
+}
+
+static void end_temporary_spools(int code, Datum argument)
+{
+    ListCell *cell;
+
+    (void)argument;
+    foreach (cell, temporary_spools) {
+        own_worker *c = lfirst(cell);
+
+        /* It may have been dropped, and its name used again. */
+        c->is_new = home_is_of_this_session(c->directory);
+        end_own_worker(code, PointerGetDatum(c));
+    }
+}
+
+static void free_selector(void *selector)
+{
+    cf_selector_free(selector);
+}
+
+static request read_request(FunctionCallInfo fcinfo)
+{
+    request r = {
+        .tables = PG_ARGISNULL(1) ? NIL : tables_as_options(PG_GETARG_ARRAYTYPE_P(1)),
+        .snapshot = PG_ARGISNULL(4) && (PG_ARGISNULL(2) || PG_GETARG_BOOL(2)),
+        .temporary = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3),
+        .from_slot = PG_ARGISNULL(4) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(4)),
+    };
+    cf_error error;
+    ListCell *cell;
+
+    report_unless((r.selector = cf_selector_create(&error)) != NULL, &error);
+    release_with_context(CurrentMemoryContext, free_selector, r.selector);
+    foreach (cell, r.tables)
+        report_unless(cf_selector_add(r.selector, CF_TABLES, lfirst(cell), &error), &error);
+    return r;
+}
+
+static const char *selection_of(const request *r)
+{
+    const char *selection = selector_describe(r->selector, "");
+
+    if (!selection)
+        report_out_of_memory();
+    return selection;
+}
+
+static void check_new(const home *h, const request *r)
+{
+    ListCell *cell;
+
+    if (SearchNamedReplicationSlot(h->name, true))
+        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("replication slot \"%s\" already exists", h->name),
+                errhint("Give the spool another name. from_slot starts it from a copy of that slot."));
+    if (r->from_slot && !SearchNamedReplicationSlot(r->from_slot, true))
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+                errmsg("replication slot \"%s\" does not exist", r->from_slot));
+    foreach (cell, selected_tables(r->selector))
+        check_readable(((description *)lfirst(cell))->table.oid, r->snapshot);
+}
+
+static void check_resumable(const home *h, const request *r)
+{
+    home_check_access(h);
+    if (h->note.dropped || (h->note.session_pid && !h->running))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot resume spool \"%s\": its slot is gone", h->name),
+                errhint("Choose another name, or remove its files with spool_drop and delete_files => true."));
+    if (r->temporary != (h->note.session_pid != 0) || (r->temporary && h->note.session_pid != MyProcPid) ||
+        (r->tables && strcmp(selection_of(r), h->control.source.selection) != 0))
+        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+                errmsg("spool \"%s\" already exists, with other tables or another lifetime", h->name),
+                errhint("To resume it, give only its name."));
+}
+
+static void create_files(home *h, const request *r)
+{
+    cf_source source = {
+        .system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId, .selection = selection_of(r)};
+    cf_plugin_option *options = palloc((size_t)list_length(r->tables) * sizeof *options);
+    worker_note note = {.server_started = PgStartTime,
+                        .session_pid = r->temporary ? MyProcPid : 0,
+                        .session = r->temporary ? MyProc : NULL};
+    const char *root = spools_root();
+    cf_error error;
+
+    for (int i = 0; i < list_length(r->tables); i++)
+        options[i] = (cf_plugin_option){"tables", list_nth(r->tables, i)};
+    strlcpy(note.from_slot, r->from_slot ? r->from_slot : "", sizeof note.from_slot);
+    if (MakePGDirectory(root) != 0 && errno != EEXIST)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not create directory \"%s\": %m", root),
+                errhint("The setting pgrepack_fmt.spool_directory chooses it."));
+
+    spool_writer *spool = home_open_writer(h);
+    spool->control.worker_role = GetUserId();
+    spool->control.worker_wanted = !r->temporary;
+    report_unless(
+        file_sync_parent(root, &error) && note_write(h->directory, &note, &error) &&
+            spool_create(spool, &source, h->name, r->snapshot, options, (size_t)list_length(r->tables), &error),
+        &error);
+    home_close_writer(h);
+}
+
+static void await_worker(home *h, const own_worker *c)
+{
+    /* A session's own locks do not keep out its temporary worker, so it waits for the snapshot too. */
+    worker_phase enough = c->temporary ? PHASE_STREAMING : PHASE_COPYING;
+
+    for (;; home_pause()) {
+        pid_t pid = 0;
+        BgwHandleStatus status = GetBackgroundWorkerPid(c->handle, &pid);
+
+        home_refresh(h);
+        if (status == BGWH_STARTED && h->note.pid == pid && h->note.phase >= enough && !h->note.sqlstate)
+            return;
+        if (status == BGWH_STOPPED)
+            home_report_failure(h);
+    }
+}
+
+static void start_worker(home *h, const request *r, own_worker *c)
+{
+    if (c->is_new)
+        create_files(h, r);
+    else
+        home_set_wanted(h, true);
+    if (r->temporary)
+        BecomeLockGroupLeader();
+
+    MemoryContext caller = MemoryContextSwitchTo(r->temporary ? TopMemoryContext : CurrentMemoryContext);
+    c->handle = worker_launch(h, true);
+    MemoryContextSwitchTo(caller);
+    if (!c->handle)
+        ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+                errmsg("could not start the worker of spool \"%s\": no background worker slot is free", h->name),
+                errhint("Raise max_worker_processes and restart the server."));
+    await_worker(h, c);
+}
+
+static void start(home *h, const request *r)
+{
+    own_worker c = {.is_new = !h->control.exists, .temporary = r->temporary};
+
+    if (!h->control.ready && GetTopTransactionIdIfAny() != InvalidTransactionId)
+        ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+                errmsg("cannot start a spool in a transaction that has performed writes"),
+                errdetail("Its slot would wait for this transaction to end."));
+    strlcpy(c.name, h->name, sizeof c.name);
+    strlcpy(c.directory, h->directory, sizeof c.directory);
+    PG_ENSURE_ERROR_CLEANUP(end_own_worker, PointerGetDatum(&c));
+    {
+        start_worker(h, r, &c);
+    }
+    PG_END_ENSURE_ERROR_CLEANUP(end_own_worker, PointerGetDatum(&c));
+    if (!r->temporary)
+        return;
+
+    MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+    if (!temporary_spools)
+        before_shmem_exit(end_temporary_spools, 0);
+    temporary_spools = lappend(temporary_spools, memcpy(palloc(sizeof c), &c, sizeof c));
+    MemoryContextSwitchTo(caller);
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_start);
+
+Datum pgrepack_fmt_spool_start(PG_FUNCTION_ARGS)
+{
+    const char *name = name_argument(fcinfo);
+    request r = read_request(fcinfo);
+
+    if (RecoveryInProgress())
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot start a spool on a standby"),
+                errhint("\"changecat capture\" works there, from PostgreSQL 16."));
+    CheckLogicalDecodingRequirements();
+    lock_name(name);
+
+    home *h = home_find(name);
+    if (home_is_orphan(h)) {
+        home_delete(h->directory);
+        home_refresh(h);
+    }
+    if (h->control.exists)
+        check_resumable(h, &r);
+    else
+        check_new(h, &r);
+    if (!home_is_alive(h))
+        start(h, &r);
+    unlock_name(name);
+    PG_RETURN_TEXT_P(cstring_to_text(h->directory));
+}

@@ -1,0 +1,187 @@
+/* The worker's loop over the WAL. It never blocks on a read, so it always hears requests. */
+#include "worker/worker.h"
+
+#include "report.h"
+
+#include "base/clock.h"
+
+#include "access/timeline.h"
+#include "access/xlogutils.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "replication/decode.h"
+#include "storage/latch.h"
+#include "storage/sinval.h"
+#include "utils/inval.h"
+#include "utils/timestamp.h"
+
+enum {
+    RECORDS_BETWEEN_TENDING = 4096,
+    SYNC_MILLISECONDS = 1000,
+    IDLE_SYNC_MILLISECONDS = 10000,
+    SHORTEST_NAP_MILLISECONDS = 10,
+    LONGEST_NAP_MILLISECONDS = 250,
+};
+
+typedef struct stream {
+    worker *worker;
+    LogicalDecodingContext *decoding;
+    XLogRecPtr cut_at; /* 0 if no cut is asked for */
+    int64_t synced_at;
+} stream;
+
+/* The callback takes no argument of ours. */
+static XLogRecPtr readable_end;
+static bool reached_end;
+
+/* The flushed WAL can end inside a record, so it is the page that must be refused. */
+static int read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *into)
+{
+    if (page + (XLogRecPtr)length > readable_end) {
+        readable_end = compat_wal_end(NULL);
+        compat_wait_for_standbys(readable_end);
+    }
+    reached_end = page + (XLogRecPtr)length > readable_end;
+    return reached_end ? -1 : read_local_xlog_page(reader, page, length, record, into);
+}
+
+static void follow_timeline(worker *w)
+{
+    uint32 own = w->spool->control.source.timeline;
+    TimeLineID present = w->producer->source.timeline;
+    cf_error error;
+
+    if (own == present)
+        return;
+
+    List *history = readTimeLineHistory(present);
+    report_unless(spool_change_timeline(w->spool, present,
+                                        tliInHistory(own, history) ? tliSwitchPoint(own, history, NULL) : 0, &error),
+                  &error);
+}
+
+static void acquire_slot(worker *w)
+{
+    bool exists = SearchNamedReplicationSlot(w->home->name, true) != NULL;
+    cf_error error;
+
+    follow_timeline(w);
+    if (exists)
+        compat_acquire_slot(w->home->name);
+    if (exists && strcmp(NameStr(MyReplicationSlot->data.plugin), PLUGIN_NAME) != 0)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("replication slot \"%s\" is not this spool's", w->home->name));
+
+    XLogRecPtr confirmed = exists ? MyReplicationSlot->data.confirmed_flush : 0;
+    if (!spool_check_slot(w->spool, exists,
+                          exists && compat_slot_is_invalid(MyReplicationSlot) ? "what it needs is gone" : NULL,
+                          confirmed, compat_wal_end(NULL), &error) ||
+        !spool_resume(w->spool, confirmed, &error)) {
+        strlcpy(error.hint, "This spool stays readable. Start a new one under another name, and drop this one.",
+                sizeof error.hint);
+        report_error(&error);
+    }
+}
+
+static void confirm(const spool_writer *spool)
+{
+    XLogRecPtr durable = Min(spool->control.complete_lsn, spool->received_lsn);
+
+    if (durable <= MyReplicationSlot->data.confirmed_flush)
+        return;
+    LogicalConfirmReceivedLocation(durable);
+    ReplicationSlotMarkDirty();
+    ReplicationSlotSave();
+}
+
+/* `caught_up_at` is when there was no more WAL than has been read, or 0. */
+static void tend(stream *s, TimestampTz caught_up_at)
+{
+    spool_writer *spool = s->worker->spool;
+    XLogRecPtr position = s->decoding->reader->EndRecPtr;
+    int64_t now = clock_milliseconds();
+    cf_error error;
+
+    report_unless(spool_advance(spool, position, caught_up_at, &error), &error);
+
+    bool cuts = s->cut_at && (position >= s->cut_at || (caught_up_at && readable_end >= s->cut_at));
+    bool has_news = spool->received_lsn > spool->control.complete_lsn;
+    if (cuts || spool_seal_is_due(spool) ||
+        now - s->synced_at >= (has_news ? SYNC_MILLISECONDS : IDLE_SYNC_MILLISECONDS)) {
+        report_unless(cuts || spool_seal_is_due(spool) ? spool_seal(spool, &error) : spool_sync(spool, &error), &error);
+        confirm(spool);
+        s->cut_at = cuts ? 0 : s->cut_at;
+        s->synced_at = now;
+    } else if (caught_up_at) {
+        report_unless(spool_flush(spool, &error), &error);
+    }
+    if (ConfigReloadPending) {
+        ConfigReloadPending = false;
+        ProcessConfigFile(PGC_SIGHUP);
+    }
+}
+
+static bool decode_record(const stream *s)
+{
+    char *problem = NULL;
+
+    reached_end = false;
+    if (!XLogReadRecord(s->decoding->reader, &problem)) {
+        if (!reached_end)
+            ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                    errmsg("could not read the WAL: %s", problem ? problem : "unknown cause"));
+        return false;
+    }
+    if (!s->worker->skips_others || !skip_record(s->worker, s->decoding))
+        LogicalDecodingProcessRecord(s->decoding, s->decoding->reader);
+    return true;
+}
+
+static void run(stream *s)
+{
+    long nap = SHORTEST_NAP_MILLISECONDS;
+    TimestampTz woke_at = GetCurrentTimestamp();
+    XLogRecPtr napped_at = 0;
+
+    for (unsigned records = 1;; records++) {
+        CHECK_FOR_INTERRUPTS();
+        if (cut_requested && !s->cut_at) {
+            cut_requested = false;
+            s->cut_at = compat_wal_end(NULL);
+        }
+        if (decode_record(s)) {
+            if (records % RECORDS_BETWEEN_TENDING == 0 || (s->cut_at && s->decoding->reader->EndRecPtr >= s->cut_at))
+                tend(s, 0);
+            continue;
+        }
+        tend(s, woke_at);
+        nap = s->decoding->reader->EndRecPtr != napped_at ? SHORTEST_NAP_MILLISECONDS
+                                                          : Min(nap * 2, LONGEST_NAP_MILLISECONDS);
+        napped_at = s->decoding->reader->EndRecPtr;
+        if (!cut_requested)
+            WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap, PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        if (catchupInterruptPending)
+            ProcessCatchupInterrupt();
+        woke_at = GetCurrentTimestamp();
+    }
+}
+
+void worker_stream(worker *w)
+{
+    stream s = {.worker = w, .synced_at = clock_milliseconds()};
+
+    acquire_slot(w);
+    w->spool->control.source.server_version = PG_VERSION_NUM;
+    w->producer->watch = w->skips_others ? watch_held_tables : NULL;
+    s.decoding = CreateDecodingContext(
+        InvalidXLogRecPtr, NIL, false,
+        XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open, .segment_close = wal_segment_close), NULL,
+        NULL, NULL);
+    XLogBeginRead(s.decoding->reader, MyReplicationSlot->data.restart_lsn);
+
+    /* The caches hold the present, and decoding looks at the past. */
+    InvalidateSystemCaches();
+    worker_set_phase(w, PHASE_STREAMING);
+    run(&s);
+}

@@ -1,0 +1,122 @@
+/* The view "spools", and read_spool. */
+#include "worker/home.h"
+
+#include "change_rows.h"
+#include "report.h"
+
+#include "stream/selector.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+enum { NAME, STATE, DIRECTORY, TABLES, TEMPORARY, PID, POSITION, LAG, BATCHES, BYTES, LAST_ERROR, COLUMN_COUNT };
+
+static const char *state_of(const home *h)
+{
+    static const char *const phases[] = {
+        [PHASE_STARTING] = "starting", [PHASE_COPYING] = "snapshot", [PHASE_STREAMING] = "streaming"};
+
+    if (h->running)
+        return phases[(size_t)h->note.phase < lengthof(phases) ? h->note.phase : 0];
+    return h->note.sqlstate ? "failed" : "stopped";
+}
+
+static Datum tables_of(const control *c)
+{
+    Datum *names = palloc(c->option_count * sizeof *names);
+
+    for (size_t i = 0; i < c->option_count; i++)
+        names[i] = CStringGetTextDatum(utf8_to_server(c->options[i].value));
+    return PointerGetDatum(construct_array(names, (int)c->option_count, TEXTOID, -1, false, TYPALIGN_INT));
+}
+
+static void add_row(ReturnSetInfo *result, const home *h)
+{
+    const control *c = &h->control;
+    XLogRecPtr end = compat_wal_end(NULL);
+    listing files;
+    cf_error error;
+
+    report_unless(spool_list(h->directory, &files, &error), &error);
+
+    Datum values[COLUMN_COUNT] = {
+        [NAME] = CStringGetTextDatum(h->name),
+        [STATE] = CStringGetTextDatum(state_of(h)),
+        [DIRECTORY] = CStringGetTextDatum(h->directory),
+        [TABLES] = tables_of(c),
+        [TEMPORARY] = BoolGetDatum(h->note.session_pid != 0),
+        [PID] = Int32GetDatum(h->note.pid),
+        [POSITION] = LSNGetDatum(c->complete_lsn),
+        [LAG] = Int64GetDatum(end > c->complete_lsn ? (int64)(end - c->complete_lsn) : 0),
+        [BATCHES] = Int64GetDatum(files.last ? (int64)(files.last - files.first + 1) : 0),
+        [BYTES] = Int64GetDatum((int64)spool_size(h->directory)),
+        [LAST_ERROR] = CStringGetTextDatum(h->note.message),
+    };
+    bool nulls[COLUMN_COUNT] = {[TABLES] = c->option_count == 0,
+                                [PID] = !h->running,
+                                [POSITION] = !c->ready,
+                                [LAG] = !c->ready,
+                                [LAST_ERROR] = !h->note.sqlstate};
+    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_list_spools);
+
+Datum pgrepack_fmt_list_spools(PG_FUNCTION_ARGS)
+{
+    ReturnSetInfo *result = compat_materialize(fcinfo);
+    ListCell *cell;
+
+    foreach (cell, spool_names()) {
+        const home *h = home_find(lfirst(cell));
+
+        if (home_is_orphan(h))
+            home_delete(h->directory);
+        else if (h->control.exists && !h->note.dropped && h->control.source.database_oid == MyDatabaseId)
+            add_row(result, h);
+    }
+    return 0;
+}
+
+/* A time is read as the server reads it, in the session's zone. */
+static void set_bound(cf_selector *selector, cf_rule rule, FunctionCallInfo fcinfo, int argument)
+{
+    Oid type = get_fn_expr_argtype(fcinfo->flinfo, argument);
+    bound b = {.given = true, .is_time = type == TIMESTAMPTZOID};
+    cf_error error;
+
+    if (PG_ARGISNULL(argument))
+        return;
+    if (type == TEXTOID) {
+        char *typed = text_to_cstring(PG_GETARG_TEXT_PP(argument));
+
+        b.is_time = !cf_lsn_parse(typed, &b.lsn);
+        if (b.is_time)
+            b.time =
+                DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in, CStringGetDatum(typed), 0, Int32GetDatum(-1)));
+    } else {
+        b.lsn = PG_GETARG_LSN(argument);
+        b.time = PG_GETARG_TIMESTAMPTZ(argument);
+    }
+    report_unless(selector_set_bound(selector, rule, b, &error), &error);
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_read_spool);
+
+Datum pgrepack_fmt_read_spool(PG_FUNCTION_ARGS)
+{
+    const home *h = home_open(fcinfo);
+    sql_reader *r = sql_reader_create(CurrentMemoryContext);
+    cf_error error;
+
+    set_bound(r->selector, CF_START, fcinfo, 1);
+    set_bound(r->selector, CF_END, fcinfo, 2);
+    sql_reader_open(r);
+    report_unless(cf_reader_add_path(r->reader, h->directory, &error), &error);
+    return_changes(fcinfo, r->reader);
+    return 0;
+}
