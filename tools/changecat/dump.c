@@ -1,0 +1,136 @@
+#include "inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name;
+    uint32_t when_on;
+    uint32_t when_off;
+} wal2json_options[] = {
+    {"include-xids", CF_INCLUDE_XIDS, 0},
+    {"include-timestamp", CF_INCLUDE_TIMESTAMP, 0},
+    {"include-origin", CF_INCLUDE_ORIGIN, 0},
+    {"include-lsn", CF_INCLUDE_LSN, 0},
+    {"include-pk", CF_INCLUDE_PK, 0},
+    {"include-not-null", CF_INCLUDE_NOT_NULL, 0},
+    {"include-column-positions", CF_INCLUDE_COLUMN_POSITIONS, 0},
+    {"include-domain-data-type", CF_INCLUDE_DOMAIN_DATA_TYPE, 0},
+    {"include-transaction", 0, CF_OMIT_TRANSACTION},
+    {"include-schemas", 0, CF_OMIT_SCHEMAS},
+    {"include-types", 0, CF_OMIT_TYPES},
+    {"include-typmod", 0, 0},
+};
+
+static bool is_on(const arguments *args, const char *setting)
+{
+    static const char *const words[] = {"=0", "=1", "=off", "=on", "=false", "=true", "=no", "=yes", "=f", "=t"};
+
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (strcasecmp(setting, words[i]) == 0)
+            return i % 2;
+    if (*setting)
+        usage_error(args->command, "\"%s\" is not true or false", setting + 1);
+    return true;
+}
+
+static uint32_t wal2json_flag(const arguments *args, const char *text)
+{
+    size_t length = strcspn(text, "=");
+    char valid[512];
+    char *end = valid;
+
+    for (size_t i = 0; i < LENGTH(wal2json_options); i++) {
+        if (strlen(wal2json_options[i].name) == length && strncasecmp(text, wal2json_options[i].name, length) == 0)
+            return is_on(args, text + length) ? wal2json_options[i].when_on : wal2json_options[i].when_off;
+        end = stpcpy(stpcpy(end, i ? ", " : ""), wal2json_options[i].name);
+    }
+    usage_error(args->command,
+                "wal2json option \"%s\" is unknown, or change files lack what it needs; valid ones are %s", text,
+                valid);
+}
+
+static cf_print_options print_options(const arguments *args)
+{
+    enum { AUTO, ALWAYS };
+    int color = option_choice(args, OPT_COLOR);
+    const char *no_color = getenv("NO_COLOR");
+    cf_print_options options = {
+        .format = (cf_format)option_choice(args, OPT_DUMP_FORMAT),
+        .color = color == ALWAYS || (color == AUTO && isatty(STDOUT_FILENO) && !(no_color && *no_color)),
+        .sync_schema = has_option(args, OPT_SYNC_SCHEMA),
+        .drop = has_option(args, OPT_DROP),
+    };
+
+    require_with(args, OPT_DROP, OPT_SYNC_SCHEMA);
+    if (options.sync_schema && options.format != CF_FORMAT_SQL)
+        usage_error(args->command, "--sync-schema needs --format sql");
+    if (has_option(args, OPT_WAL2JSON) && options.format != CF_FORMAT_WAL2JSON)
+        usage_error(args->command, "--option needs --format wal2json; dump itself writes to standard output");
+    for (size_t i = 0; i < args->given_count; i++)
+        if (args->given[i].id == OPT_WAL2JSON)
+            options.wal2json_flags |= wal2json_flag(args, args->given[i].value);
+    return options;
+}
+
+/* What has been read is shown before waiting for more. */
+static ssize_t read_pipe(void *printer, void *bytes, size_t size)
+{
+    cf_error ignored;
+
+    cf_printer_flush(printer, &ignored);
+    return read(STDIN_FILENO, bytes, size);
+}
+
+static bool print_changes(inputs *in, cf_printer *printer)
+{
+    uint64_t left = option_count(in->args, OPT_LIMIT);
+    bool follows = has_option(in->args, OPT_FOLLOW);
+    const cf_change *change;
+
+    for (;;) {
+        cf_step step = cf_reader_next(in->reader, &change, &in->error);
+
+        if (step == CF_MORE && !cf_printer_print(printer, change, &in->error))
+            return false;
+        if (step == CF_MORE && change->op == CF_COMMIT && --left == 0)
+            return true;
+        if (step == CF_DONE && follows)
+            step = cf_printer_flush(printer, &in->error) ? cf_reader_wait(in->reader, &in->error) : CF_FAILED;
+        if (step != CF_MORE)
+            return step == CF_DONE;
+    }
+}
+
+static int run(const arguments *args)
+{
+    cf_print_options options = print_options(args);
+    inputs in;
+    cf_error later;
+    cf_printer *printer =
+        inputs_prepare(&in, args) ? cf_printer_create(&options, write_standard_output, NULL, &in.error) : NULL;
+
+    in.read = read_pipe;
+    in.read_context = printer;
+
+    bool done = printer && inputs_add(&in) && print_changes(&in, printer);
+    done = printer && cf_printer_flush(printer, done ? &in.error : &later) && done;
+    cf_printer_close(printer);
+    return inputs_close(&in, done);
+}
+
+const command dump_command = {
+    "dump",
+    "[OPTION]... INPUT...",
+    "Print changes, for people or for programs.",
+    true,
+    {OPT_DUMP_FORMAT, OPT_FOLLOW, OPT_LIMIT, OPT_COLOR, OPT_WAL2JSON, OPT_SYNC_SCHEMA, OPT_DROP},
+    "changecat changes.chg\n"
+    "changecat dump --table accounts --where aid=7 spool/\n"
+    "changecat dump --format json --follow spool/\n"
+    "changecat dump --format wal2json -o include-xids changes.chg\n"
+    "changecat dump --format sql changes.chg | psql target",
+    run,
+};

@@ -1,0 +1,138 @@
+/* info --transactions. */
+#include "info.h"
+
+#include <stdlib.h>
+
+enum order { BY_LSN, BY_SIZE, BY_CHANGES };
+
+/* Sorted, only the largest are kept, so that memory does not grow with the input. */
+enum { DEFAULT_SORTED_LIMIT = 100000 };
+
+typedef struct listed {
+    uint64_t weight;
+    uint64_t serial;
+    char *line;
+} listed;
+
+typedef struct ranking {
+    listed *lines;
+    size_t count;
+    size_t limit;
+    uint64_t least_weight; /* that can still get in */
+    bool overflowed;
+} ranking;
+
+static uint64_t summary_bytes(const cf_summary *summary)
+{
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < summary->table_count; i++)
+        bytes += summary->tables[i].bytes;
+    return bytes;
+}
+
+static void print_transaction(const cf_summary *s, bool json, FILE *out)
+{
+    const cf_transaction *t = &s->last;
+    const char *separator = "  ";
+
+    if (json) {
+        fprintf(out,
+                "{\"xid\":%u,\"time\":\"%s\",\"commit_lsn\":\"%s\",\"end_lsn\":\"%s\",\"snapshot\":%s,\"messages\":%"
+                "llu,\"changes\":%llu,\"bytes\":%llu,",
+                t->xid, cf_time_label(t->time).text, cf_lsn_label(t->commit_lsn).text, cf_lsn_label(t->end_lsn).text,
+                s->snapshot ? "true" : "false", (unsigned long long)s->messages, (unsigned long long)summary_changes(s),
+                (unsigned long long)summary_bytes(s));
+        print_json_counts(s, out);
+        return;
+    }
+    fprintf(out, "%-29s %10u %-12s %9llu %11s%s", t->time ? cf_time_label(t->time).text : "", t->xid,
+            cf_lsn_label(t->end_lsn).text, (unsigned long long)summary_changes(s), size_label(summary_bytes(s)).text,
+            s->snapshot ? "  snapshot"
+            : s->gaps   ? "  gap"
+                        : "");
+    for (size_t i = 0; i < s->table_count; i++, separator = "; ")
+        fprintf(out, "%s%s: %s", separator, s->tables[i].table->label, counts_text(&s->tables[i]));
+    if (s->messages > 0)
+        fprintf(out, "%s%llu message%s", separator, (unsigned long long)s->messages, plural(s->messages));
+    fputc('\n', out);
+}
+
+static int compare_listed(const void *a, const void *b)
+{
+    const listed *x = a;
+    const listed *y = b;
+
+    return x->weight != y->weight ? (x->weight < y->weight) - (x->weight > y->weight)
+                                  : (x->serial > y->serial) - (x->serial < y->serial);
+}
+
+static void keep_largest(ranking *r)
+{
+    qsort(r->lines, r->count, sizeof *r->lines, compare_listed);
+    for (; r->count > r->limit; r->overflowed = true)
+        free(r->lines[--r->count].line);
+    r->least_weight = r->overflowed ? r->lines[r->count - 1].weight + 1 : 0;
+}
+
+static void rank(ranking *r, const cf_summary *summary, enum order order, bool json, uint64_t serial)
+{
+    listed entry = {order == BY_SIZE ? summary_bytes(summary) : summary_changes(summary), serial, NULL};
+    size_t size;
+
+    if (entry.weight < r->least_weight)
+        return;
+
+    FILE *out = open_memstream(&entry.line, &size);
+    if (!out)
+        out_of_memory();
+    print_transaction(summary, json, out);
+    if (fclose(out) != 0)
+        out_of_memory();
+    r->lines[r->count++] = entry;
+    if (r->count == 2 * r->limit)
+        keep_largest(r);
+}
+
+static void print_ranking(ranking *r, const arguments *args)
+{
+    keep_largest(r);
+    for (size_t i = 0; i < r->count; i++) {
+        fputs(r->lines[i].line, stdout);
+        free(r->lines[i].line);
+    }
+    if (r->overflowed && !has_option(args, OPT_LIMIT))
+        say("these are the largest %zu; --limit shows more", r->limit);
+}
+
+bool list_transactions(inputs *in, bool json)
+{
+    enum order order = (enum order)option_choice(in->args, OPT_SORT);
+    uint64_t limit = option_count(in->args, OPT_LIMIT);
+    ranking sorted = {.limit = !limit ? DEFAULT_SORTED_LIMIT : limit < UINT32_MAX ? limit : UINT32_MAX};
+    cf_summary summary = {0};
+    const cf_change *change;
+    cf_step step;
+
+    sorted.lines = lasting_memory(order == BY_LSN ? 0 : 2 * sorted.limit, sizeof(listed));
+    if (!json)
+        printf("%-29s %10s %-12s %9s %11s  %s\n", "time", "xid", "end LSN", "changes", "data", "tables");
+    for (uint64_t count = 0; (step = cf_reader_next(in->reader, &change, &in->error)) == CF_MORE;) {
+        if (!cf_summary_add(&summary, change, &in->error)) {
+            step = CF_FAILED;
+            break;
+        }
+        if (change->op != CF_COMMIT)
+            continue;
+        if (order == BY_LSN)
+            print_transaction(&summary, json, stdout);
+        else
+            rank(&sorted, &summary, order, json, count);
+        cf_summary_clear(&summary);
+        if (++count == limit && order == BY_LSN)
+            break;
+    }
+    cf_summary_clear(&summary);
+    print_ranking(&sorted, in->args);
+    return step != CF_FAILED;
+}

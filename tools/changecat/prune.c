@@ -1,0 +1,48 @@
+#include "options.h"
+#include "terminal.h"
+
+#include <stdio.h>
+
+static int run(const arguments *args)
+{
+    if (args->operand_count != 1)
+        usage_error(args->command, "prune takes one spool directory");
+
+    cf_prune_options options = {
+        .directory = args->operands[0],
+        .before = required_value(args, OPT_BEFORE),
+        .discard = has_option(args, OPT_DISCARD),
+        .dry_run = has_option(args, OPT_DRY_RUN),
+        .memory_bytes = option_bytes(args, OPT_MEMORY),
+        .observer = terminal_observer(),
+    };
+    cf_prune_result result;
+    cf_error error;
+
+    if (!cf_prune(&options, &result, &error))
+        return report(&error);
+    clear_progress();
+    if (result.files == 0) {
+        puts("nothing to prune");
+        return EXIT_DONE;
+    }
+    printf("%s %llu file%s (%s), up to batch %llu, which ends at %s, %s\n",
+           options.dry_run   ? options.discard ? "would discard" : "would fold"
+           : options.discard ? "discarded"
+                             : "folded",
+           (unsigned long long)result.files, plural(result.files), size_label(result.bytes).text,
+           (unsigned long long)result.last_batch, cf_lsn_label(result.end_lsn).text, cf_time_label(result.time).text);
+    if (!options.dry_run && !options.discard)
+        printf("the base in their place has %s\n", size_label(result.base_bytes).text);
+    return EXIT_DONE;
+}
+
+const command prune_command = {
+    "prune",
+    "--before WHEN [OPTION]... DIR",
+    "Fold a spool's older files into a new base snapshot.",
+    false,
+    {OPT_BEFORE, OPT_DISCARD, OPT_DRY_RUN, OPT_MEMORY},
+    "changecat prune --before 2026-12-01 spool/\nchangecat prune --before 0/5A000000 --discard --dry-run spool/",
+    run,
+};
