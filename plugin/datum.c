@@ -93,46 +93,48 @@ static cf_value printed_value(Datum datum, cf_type storage, printer *p, const nu
     return value_of_bytes(storage, NULL, text->size - start);
 }
 
-static pg_attribute_always_inline cf_value convert(Datum datum, cf_type storage, printer *p, bool keep_stored,
-                                                   buffer *text)
+static pg_attribute_always_inline void convert(Datum datum, cf_type storage, printer *p, bool keep_stored, buffer *text,
+                                               cf_value *value)
 {
-    switch (storage) {
-    case CF_BOOL:
-        return value_of_integer(storage, DatumGetBool(datum));
-    case CF_INT2:
-        return value_of_integer(storage, DatumGetInt16(datum));
-    case CF_INT4:
-    case CF_DATE:
-        return value_of_integer(storage, DatumGetInt32(datum));
-    case CF_FLOAT4:
-        return value_of_integer(storage, DatumGetUInt32(datum));
-    case CF_INT8:
-    case CF_FLOAT8:
-    case CF_TIME:
-    case CF_TIMESTAMP:
-    case CF_TIMESTAMPTZ:
-        return value_of_integer(storage, DatumGetInt64(datum));
-    case CF_UUID:
-        return value_of_bytes(storage, DatumGetPointer(datum), UUID_LEN);
-    case CF_TEXT:
-    case CF_BYTEA:
-    case CF_JSON:
-        return string_value(datum, storage, keep_stored);
-    case CF_NUMERIC: {
+    if (storage == CF_TEXT || storage == CF_BYTEA || storage == CF_JSON) {
+        *value = string_value(datum, storage, keep_stored);
+    } else if (storage == CF_UUID) {
+        *value = value_of_bytes(storage, DatumGetPointer(datum), UUID_LEN);
+    } else if (storage == CF_NUMERIC) {
         span bytes = plain_bytes(follow_indirection(datum));
         numeric_parts digits = numeric_unpack(bytes.data, bytes.size);
-        cf_value value;
 
-        return numeric_to_decimal(&digits, &value) ? value : printed_value(datum, storage, p, &digits, text);
-    }
-    default:
-        return printed_value(datum, storage, p, NULL, text);
+        if (!numeric_to_decimal(&digits, value))
+            *value = printed_value(datum, storage, p, &digits, text);
+    } else if (storage_rules[storage].integer) {
+        *value = value_of_integer(storage, storage == CF_FLOAT4 ? DatumGetUInt32(datum)
+                                           : storage == CF_BOOL ? DatumGetBool(datum)
+                                                                : (int64)datum);
+    } else {
+        *value = printed_value(datum, storage, p, NULL, text);
     }
 }
 
 cf_value datum_to_value(Datum datum, cf_type storage, printer *p, buffer *text)
 {
-    return convert(datum, storage, p, false, text);
+    cf_value value;
+
+    convert(datum, storage, p, false, text, &value);
+    return value;
+}
+
+column_plan plan_column(const cf_column *column, Form_pg_attribute attribute)
+{
+    cf_type storage = column->storage;
+
+    /* The server widens a stored integer to a datum with its sign. */
+    return (column_plan){
+        .attribute = column->number - 1,
+        .storage = storage,
+        .is_integer = attribute->attbyval && storage_rules[storage].least < 0,
+        .is_varlena = attribute->attlen == -1,
+        .printer = storage == CF_OTHER ? printer_create(attribute->atttypid, column) : NULL,
+    };
 }
 
 static void free_text(void *text)
@@ -160,19 +162,23 @@ void row_from_datums(row_maker *maker, bool old, bool key_only, const cf_table *
 
     if (text->size > 0)
         buffer_reset(text);
-    for (int i = 0; i < table->column_count; i++) {
+    for (int i = 0, count = table->column_count; i < count; i++) {
         const column_plan *plan = &plans[i];
         Datum datum = datums[plan->attribute];
 
-        maker->column = i;
-        if (key_only && !table->columns[i].in_replica_identity)
+        if (unlikely(key_only) && !table->columns[i].in_replica_identity) {
             row[i] = value_without(plan->storage, CF_UNCHANGED);
-        else if (nulls[plan->attribute])
+        } else if (nulls[plan->attribute]) {
             row[i] = value_without(plan->storage, CF_NULL);
-        else if (plan->is_varlena && VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(datum)) && !maker->fetches_toast)
+        } else if (plan->is_integer) {
+            row[i] = value_of_integer(plan->storage, (int64)datum);
+        } else if (plan->is_varlena && unlikely(VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(datum))) &&
+                   !maker->fetches_toast) {
             row[i] = value_without(plan->storage, CF_UNCHANGED); /* vacuum may have removed what it points to */
-        else
-            row[i] = convert(datum, plan->storage, plan->printer, true, text);
+        } else {
+            maker->column = i;
+            convert(datum, plan->storage, plan->printer, true, text, &row[i]);
+        }
     }
     maker->column = -1;
 

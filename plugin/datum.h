@@ -32,9 +32,13 @@ cf_value datum_copy_as_value(Datum datum, Oid type, const cf_column *column);
 typedef struct column_plan {
     int attribute; /* its index in a tuple */
     cf_type storage;
+    bool is_integer; /* the datum is the value */
     bool is_varlena;
     printer *printer;
 } column_plan;
+
+/* Its printer is made in the current memory context. */
+column_plan plan_column(const cf_column *column, Form_pg_attribute attribute);
 
 /* Where a row's values are made. `column` is the one in hand, for errors, or -1. */
 typedef struct row_maker {

@@ -94,9 +94,7 @@ static void make_plans(producer *p, table_entry *entry, TupleDesc layout)
         if (column->number > layout->natts)
             elog(ERROR, "a row of table %u has no column %d", table->oid, column->number);
 
-        Form_pg_attribute attribute = TupleDescAttr(layout, column->number - 1);
-        plans[i] = (column_plan){column->number - 1, column->storage, attribute->attlen == -1,
-                                 column->storage == CF_OTHER ? printer_create(attribute->atttypid, column) : NULL};
+        plans[i] = plan_column(column, TupleDescAttr(layout, column->number - 1));
     }
     MemoryContextSwitchTo(caller);
     entry->plans = plans;
@@ -142,7 +140,9 @@ void producer_emit_row(producer *p, table_entry *entry, cf_op op, TupleDesc layo
     for (int i = 0; old_row && new_row && i < entry->table->column_count; i++)
         if (new_row[i].cell == CF_UNCHANGED)
             new_row[i] = old_row[i];
-    producer_emit(p, (cf_change){.op = op, .table = entry->table, .old_row = old_row, .new_row = new_row});
+    if (!p->begun)
+        producer_begin(p);
+    send_change(p, &(cf_change){.op = op, .table = entry->table, .old_row = old_row, .new_row = new_row});
 }
 
 struct pinned {

@@ -98,6 +98,7 @@ static void encode_single_row(const matrix *m, size_t columns, const char *heap,
         } else if (tag_has_bytes(tag)) {
             *number++ = (int64_t)slot_length(*slot);
             buffer_append(&s->data, heap + slot_offset(*slot), slot_length(*slot));
+            s->text_bytes += slot_length(*slot);
         }
     }
     s->numbers.size += (size_t)(number - first) * sizeof *first;
@@ -110,8 +111,12 @@ void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *
     if (m->rows == 1)
         encode_single_row(m, columns, heap, s);
     for (size_t i = 0; m->rows > 1 && i < columns && !s->scratch.failed; i++) {
+        size_t before = s->data.size;
+
         arena_reset(&s->scratch);
         encode_column(s, m->tags + i * m->capacity, m->slots + i * m->capacity, m->rows, heap);
+        if (storage_rules[table->columns[i].storage].width == 0 && table->columns[i].storage != CF_NUMERIC)
+            s->text_bytes += s->data.size - before;
     }
 }
 

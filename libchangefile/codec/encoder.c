@@ -7,9 +7,11 @@
 enum {
     MEGABYTE = 1024 * 1024,
     STREAM_BLOCK_WEIGHT = 4 * MEGABYTE,
+    STORED_BLOCK_BYTES = 96 * 1024,        /* such a block is not compressed, so it may as well stay in the caches */
     PACKED_BLOCK_WEIGHT = 8 * MEGABYTE,    /* cut at the next commit */
     HEAVIEST_BLOCK_WEIGHT = 12 * MEGABYTE, /* cut at once */
     INLINE_ROW_BYTES = 2 * MEGABYTE,       /* more than this goes as large values */
+    LARGE_PAYLOAD = 128 * 1024, /* below this, an entropy table for each column is not worth the source's time */
     LARGE_PIECE = 4 * MEGABYTE,
     CELL_WEIGHT = 8,
     RUN_WEIGHT = 16,
@@ -188,6 +190,15 @@ bool encoder_holds_changes(const encoder *e)
     return e->in_transaction || e->fields[0].size > 0 || e->fields[0].failed;
 }
 
+/* A stream is compressed on the source's time. Its numbers are packed tightly as they are, and so is stored TOAST. */
+static bool is_worth_compressing(const encoder *e)
+{
+    size_t size = e->payload.size;
+    bool only_numbers = e->streams.text_bytes * 3 < e->streams.data.size && e->events.size == 0;
+
+    return e->packed || e->frames.level > 1 || (e->stored_bytes * 2 < size && (size >= LARGE_PAYLOAD || !only_numbers));
+}
+
 bool encoder_flush(encoder *e, cf_error *error)
 {
     if (!encoder_holds_changes(e))
@@ -200,10 +211,10 @@ bool encoder_flush(encoder *e, cf_error *error)
     frame_draft draft = {
         .kind = FRAME_BLOCK,
         .flags = (e->continues ? FRAME_CONTINUES : 0) | (e->in_transaction ? FRAME_OPEN : 0) |
-                 (e->stored_bytes * 2 < e->payload.size ? FRAME_ZSTD : 0),
+                 (is_worth_compressing(e) ? FRAME_ZSTD : 0),
         .payload = buffer_span(&e->payload),
         .cuts = BUFFER_ITEMS(&e->streams.cuts, size_t),
-        .cut_count = BUFFER_COUNT(&e->streams.cuts, size_t),
+        .cut_count = e->packed || e->payload.size >= LARGE_PAYLOAD ? BUFFER_COUNT(&e->streams.cuts, size_t) : 0,
     };
     clear_block(e);
     return frame_write(&e->frames, &draft, error);
@@ -516,7 +527,8 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
     }
     if (!write_change(e, change, error))
         return false;
-    return (e->large_count == 0 && e->weight < (e->packed ? HEAVIEST_BLOCK_WEIGHT : STREAM_BLOCK_WEIGHT)) ||
+    return (e->large_count == 0 && e->stored_bytes < STORED_BLOCK_BYTES &&
+            e->weight < (e->packed ? HEAVIEST_BLOCK_WEIGHT : STREAM_BLOCK_WEIGHT)) ||
            encoder_flush(e, error);
 }
 

@@ -33,6 +33,7 @@ void streams_reset(streams *s)
     buffer_reset(&s->numbers);
     buffer_reset(&s->data);
     buffer_reset(&s->cuts);
+    s->text_bytes = 0;
 }
 
 void streams_free(streams *s)

@@ -16,7 +16,8 @@
 typedef struct streams {
     buffer numbers; /* of int64_t */
     buffer data;
-    buffer cuts; /* of size_t: where the statistics of `data` change */
+    buffer cuts;       /* of size_t: where the statistics of `data` change */
+    size_t text_bytes; /* of the data */
     arena scratch;
 } streams;
 

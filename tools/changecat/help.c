@@ -42,7 +42,7 @@ void print_help(const command *c)
     for (const command *const *each = commands; *each; each++)
         printf("  %-9s%s\n", (*each)->name, (*each)->summary);
     puts("\n" INPUTS "\n\"changecat COMMAND --help\" lists a command's options; --version gives the release.\nExit "
-                     "status: " EXIT_STATUSES "\n\nExamples:");
+         "status: " EXIT_STATUSES "\n\nExamples:");
     print_indented("changecat changes.chg\n"
                    "changecat capture -d source --slot archive --create-slot -D spool/\n"
                    "changecat apply -d target --follow spool/\n"

@@ -1,0 +1,1 @@
+"""Benchmarks beside the peers. `python3 -m bench --help` says how to run them."""

@@ -1,0 +1,190 @@
+"""A throwaway PostgreSQL cluster that listens only on a private socket."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psycopg2
+
+T = TypeVar("T")
+
+AS_ROOT = os.geteuid() == 0
+PLUGINS = "pgoutput, test_decoding, wal2json, decoderbufs, pgrepack_fmt"
+DEFAULTS: dict[str, object] = {
+    "listen_addresses": "",
+    "wal_level": "logical",
+    "max_replication_slots": 20,
+    "max_worker_processes": 16,
+    "max_prepared_transactions": 10,
+    "autovacuum": "off",
+    "fsync": "off",
+    "timezone": "UTC",
+    "wal_retrieve_retry_interval": "10ms",
+}
+EXACT_OUTPUT = """SET datestyle = ISO; SET intervalstyle = postgres; SET timezone = UTC; SET extra_float_digits = 3;
+                  SET bytea_output = hex; SET search_path = pg_catalog"""
+USER_TABLES = """
+    SELECT c.oid::regclass::text, ARRAY(SELECT quote_ident(attname) FROM pg_attribute
+                                        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+                                        ORDER BY textsend(attname))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'r' AND relpersistence = 'p' AND nspname !~ '^(pg_|information_schema$|changefile$)'"""
+
+
+class CommandFailed(Exception):
+    def __init__(self, done: subprocess.CompletedProcess[bytes]) -> None:
+        self.status = done.returncode
+        self.output = done.stdout.decode(errors="replace")
+        self.errors = done.stderr.decode(errors="replace")
+        super().__init__(f"{Path(done.args[0]).name} ended with status {self.status}: {self.errors}")
+
+
+def wait_for(condition: Callable[[], T], seconds: float = 60, pause: float = 0.01) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {seconds} s")
+        time.sleep(pause)
+    return result
+
+
+def sections(path: Path) -> dict[str, bytes]:
+    """The parts of an SQL file that begin with lines such as `-- @changes`. What comes before them is "head"."""
+    head, *rest = re.split(rb"^-- @(\w+)\n", path.read_bytes(), flags=re.M)
+    return {"head": head} | {name.decode(): text for name, text in zip(rest[::2], rest[1::2])}
+
+
+class Cluster:
+    def __init__(self, bindir: str | None = None, copy_of: Cluster | None = None, **settings: object) -> None:
+        self.bin = Path(bindir or os.environ["PG_BINDIR"])
+        self.root = Path(tempfile.mkdtemp(prefix="pgrepack-"))
+        self.data = self.root / "data"
+        self.log = self.root / "server.log"
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        self.env |= {"PGHOST": str(self.root), "PGUSER": "postgres", "TZ": "UTC"}
+        self.children: list[subprocess.Popen[bytes]] = []
+        if AS_ROOT:
+            shutil.chown(self.root, "postgres")
+        if copy_of:
+            self.as_owner("pg_basebackup", "-h", copy_of.root, "-D", self.data, "-c", "fast", "--no-sync", "-R")
+        else:
+            self.as_owner("initdb", "-N", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", self.data)
+        self.major = int((self.data / "PG_VERSION").read_text())
+
+        # A server that lacks the setting would refuse to start with it.
+        self.limits_plugins = "output_plugin_libraries" in (self.data / "postgresql.conf").read_text()
+        allowed: dict[str, object] = {"output_plugin_libraries": PLUGINS} if self.limits_plugins else {}
+        self.configure(**DEFAULTS | allowed | {"unix_socket_directories": self.root} | settings)
+        self.control("start")
+
+    def __enter__(self) -> Cluster:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end_children()
+        if (self.data / "postmaster.pid").exists():
+            self.control("stop", "-m", "immediate")
+        shutil.rmtree(self.root)
+
+    def configure(self, **settings: object) -> None:
+        with (self.data / "postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+
+    def as_owner(self, program: str, *arguments: object) -> bytes:
+        return self.run(*(["runuser", "-u", "postgres", "--"] if AS_ROOT else []), self.bin / program, *arguments)
+
+    def control(self, *arguments: str) -> None:
+        self.as_owner("pg_ctl", "-D", self.data, "-l", self.log, *arguments)
+
+    def crash(self) -> None:
+        self.control("restart", "-m", "immediate")
+
+    def command(self, arguments: tuple[object, ...]) -> list[str]:
+        own = self.bin / str(arguments[0])
+        return [str(own if own.exists() else arguments[0]), *map(str, arguments[1:])]
+
+    def attempt(self, *arguments: object, stdin: bytes = b"", **env: str) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            self.command(arguments), input=stdin, capture_output=True, env=self.env | env, cwd="/", timeout=900
+        )
+
+    def run(self, *arguments: object, stdin: bytes = b"", **env: str) -> bytes:
+        done = self.attempt(*arguments, stdin=stdin, **env)
+        if done.returncode:
+            raise CommandFailed(done)
+        return done.stdout
+
+    def spawn(self, *arguments: object, **options: Any) -> subprocess.Popen[bytes]:
+        defaults: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": self.env}
+        self.children.append(subprocess.Popen(self.command(arguments), cwd="/", **defaults | options))
+        return self.children[-1]
+
+    def end_children(self) -> None:
+        for child in self.children:
+            child.kill()
+            child.communicate()
+        self.children.clear()
+
+    def connect(self, database: str, user: str = "postgres") -> Any:
+        connection = psycopg2.connect(host=str(self.root), dbname=database, user=user, client_encoding="UTF8")
+        connection.autocommit = True
+        return connection
+
+    def address(self, database: str, user: str = "postgres") -> str:
+        return f"host={self.root} dbname={database} user={user}"
+
+    def rows(self, database: str, query: str, user: str = "postgres") -> list[tuple[Any, ...]]:
+        """Runs the statements as one transaction, and gives the rows of the last."""
+        connection = self.connect(database, user)
+        try:
+            with connection.cursor() as cursor:
+                cursor.execute(query)
+                return list(cursor) if cursor.description else []
+        finally:
+            connection.close()
+
+    def value(self, database: str, query: str, user: str = "postgres") -> Any:
+        return self.rows(database, query, user)[0][0]
+
+    def script(self, database: str, text: bytes | str, *options: str) -> bytes:
+        """Runs each statement on its own, as psql does."""
+        source = text.encode() if isinstance(text, str) else text
+        return self.run(
+            "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-d", database, *options, stdin=source, PGCLIENTENCODING="UTF8"
+        )
+
+    def wal_end(self, database: str) -> str:
+        """The end of WAL, after a commit that flushes all before it."""
+        self.rows(database, "SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')")
+        return str(self.value(database, "SELECT pg_current_wal_flush_lsn()"))
+
+    def drop_database(self, name: str) -> None:
+        in_use = f"SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active AND database = '{name}'"
+        wait_for(lambda: not self.rows("postgres", in_use))
+        self.rows("postgres", f"DROP DATABASE IF EXISTS {name} (FORCE)")
+
+    def contents(self, database: str, like: str | None = None) -> dict[str, tuple[Any, ...]]:
+        """Each table's row count and a digest, in which the order of rows and columns is no matter.
+
+        With `like`, only the tables and columns that this other database has are taken.
+        """
+        tables = self.rows(like or database, f"{EXACT_OUTPUT}; {USER_TABLES}")
+        encoding = "SQL_ASCII" if self.value(database, "SHOW server_encoding") == "SQL_ASCII" else "UTF8"
+        digests = [
+            f"""SELECT {place}, count(*), sum(('x' || left(md5(convert_to(ROW({", ".join(columns)})::text, '{encoding}')),
+                15))::bit(60)::bigint) FROM ONLY {name}"""
+            for place, (name, columns) in enumerate(tables)
+        ]
+        found: dict[str, tuple[Any, ...]] = {}
+        for first in range(0, len(digests), 200):
+            query = f"{EXACT_OUTPUT}; " + " UNION ALL ".join(digests[first:][:200])
+            found |= {tables[place][0]: tuple(rest) for place, *rest in self.rows(database, query)}
+        return found
