@@ -47,7 +47,7 @@ class CommandFailed(Exception):
         super().__init__(f"{Path(done.args[0]).name} ended with status {self.status}: {self.errors}")
 
 
-def wait_for(condition: Callable[[], T], seconds: float = 60, pause: float = 0.01) -> T:
+def wait_for(condition: Callable[[], T], seconds: float = 30, pause: float = 0.01) -> T:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -147,7 +147,7 @@ class Cluster:
         try:
             with connection.cursor() as cursor:
                 cursor.execute(query)
-                return list(cursor) if cursor.description else []
+                return list(cursor) if cursor.description is not None else []
         finally:
             connection.close()
 

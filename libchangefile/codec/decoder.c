@@ -1,13 +1,4 @@
-#include "codec/decoder.h"
-
-#include <stdlib.h>
-
-typedef struct decoder_table {
-    const cf_table *table;
-    uint32_t version;
-    uint64_t described_in; /* a start_count */
-    bool wanted;
-} decoder_table;
+#include "codec/decoder_events.h"
 
 typedef struct decoder_section {
     const uint32_t *fields;
@@ -20,15 +11,6 @@ typedef struct decoder_section {
     size_t next_old;
     size_t next_new;
 } decoder_section;
-
-static cf_step malformed(const decoder *d, const char *part, cf_error *error)
-{
-    if (d->memory.failed || d->scratch.failed)
-        fail_memory(error);
-    else
-        fail_damaged(error, "block is malformed in its %s", part);
-    return CF_FAILED;
-}
 
 static void free_large_values(decoder *d)
 {
@@ -55,13 +37,6 @@ void decoder_abandon(decoder *d)
     d->in_transaction = false;
 }
 
-static void free_table(void *entry)
-{
-    if (entry)
-        cf_table_release(((decoder_table *)entry)->table);
-    free(entry);
-}
-
 static bool load_start(decoder *d, span payload, cf_error *error)
 {
     cf_source before = d->source;
@@ -75,7 +50,7 @@ static bool load_start(decoder *d, span payload, cf_error *error)
     if (!start || !start_from_message(start, &d->start_memory, &d->source, &d->place, error))
         return false;
     if (!source_same_database(&before, &d->source) || strcmp(before.encoding, d->source.encoding) != 0)
-        map_free(&d->tables, free_table);
+        decoder_forget_tables(d);
     d->started = true;
     return true;
 }
@@ -174,7 +149,7 @@ static bool load_block(decoder *d, const frame *f, span payload, cf_error *error
         return false;
     if (read_layout(d))
         return true;
-    malformed(d, "layout", error);
+    block_malformed(d, "layout", error);
     close_block(d);
     return false;
 }
@@ -207,12 +182,6 @@ uint32_t decoder_first_table(decoder *d, const frame *f)
     return block && block->n_sections > 0 ? block->sections[SECTION_OID] : 0;
 }
 
-static cf_step hand_out(decoder *d, cf_op op, const cf_table *table)
-{
-    d->change = (cf_change){.op = op, .source = &d->source, .transaction = &d->transaction, .table = table};
-    return CF_MORE;
-}
-
 /* CF_DONE if the transaction only goes on from the last block. */
 static cf_step enter_transaction(decoder *d, cf_error *error)
 {
@@ -233,10 +202,11 @@ static cf_step enter_transaction(decoder *d, cf_error *error)
         return CF_FAILED;
     }
     if (origin > d->block->n_origins || t.end_lsn < t.commit_lsn || d->changes_left > BLOCK_CELL_LIMIT)
-        return malformed(d, "transactions", error);
+        return block_malformed(d, "transactions", error);
     if (d->in_transaction)
-        return t.xid == d->transaction.xid && t.end_lsn == d->transaction.end_lsn ? CF_DONE
-                                                                                  : malformed(d, "transactions", error);
+        return t.xid == d->transaction.xid && t.end_lsn == d->transaction.end_lsn
+                   ? CF_DONE
+                   : block_malformed(d, "transactions", error);
     if (origin > 0) {
         buffer_reset(&d->origin);
         buffer_append(&d->origin, d->block->origins[origin - 1]->name.data, d->block->origins[origin - 1]->name.len);
@@ -249,145 +219,6 @@ static cf_step enter_transaction(decoder *d, cf_error *error)
     d->in_transaction = true;
     d->skipping = d->broken = i == 0 && d->continues;
     return hand_out(d, CF_BEGIN, NULL);
-}
-
-static bool wants(const decoder *d, const cf_table *table)
-{
-    return !d->wants_table || d->wants_table(d->context, table);
-}
-
-static decoder_table *define_table(decoder *d, const cf_table *table, uint32_t version, cf_error *error)
-{
-    decoder_table *entry = map_ensure(&d->tables, table->oid, sizeof *entry, error);
-
-    if (!entry)
-        return NULL;
-    if (entry->table != table) {
-        table_assign(&entry->table, table);
-        entry->wanted = wants(d, table);
-    }
-    entry->version = version;
-    entry->described_in = d->start_count;
-    return entry;
-}
-
-/* Leaves `*entry` NULL, with no error, for a definition that was lost. */
-static bool find_table(decoder *d, uint32_t oid, uint32_t version, decoder_table **entry, cf_error *error)
-{
-    *entry = map_get(&d->tables, oid);
-    if (*entry && (*entry)->version == version && (*entry)->described_in == d->start_count)
-        return true;
-    *entry = NULL;
-    if (!d->find_lost_table)
-        return fail_damaged(error, "the schema of the table with OID %u is missing", oid);
-
-    const cf_table *table = d->find_lost_table(d->context, oid, version);
-    d->broken |= !table;
-    return !table || (*entry = define_table(d, table, version, error));
-}
-
-static cf_step read_drop(decoder *d, const cf_table *table)
-{
-    decoder_table *entry = map_remove(&d->tables, table->oid);
-    bool wanted = entry ? entry->wanted : wants(d, table);
-
-    table_assign(&d->event_table, table);
-    free_table(entry);
-    return wanted ? hand_out(d, CF_DROP, d->event_table) : CF_DONE;
-}
-
-static cf_step read_schema(decoder *d, const Chg__Event *event, const cf_table *table, cf_error *error)
-{
-    decoder_table *entry = map_get(&d->tables, table->oid);
-    bool was_wanted = entry && entry->wanted;
-
-    table_assign(&d->event_table, entry ? entry->table : NULL);
-    if (event->former.len > 0) {
-        cf_table_release(d->event_table);
-        if (!(d->event_table = table_unpack(field_span(event->former), d->source.encoding, error)))
-            return CF_FAILED;
-        was_wanted = wants(d, d->event_table);
-    }
-    if (!(entry = define_table(d, table, event->table_version, error)))
-        return CF_FAILED;
-    if (!(entry->wanted || was_wanted) || (table == d->event_table && !event->flags))
-        return CF_DONE;
-    hand_out(d, CF_SCHEMA, table);
-    d->change.previous = d->event_table;
-    d->change.flags = event->flags;
-    if (d->event_table && entry->wanted != was_wanted)
-        d->change.flags |= was_wanted ? CF_LEFT : CF_ENTERED;
-    return CF_MORE;
-}
-
-static cf_step read_definition(decoder *d, const Chg__Event *event, cf_error *error)
-{
-    const decoder_table *entry = map_get(&d->tables, event->table_oid);
-    span definition = field_span(event->definition);
-    const cf_table *table = entry && span_equal(definition, table_definition(entry->table))
-                                ? cf_table_retain(entry->table)
-                                : table_unpack(definition, d->source.encoding, error);
-
-    if (!table)
-        return CF_FAILED;
-
-    cf_step step = table->oid != event->table_oid          ? malformed(d, "events", error)
-                   : event->kind == CHG__EVENT__KIND__DROP ? read_drop(d, table)
-                                                           : read_schema(d, event, table, error);
-    cf_table_release(table);
-    return step;
-}
-
-static cf_step read_message(decoder *d, const Chg__Event *event, cf_error *error)
-{
-    buffer *large = BUFFER_ITEMS(&d->large, buffer);
-    size_t count = BUFFER_COUNT(&d->large, buffer);
-
-    if (d->broken)
-        return CF_DONE;
-    if ((event->large_content || event->large_prefix) && count == 0)
-        return malformed(d, "events", error);
-
-    const char *prefix = event->large_prefix ? buffer_text(&large[count - 1]) : field_text(&d->memory, event->prefix);
-    span content = event->large_content ? buffer_span(large) : field_span(event->content);
-    hand_out(d, CF_MESSAGE, NULL);
-    d->change.prefix = prefix;
-    d->change.content = content.data;
-    d->change.content_size = content.size;
-    return d->memory.failed ? malformed(d, "events", error) : CF_MORE;
-}
-
-/* CF_DONE if it is not to be handed out. */
-static cf_step read_event(decoder *d, cf_error *error)
-{
-    decoder_table *entry;
-
-    if (d->next_event == d->block->n_events)
-        return malformed(d, "events", error);
-
-    const Chg__Event *event = d->block->events[d->next_event++];
-    switch (event->flags & ~(uint32_t)KNOWN_CHANGE_FLAGS ? CHG__EVENT__KIND__UNSET : event->kind) {
-    case CHG__EVENT__KIND__SCHEMA:
-    case CHG__EVENT__KIND__DROP:
-        return read_definition(d, event, error);
-    case CHG__EVENT__KIND__TRUNCATE:
-    case CHG__EVENT__KIND__REPLACE:
-        if (!find_table(d, event->table_oid, event->table_version, &entry, error))
-            return CF_FAILED;
-        if (!entry || !entry->wanted)
-            return CF_DONE;
-        hand_out(d, event->kind == CHG__EVENT__KIND__TRUNCATE ? CF_TRUNCATE : CF_REPLACE, entry->table);
-        d->change.flags = event->flags;
-        return CF_MORE;
-    case CHG__EVENT__KIND__MESSAGE:
-        return read_message(d, event, error);
-    case CHG__EVENT__KIND__GAP:
-        return hand_out(d, CF_GAP, NULL);
-    default:
-        fail(error, CF_ERROR_REFUSED, "event of kind %d with flags 0x%x needs a newer reader", (int)event->kind,
-             event->flags);
-        return CF_FAILED;
-    }
 }
 
 static bool decode_section(decoder *d, decoder_section *s)
@@ -426,7 +257,7 @@ static cf_step read_row(decoder *d, cf_error *error)
     if (!s->table) {
         decoder_table *entry;
 
-        if (!find_table(d, s->fields[SECTION_OID], s->fields[SECTION_VERSION], &entry, error))
+        if (!decoder_find_table(d, s->fields[SECTION_OID], s->fields[SECTION_VERSION], &entry, error))
             return CF_FAILED;
         s->table = entry ? cf_table_retain(entry->table) : NULL;
         s->wanted = entry && entry->wanted;
@@ -439,11 +270,11 @@ static cf_step read_row(decoder *d, cf_error *error)
     s->next_old += has_old ? count : 0;
     s->next_new += has_new ? count : 0;
     if (s->next_old > s->fields[SECTION_OLD_ROWS] || s->next_new > s->fields[SECTION_NEW_ROWS])
-        return malformed(d, "order", error);
+        return block_malformed(d, "order", error);
     if (!taken)
         return CF_DONE;
     if (!s->decoded && !decode_section(d, s))
-        return malformed(d, "rows", error);
+        return block_malformed(d, "rows", error);
     if (d->expanded.size > 0)
         arena_reset(&d->expanded);
 
@@ -471,13 +302,13 @@ static bool enter_run(decoder *d)
 static cf_step read_change(decoder *d, cf_error *error)
 {
     if (d->run_left == 0 && !enter_run(d))
-        return malformed(d, "order", error);
+        return block_malformed(d, "order", error);
     if (d->run_code != RUN_EVENT)
         return read_row(d, error);
     d->run_left--;
     d->changes_left--;
 
-    cf_step step = read_event(d, error);
+    cf_step step = decoder_read_event(d, error);
     return step == CF_MORE && d->skipping ? CF_DONE : step;
 }
 
@@ -495,7 +326,7 @@ cf_step decoder_next(decoder *d, cf_error *error)
         } else if (!last) {
             step = enter_transaction(d, error);
         } else if (d->run_left > 0 || d->next_run < d->block->run_count || d->next_event < d->block->n_events) {
-            step = malformed(d, "order", error);
+            step = block_malformed(d, "order", error);
         } else {
             close_block(d);
         }
@@ -509,7 +340,7 @@ void decoder_free(decoder *d)
 {
     decoder_abandon(d);
     cf_table_release(d->event_table);
-    map_free(&d->tables, free_table);
+    decoder_forget_tables(d);
     buffer_free(&d->origin);
     buffer_free(&d->large);
     frame_opener_free(&d->opener);

@@ -1,0 +1,64 @@
+# Tests, linters and benchmarks.
+.PHONY: test unit regress integration test-long fuzz fuzzers coverage lint format bench
+
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZERS := $(patsubst test/fuzz/%.c,%,$(wildcard test/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 900
+C_SOURCES = $(shell find libchangefile plugin tools examples test bench -name '*.[ch]')
+PYTHON_SOURCES := harness bench examples t test
+SHELL_SOURCES = .ci/run $(wildcard scripts/*)
+WITH_INSTALL = PG_CONFIG='$(PG_CONFIG)' scripts/with-install
+
+$(B)/test/%.o: test/%.c $(GENERATED).h
+	@mkdir -p $(@D)
+	$(COMPILE) $(LIBRARY_CPPFLAGS) -c -o $@ $<
+
+$(B)/unit-tests: $(call objects_of,test/unit) $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)
+
+$(addprefix $(B)/,$(FUZZERS)): $(B)/%: $(B)/test/fuzz/%.o $(B)/test/fuzz/consume.o $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS)
+
+test: ## install what is missing, then run all tests and linters
+	scripts/test
+
+unit: ## unit and property tests under ASan and UBSan; SEED=N varies them
+	$(MAKE) BUILD=$(B)/sanitized CFLAGS='$(SANITIZE)' $(B)/sanitized/unit-tests
+	$(B)/sanitized/unit-tests
+
+regress: ## the pg_regress and isolation suites, on the server of PG_CONFIG
+	$(WITH_INSTALL) $(PYTHON) -m pytest -q t/test_regress.py
+
+integration: ## all tests that use real servers, on the server of PG_CONFIG
+	$(WITH_INSTALL) $(PYTHON) -m pytest -q -n 2 t $(PYTEST_FLAGS)
+
+test-long: ## the long forms of the random, fault and limit tests
+	$(WITH_INSTALL) $(PYTHON) -m pytest -q -n 2 --long t/test_random.py t/test_faults.py t/test_limits.py
+
+fuzzers:
+	$(MAKE) BUILD=$(B)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(addprefix $(B)/fuzz/,$(FUZZERS))
+
+fuzz: fuzzers ## run each fuzzer for FUZZ_SECONDS, 900 by default
+	$(PYTHON) test/fuzz/run.py $(B)/fuzz $(FUZZ_SECONDS) $(FUZZERS)
+
+coverage: ## line coverage of the library and the plugin
+	scripts/coverage $(B)/coverage
+
+lint: $(GENERATED).h ## formatters in check mode, linters and the type checker
+	clang-format --dry-run -Werror $(C_SOURCES)
+	printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P "$$(nproc)" -n 8 sh -c 'clang-tidy --quiet "$$@" -- -std=gnu11 \
+		$(LIBRARY_CPPFLAGS) -Iplugin -isystem $(shell $(PG_CONFIG) --includedir-server)' clang-tidy
+	shellcheck $(SHELL_SOURCES)
+	black --check --quiet --line-length 120 $(PYTHON_SOURCES)
+	$(PYTHON) -m flake8 $(PYTHON_SOURCES)
+	mypy --cache-dir $(B)/mypy harness bench examples
+
+format: ## rewrite the sources in the house layout
+	clang-format -i $(C_SOURCES)
+	black --quiet --line-length 120 $(PYTHON_SOURCES)
+
+bench: ## time everything beside the peers; BENCH='bulk --runs 1' narrows it
+	scripts/install-packages bench
+	$(WITH_INSTALL) $(PYTHON) -m bench --chart docs/performance.svg $(BENCH)
+
+-include $(wildcard $(B)/test/*/*.d)
