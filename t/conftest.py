@@ -192,3 +192,6 @@ def pytest_terminal_summary(terminalreporter, config):
     if config.option.tally and not hasattr(config, "workerinput"):
         with config.option.tally.open("a") as file:
             file.write(f"{counts[0]} {counts[1] + counts[2]}\n")
+    reports = terminalreporter.stats.get("passed", [])
+    if faults := sum(value for report in reports for name, value in report.user_properties if name == "faults"):
+        terminalreporter.write_line(f"faults injected: {faults}")

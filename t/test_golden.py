@@ -44,6 +44,11 @@ def test_good_files(cluster, path):
     assert cluster.run("changecat", "dump", "--format=json", path) == expected_lines(path)
 
 
+def stored_as(type_name):
+    names = {"real": "float4", "double precision": "float8", "smallint": "int2", "bigint": "int8", "integer[]": "text"}
+    return names.get(type_name, type_name.replace(" without time zone", "").replace(" with time zone", "tz"))
+
+
 def as_stored(cursor, type_name, value):
     """A value that changecat printed, as the second reader gives it."""
     if value is None or type_name not in ("float4", "float8", "bytea", "uuid", "interval", "date", "time", "timestamp", "timestamptz"):
@@ -60,7 +65,7 @@ def test_the_second_reader_agrees(cluster, second_reader, path):
     cursor, types, expected = cluster.connect("postgres").cursor(), {}, []
     for line in (json.loads(text, parse_int=str, parse_float=str) for text in expected_lines(path).splitlines()):
         if line["op"] == "schema":
-            types[line["table"]] = {column["name"]: column["storage"] for column in line["definition"]["columns"]}
+            types[line["table"]] = {column["name"]: stored_as(column["type"]) for column in line["definition"]["columns"]}
         elif line["op"] not in ("begin", "commit"):
             change = {key: line[key] for key in ("op", "schema", "table", "prefix", "content") if key in line}
             for row in {"old", "new"} & set(line):

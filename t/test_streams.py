@@ -50,7 +50,7 @@ def test_rotation_by_sighup(table):
     receiver = table.pg.spawn("pg_recvlogical", "-dsource", "-Ss", "--start", "-f", table.stream)
     older = table.directory / "older.chg"
     table.source("INSERT INTO t VALUES (1, 'one')")
-    wait_for(lambda: table.stream.exists() and table.stream.stat().st_size > 300)
+    wait_for(lambda: table.stream.exists() and b"one" in table.stream.read_bytes())
     table.stream.rename(older)
     receiver.send_signal(signal.SIGHUP)
     wait_for(lambda: table.source("INSERT INTO t SELECT max(id) + 1, 'more' FROM t") or table.stream.exists() and table.stream.stat().st_size)
@@ -68,7 +68,7 @@ def test_files_out_of_order_are_refused(table):
     for number in range(3):
         table.source(f"INSERT INTO t VALUES ({number})")
         files.append(table.receive(file=table.directory / f"{number}.chg"))
-    assert len(table.changes(*files, files[1])) == 3
+    assert len(table.changes("--op=insert", *files, files[1])) == 3
     assert "oldest first" in table.refused("dump", files[0], files[2], files[1])
 
 

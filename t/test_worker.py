@@ -100,7 +100,7 @@ def test_a_cancelled_start_leaves_nothing(table):
 
 def test_the_workers_errors_reach_the_caller_and_the_view(table):
     table.source("SELECT pg_create_physical_replication_slot('physical', true)")
-    with pytest.raises(psycopg2.Error, match="cannot copy physical"):
+    with pytest.raises(psycopg2.Error, match="is physical"):
         table.source("SELECT spool_start('w', from_slot => 'physical')")
     table.source("SELECT spool_start('w'); SELECT spool_cut('w')")
     with pytest.raises(psycopg2.Error, match="beyond the end of WAL"):
@@ -132,12 +132,13 @@ def test_a_temporary_spool(table):
     session = table.pg.connect("source")
     [(directory,)] = ask(session.cursor(), "SELECT spool_start('w', '{t}', temporary => true)")
     table.source(
-        """INSERT INTO other VALUES (1, repeat('o', 9000)); SAVEPOINT a; INSERT INTO other VALUES (2);
+        """BEGIN; INSERT INTO other VALUES (1, repeat('o', 9000)); SAVEPOINT a; INSERT INTO other VALUES (2);
            INSERT INTO t VALUES (1, repeat('t', 9000)); RELEASE a; SAVEPOINT b; INSERT INTO other VALUES (3);
-           INSERT INTO t VALUES (2); ROLLBACK TO b; TRUNCATE other; INSERT INTO t VALUES (3) ON CONFLICT DO NOTHING"""
+           INSERT INTO t VALUES (2); ROLLBACK TO b; TRUNCATE other; INSERT INTO t VALUES (3) ON CONFLICT DO NOTHING; END"""
     )
     with pytest.raises(psycopg2.errors.LockNotAvailable):
         table.source("SET lock_timeout = '50ms'; TRUNCATE t")
+    wait_for(lambda: not table.source("SELECT FROM pg_stat_activity JOIN spools USING (pid) WHERE backend_xmin IS NOT NULL"))
     ask(session.cursor(), "BEGIN; LOCK t; SELECT spool_cut('w')")
     table.apply("--sync-schema", directory)
     session.cursor().execute("TRUNCATE t; INSERT INTO t VALUES (4); COMMIT")

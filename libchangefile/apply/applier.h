@@ -174,6 +174,7 @@ static inline cf_change entry_change(const applier *a, const window *w, const en
 /* In state.c: what apply keeps on the target. */
 bool state_open(applier *a, cf_error *error);
 void state_add_tables(applier *a, steps *s);
+void state_save_event_tables(applier *a); /* at once, and if it can */
 void state_add_position(applier *a, steps *s, position p);
 bool state_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);
 
@@ -189,7 +190,9 @@ void table_free(apply_table *t);
 /* In hints.c. The first adds the statements for the events that wait, and returns false. */
 bool hint_at_schema(applier *a, cf_error *error);
 void hint_at_labels(applier *a, const apply_table *t, cf_error *error);
-void hint_at_privileges(applier *a, const apply_table *t, cf_error *error);
+
+/* Adds nothing unless the last statement was denied. */
+void hint_at_privileges(applier *a, const cf_table *actual, cf_error *error);
 
 /* Adds the statements that would give the column, or all if it is -1, the source's type. */
 void hint_at_types(applier *a, const apply_table *t, int only_column, cf_error *error);

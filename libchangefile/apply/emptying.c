@@ -11,20 +11,21 @@ static buffer *append_source(applier *a, const char *verb, const cf_table *actua
     return &a->session.sql;
 }
 
-static bool run_for(applier *a, const cf_change *change, cf_error *error)
+static bool blame(applier *a, const cf_table *actual, const cf_change *change, cf_error *error)
 {
-    return session_run_buffer(&a->session, error) || blame_change(a, change, error);
+    hint_at_privileges(a, actual, error);
+    return blame_change(a, change, error);
 }
 
 /* Ends the query that is in the session's buffer, and runs it. */
-static bool finds_row(applier *a, const cf_change *change, bool *found, cf_error *error)
+static bool finds_row(applier *a, const cf_table *actual, const cf_change *change, bool *found, cf_error *error)
 {
     buffer_string(&a->session.sql, " LIMIT 1");
 
     PGresult *result = session_query_buffer(&a->session, error);
     *found = PQntuples(result) > 0;
     PQclear(result);
-    return result || blame_change(a, change, error);
+    return result || blame(a, actual, change, error);
 }
 
 static bool delete_rows(applier *a, const cf_table *actual, bool may_truncate, const cf_change *change, cf_error *error)
@@ -35,7 +36,7 @@ static bool delete_rows(applier *a, const cf_table *actual, bool may_truncate, c
     buffer_string(&a->session.sql, quiets ? "SET LOCAL session_replication_role = replica;" : "");
     append_source(a, may_truncate ? "TRUNCATE" : "DELETE FROM", actual);
     buffer_string(&a->session.sql, quiets ? "; SET LOCAL session_replication_role = origin" : "");
-    return run_for(a, change, error);
+    return session_run_buffer(&a->session, error) || blame(a, actual, change, error);
 }
 
 bool require_empty(applier *a, const cf_table *actual, const cf_change *change, cf_error *error)
@@ -43,7 +44,7 @@ bool require_empty(applier *a, const cf_table *actual, const cf_change *change, 
     bool has_rows;
 
     append_source(a, "SELECT FROM", actual);
-    if (!finds_row(a, change, &has_rows, error))
+    if (!finds_row(a, actual, change, &has_rows, error))
         return false;
 
     cf_resolution resolution = has_rows ? resolve_conflict(a, CF_TABLE_NOT_EMPTY, change, NULL, error) : CF_SKIP;
@@ -78,7 +79,7 @@ static bool check_foreign_columns(applier *a, const known_table *known, const cf
         buffer_string(&a->session.sql, ") = 0");
         separator = " OR num_nulls(";
     }
-    return !separator || (finds_row(a, change, &has_values, error) &&
+    return !separator || (finds_row(a, actual, change, &has_values, error) &&
                           (!has_values || resolve_conflict(a, CF_COLUMNS_LOST, change, NULL, error) != CF_STOP));
 }
 
@@ -120,7 +121,7 @@ static bool set_kept_columns_aside(applier *a, known_table *known, const cf_tabl
     append_source(a, " FROM", actual);
     buffer_append(&a->kept, &(kept_columns){known, cf_table_retain(source), cf_table_retain(actual)},
                   sizeof(kept_columns));
-    return run_for(a, change, error) && buffer_check(&a->kept, error);
+    return (session_run_buffer(&a->session, error) || blame(a, actual, change, error)) && buffer_check(&a->kept, error);
 }
 
 bool prepare_rewrite(applier *a, known_table *known, const cf_table *actual, bool may_truncate, const cf_change *change,
@@ -129,7 +130,7 @@ bool prepare_rewrite(applier *a, known_table *known, const cf_table *actual, boo
     bool has_rows;
 
     append_source(a, "SELECT FROM", actual);
-    if (!finds_row(a, change, &has_rows, error))
+    if (!finds_row(a, actual, change, &has_rows, error))
         return false;
     return !has_rows ||
            (check_foreign_columns(a, known, actual, change, error) && restore_kept_columns(a, known, error) &&

@@ -123,12 +123,15 @@ void hint_at_labels(applier *a, const apply_table *t, cf_error *error)
     end_rehearsal(a, &r);
 }
 
-void hint_at_privileges(applier *a, const apply_table *t, cf_error *error)
+void hint_at_privileges(applier *a, const cf_table *actual, cf_error *error)
 {
+    if (!session_state_is(&a->session, SQLSTATE_INSUFFICIENT_PRIVILEGE) || !strstr(error->message, "permission denied"))
+        return;
     buffer_reset(&a->scratch);
+    escape_qualified(&a->scratch, actual->schema, actual->name);
+    buffer_string(&a->scratch, " TO ");
     escape_identifier(&a->scratch, PQuser(a->session.connection));
-    with_hint(error, "As its owner: GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s;", t->target.name,
-              buffer_text(&a->scratch));
+    with_hint(error, "As its owner: GRANT SELECT, INSERT, UPDATE, DELETE ON %s;", buffer_text(&a->scratch));
 }
 
 void hint_at_types(applier *a, const apply_table *t, int only_column, cf_error *error)

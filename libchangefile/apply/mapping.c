@@ -103,7 +103,7 @@ table_place mapping_place(mapping *m, const cf_table *table, int ancestor, bool 
     for (int level = ancestor; level < table->ancestor_count; level++) {
         table_place named = own_place(table, level);
 
-        for (map_rule *rule = rules; rule < rules + count; rule++) {
+        for (map_rule *rule = rules; count > 0 && rule < rules + count; rule++) {
             if (rule->keeps_name || !names_table(m, rule, table, named))
                 continue;
             rule->from.matched = true;
@@ -114,7 +114,7 @@ table_place mapping_place(mapping *m, const cf_table *table, int ancestor, bool 
                                             : (table_place){named.schema, rule->to_parts[0]};
         }
     }
-    for (map_rule *rule = rules; rule < rules + count; rule++) {
+    for (map_rule *rule = rules; count > 0 && rule < rules + count; rule++) {
         bool bare = rule->from.part_count == 1 && (rule->keeps_name || rule->to.part_count == 1);
 
         if ((bare && part_matches(m, rule->from.parts, table, own.schema)) ||

@@ -62,8 +62,7 @@ static bool fail_statement(trouble *t, cf_error *error)
         hint_at_types(a, table, column, error);
     if (bad_value && !error->hint[0])
         hint_at_labels(a, table, error);
-    if (session_state_is(&a->session, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, "permission denied"))
-        hint_at_privileges(a, table, error);
+    hint_at_privileges(a, table->actual, error);
     return blame_change(a, &t->change, error);
 }
 

@@ -21,6 +21,16 @@ static bool fail_in_transaction(applier *a, cf_error *error)
     return hint_at_schema(a, error);
 }
 
+/* Once the names are mended by hand, only what was known before tells the tables and columns apart. */
+static bool fail_name_taken(applier *a, cf_error *error)
+{
+    if (!a->one_transaction) {
+        target_rollback(a);
+        state_save_event_tables(a);
+    }
+    return fail_in_transaction(a, error);
+}
+
 static bool check_table_name(applier *a, const schema_event *event, const known_table *known, const cf_table *actual,
                              bool replaced, cf_error *error)
 {
@@ -47,7 +57,7 @@ static bool check_table_name(applier *a, const schema_event *event, const known_
         return true;
     fail(error, CF_ERROR_REFUSED, "table %s has taken a name that stands for another table on the target",
          event->table->label);
-    return fail_in_transaction(a, error);
+    return fail_name_taken(a, error);
 }
 
 static bool check_column_names(applier *a, const known_table *known, const cf_table *table, const cf_table *actual,
@@ -64,7 +74,7 @@ static bool check_column_names(applier *a, const known_table *known, const cf_ta
             fail(error, CF_ERROR_REFUSED,
                  "column %s of table %s has taken a name that stands for another column on the target",
                  table_column_label(table, i), table->label);
-            return fail_in_transaction(a, error);
+            return fail_name_taken(a, error);
         }
         if (index < 0 && earlier < 0 && value_present(&table->columns[i].added_value)) {
             fail(error, CF_ERROR_REFUSED, "column %s of table %s does not exist on the target",
@@ -93,7 +103,7 @@ static bool check_added_value(applier *a, const cf_table *table, int column, con
     escape_qualified(sql, actual->schema, actual->name);
     buffer_string(sql, " t, LATERAL (SELECT t.");
     escape_identifier(sql, added->name);
-    buffer_string(sql, ") v(c) WHERE num_nulls(c) = 1 OR concat(c) <> concat(CASE WHEN false THEN c ELSE ");
+    buffer_string(sql, ") v(c) WHERE num_nulls(v.c) = 1 OR concat(v.c) <> concat(CASE WHEN false THEN v.c ELSE ");
     append_literal(sql, &added->added_value);
     buffer_string(sql, " END) LIMIT 1");
 

@@ -261,6 +261,21 @@ void state_add_tables(applier *a, steps *s)
     unsaved->size = 0;
 }
 
+void state_save_event_tables(applier *a)
+{
+    cf_error ignored;
+    outcome out;
+
+    steps_reset(&a->steps);
+    for (size_t i = 0; i < BUFFER_COUNT(&a->events, schema_event); i++) {
+        const known_table *known = follower_know(&a->follower, &BUFFER_ITEMS(&a->events, schema_event)[i], &ignored);
+
+        if (known && known->table)
+            add_table(a, &a->steps, known);
+    }
+    steps_run(&a->steps, &a->session, &out);
+}
+
 void state_add_position(applier *a, steps *s, position p)
 {
     cf_value time = value_of_integer(CF_TIMESTAMPTZ, p.time);

@@ -11,9 +11,10 @@ typedef struct compaction {
     bool has_begun;
     bool is_snapshot;
     cf_transaction transaction;
-    map tables;    /* OID to compacted_table */
-    backlog early; /* what must keep its place among schema changes; the transaction's end is not yet known */
-    backlog later; /* one table's updates and inserts, which go after its deletes */
+    map tables;       /* OID to compacted_table */
+    backlog early;    /* what must keep its place among schema changes; the transaction's end is not yet known */
+    backlog altering; /* schema changes that came together, and that no rows may come between */
+    backlog later;    /* one table's updates and inserts, which go after its deletes */
     bool writing;
 } compaction;
 
@@ -83,7 +84,7 @@ static bool take_schema(compaction *c, compacted_table *t, const cf_change *chan
         return false;
     t->ledger.complete |= (change->flags & CF_CREATED) != 0;
     t->entered |= (change->flags & CF_ENTERED) != 0;
-    return c->is_snapshot || put(c, change, error);
+    return c->is_snapshot || backlog_add(&c->altering, 0, change, error);
 }
 
 static bool take_table_change(compaction *c, const cf_change *change, cf_error *error)
@@ -97,7 +98,8 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
     t->ledger.output.context = t;
     if (op_is_row(change->op))
         return (t->ledger.table == change->table ||
-                take_schema(c, t, &(cf_change){.op = CF_SCHEMA, .table = change->table}, error)) &&
+                (take_schema(c, t, &(cf_change){.op = CF_SCHEMA, .table = change->table}, error) &&
+                 backlog_replay(&c->altering, put, c, error))) &&
                ledger_add(&t->ledger, change, 0, error);
     if (change->op == CF_TRUNCATE || change->op == CF_REPLACE)
         return ledger_empty(&t->ledger, error) && ledger_redefine(&t->ledger, change->table, error) &&
@@ -106,7 +108,8 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
         return take_schema(c, t, change, error);
 
     /* A target keeps a dropped table with its rows. A snapshot has only the tables that there are. */
-    bool done = c->is_snapshot || ((!t->ledger.table || write_rows(t, error)) && put(c, change, error));
+    bool done =
+        c->is_snapshot || ((!t->ledger.table || write_rows(t, error)) && backlog_add(&c->altering, 0, change, error));
     free_table(map_remove(&c->tables, change->table->oid));
     return done;
 }
@@ -130,6 +133,9 @@ static bool read_history(compaction *c, cf_reader *reader, cf_error *error)
         }
         if (change->op == CF_BEGIN && t->time != 0)
             c->transaction.time = t->time;
+        if (change->op != CF_SCHEMA && change->op != CF_DROP && c->altering.items.count > 0 &&
+            !backlog_replay(&c->altering, put, c, error))
+            return false;
         if (change->table && !take_table_change(c, change, error))
             return false;
     }
@@ -180,7 +186,10 @@ static bool write_result(compaction *c, cf_error *error)
 
 bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
 {
-    compaction c = {.rewrite = w, .early.items.space = &w->space, .later.items.space = &w->space};
+    compaction c = {.rewrite = w,
+                    .early.items.space = &w->space,
+                    .altering.items.space = &w->space,
+                    .later.items.space = &w->space};
     const position *last = &reader->continuity.last;
 
     reader->verbatim = true;
@@ -197,6 +206,7 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
     }
     map_free(&c.tables, free_table);
     backlog_clear(&c.early);
+    backlog_clear(&c.altering);
     backlog_clear(&c.later);
     return done;
 }

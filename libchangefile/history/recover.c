@@ -16,6 +16,9 @@ typedef struct recovery {
     cf_lsn saved_to;  /* the end of the last transaction that was written, or where the spool starts */
     cf_lsn known_end; /* of the last transaction that is known to have been there */
     bool losing;
+    uint64_t last_batch; /* of the last frame that was taken */
+    bool lost_at_start;  /* the present loss began with the first byte of the batch after that */
+
 } recovery;
 
 static const cf_observer *observer_of(const recovery *r)
@@ -69,6 +72,8 @@ static bool note_damage(recovery *r, const frame *f, const cf_error *error)
         return false;
     observer_log(observer_of(r), "%s", error->message);
     decoder_abandon(r->decoder);
+    r->lost_at_start =
+        !r->losing && r->scanner->at.offset == 0 && scanner_input(r->scanner)->number == r->last_batch + 1;
     r->losing |= f->kind != FRAME_FOOTER && f->kind != FRAME_END;
     r->known_end = footer ? footer->last_end_lsn : 0;
     return true;
@@ -146,13 +151,14 @@ static bool take_changes(recovery *r, const frame *f, cf_error *error)
 }
 
 /* A start frame was lost. The source is taken from another file, or else left unknown. */
-static bool assume_start(recovery *r, cf_error *error)
+static bool assume_start(recovery *r, const frame *next, cf_error *error)
 {
     decoder *d = r->decoder;
     cf_error ignored;
 
     d->start_count++;
-    d->started = r->losing = true;
+    d->started = true;
+    r->losing = !(r->lost_at_start && next->sequence == 1 && scanner_input(r->scanner)->number == r->last_batch + 1);
     if (d->source.selection)
         return true;
     d->source = (cf_source){.encoding = "SQL_ASCII", .selection = ""};
@@ -206,8 +212,9 @@ static bool take_frame(recovery *r, const frame *f, bool renumbered, cf_error *e
         scanner_seek(r->scanner, scanner_input(r->scanner)->size);
         return true;
     }
-    if (f->kind != FRAME_START && (!r->decoder->started || renumbered) && !assume_start(r, error))
+    if (f->kind != FRAME_START && (!r->decoder->started || renumbered) && !assume_start(r, f, error))
         return false;
+    r->last_batch = scanner_input(r->scanner)->number;
     if (!take_changes(r, f, error))
         return false;
     scanner_pass(r->scanner, f);
@@ -241,7 +248,7 @@ static bool read_all(recovery *r, cf_error *error)
         r->losing = true;
         r->known_end = r->reader->complete_lsn;
     }
-    if (r->decoder->start_count == 0)
+    if (!r->decoder->source.selection)
         return fail_damaged(error, "the input holds no frame that is intact");
     return rewrite_from(&r->rewrite, &r->decoder->source, r->reader->selector, error) &&
            (!r->losing || r->reader->past_end || write_gap(r, r->known_end, error));

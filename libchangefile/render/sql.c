@@ -103,6 +103,23 @@ static void settle(cf_printer *p)
     s->lifted.size = 0;
 }
 
+/* A column that the script itself has made is a plain one. */
+static bool note_made_columns(struct script *s, target_table *target, cf_error *error)
+{
+    const known_table *known = map_get(&s->follower.known, target->source->oid);
+    const cf_table *made = NULL;
+
+    if (known && !s->follower.target.find_table(&s->assumed, NULL, known->target_oid, &made, error))
+        return false;
+    for (int i = 0; made && i < target->source->column_count; i++) {
+        int index = cf_table_find_column(made, target->source->columns[i].name);
+
+        target->columns[i].generated &= index < 0 || made->columns[index].generated;
+    }
+    cf_table_release(made);
+    return true;
+}
+
 static script_table *table_of(struct script *s, const cf_table *source, cf_error *error)
 {
     script_table *table = map_ensure(&s->tables, source->oid, sizeof *table, error);
@@ -112,7 +129,8 @@ static script_table *table_of(struct script *s, const cf_table *source, cf_error
     cf_table_release(table->target.source);
     arena_reset(&table->memory);
     return target_table_init(&table->target, cf_table_retain(source), NULL, &table->memory, error) &&
-                   check_target_schema(source->schema, source, error)
+                   check_target_schema(source->schema, source, error) && note_made_columns(s, &table->target, error)
+
                ? table
                : NULL;
 }

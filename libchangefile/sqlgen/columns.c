@@ -138,6 +138,7 @@ static bool add_column(alteration *a, const cf_column *column, cf_error *error)
     a->columns[index] = *column;
     a->columns[index].number = column->number > after_last ? column->number : after_last;
     a->columns[index].not_null = false;
+    ddl_make_plain(&a->columns[index]);
     if (!run_unless_inherited(a, error))
         return false;
     if (!has_default)

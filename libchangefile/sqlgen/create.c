@@ -316,7 +316,13 @@ bool ddl_create_table(schema_follower *f, const cf_table *table, table_place pla
                       cf_error *error)
 {
     cf_table created = *table;
+    cf_column *columns = arena_copy(&f->memory, table->columns, (size_t)table->column_count * sizeof *columns);
 
+    if (!columns)
+        return fail_memory(error);
+    for (int i = 0; i < table->column_count; i++)
+        ddl_make_plain(&columns[i]);
+    created.columns = columns;
     created.schema = place.schema;
     created.name = place.name;
     created.ancestor_count *= parent != NULL;

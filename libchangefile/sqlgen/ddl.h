@@ -31,6 +31,13 @@ bool ddl_ensure_schema(schema_follower *f, const char *schema, cf_error *error);
 bool ddl_ensure_type(schema_follower *f, const cf_table *table, const cf_column *before, const cf_column *column,
                      cf_error *error);
 
+/* The target's columns take their values from the source, whatever made them there. */
+static inline void ddl_make_plain(cf_column *column)
+{
+    column->generated = false;
+    column->identity = 0;
+}
+
 bool ddl_create_table(schema_follower *f, const cf_table *table, table_place place, const cf_table *parent,
                       cf_error *error);
 bool ddl_append_bound(schema_follower *f, const cf_table *table, cf_error *error);

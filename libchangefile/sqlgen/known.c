@@ -113,7 +113,9 @@ known_table *follower_know(schema_follower *f, const schema_event *event, cf_err
         table_assign(&known->table, NULL);
         known->target_oid = 0;
     }
-    if (!known || known->table || !before)
+    if (known)
+        known->is_new |= (event->flags & CF_CREATED) != 0;
+    if (!known || known->table || known->is_new || !before)
         return known;
 
     table_place place = follower_place(f, before, -1);

@@ -129,6 +129,8 @@ static void connect_as_owner(worker *w)
     BackgroundWorkerInitializeConnectionByOid(c->source.database_oid, InvalidOid, 0);
     SetConfigOption("row_security", "off", PGC_USERSET, PGC_S_OVERRIDE);
     SetConfigOption("lock_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
+    if (GetConfigOption("transaction_timeout", true, false))
+        SetConfigOption("transaction_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
     StartTransactionCommand();
     SetCurrentRoleId(c->worker_role, superuser_arg(c->worker_role));
     compat_check_replication_right();

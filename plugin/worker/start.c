@@ -99,6 +99,19 @@ static const char *selection_of(const request *r)
     return selection;
 }
 
+static void check_slot_to_copy(const char *name)
+{
+    const ReplicationSlot *slot = SearchNamedReplicationSlot(name, true);
+
+    if (!slot)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("replication slot \"%s\" does not exist", name));
+    if (slot->data.database != MyDatabaseId)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("replication slot \"%s\" %s", name,
+                       SlotIsPhysical(slot) ? "is physical" : "belongs to another database"),
+                errhint("Name a logical slot of this database."));
+}
+
 static void check_new(const home *h, const request *r)
 {
     ListCell *cell;
@@ -106,9 +119,8 @@ static void check_new(const home *h, const request *r)
     if (SearchNamedReplicationSlot(h->name, true))
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("replication slot \"%s\" already exists", h->name),
                 errhint("Give the spool another name. from_slot starts it from a copy of that slot."));
-    if (r->from_slot && !SearchNamedReplicationSlot(r->from_slot, true))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-                errmsg("replication slot \"%s\" does not exist", r->from_slot));
+    if (r->from_slot)
+        check_slot_to_copy(r->from_slot);
     foreach (cell, selected_tables(r->selector))
         check_readable(((description *)lfirst(cell))->table.oid, r->snapshot);
 }

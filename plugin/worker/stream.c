@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 #include "access/timeline.h"
+#include "access/xact.h"
 #include "access/xlogutils.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -13,6 +14,8 @@
 #include "storage/latch.h"
 #include "storage/sinval.h"
 #include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 enum {
@@ -158,6 +161,7 @@ static void run(stream *s)
         nap = s->decoding->reader->EndRecPtr != napped_at ? SHORTEST_NAP_MILLISECONDS
                                                           : Min(nap * 2, LONGEST_NAP_MILLISECONDS);
         napped_at = s->decoding->reader->EndRecPtr;
+        InvalidateCatalogSnapshot();
         if (!cut_requested)
             WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap, PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);
@@ -171,6 +175,10 @@ void worker_stream(worker *w)
 {
     stream s = {.worker = w, .synced_at = clock_milliseconds()};
 
+    /* Decoding aborts a transaction after each one, which would release the locks. Inside this, it aborts a part. */
+    if (w->skips_others)
+        StartTransactionCommand();
+    MemoryContextSwitchTo(TopMemoryContext);
     acquire_slot(w);
     w->spool->control.source.server_version = PG_VERSION_NUM;
     w->producer->watch = w->skips_others ? watch_held_tables : NULL;

@@ -1,0 +1,21 @@
+"""The pg_regress suite in sql/ and the isolation suite in specs/."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+TOP = Path(__file__).parent.parent
+SUITES = {"regress/pg_regress": ["changes", "types", "ddl", "options"], "isolation/pg_isolation_regress": ["cuts"]}
+
+
+@pytest.mark.parametrize("driver", SUITES)
+def test_suite(db, tmp_path, driver):
+    pgxs = subprocess.check_output([db.pg.bin / "pg_config", "--pgxs"], text=True).strip()
+    program = (Path(pgxs).parent.parent / "test" / driver).resolve()
+    if not program.exists():
+        pytest.skip(f"this server has no {program.name}")
+    options = [f"--bindir={db.pg.bin}", f"--inputdir={TOP}", f"--outputdir={tmp_path}", "--use-existing", "--dbname=source"]
+    done = db.pg.attempt(program, *options, *SUITES[driver])
+    differences = tmp_path / "regression.diffs"
+    assert done.returncode == 0, differences.read_text() if differences.exists() else done.stdout + done.stderr
