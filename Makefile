@@ -78,7 +78,8 @@ $(B)/changecat.bash: $(B)/changecat
 	$< --print-completion >$@
 
 # One build directory for each server, since its headers shape the objects.
-PLUGIN_BUILD = $(B)/plugin-$(shell $(PG_CONFIG) --version | sed 's/^[^0-9]*\([0-9.]*\).*/\1/')
+SERVER_VERSION = $(shell $(PG_CONFIG) --version | sed 's/^[^0-9]*\([0-9.]*\).*/\1/')
+PLUGIN_BUILD = $(B)/plugin-$(SERVER_VERSION)
 PGXS_MAKE = $(MAKE) -C $(PLUGIN_BUILD) -f $(CURDIR)/plugin/Makefile TOP=$(CURDIR) CC='$(CC)' \
 	PG_CONFIG='$(shell command -v $(PG_CONFIG))' LIBRARY_CPPFLAGS='$(CORE_CPPFLAGS)' LIBRARY_OBJECTS='$(CORE_OBJECTS)' \
 	LIBRARY_LIBS='$(CORE_LIBS)' PLUGIN_CFLAGS='$(WARNINGS) $(PLUGIN_CFLAGS)'

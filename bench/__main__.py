@@ -50,7 +50,10 @@ def main() -> None:
     for name in names:
         if name in SCENARIOS:
             with Cluster(None, None, **SETTINGS) as pg:
-                print(report.table([name, "figure"], [list(row) for row in SCENARIOS[name](pg, options.scale)]) + "\n", flush=True)
+                print(
+                    report.table([name, "figure"], [list(row) for row in SCENARIOS[name](pg, options.scale)]) + "\n",
+                    flush=True,
+                )
         else:
             results[name] = run_workload(name, options)
             print(report.details(name, results[name]) + "\n", flush=True)

@@ -66,14 +66,18 @@ def chart(results: dict[str, Result]) -> str:
     shapes = [f'<text x="{left}" y="18" font-weight="bold">Times faster, or smaller, than the built-in peer</text>']
     for place, (heading, color) in enumerate(CHARTED.items()):
         x = left + 120 * place
-        shapes.append(f'<rect x="{x}" y="30" width="11" height="11" fill="{color}"/><text x="{x + 16}" y="40">{heading}</text>')
+        shapes.append(
+            f'<rect x="{x}" y="30" width="11" height="11" fill="{color}"/><text x="{x + 16}" y="40">{heading}</text>'
+        )
     y = top
     for name, result in results.items():
         shapes.append(f'<text x="{left - 8}" y="{y + 2 * bar + 4}" text-anchor="end">{name}</text>')
         for heading, ratio in ratios(result).items():
             if heading in CHARTED:
                 end = left + ratio * unit
-                shapes.append(f'<rect x="{left}" y="{y}" width="{end - left:.0f}" height="{bar - 2}" fill="{CHARTED[heading]}"/>')
+                shapes.append(
+                    f'<rect x="{left}" y="{y}" width="{end - left:.0f}" height="{bar - 2}" fill="{CHARTED[heading]}"/>'
+                )
                 shapes.append(f'<text x="{end + 4:.0f}" y="{y + bar - 3}" font-size="11">{ratio:.1f}</text>')
                 y += bar
         y += bar

@@ -68,13 +68,17 @@ class Workload:
 
     def peek(self, plugin: str) -> float:
         options = "".join(f", '{name}', '{value}'" for name, value in OPTIONS[plugin].items())
-        query = f"SELECT sum(length(data)) FROM pg_logical_slot_peek_binary_changes('copy', '{self.end}', NULL{options})"
+        query = (
+            f"SELECT sum(length(data)) FROM pg_logical_slot_peek_binary_changes('copy', '{self.end}', NULL{options})"
+        )
         with self.slot(plugin), self.pg.connect("source").cursor() as cursor:
             return stopwatch(lambda: cursor.execute(query))
 
     def capture(self) -> float:
         with self.slot("pgrepack_fmt"):
-            usage = timed(self.pg, "changecat", "capture", "-dsource", "-Scopy", f"-E{self.end}", "-D", fresh(self.spool))
+            usage = timed(
+                self.pg, "changecat", "capture", "-dsource", "-Scopy", f"-E{self.end}", "-D", fresh(self.spool)
+            )
         self.bytes["capture"] = size_of(self.spool)
         self.megabytes["capture"] = usage.megabytes
         return usage.seconds

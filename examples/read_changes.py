@@ -183,7 +183,9 @@ class Reader:
 
     def row(self, table: Any, cells: list[Cell], new: list[Cell]) -> dict[str, Any]:
         cells = [new[place] if cell[0] == SAME else cell for place, cell in enumerate(cells)]
-        return {self.text(c.name): self.value(c, *cell) for c, cell in zip(table.columns, cells) if cell[0] != UNCHANGED}
+        return {
+            self.text(c.name): self.value(c, *cell) for c, cell in zip(table.columns, cells) if cell[0] != UNCHANGED
+        }
 
     def about(self, op: str, table: Any) -> Change:
         return {"op": op, "schema": self.text(table.schema), "table": self.text(table.name)}

@@ -167,7 +167,9 @@ class Cluster:
         return str(self.value(database, "SELECT pg_current_wal_flush_lsn()"))
 
     def drop_database(self, name: str) -> None:
-        in_use = f"SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active AND database = '{name}'"
+        in_use = (
+            f"SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active AND database = '{name}'"
+        )
         wait_for(lambda: not self.rows("postgres", in_use))
         self.rows("postgres", f"DROP DATABASE IF EXISTS {name} (FORCE)")
 

@@ -7,6 +7,7 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "access/xlogutils.h"
 #include "catalog/pg_class.h"
 #include "commands/dbcommands.h"
 #include "replication/origin.h"
@@ -24,6 +25,7 @@ typedef struct plugin {
     pinned *settings;
     encoder encoder;
     bool checked_exclusions;
+    bool has_shut_down;
     unsigned changes;
     char *origin; /* its name */
     char *origin_utf8;
@@ -50,9 +52,15 @@ static bool encode_change(void *context, const cf_change *change, cf_error *erro
            encoder_write(&self->encoder, change, error);
 }
 
-static void release(void *self)
+static void release(void *argument)
 {
-    encoder_free(&((plugin *)self)->encoder);
+    plugin *self = argument;
+
+    encoder_free(&self->encoder);
+
+    /* After an error in an SQL function, the server would leave its WAL file open for the rest of the session. */
+    if (!self->has_shut_down && self->decoding->reader->seg.ws_file >= 0)
+        wal_segment_close(self->decoding->reader);
 }
 
 /* A walsender starts outside a transaction. */
@@ -95,9 +103,12 @@ static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *op
 
 static void on_shutdown(LogicalDecodingContext *decoding)
 {
-    const plugin *self = decoding->output_plugin_private;
+    plugin *self = decoding->output_plugin_private;
 
-    if (self && self->settings)
+    if (!self)
+        return;
+    self->has_shut_down = true;
+    if (self->settings)
         producer_unpin(self->settings);
 }
 

@@ -31,7 +31,9 @@ class Pair:
         self.pg.end_children()
         if self.source("SELECT FROM pg_extension WHERE extname = 'pgrepack_fmt'"):
             self.source("SELECT pgrepack_fmt.spool_drop(name, true) FROM pgrepack_fmt.spools WHERE NOT temporary")
-        for (name,) in self.pg.rows("postgres", "SELECT datname FROM pg_database WHERE datname !~ '^(template|postgres)'"):
+        for (name,) in self.pg.rows(
+            "postgres", "SELECT datname FROM pg_database WHERE datname !~ '^(template|postgres)'"
+        ):
             self.pg.drop_database(name)
         self.pg.rows("postgres", "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
         for (name,) in self.pg.rows("postgres", "SELECT rolname FROM pg_roles WHERE oid >= 16384"):

@@ -18,7 +18,9 @@ def long_text(r):
 
 
 def integer(bits):
-    return lambda r: r.choice([0, -1, 2 ** (bits - 1) - 1, -(2 ** (bits - 1)), r.randrange(100), r.getrandbits(bits - 1)])
+    return lambda r: r.choice(
+        [0, -1, 2 ** (bits - 1) - 1, -(2 ** (bits - 1)), r.randrange(100), r.getrandbits(bits - 1)]
+    )
 
 
 def real(largest):
@@ -30,7 +32,9 @@ def real(largest):
 
 
 def numeric(r):
-    digits = f"{r.choice('+-')}{r.getrandbits(r.randint(1, 70))}.{'0' * r.randrange(4)}{r.getrandbits(r.randint(1, 40))}"
+    digits = (
+        f"{r.choice('+-')}{r.getrandbits(r.randint(1, 70))}.{'0' * r.randrange(4)}{r.getrandbits(r.randint(1, 40))}"
+    )
     return r.choice(["NaN", "Infinity", "-Infinity", "0.00", "1e25", "1e-25", r.randrange(10000), digits, digits])
 
 
@@ -54,7 +58,9 @@ def document(r, depth=0):
     if depth > 2 or r.random() < 0.4:
         return r.choice(["null", "true", "false", "1.50", "-1e30", '"a\\"b\\n\\u0001é"', f'"{r.getrandbits(40)}"', "0"])
     items = [document(r, depth + 1) for _ in range(r.choice([0, 1, 3, 3, 40 if depth == 2 else 2]))]
-    return r.choice([f"[{', '.join(items)}]", "{" + ",".join(f'"k{i * 7 % 11}": {v}' for i, v in enumerate(items)) + "}"])
+    return r.choice(
+        [f"[{', '.join(items)}]", "{" + ",".join(f'"k{i * 7 % 11}": {v}' for i, v in enumerate(items)) + "}"]
+    )
 
 
 def quoted(value):
@@ -136,7 +142,20 @@ TYPES = {
     "int8multirange": one_of("{}", "{[1,3),[7,9)}"),
     "mood": one_of("low", "so, so", "high"),
 }
-for _name in ("int4", "int8", "text", "bool", "float8", "numeric", "bytea", "uuid", "timestamptz", "jsonb", "interval", "mood"):
+for _name in (
+    "int4",
+    "int8",
+    "text",
+    "bool",
+    "float8",
+    "numeric",
+    "bytea",
+    "uuid",
+    "timestamptz",
+    "jsonb",
+    "interval",
+    "mood",
+):
     TYPES[f"{_name}[]"] = array(texts if _name == "text" else TYPES[_name])
 TYPES["box[]"] = one_of("{(1,1),(0,0);NULL}")
 
@@ -186,7 +205,9 @@ class Table:
             for _ in range(r.choice([1, 1, 2, 8, 60]))
         ]
         values = ", ".join(f"({', '.join(row)})" for row in rows)
-        return f"INSERT INTO {self.name} ({', '.join(['k', 'u', *self.columns])}) VALUES {values} ON CONFLICT DO NOTHING"
+        return (
+            f"INSERT INTO {self.name} ({', '.join(['k', 'u', *self.columns])}) VALUES {values} ON CONFLICT DO NOTHING"
+        )
 
     def update(self, r):
         column, type_name = r.choice([*self.columns.items(), ("part", "int2")])
@@ -197,7 +218,9 @@ class Table:
 
     def swap_keys(self, r):
         a, b, spare = self.key(r.randrange(KEY_RANGE)), self.key(r.randrange(KEY_RANGE)), self.key(999)
-        return ";".join(f"UPDATE {self.name} SET k = {to} WHERE k = {at}" for at, to in ((a, spare), (b, a), (spare, b)))
+        return ";".join(
+            f"UPDATE {self.name} SET k = {to} WHERE k = {at}" for at, to in ((a, spare), (b, a), (spare, b))
+        )
 
     def swap_unique(self, r):
         where = f"WHERE k IN ({self.some_keys(r)})"
@@ -298,5 +321,7 @@ class History:
                     if kept:
                         note()
                 name = f"'{r.getrandbits(60)}'"
-                for ending in [f"PREPARE TRANSACTION {name}", f"COMMIT PREPARED {name}"] if r.random() < 0.05 else ["COMMIT"]:
+                for ending in (
+                    [f"PREPARE TRANSACTION {name}", f"COMMIT PREPARED {name}"] if r.random() < 0.05 else ["COMMIT"]
+                ):
                     cursor.execute(ending)

@@ -20,11 +20,32 @@ def rows(db, name="t"):
 
 
 CONFLICTS = [
-    ("insert_exists", "INSERT INTO t VALUES (3, 'local')", "INSERT INTO t VALUES (3, 'new')", 3, (3, "local"), (3, "new")),
+    (
+        "insert_exists",
+        "INSERT INTO t VALUES (3, 'local')",
+        "INSERT INTO t VALUES (3, 'new')",
+        3,
+        (3, "local"),
+        (3, "new"),
+    ),
     ("update_missing", "DELETE FROM t WHERE id = 2", "UPDATE t SET v = 'new' WHERE id = 2", 2, None, (2, "new")),
     ("delete_missing", "DELETE FROM t WHERE id = 2", "DELETE FROM t WHERE id = 2", 2, None, None),
-    ("update_exists", "INSERT INTO t VALUES (3, 'local')", "UPDATE t SET id = 3 WHERE id = 2", 2, (3, "local"), (3, "b")),
-    ("insert_exists", "INSERT INTO t VALUES (3, 'local')", "INSERT INTO t VALUES (3); DELETE FROM t WHERE id = 3", 3, None, None),
+    (
+        "update_exists",
+        "INSERT INTO t VALUES (3, 'local')",
+        "UPDATE t SET id = 3 WHERE id = 2",
+        2,
+        (3, "local"),
+        (3, "b"),
+    ),
+    (
+        "insert_exists",
+        "INSERT INTO t VALUES (3, 'local')",
+        "INSERT INTO t VALUES (3); DELETE FROM t WHERE id = 3",
+        3,
+        None,
+        None,
+    ),
 ]
 
 
@@ -43,7 +64,10 @@ def test_conflicts(table, name, local, remote, key, skipped, replaced):
     assert rows(table) == before and not table.target("SELECT FROM pg_namespace WHERE nspname = 'changefile'")
 
     message = table.refused_apply(table.spool)
-    assert f"conflict {name} in table public.t, key (id)=({key}), xid {xid}, LSN " in message and f"--skip-xid {xid}" in message
+    assert (
+        f"conflict {name} in table public.t, key (id)=({key}), xid {xid}, LSN " in message
+        and f"--skip-xid {xid}" in message
+    )
     assert rows(table) == [(-1, "first"), *before]
     table.apply("--skip-xid", xid, table.spool)
     assert rows(table) == [(-3, "last"), (-1, "first"), *before]
@@ -227,12 +251,16 @@ def test_a_rewrite_does_not_discard_the_targets_own_columns(table):
 
 
 def test_the_fast_path_takes_swaps_and_costs_what_the_window_does(db):
-    db.both("CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE); INSERT INTO t SELECT i, i FROM generate_series(1, 50000) i")
+    db.both(
+        "CREATE TABLE t (id int PRIMARY KEY, u int UNIQUE); INSERT INTO t SELECT i, i FROM generate_series(1, 50000) i"
+    )
     db.create_slot()
     db.source("UPDATE t SET u = -u WHERE id <= 500; UPDATE t SET u = 501 + u WHERE id <= 500")
     db.target("SELECT pg_stat_reset()")
     db.apply(db.receive())
-    counts = "SELECT seq_tup_read + idx_tup_fetch, n_tup_del FROM pg_stat_user_tables WHERE relname = 't' AND n_tup_del > 0"
+    counts = (
+        "SELECT seq_tup_read + idx_tup_fetch, n_tup_del FROM pg_stat_user_tables WHERE relname = 't' AND n_tup_del > 0"
+    )
     [(fetched, moved)] = wait_for(lambda: db.target(counts))
     assert moved == 500 and fetched < 2000
     db.assert_equal()

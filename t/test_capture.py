@@ -211,7 +211,9 @@ def test_an_invalidated_slot(own_pair):
         db.source("SELECT pg_logical_emit_message(true, 'a', 'b'), pg_switch_wal()")
         db.source("CHECKPOINT")
     assert "was invalidated" in refused_capture(db)
-    assert "was invalidated" in db.refused("capture", "-dsource", "-Sn", "--create-slot", "--from-slot=s", "-D", db.directory / "n")
+    assert "was invalidated" in db.refused(
+        "capture", "-dsource", "-Sn", "--create-slot", "--from-slot=s", "-D", db.directory / "n"
+    )
     assert "the slot is lost" in db.refused("status", "-dsource", "--max-lag=1h", db.spool)
 
 
@@ -264,7 +266,14 @@ def test_missing_swapped_and_foreign_files_are_found(table):
         whole = file.read_bytes()
         file.unlink()
         assert f'{file.name}" is missing' in table.refused("verify", table.spool)
-        for content in (whole[:-1], whole[:-45], b"", whole + b"x", (foreign / files[0].name).read_bytes(), files[file == files[0]].read_bytes()):
+        for content in (
+            whole[:-1],
+            whole[:-45],
+            b"",
+            whole + b"x",
+            (foreign / files[0].name).read_bytes(),
+            files[file == files[0]].read_bytes(),
+        ):
             file.write_bytes(content)
             assert file.name in table.refused("verify", table.spool)
         file.write_bytes(whole)
@@ -288,7 +297,9 @@ def test_status(table):
     table.source("INSERT INTO t SELECT generate_series(1, 9999)")
     [status] = table.lines("status", "-dsource", "--target=target", table.spool)
     assert not status["writer_running"] and status["source"]["wal_status"] == "reserved"
-    assert status["source"]["held_bytes"] >= status["source"]["lag_bytes"] > 500000 and status["target"]["lag_bytes"] == 0
+    assert (
+        status["source"]["held_bytes"] >= status["source"]["lag_bytes"] > 500000 and status["target"]["lag_bytes"] == 0
+    )
     assert "lag is above" in table.refused("status", "-dsource", "--max-lag=100kB", table.spool)
     assert "not running" in table.changecat("status", "-dsource", "--max-lag=1GB", "--max-lag=1h", table.spool)
     table.capture()

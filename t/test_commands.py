@@ -23,7 +23,7 @@ def shop(db):
     db.marks = []
     for statement in (
         "INSERT INTO orders VALUES (7, 1.50, 'a', true, md5('')::uuid), (8, 12345678901234567890.123456789, NULL, false, NULL)",
-        "UPDATE orders SET id = 9 WHERE id = 7; INSERT INTO other.\"Orders\" VALUES (1)",
+        'UPDATE orders SET id = 9 WHERE id = 7; INSERT INTO other."Orders" VALUES (1)',
         "INSERT INTO sale SELECT generate_series(1, 5); DELETE FROM orders WHERE id = 8",
     ):
         db.marks.append((db.lsn(), db.now(), db.commit(statement)))
@@ -100,7 +100,9 @@ def test_info(shop):
     assert re.search(r"public.sale1 +5 +0", shop.changecat("info", shop.spool))
     xids = [xid for *_, xid in shop.marks]
     assert [line["xid"] for line in shop.lines("info", "--transactions", shop.spool)] == xids
-    assert [line["xid"] for line in shop.lines("info", "--transactions", "--sort=changes", "-n1", shop.spool)] == xids[2:]
+    assert [line["xid"] for line in shop.lines("info", "--transactions", "--sort=changes", "-n1", shop.spool)] == xids[
+        2:
+    ]
     assert "public.orders: 2 inserts" in shop.changecat("info", "--transactions", "--sort=size", shop.spool)
     assert "footer" in shop.changecat("info", "--frames", shop.spool)
 
@@ -139,7 +141,10 @@ def test_help_and_version(db):
         assert "Examples:\n  changecat" in db.changecat(command, "--help")
         assert f".SS changecat {command}" in db.changecat("--print-manual")
     assert "format version 1" in db.changecat("--version")
-    completing = db.changecat("--print-completion") + '\nCOMP_WORDS=(changecat apply --on-conflict sk) COMP_CWORD=3; _changecat; echo "$COMPREPLY"'
+    completing = (
+        db.changecat("--print-completion")
+        + '\nCOMP_WORDS=(changecat apply --on-conflict sk) COMP_CWORD=3; _changecat; echo "$COMPREPLY"'
+    )
     assert db.pg.run("bash", "-c", completing) == b"skip\n"
 
 
@@ -150,7 +155,9 @@ def test_a_full_output_is_an_error(shop):
 
 def test_follow_tails_a_live_spool(shop):
     shop.start_capture("--seal-size=1")
-    tail = shop.pg.spawn("changecat", "--follow", "--format=json", "--start", shop.lsn(), shop.spool, stdout=subprocess.PIPE)
+    tail = shop.pg.spawn(
+        "changecat", "--follow", "--format=json", "--start", shop.lsn(), shop.spool, stdout=subprocess.PIPE
+    )
     for number in range(100, 105):
         shop.source(f"INSERT INTO sale VALUES ({number})")
         line = wait_for(lambda: json.loads(tail.stdout.readline()).get("new"), pause=0)
@@ -165,7 +172,7 @@ def test_wal2json_lines_equal_the_plugin(db, seed, options):
     if not (db.pg.bin.parent / "lib" / "wal2json.so").exists():
         pytest.skip("this server has no wal2json")
     history = History(seed)
-    db.source(history.create() + "CREATE DOMAIN pct AS int; CREATE TABLE d (id pct PRIMARY KEY, b bpchar, c \"char\"[])")
+    db.source(history.create() + 'CREATE DOMAIN pct AS int; CREATE TABLE d (id pct PRIMARY KEY, b bpchar, c "char"[])')
     db.create_slot()
     db.create_slot("theirs", "wal2json")
     history.play(db.pg.connect("source"), 60)
@@ -178,9 +185,13 @@ def test_wal2json_lines_equal_the_plugin(db, seed, options):
     def comparable(text):
         """Without the documented differences: NaN, TOAST from the old row, type names, empty transactions, parents."""
         text = re.sub(r'"value":"(NaN|-?Infinity)"', '"value":null', text)
-        text = re.sub(r',{"name":"big"[^}]*}(?=],"identity":.*"name":"big")', "", text).replace('"type":"public.', '"type":"')
+        text = re.sub(r',{"name":"big"[^}]*}(?=],"identity":.*"name":"big")', "", text).replace(
+            '"type":"public.', '"type":"'
+        )
         parents = {f'"table":"{table.name}"' for table in history.tables if table.kind == "partitioned"}
-        lines = [line for line in text.split("\n") if not any(parent in line for parent in parents) and '"flush"' not in line]
+        lines = [
+            line for line in text.split("\n") if not any(parent in line for parent in parents) and '"flush"' not in line
+        ]
         return "\n".join(lines).replace('{"action":"B"}\n{"action":"C"}\n', "").split("\n")
 
     for our_line, their_line in zip(comparable(ours), comparable(theirs), strict=True):

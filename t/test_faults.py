@@ -28,7 +28,12 @@ def faults(db, shim, long, record_property):
         for count, place in enumerate(itertools.count(1, stride)):
             before()
             mark.unlink(missing_ok=True)
-            fault = {"FAULT_KIND": kind, "FAULT_AT": str(place), "FAULT_MARK": str(mark), "FAULT_DIRECTORY": str(db.spool)}
+            fault = {
+                "FAULT_KIND": kind,
+                "FAULT_AT": str(place),
+                "FAULT_MARK": str(mark),
+                "FAULT_DIRECTORY": str(db.spool),
+            }
             done = db.pg.attempt("changecat", *command, LD_PRELOAD=str(shim), **fault)
             if not mark.exists():
                 assert done.returncode == 0 and count > 1, done.stderr
@@ -126,7 +131,9 @@ def test_apply(table, faults):
 
 
 @pytest.mark.parametrize("kind", ["io", "alloc"])
-@pytest.mark.parametrize("command", [["compact", "--memory=10kB"], ["undo", "--op=delete"], ["recover"]], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    "command", [["compact", "--memory=10kB"], ["undo", "--op=delete"], ["recover"]], ids=lambda c: c[0]
+)
 def test_file_tools_leave_all_or_nothing(table, faults, kind, command):
     table.capture()
     table.source("INSERT INTO t SELECT i, md5(i::text) FROM generate_series(1, 300) i")

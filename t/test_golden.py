@@ -51,8 +51,22 @@ def stored_as(type_name):
 
 def as_stored(cursor, type_name, value):
     """A value that changecat printed, as the second reader gives it."""
-    if value is None or type_name not in ("float4", "float8", "bytea", "uuid", "interval", "date", "time", "timestamp", "timestamptz"):
-        return value if value is None or type_name == "numeric" or not type_name.startswith(("int", "bool")) else int(value)
+    if value is None or type_name not in (
+        "float4",
+        "float8",
+        "bytea",
+        "uuid",
+        "interval",
+        "date",
+        "time",
+        "timestamp",
+        "timestamptz",
+    ):
+        return (
+            value
+            if value is None or type_name == "numeric" or not type_name.startswith(("int", "bool"))
+            else int(value)
+        )
     cursor.execute(f"SELECT {type_name}send(%s)" if type_name[0] in "fb" else f"SELECT {type_name}_send(%s)", [value])
     sent = bytes(cursor.fetchone()[0])
     if type_name.startswith("float"):
@@ -65,7 +79,9 @@ def test_the_second_reader_agrees(cluster, second_reader, path):
     cursor, types, expected = cluster.connect("postgres").cursor(), {}, []
     for line in (json.loads(text, parse_int=str, parse_float=str) for text in expected_lines(path).splitlines()):
         if line["op"] == "schema":
-            types[line["table"]] = {column["name"]: stored_as(column["type"]) for column in line["definition"]["columns"]}
+            types[line["table"]] = {
+                column["name"]: stored_as(column["type"]) for column in line["definition"]["columns"]
+            }
         elif line["op"] not in ("begin", "commit"):
             change = {key: line[key] for key in ("op", "schema", "table", "prefix", "content") if key in line}
             for row in {"old", "new"} & set(line):
@@ -74,7 +90,9 @@ def test_the_second_reader_agrees(cluster, second_reader, path):
     done = second_reader(*(sorted(path.glob("*.chg")) if path.is_dir() else [path]))
     found = [line for line in map(json.loads, done.stdout.splitlines()) if line["op"] != "schema"]
     assert done.returncode == 0 and expected, done.stderr
-    assert [json.dumps(line, sort_keys=True) for line in found] == [json.dumps(line, sort_keys=True) for line in expected]
+    assert [json.dumps(line, sort_keys=True) for line in found] == [
+        json.dumps(line, sort_keys=True) for line in expected
+    ]
 
 
 @pytest.mark.parametrize("name", BAD)

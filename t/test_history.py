@@ -48,7 +48,11 @@ def test_undo_restores_only_what_changed(shop):
     _, applying = undo(shop, "--xid", xid)
     assert "conflict update_differs in table public.team, key (id)=(3)" in shop.refused(*applying)
     shop.changecat(*applying, "--on-conflict=skip")
-    assert shop.source("SELECT name, left(story, 5) FROM team ORDER BY id") == [("team2", "later"), ("later", "33333"), ("moved", "11111")]
+    assert shop.source("SELECT name, left(story, 5) FROM team ORDER BY id") == [
+        ("team2", "later"),
+        ("later", "33333"),
+        ("moved", "11111"),
+    ]
 
 
 def test_undo_across_schema_changes(shop):
@@ -69,7 +73,9 @@ def test_undo_refusals(shop):
     dropped = shop.commit("DROP TABLE player")
     shop.capture()
     assert "only part of transaction" in refusal("--xid", deleted, "--table=team")
-    assert "row (id)=(2) in table public.team" in refusal("--xid", deleted, "--table=team", "--partial", source=shop.batches()[-1])
+    assert "row (id)=(2) in table public.team" in refusal(
+        "--xid", deleted, "--table=team", "--partial", source=shop.batches()[-1]
+    )
     assert "changed the table's columns" in refusal("--xid", retyped)
     assert "--sync-schema --table public.player" in refusal("--xid", dropped)
     assert "nothing to undo" in refusal("--xid=3")
@@ -86,7 +92,9 @@ def test_no_file_is_overwritten_or_left_half(shop):
 def test_filter(shop):
     whole = shop.pg.run("changecat", "filter", "--table=team", "-o", "-", shop.capture())
     shop.changecat("apply", "-dtarget", "--sync-schema", "-", stdin=whole)
-    assert shop.pg.contents("target") == shop.pg.contents("source", like="target") and len(shop.pg.contents("target")) == 1
+    assert (
+        shop.pg.contents("target") == shop.pg.contents("source", like="target") and len(shop.pg.contents("target")) == 1
+    )
 
 
 def test_compact_gives_the_tables_as_of_a_moment(shop):
@@ -107,7 +115,9 @@ def test_prune_beside_a_writer_and_a_follower(shop):
         shop.source(f"INSERT INTO team VALUES ({number})")
         wait_for(lambda: shop.pg.contents("target") == shop.pg.contents("source"))
         files = shop.batches()
-        assert "would fold" in shop.changecat("prune", "--before=now", "--dry-run", shop.spool) and set(files) <= set(shop.batches())
+        assert "would fold" in shop.changecat("prune", "--before=now", "--dry-run", shop.spool) and set(files) <= set(
+            shop.batches()
+        )
         shop.changecat("prune", "--before=now", shop.spool)
     shop.pg.end_children()
     before = shop.pg.contents("source")

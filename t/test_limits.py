@@ -84,12 +84,16 @@ def test_a_huge_transaction(own_pair, long):
     capped(db, 256, *db.capture_command("--endpos=now"))
     capped(db, 256, "compact", "-o", db.stream, db.spool)
     capped(db, 256, "apply", "-dtarget", db.spool)
-    assert db.target("SELECT count(*), sum(id), sum(length(v)) FROM t") == db.source("SELECT count(*), sum(id), sum(length(v)) FROM t")
+    assert db.target("SELECT count(*), sum(id), sum(length(v)) FROM t") == db.source(
+        "SELECT count(*), sum(id), sum(length(v)) FROM t"
+    )
 
 
 def test_walsender_and_worker_stay_flat(own_pair, long):
     db = own_pair(synchronous_commit="off")
-    db.source("CREATE EXTENSION pgrepack_fmt; CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (id int, m mood, a text[])")
+    db.source(
+        "CREATE EXTENSION pgrepack_fmt; CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (id int, m mood, a text[])"
+    )
     db.source("SELECT pgrepack_fmt.spool_start('w')")
     db.start_capture("--no-snapshot")
     sizes = []
@@ -106,7 +110,12 @@ def test_walsender_and_worker_stay_flat(own_pair, long):
         end = db.pg.wal_end("source")
         db.source("SELECT pgrepack_fmt.spool_cut('w')")
         wait_for(lambda: db.source(f"SELECT FROM pg_stat_replication WHERE sent_lsn >= '{end}'"), seconds=300)
-        sizes.append([private_megabytes(pid) for (pid,) in db.source("SELECT active_pid FROM pg_replication_slots ORDER BY slot_name")])
+        sizes.append(
+            [
+                private_megabytes(pid)
+                for (pid,) in db.source("SELECT active_pid FROM pg_replication_slots ORDER BY slot_name")
+            ]
+        )
     assert len(sizes[0]) == 2 and all(last - early < 8 for early, last in zip(sizes[1], sizes[-1])), sizes
 
 
@@ -114,7 +123,9 @@ def test_failed_calls_leak_nothing(db):
     db.source("CREATE EXTENSION pgrepack_fmt; CREATE TABLE t (v text, secret text)")
     db.create_slot()
     db.source("INSERT INTO t SELECT md5(i::text) FROM generate_series(1, 3000) i; CREATE TABLE u AS SELECT 1 AS n")
-    frames = b"".join(bytes(data) for (data,) in db.source("SELECT data FROM pg_logical_slot_peek_binary_changes('s', NULL, NULL)"))
+    frames = b"".join(
+        bytes(data) for (data,) in db.source("SELECT data FROM pg_logical_slot_peek_binary_changes('s', NULL, NULL)")
+    )
     connection = db.pg.connect("source")
     calls = [
         ("SELECT pg_logical_slot_peek_binary_changes('s', NULL, NULL, 'exclude-columns', %s)", "u.typo"),

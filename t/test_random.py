@@ -202,7 +202,11 @@ def test_concurrent_writers_with_kills_and_crashes(own_pair, seed):
     db.source("VACUUM")
     db.source("SELECT pgrepack_fmt.spool_stop('w')")
     db.await_idle_slots()
-    for name, source in (("target", db.capture()), ("by_stream", db.receive(slot="stream")), ("by_worker", worker_spool)):
+    for name, source in (
+        ("target", db.capture()),
+        ("by_stream", db.receive(slot="stream")),
+        ("by_worker", worker_spool),
+    ):
         db.changecat("verify", source)
         db.changecat("apply", "-d", name, "--sync-schema", source)
         db.assert_has_source_rows(name)

@@ -15,7 +15,13 @@ def test_suite(db, tmp_path, driver):
     program = (Path(pgxs).parent.parent / "test" / driver).resolve()
     if not program.exists():
         pytest.skip(f"this server has no {program.name}")
-    options = [f"--bindir={db.pg.bin}", f"--inputdir={TOP}", f"--outputdir={tmp_path}", "--use-existing", "--dbname=source"]
+    options = [
+        f"--bindir={db.pg.bin}",
+        f"--inputdir={TOP}",
+        f"--outputdir={tmp_path}",
+        "--use-existing",
+        "--dbname=source",
+    ]
     done = db.pg.attempt(program, *options, *SUITES[driver])
     differences = tmp_path / "regression.diffs"
     assert done.returncode == 0, differences.read_text() if differences.exists() else done.stdout + done.stderr

@@ -30,9 +30,12 @@ CHANGES = [
     "DROP TABLE t; CREATE TABLE t (id int, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (4);",
     "ALTER TYPE mood ADD VALUE 'mid' BEFORE 'high'; UPDATE t SET m = 'mid'; ALTER TYPE mood RENAME VALUE 'high' TO 'top';",
     "CREATE TABLE w (a interval day to second(2), b bit(3), c bpchar, d time(1) with time zone, e numeric(4)[], f bit varying);",
-    PARTITIONED + "ALTER TABLE p ADD c int DEFAULT 7; ALTER TABLE p RENAME n TO m; ALTER TABLE p ALTER m TYPE bool USING m > 1;",
-    PARTITIONED + "ALTER TABLE p DETACH PARTITION p1; ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (-5, 'a') TO (5, 'a');",
-    PARTITIONED + "BEGIN; DROP TABLE p1; CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0, 'a') TO (5, 'a'); INSERT INTO p VALUES (1, 'a'); END;",
+    PARTITIONED
+    + "ALTER TABLE p ADD c int DEFAULT 7; ALTER TABLE p RENAME n TO m; ALTER TABLE p ALTER m TYPE bool USING m > 1;",
+    PARTITIONED
+    + "ALTER TABLE p DETACH PARTITION p1; ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (-5, 'a') TO (5, 'a');",
+    PARTITIONED
+    + "BEGIN; DROP TABLE p1; CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0, 'a') TO (5, 'a'); INSERT INTO p VALUES (1, 'a'); END;",
     "ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED;",
 ]
 
@@ -62,7 +65,10 @@ def test_following(synced, change):
 
 def test_nothing_is_destroyed_by_default(synced):
     db = synced
-    db.pg.script("source", "ALTER TABLE t DROP a; ALTER TABLE t ADD a int; ALTER TABLE t ALTER id TYPE bigint; INSERT INTO t VALUES (3);")
+    db.pg.script(
+        "source",
+        "ALTER TABLE t DROP a; ALTER TABLE t ADD a int; ALTER TABLE t ALTER id TYPE bigint; INSERT INTO t VALUES (3);",
+    )
     db.source("DROP TABLE u; CREATE TABLE u ()")
     db.apply("--sync-schema", db.capture())
     assert db.target("SELECT id, a_old_2, a FROM t ORDER BY id") == [(1, "a", None), (3, None, None)]
@@ -136,8 +142,14 @@ def test_what_cannot_be_followed(synced, change, words):
 
 
 def test_dump_shows_differences(synced):
-    synced.pg.script("source", "ALTER TABLE t ADD c int DEFAULT 3, DROP b; ALTER TABLE t RENAME a TO z; ANALYZE; CREATE INDEX ON t (z);")
+    synced.pg.script(
+        "source",
+        "ALTER TABLE t ADD c int DEFAULT 3, DROP b; ALTER TABLE t RENAME a TO z; ANALYZE; CREATE INDEX ON t (z);",
+    )
     synced.source("CREATE TEMP TABLE x (); DROP TABLE x")
     lines = [line for line in synced.changecat(synced.capture()).splitlines() if line.startswith("SCHEMA")]
-    assert [line.split(None, 2)[2] for line in lines] == ["dropped column b; added column c integer with value 3", "renamed column a to z"]
+    assert [line.split(None, 2)[2] for line in lines] == [
+        "dropped column b; added column c integer with value 3",
+        "renamed column a to z",
+    ]
     assert synced.lines("info", synced.spool)[0]["transactions"] == 3

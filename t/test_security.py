@@ -5,7 +5,12 @@ import re
 import psycopg2
 import pytest
 
-HOSTILE = ["x'); CREATE TABLE public.owned (); --", 'a"; \\! touch x\n\\q', "\x1b]0;title\x07\x1b[2J\u202e", "*/ :v $1 %s %n \\"]
+HOSTILE = [
+    "x'); CREATE TABLE public.owned (); --",
+    'a"; \\! touch x\n\\q',
+    "\x1b]0;title\x07\x1b[2J\u202e",
+    "*/ :v $1 %s %n \\",
+]
 
 
 @pytest.mark.parametrize("text", HOSTILE)
@@ -56,7 +61,9 @@ def test_reserved_schemas_are_never_captured_or_applied(db):
 
 @pytest.fixture
 def guarded(db):
-    db.both("CREATE TABLE t (id int PRIMARY KEY); ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id > 1)")
+    db.both(
+        "CREATE TABLE t (id int PRIMARY KEY); ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id > 1)"
+    )
     db.source("INSERT INTO t VALUES (1), (2); CREATE EXTENSION pgrepack_fmt; CREATE ROLE plain LOGIN")
     return db
 
@@ -72,7 +79,16 @@ def test_row_security_fails_and_never_thins(guarded):
     assert "row-level security" in db.refused_apply(db.capture(), PGUSER="plain")
 
 
-CALLS = ["read_frames('')", "spool_start('x')", "spool_cut('w')", "spool_stop('w')", "spool_drop('w')", "read_spool('w')", "list_spools()", "spools"]
+CALLS = [
+    "read_frames('')",
+    "spool_start('x')",
+    "spool_cut('w')",
+    "spool_stop('w')",
+    "spool_drop('w')",
+    "read_spool('w')",
+    "list_spools()",
+    "spools",
+]
 
 
 def test_an_ordinary_role_tries_every_function(guarded):
@@ -84,7 +100,9 @@ def test_an_ordinary_role_tries_every_function(guarded):
 
     db.source("SELECT pgrepack_fmt.spool_start('w')")
     db.source("GRANT USAGE ON SCHEMA pgrepack_fmt TO plain")
-    assert not db.source("SELECT FROM pg_proc WHERE pronamespace = 'pgrepack_fmt'::regnamespace AND has_function_privilege('plain', oid, 'EXECUTE')")
+    assert not db.source(
+        "SELECT FROM pg_proc WHERE pronamespace = 'pgrepack_fmt'::regnamespace AND has_function_privilege('plain', oid, 'EXECUTE')"
+    )
     for call in CALLS:
         refused(call, "permission denied for (function|view)")
     db.source("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA pgrepack_fmt TO plain")

@@ -18,7 +18,10 @@ def table(db):
 
 
 def peek(db):
-    return [bytes(data) + b"\n" for (data,) in db.source("SELECT data FROM pg_logical_slot_peek_binary_changes('s', NULL, NULL)")]
+    return [
+        bytes(data) + b"\n"
+        for (data,) in db.source("SELECT data FROM pg_logical_slot_peek_binary_changes('s', NULL, NULL)")
+    ]
 
 
 @pytest.mark.parametrize("by_pipe", [False, True])
@@ -53,7 +56,11 @@ def test_rotation_by_sighup(table):
     wait_for(lambda: table.stream.exists() and b"one" in table.stream.read_bytes())
     table.stream.rename(older)
     receiver.send_signal(signal.SIGHUP)
-    wait_for(lambda: table.source("INSERT INTO t SELECT max(id) + 1, 'more' FROM t") or table.stream.exists() and table.stream.stat().st_size)
+    wait_for(
+        lambda: table.source("INSERT INTO t SELECT max(id) + 1, 'more' FROM t")
+        or table.stream.exists()
+        and table.stream.stat().st_size
+    )
     receiver.kill()
     table.await_idle_slots()
     table.receive()
@@ -95,7 +102,11 @@ def test_a_row_that_holds_a_change_file(table):
 
 @pytest.mark.parametrize(
     "content, words",
-    [(b"", "file is empty"), (b'{"action":"B"}\n', "not a change file"), (b"\x1f\x8b" + bytes(99), "not a change file")],
+    [
+        (b"", "file is empty"),
+        (b'{"action":"B"}\n', "not a change file"),
+        (b"\x1f\x8b" + bytes(99), "not a change file"),
+    ],
 )
 @pytest.mark.parametrize("command", ["dump", "info", "verify"])
 def test_foreign_input(db, command, content, words):
@@ -130,7 +141,9 @@ def test_unchanged_toast_is_not_fetched_after_vacuum(db):
 
 
 def test_stored_toast_of_both_methods(db):
-    db.both("CREATE TABLE t (id int PRIMARY KEY, a text COMPRESSION pglz, b bytea COMPRESSION lz4, c jsonb COMPRESSION lz4)")
+    db.both(
+        "CREATE TABLE t (id int PRIMARY KEY, a text COMPRESSION pglz, b bytea COMPRESSION lz4, c jsonb COMPRESSION lz4)"
+    )
     db.create_slot()
     db.source(
         """INSERT INTO t SELECT n, v, v::bytea, to_jsonb(v) FROM (VALUES (50), (2000), (400000)) s(n),
@@ -140,7 +153,9 @@ def test_stored_toast_of_both_methods(db):
     db.assert_equal()
 
 
-@pytest.mark.parametrize("encoding, word", [("WIN1251", "привет"), ("EUC_JP", "日本語"), ("LATIN9", "€œ"), ("KOI8R", "да")])
+@pytest.mark.parametrize(
+    "encoding, word", [("WIN1251", "привет"), ("EUC_JP", "日本語"), ("LATIN9", "€œ"), ("KOI8R", "да")]
+)
 def test_server_encodings(pairs, encoding, word):
     db = pairs(encoding)
     db.both(f'CREATE TABLE "{word}" ("{word}" text PRIMARY KEY)')

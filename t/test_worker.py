@@ -26,7 +26,9 @@ def ask(cursor, query):
 
 
 def spooled(db, name="w"):
-    return [id for (id,) in db.source(f"SELECT (new ->> 'id')::int FROM read_spool('{name}') WHERE op IN ('insert', 'row')")]
+    return [
+        id for (id,) in db.source(f"SELECT (new ->> 'id')::int FROM read_spool('{name}') WHERE op IN ('insert', 'row')")
+    ]
 
 
 def nothing_is_left(db):
@@ -41,8 +43,12 @@ def test_start_cut_stop_resume_and_drop(table):
     [(number, file, covers)] = table.source(f"SELECT number, file, end_lsn > '{start}' FROM spool_cut('w')")
     assert (number, file, covers) == (2, f"{directory}/0000000002.chg", True)
     assert table.source(f"SELECT number FROM spool_cut('w', '{start}')")[0][0] <= 2
-    assert table.source("SELECT name, state, tables, batches, bytes > 0, last_error FROM spools") == [("w", "streaming", ["public.t"], 2, True, None)]
-    assert table.source("SELECT xmin, backend_xmin FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid") == [(None, None)]
+    assert table.source("SELECT name, state, tables, batches, bytes > 0, last_error FROM spools") == [
+        ("w", "streaming", ["public.t"], 2, True, None)
+    ]
+    assert table.source(
+        "SELECT xmin, backend_xmin FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid"
+    ) == [(None, None)]
     table.source("INSERT INTO t VALUES (2)")
     table.source("SELECT spool_stop('w')")
     table.source("INSERT INTO t VALUES (3)")
@@ -64,8 +70,14 @@ def test_read_spool_between_bounds(table):
         marks.append((table.lsn(), table.now()))
         table.source(f"INSERT INTO t VALUES ({number})")
     table.source("SELECT spool_cut('w')")
-    for bounds in (f"'{marks[1][0]}'::pg_lsn, '{marks[2][0]}'", f"'{marks[1][1]}', '{marks[2][1]}'", f"'{marks[1][1]}'::timestamptz, '{marks[2][1]}'"):
-        assert table.source(f"SELECT new FROM read_spool('w', {bounds}) WHERE op = 'insert'") == [({"id": 2, "v": None},)]
+    for bounds in (
+        f"'{marks[1][0]}'::pg_lsn, '{marks[2][0]}'",
+        f"'{marks[1][1]}', '{marks[2][1]}'",
+        f"'{marks[1][1]}'::timestamptz, '{marks[2][1]}'",
+    ):
+        assert table.source(f"SELECT new FROM read_spool('w', {bounds}) WHERE op = 'insert'") == [
+            ({"id": 2, "v": None},)
+        ]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +150,9 @@ def test_a_temporary_spool(table):
     )
     with pytest.raises(psycopg2.errors.LockNotAvailable):
         table.source("SET lock_timeout = '50ms'; TRUNCATE t")
-    wait_for(lambda: not table.source("SELECT FROM pg_stat_activity JOIN spools USING (pid) WHERE backend_xmin IS NOT NULL"))
+    wait_for(
+        lambda: not table.source("SELECT FROM pg_stat_activity JOIN spools USING (pid) WHERE backend_xmin IS NOT NULL")
+    )
     ask(session.cursor(), "BEGIN; LOCK t; SELECT spool_cut('w')")
     table.apply("--sync-schema", directory)
     session.cursor().execute("TRUNCATE t; INSERT INTO t VALUES (4); COMMIT")

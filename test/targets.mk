@@ -6,7 +6,7 @@ FUZZERS := $(patsubst test/fuzz/%.c,%,$(wildcard test/fuzz/fuzz_*.c))
 FUZZ_SECONDS ?= 900
 C_SOURCES = $(shell find libchangefile plugin tools examples test bench -name '*.[ch]')
 PYTHON_SOURCES := harness bench examples t test
-SHELL_SOURCES = .ci/run $(wildcard scripts/*)
+SHELL_SOURCES = .ci/run packaging/make-debs $(wildcard scripts/*)
 WITH_INSTALL = PG_CONFIG='$(PG_CONFIG)' scripts/with-install
 
 $(B)/test/%.o: test/%.c $(GENERATED).h

@@ -16,7 +16,7 @@ typedef struct known_table {
     const cf_table *table;
     uint32_t target_oid; /* 0 if nothing does */
     buffer bindings;     /* of int16_t: for each source column number, the target's, or 0; dropped ones stay */
-    bool is_new; /* created in this run, so that a namesake on the target is another table */
+    bool is_new;         /* created in this run, so that a namesake on the target is another table */
     bool gone;
     bool unsaved;
     struct apply_table *apply; /* apply's own */

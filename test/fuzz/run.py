@@ -46,9 +46,14 @@ def seeds(fuzzer):
     if fuzzer == "fuzz_selector":
         return [text.encode() for text in SELECTORS]
     if fuzzer == "fuzz_stored":
-        return [struct.pack("<I", 300) + lz4.block.compress(b"abc" * 100, store_size=False), b"\x15\0\0\0\x08abc\x0f\x03\0"]
+        return [
+            struct.pack("<I", 300) + lz4.block.compress(b"abc" * 100, store_size=False),
+            b"\x15\0\0\0\x08abc\x0f\x03\0",
+        ]
     if fuzzer == "fuzz_spool":
-        return [spool_as_input(GOLDEN / "good" / name) + bytes([way]) for name in ("spool", "pruned") for way in range(16)]
+        return [
+            spool_as_input(GOLDEN / "good" / name) + bytes([way]) for name in ("spool", "pruned") for way in range(16)
+        ]
     files = [path.read_bytes() for path in GOLDEN.glob("good/**/*.chg") if path.name != "large.chg"]
     return [uncompressed(content) + bytes([way]) for content in files for way in range(9)]
 
