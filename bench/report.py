@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -30,7 +31,7 @@ CHARTED = {"stream": "#2a6f97", "worker": "#61a5c2", "apply": "#e07a1f", "spool 
 def ratios(result: Result) -> dict[str, float]:
     found = {}
     for heading, peer, ours, by_bytes in RATIOS:
-        figures = result.bytes if by_bytes else result.seconds
+        figures: Mapping[str, float] = result.bytes if by_bytes else result.seconds
         if peer in figures and ours in figures:
             found[heading] = figures[peer] / figures[ours]
     return found

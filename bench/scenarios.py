@@ -78,7 +78,8 @@ def memory(pg: Cluster, scale: int) -> Rows:
     pg.rows("source", f"INSERT INTO t SELECT i, 'row ' || i FROM generate_series(1, {scale * 10000}) i")
     for command in ((*capture(pg), "-Enow"), ("changecat", "apply", "-dtarget", "--sync-schema", pg.root / "spool")):
         usage = timed(pg, *command)
-        yield f"{command[1]} of one transaction of {scale * 10000:,} rows", f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB"
+        label = f"{command[1]} of one transaction of {scale * 10000:,} rows"
+        yield label, f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB"
 
 
 def history(pg: Cluster, scale: int) -> Rows:
@@ -105,7 +106,8 @@ def history(pg: Cluster, scale: int) -> Rows:
             yield "undo and apply of 1,000 scattered rows, and pg_restore", beside(undo, restore)
         for command in (("compact", *output), ("prune", "--before", "FFFF/0", spool)):
             usage = timed(pg, "changecat", *command)
-            yield f"{command[0]} of {rows:,} rows and as many changes", f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB"
+            yield (f"{command[0]} of {rows:,} rows and as many changes", f"{usage.seconds:.2f} s, "
+"), f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB"
 
 
 def temporary(pg: Cluster, scale: int) -> Rows:
@@ -114,12 +116,12 @@ def temporary(pg: Cluster, scale: int) -> Rows:
     cursor = pg.connect("source").cursor()
     for name in ("persistent", "temporary"):
         cursor.execute(f"SELECT pgrepack_fmt.spool_start('{name}', '{{quiet}}', temporary => {name == 'temporary'})")
-    workers = dict(pg.rows("source", "SELECT name, pid FROM pgrepack_fmt.spools"))
+    workers = pg.rows("source", "SELECT name, pid FROM pgrepack_fmt.spools")
     pg.script("source", parts["changes"] + b"INSERT INTO quiet VALUES (1);", "-v", f"n={scale}")
 
     # Both keep up with the load as it runs, so it is their processor time that is compared.
     seconds = {}
-    for name, pid in workers.items():
+    for name, pid in workers:
         cursor.execute(f"SELECT pgrepack_fmt.spool_cut('{name}')")
         seconds[name] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
     yield "processor time of a temporary spool beside bulk, and a persistent one's", beside(
@@ -176,7 +178,8 @@ def ddl(pg: Cluster, scale: int) -> Rows:
             timed(pg, *capture(pg), "--no-snapshot", "-Enow")
             pg.rows("source", "SELECT pg_create_logical_replication_slot('peer', 'pgoutput')")
             pg.rows("source", f"DO $$ BEGIN FOR i IN 1..{count} LOOP {body.format(count=count)} END LOOP; END $$")
-            query = "SELECT pg_logical_slot_get_binary_changes('peer', NULL, NULL, 'proto_version', '1', 'publication_names', 'everything')"
+            query = ("SELECT pg_logical_slot_get_binary_changes('peer', NULL, NULL, 'proto_version', '1', "
+"'publication_names', 'everything')")
             peer = stopwatch(lambda: pg.rows("source", query))
             captured = timed(pg, *capture(pg), "--no-snapshot", "-Enow").seconds
             applied = timed(

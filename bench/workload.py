@@ -11,7 +11,7 @@ from bench.measure import fresh, size_of, stopwatch, timed
 from harness.cluster import Cluster, sections, wait_for
 
 WORKLOADS = Path(__file__).parent / "workloads"
-OPTIONS = {
+OPTIONS: dict[str, dict[str, str]] = {
     "pgoutput": {"proto_version": "1", "publication_names": "everything", "binary": "true"},
     "wal2json": {"format-version": "2"},
     "decoderbufs": {},

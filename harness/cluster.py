@@ -181,7 +181,8 @@ class Cluster:
         tables = self.rows(like or database, f"{EXACT_OUTPUT}; {USER_TABLES}")
         encoding = "SQL_ASCII" if self.value(database, "SHOW server_encoding") == "SQL_ASCII" else "UTF8"
         digests = [
-            f"""SELECT {place}, count(*), sum(('x' || left(md5(convert_to(ROW({", ".join(columns)})::text, '{encoding}')),
+            f"""SELECT {place}, count(*), sum(('x' || left(md5(convert_to(ROW({", ".join(columns)})::text,
+               '{encoding}')),
                 15))::bit(60)::bigint) FROM ONLY {name}"""
             for place, (name, columns) in enumerate(tables)
         ]

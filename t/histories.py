@@ -188,7 +188,10 @@ class Table:
         if self.kind == "partitioned":
             sql += " PARTITION BY HASH (k)"
             for i in range(2):
-                sql += f"; CREATE TABLE {self.name}_{i} PARTITION OF {self.name} FOR VALUES WITH (MODULUS 2, REMAINDER {i})"
+                sql += (
+                    f"; CREATE TABLE {self.name}_{i} PARTITION OF {self.name} FOR VALUES WITH (MODULUS "
+                    f"2, REMAINDER {i})"
+                )
         if self.kind in ("full", "keyless"):
             sql += f"; ALTER TABLE {self.name} REPLICA IDENTITY FULL"
         return sql + ";"
@@ -214,7 +217,10 @@ class Table:
         return f"UPDATE {self.name} SET {column} = {literal(r, type_name)} WHERE k IN ({self.some_keys(r)})"
 
     def move(self, r):
-        return f"UPDATE {self.name} SET k = {self.key(r.randrange(KEY_RANGE))} WHERE k = {self.key(r.randrange(KEY_RANGE))}"
+        return (
+            f"UPDATE {self.name} SET k = {self.key(r.randrange(KEY_RANGE))} WHERE k = "
+            f"{self.key(r.randrange(KEY_RANGE))}"
+        )
 
     def swap_keys(self, r):
         a, b, spare = self.key(r.randrange(KEY_RANGE)), self.key(r.randrange(KEY_RANGE)), self.key(999)

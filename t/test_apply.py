@@ -182,7 +182,8 @@ def test_mapping_a_schema_or_table(db, rule):
 @pytest.mark.parametrize("emptying", ["TRUNCATE sale_0", "ALTER TABLE sale ALTER n TYPE int USING n + 1"])
 def test_partitions_into_one_table(db, rules, emptying):
     db.source(
-        """CREATE TABLE sale (id int PRIMARY KEY, n int) PARTITION BY LIST (id); CREATE TABLE sale_0 PARTITION OF sale FOR VALUES IN (1, 2);
+        """CREATE TABLE sale (id int PRIMARY KEY, n int) PARTITION BY LIST (id);
+           CREATE TABLE sale_0 PARTITION OF sale FOR VALUES IN (1, 2);
            CREATE TABLE sale_1 PARTITION OF sale DEFAULT; INSERT INTO sale VALUES (1, 0), (3, 0)"""
     )
     db.target("CREATE TABLE flat (id int PRIMARY KEY, n int)")

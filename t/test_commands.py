@@ -17,12 +17,16 @@ def shop(db):
     db.source(
         """CREATE TABLE orders (id int PRIMARY KEY, price numeric, note char(6), ok bool, ref uuid);
            CREATE SCHEMA other; CREATE TABLE other."Orders" (id int PRIMARY KEY);
-           CREATE TABLE sale (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE sale1 PARTITION OF sale DEFAULT"""
+           CREATE TABLE sale (id int PRIMARY KEY) PARTITION BY RANGE (id);
+           CREATE TABLE sale1 PARTITION OF sale DEFAULT"""
     )
     db.capture("--no-snapshot")
     db.marks = []
     for statement in (
-        "INSERT INTO orders VALUES (7, 1.50, 'a', true, md5('')::uuid), (8, 12345678901234567890.123456789, NULL, false, NULL)",
+        (
+            "INSERT INTO orders VALUES (7, 1.50, 'a', true, md5('')::uuid), (8, "
+            "12345678901234567890.123456789, NULL, false, NULL)"
+        ),
         'UPDATE orders SET id = 9 WHERE id = 7; INSERT INTO other."Orders" VALUES (1)',
         "INSERT INTO sale SELECT generate_series(1, 5); DELETE FROM orders WHERE id = 8",
     ):

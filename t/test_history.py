@@ -8,7 +8,8 @@ from harness.cluster import wait_for
 @pytest.fixture
 def shop(db):
     db.source(
-        """CREATE TABLE team (id int PRIMARY KEY, name text, story text); ALTER TABLE team ALTER story SET STORAGE EXTERNAL;
+        """CREATE TABLE team (id int PRIMARY KEY, name text, story text);
+           ALTER TABLE team ALTER story SET STORAGE EXTERNAL;
            CREATE TABLE player (id int PRIMARY KEY, team int REFERENCES team ON DELETE CASCADE ON UPDATE CASCADE);
            INSERT INTO team SELECT i, 'team' || i, repeat(i::text, 5000) FROM generate_series(1, 3) i;
            INSERT INTO player SELECT i, i % 3 + 1 FROM generate_series(1, 9) i"""

@@ -220,7 +220,8 @@ def test_pgbench_through_kills_and_crashes(own_pair, long):
     follow = ("changecat", "apply", "-dtarget", "--sync-schema", "--follow", db.spool)
     bench = ("pgbench", "-n", "-c2", "-R500", "-T3600", "source")
     sums = """SELECT (SELECT sum(abalance) FROM pgbench_accounts), (SELECT sum(tbalance) FROM pgbench_tellers),
-                     (SELECT sum(bbalance) FROM pgbench_branches), (SELECT coalesce(sum(delta), 0) FROM pgbench_history)"""
+                     (SELECT sum(bbalance) FROM pgbench_branches), (SELECT coalesce(sum(delta),
+                     0) FROM pgbench_history)"""
     db.spool.mkdir()
     load, follower, looks = db.pg.spawn(*bench), db.pg.spawn(*follow), 0
     for kill in range(100 if long else 25):

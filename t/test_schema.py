@@ -6,7 +6,8 @@ SETUP = """CREATE TYPE mood AS ENUM ('low', 'high');
            CREATE TABLE t (id int PRIMARY KEY, a text NOT NULL, b text, m mood);
            CREATE TABLE u (LIKE t INCLUDING ALL);
            INSERT INTO t VALUES (1, 'a', 'b', 'low'); INSERT INTO u VALUES (2, 'c', 'd', 'high')"""
-SHAPE = """SELECT attrelid::regclass::text, attname, format_type(atttypid, atttypmod), attnotnull, relreplident, relkind,
+SHAPE = """SELECT attrelid::regclass::text, attname, format_type(atttypid, atttypmod), attnotnull,
+   relreplident, relkind,
                   pg_get_expr(relpartbound, c.oid), pg_get_partkeydef(c.oid),
                   (SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')
            FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relkind IN ('r', 'p') AND c.oid >= 16384
@@ -19,7 +20,10 @@ PARTITIONED = """CREATE TABLE p (id int, k text, n int, PRIMARY KEY (id, k)) PAR
     CREATE TABLE p3 PARTITION OF p2 FOR VALUES WITH (MODULUS 1, REMAINDER 0);
     INSERT INTO p VALUES (-1, 'a', 1), (20, 'b', 2);"""
 CHANGES = [
-    "ALTER TABLE t ADD c numeric(5,2) NOT NULL DEFAULT 1.5, ADD d mood[] DEFAULT '{high}', ADD e bytea DEFAULT '\\x00';",
+    (
+        "ALTER TABLE t ADD c numeric(5,2) NOT NULL DEFAULT 1.5, ADD d mood[] DEFAULT '{high}', "
+        "ADD e bytea DEFAULT '\\x00';"
+    ),
     SWAP_COLUMNS,
     SWAP_TABLES,
     "ALTER TABLE t DROP b; ALTER TABLE t ADD b int;",
@@ -28,14 +32,23 @@ CHANGES = [
     "CREATE UNIQUE INDEX by_a ON t (a); ALTER TABLE t REPLICA IDENTITY USING INDEX by_a; UPDATE t SET id = 5;",
     "CREATE SCHEMA s; ALTER TABLE t SET SCHEMA s; ALTER SCHEMA s RENAME TO s2; CREATE TABLE t (LIKE s2.t);",
     "DROP TABLE t; CREATE TABLE t (id int, g int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (4);",
-    "ALTER TYPE mood ADD VALUE 'mid' BEFORE 'high'; UPDATE t SET m = 'mid'; ALTER TYPE mood RENAME VALUE 'high' TO 'top';",
-    "CREATE TABLE w (a interval day to second(2), b bit(3), c bpchar, d time(1) with time zone, e numeric(4)[], f bit varying);",
+    (
+        "ALTER TYPE mood ADD VALUE 'mid' BEFORE 'high'; UPDATE t SET m = 'mid'; "
+        "ALTER TYPE mood RENAME VALUE 'high' TO 'top';"
+    ),
+    (
+        "CREATE TABLE w (a interval day to second(2), b bit(3), c bpchar, d time(1) with time zone, "
+        "e numeric(4)[], f bit varying);"
+    ),
     PARTITIONED
     + "ALTER TABLE p ADD c int DEFAULT 7; ALTER TABLE p RENAME n TO m; ALTER TABLE p ALTER m TYPE bool USING m > 1;",
     PARTITIONED
     + "ALTER TABLE p DETACH PARTITION p1; ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (-5, 'a') TO (5, 'a');",
     PARTITIONED
-    + "BEGIN; DROP TABLE p1; CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0, 'a') TO (5, 'a'); INSERT INTO p VALUES (1, 'a'); END;",
+    + (
+        "BEGIN; DROP TABLE p1; CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0, 'a') TO (5, 'a'); "
+        "INSERT INTO p VALUES (1, 'a'); END;"
+    ),
     "ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED;",
 ]
 

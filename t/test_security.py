@@ -21,7 +21,8 @@ def test_names_values_and_labels_stay_text(db, text):
         f"""CREATE SCHEMA {name}; CREATE TYPE public.{name} AS ENUM ({value});
             CREATE TABLE {name}.{name} ({name} text PRIMARY KEY, e public.{name}) PARTITION BY LIST ({name});
             CREATE TABLE {name}.part PARTITION OF {name}.{name} FOR VALUES IN ({value});
-            INSERT INTO {name}.{name} VALUES ({value}, {value}); SELECT pg_logical_emit_message(true, {value}, {value})"""
+            INSERT INTO {name}.{name} VALUES ({value}, {value});
+            SELECT pg_logical_emit_message(true, {value}, {value})"""
     )
     db.source(f"ALTER TABLE {name}.{name} ADD c text DEFAULT {value}; UPDATE {name}.{name} SET e = NULL")
     db.capture()
@@ -62,7 +63,8 @@ def test_reserved_schemas_are_never_captured_or_applied(db):
 @pytest.fixture
 def guarded(db):
     db.both(
-        "CREATE TABLE t (id int PRIMARY KEY); ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id > 1)"
+        "CREATE TABLE t (id int PRIMARY KEY); ALTER TABLE t ENABLE ROW LEVEL SECURITY; "
+        "CREATE POLICY p ON t USING (id > 1)"
     )
     db.source("INSERT INTO t VALUES (1), (2); CREATE EXTENSION pgrepack_fmt; CREATE ROLE plain LOGIN")
     return db
@@ -101,7 +103,8 @@ def test_an_ordinary_role_tries_every_function(guarded):
     db.source("SELECT pgrepack_fmt.spool_start('w')")
     db.source("GRANT USAGE ON SCHEMA pgrepack_fmt TO plain")
     assert not db.source(
-        "SELECT FROM pg_proc WHERE pronamespace = 'pgrepack_fmt'::regnamespace AND has_function_privilege('plain', oid, 'EXECUTE')"
+        "SELECT FROM pg_proc WHERE pronamespace = 'pgrepack_fmt'::regnamespace AND "
+        "has_function_privilege('plain', oid, 'EXECUTE')"
     )
     for call in CALLS:
         refused(call, "permission denied for (function|view)")

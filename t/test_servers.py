@@ -73,6 +73,7 @@ def test_a_promoted_standby_continues_the_spool(primary):
         "primary_slot_name": "standby",
         "primary_conninfo": db.pg.address("postgres"),
         "hot_standby_feedback": "on",
+        "sync_replication_slots": "on",
     }
     with Cluster(copy_of=db.pg) as standby:
         for name, value in following.items():
@@ -80,13 +81,11 @@ def test_a_promoted_standby_continues_the_spool(primary):
         standby.control("restart")
         await_replay(db, standby)
         db.capture("--failover")
-        syncing = standby.connect("source").cursor()
 
         def is_synced():
             db.source("INSERT INTO t SELECT max(id) + 1 FROM t; SELECT pg_log_standby_snapshot()")
             db.capture()
             await_replay(db, standby)
-            syncing.execute("SELECT pg_sync_replication_slots()")
             return standby.rows("source", "SELECT FROM pg_replication_slots WHERE synced AND NOT temporary")
 
         wait_for(is_synced, pause=0.1)

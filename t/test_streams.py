@@ -147,7 +147,8 @@ def test_stored_toast_of_both_methods(db):
     db.create_slot()
     db.source(
         """INSERT INTO t SELECT n, v, v::bytea, to_jsonb(v) FROM (VALUES (50), (2000), (400000)) s(n),
-           LATERAL (SELECT string_agg(repeat(left(md5((i % 977)::text), i % 9), i % 5), ' ') FROM generate_series(1, n) i) x(v)"""
+           LATERAL (SELECT string_agg(repeat(left(md5((i % 977)::text), i % 9), i % 5),
+           ' ') FROM generate_series(1, n) i) x(v)"""
     )
     db.apply(db.receive())
     db.assert_equal()

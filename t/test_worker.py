@@ -10,7 +10,8 @@ import pytest
 
 from harness.cluster import wait_for
 
-SETUP = """CREATE EXTENSION pgrepack_fmt; CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (0, 'before');
+SETUP = """CREATE EXTENSION pgrepack_fmt; CREATE TABLE t (id int PRIMARY KEY, v text);
+   INSERT INTO t VALUES (0, 'before');
            CREATE TABLE other (n int, v text); ALTER DATABASE source SET search_path = public, pgrepack_fmt"""
 
 
@@ -146,7 +147,8 @@ def test_a_temporary_spool(table):
     table.source(
         """BEGIN; INSERT INTO other VALUES (1, repeat('o', 9000)); SAVEPOINT a; INSERT INTO other VALUES (2);
            INSERT INTO t VALUES (1, repeat('t', 9000)); RELEASE a; SAVEPOINT b; INSERT INTO other VALUES (3);
-           INSERT INTO t VALUES (2); ROLLBACK TO b; TRUNCATE other; INSERT INTO t VALUES (3) ON CONFLICT DO NOTHING; END"""
+           INSERT INTO t VALUES (2); ROLLBACK TO b; TRUNCATE other;
+           INSERT INTO t VALUES (3) ON CONFLICT DO NOTHING; END"""
     )
     with pytest.raises(psycopg2.errors.LockNotAvailable):
         table.source("SET lock_timeout = '50ms'; TRUNCATE t")

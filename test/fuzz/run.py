@@ -16,7 +16,8 @@ import zstandard
 
 GOLDEN = Path(__file__).parent.parent.parent / "t" / "golden" / "format-1"
 SELECTORS = [
-    'nOrders\n@public.ord*,"A""b".x|y\nAs.parent\nBorders.text\nCinsert,update\nDnone,there\nE7,8\nFint4=1\nFdate=2027-01-02',
+    'nOrders\n@public.ord*,"A""b".x|y\nAs.parent\nBorders.text\nCinsert,update\nDnone,there',
+    "E7,8\nFint4=1\nFdate=2027-01-02",
     "G2027-01-02T14:00:05.5+01:00\nH0/16B3748\nG14:05\nHyesterday 2pm UTC\nFnumeric=1.50\nFuuid=0123\nFbool=yes",
     "mpublic.*=copy.*\nmorders=flat\nbFOR VALUES FROM (MINVALUE, 'a''b') TO (1.5, NULL)\nbDEFAULT",
     "bFOR VALUES WITH (modulus 4, remainder 1)\nbFOR VALUES IN (true, '-1')",
