@@ -106,8 +106,8 @@ def history(pg: Cluster, scale: int) -> Rows:
             yield "undo and apply of 1,000 scattered rows, and pg_restore", beside(undo, restore)
         for command in (("compact", *output), ("prune", "--before", "FFFF/0", spool)):
             usage = timed(pg, "changecat", *command)
-            yield (f"{command[0]} of {rows:,} rows and as many changes", f"{usage.seconds:.2f} s, "
-"), f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB"
+            label = f"{command[0]} of {rows:,} rows and as many changes"
+            yield label, f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB"
 
 
 def temporary(pg: Cluster, scale: int) -> Rows:
@@ -178,8 +178,10 @@ def ddl(pg: Cluster, scale: int) -> Rows:
             timed(pg, *capture(pg), "--no-snapshot", "-Enow")
             pg.rows("source", "SELECT pg_create_logical_replication_slot('peer', 'pgoutput')")
             pg.rows("source", f"DO $$ BEGIN FOR i IN 1..{count} LOOP {body.format(count=count)} END LOOP; END $$")
-            query = ("SELECT pg_logical_slot_get_binary_changes('peer', NULL, NULL, 'proto_version', '1', "
-"'publication_names', 'everything')")
+            query = (
+                "SELECT pg_logical_slot_get_binary_changes('peer', NULL, NULL, 'proto_version', '1', "
+                "'publication_names', 'everything')"
+            )
             peer = stopwatch(lambda: pg.rows("source", query))
             captured = timed(pg, *capture(pg), "--no-snapshot", "-Enow").seconds
             applied = timed(

@@ -168,7 +168,9 @@ void row_from_datums(row_maker *maker, bool old, bool key_only, const cf_table *
 
         if (unlikely(key_only) && !table->columns[i].in_replica_identity) {
             row[i] = value_without(plan->storage, CF_UNCHANGED);
-        } else if (nulls[plan->attribute]) {
+            continue;
+        }
+        if (nulls[plan->attribute]) {
             row[i] = value_without(plan->storage, CF_NULL);
         } else if (plan->is_integer) {
             row[i] = value_of_integer(plan->storage, (int64)datum);

@@ -44,6 +44,13 @@ static struct {
 } synced[MOST_FILES];
 static size_t synced_count;
 
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value ? value : "";
+}
+
 static void note_synced(int fd)
 {
     struct stat status;
@@ -99,7 +106,7 @@ static bool is_due(void)
 {
     if (__atomic_sub_fetch(&countdown, 1, __ATOMIC_RELAXED) != 0)
         return false;
-    close(open(getenv("FAULT_MARK"), O_WRONLY | O_CREAT, 0600));
+    close(open(setting("FAULT_MARK"), O_WRONLY | O_CREAT, 0600));
     return true;
 }
 
@@ -140,8 +147,8 @@ __attribute__((constructor)) static void start(void)
     directory = getenv("FAULT_DIRECTORY");
     note_names(true);
     dl_iterate_phdr(note_program, NULL);
-    countdown = strtol(getenv("FAULT_AT"), NULL, 10);
-    kind = getenv("FAULT_KIND");
+    countdown = strtol(setting("FAULT_AT"), NULL, 10);
+    kind = setting("FAULT_KIND");
 }
 
 void *malloc(size_t size)

@@ -46,8 +46,8 @@ coverage: ## line coverage of the library and the plugin
 
 lint: $(GENERATED).h ## formatters in check mode, linters and the type checker
 	clang-format --dry-run -Werror $(C_SOURCES)
-	printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P "$$(nproc)" -n 8 sh -c 'clang-tidy --quiet "$$@" -- -std=gnu11 \
-		$(LIBRARY_CPPFLAGS) -Iplugin -isystem $(shell $(PG_CONFIG) --includedir-server)' clang-tidy
+	printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P "$$(nproc)" -I FILE clang-tidy --quiet FILE -- -std=gnu11 \
+		$(LIBRARY_CPPFLAGS) -Iplugin -isystem $(shell $(PG_CONFIG) --includedir-server) -fno-caret-diagnostics
 	shellcheck $(SHELL_SOURCES)
 	black --check --quiet --line-length 120 $(PYTHON_SOURCES)
 	$(PYTHON) -m flake8 $(PYTHON_SOURCES)

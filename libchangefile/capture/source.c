@@ -189,9 +189,9 @@ bool cf_slot_inspect(const char *connection, const cf_spool_status *spool, cf_sl
 {
     session s = {0};
     cf_source source = {0};
-    slot_state slot;
-    cf_lsn wal_end;
-    cf_time now;
+    slot_state slot = {0};
+    cf_lsn wal_end = 0;
+    cf_time now = 0;
     bool done = session_open(&s, connection, "database", false, error) &&
                 identify(&s, &source, &wal_end, &now, error) && source_slot(&s, spool->slot, &slot, error);
 

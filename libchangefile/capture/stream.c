@@ -12,6 +12,7 @@ enum {
     KEEPALIVE_SIZE = 18,
     SMALL_MESSAGE = 1024,
     FLUSH_MILLISECONDS = 10, /* how long a transaction may stay unseen by followers */
+    LAGGING_FLUSH_MILLISECONDS = 50,
     SYNC_MILLISECONDS = 1000,
     IDLE_SYNC_MILLISECONDS = 3000,
     LAGGING_MICROSECONDS = 500000,
@@ -179,7 +180,8 @@ static bool tend_spool(stream *st, int64_t now, bool *synced, cf_error *error)
     }
 
     /* While catching up, large frames matter more than prompt ones. */
-    if (!holds || now - (st->lagging ? st->heard_at : st->flushed_at) < FLUSH_MILLISECONDS * (st->lagging ? 5 : 1))
+    if (!holds || now - (st->lagging ? st->heard_at : st->flushed_at) <
+                      (st->lagging ? LAGGING_FLUSH_MILLISECONDS : FLUSH_MILLISECONDS))
         return true;
     st->flushed_at = now;
     return spool_flush(spool, error);

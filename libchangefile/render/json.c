@@ -110,7 +110,7 @@ static bool print_table_change(cf_printer *p, const cf_change *change, cf_error 
         print_cells(p, list, ",\"old\":{", change->old_row);
     if (change->new_row)
         print_cells(p, list, ",\"new\":{", change->new_row);
-    if (change->op == CF_UPDATE)
+    if (change->new_row && change->op == CF_UPDATE)
         print_unchanged(p, change->table, change->new_row);
     if (change->flags)
         append_flags(p, change->flags, false);

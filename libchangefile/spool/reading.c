@@ -34,7 +34,7 @@ input *batch_input(const char *directory, uint64_t spool_id, uint64_t number, ba
                    cf_error *error)
 {
     input *in = input_create(batch_file(directory, number, form).text, error);
-    struct stat status;
+    struct stat status = {0};
 
     *missing = false;
     if (!in)

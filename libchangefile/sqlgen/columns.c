@@ -187,7 +187,7 @@ static bool follow_column(alteration *a, const cf_column *column, int index, cf_
 
 static bool follow_names_and_types(alteration *a, cf_error *error)
 {
-    column_map found;
+    column_map found = {0};
 
     map_columns(a, found);
     for (int i = 0; i < a->after->column_count; i++) {

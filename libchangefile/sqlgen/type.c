@@ -10,29 +10,29 @@ typedef enum modifier_style { NO_MODIFIER, LENGTH_WITH_HEADER, PLAIN_NUMBER, DIG
 typedef struct standard_type {
     const char *name;
     const char *before;
-    modifier_style style;
     const char *after;
+    modifier_style style;
     bool needs_modifier; /* without one, the standard name means a length of 1 */
 } standard_type;
 
 static const standard_type standard_types[] = {
-    {"bool", "boolean", NO_MODIFIER, "", false},
-    {"int2", "smallint", NO_MODIFIER, "", false},
-    {"int4", "integer", NO_MODIFIER, "", false},
-    {"int8", "bigint", NO_MODIFIER, "", false},
-    {"float4", "real", NO_MODIFIER, "", false},
-    {"float8", "double precision", NO_MODIFIER, "", false},
-    {"text", "text", NO_MODIFIER, "", false},
-    {"numeric", "numeric", DIGITS, "", false},
-    {"varchar", "character varying", LENGTH_WITH_HEADER, "", false},
-    {"bpchar", "character", LENGTH_WITH_HEADER, "", true},
-    {"bit", "bit", PLAIN_NUMBER, "", true},
-    {"varbit", "bit varying", PLAIN_NUMBER, "", false},
-    {"time", "time", PLAIN_NUMBER, " without time zone", false},
-    {"timetz", "time", PLAIN_NUMBER, " with time zone", false},
-    {"timestamp", "timestamp", PLAIN_NUMBER, " without time zone", false},
-    {"timestamptz", "timestamp", PLAIN_NUMBER, " with time zone", false},
-    {"interval", "interval", INTERVAL_FIELDS, "", false},
+    {"bool", "boolean", "", NO_MODIFIER, false},
+    {"int2", "smallint", "", NO_MODIFIER, false},
+    {"int4", "integer", "", NO_MODIFIER, false},
+    {"int8", "bigint", "", NO_MODIFIER, false},
+    {"float4", "real", "", NO_MODIFIER, false},
+    {"float8", "double precision", "", NO_MODIFIER, false},
+    {"text", "text", "", NO_MODIFIER, false},
+    {"numeric", "numeric", "", DIGITS, false},
+    {"varchar", "character varying", "", LENGTH_WITH_HEADER, false},
+    {"bpchar", "character", "", LENGTH_WITH_HEADER, true},
+    {"bit", "bit", "", PLAIN_NUMBER, true},
+    {"varbit", "bit varying", "", PLAIN_NUMBER, false},
+    {"time", "time", " without time zone", PLAIN_NUMBER, false},
+    {"timetz", "time", " with time zone", PLAIN_NUMBER, false},
+    {"timestamp", "timestamp", " without time zone", PLAIN_NUMBER, false},
+    {"timestamptz", "timestamp", " with time zone", PLAIN_NUMBER, false},
+    {"interval", "interval", "", INTERVAL_FIELDS, false},
 };
 
 static void append_interval_fields(buffer *out, uint32_t modifier)

@@ -127,7 +127,7 @@ void describe_sorted(buffer *out, const char *name, const buffer *list, size_t i
         for (size_t at = 0; at < list->size; at += item_size) {
             const char *text = *(const char *const *)(const void *)(list->data + at);
 
-            if ((!last || strcmp(text, last) > 0) && (!next || strcmp(text, next) < 0))
+            if (text && (!last || strcmp(text, last) > 0) && (!next || strcmp(text, next) < 0))
                 next = text;
         }
         if (!next)

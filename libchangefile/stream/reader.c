@@ -92,7 +92,7 @@ bool reader_add_input(cf_reader *r, input *in, cf_error *error)
     if (in->number == 0)
         reader_set_follower(r, NULL);
     r->has_other_inputs |= !in->by_path || !in->seekable;
-    BUFFER_PUSH(&r->inputs, in);
+    buffer_append(&r->inputs, &in, sizeof(input *));
     if (!buffer_check(&r->inputs, error)) {
         input_free(in);
         return false;
