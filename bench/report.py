@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -31,7 +30,7 @@ CHARTED = {"stream": "#2a6f97", "worker": "#61a5c2", "apply": "#e07a1f", "spool 
 def ratios(result: Result) -> dict[str, float]:
     found = {}
     for heading, peer, ours, by_bytes in RATIOS:
-        figures: Mapping[str, float] = result.bytes if by_bytes else result.seconds
+        figures = {name: float(size) for name, size in result.bytes.items()} if by_bytes else result.seconds
         if peer in figures and ours in figures:
             found[heading] = figures[peer] / figures[ours]
     return found

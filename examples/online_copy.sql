@@ -1,17 +1,18 @@
 -- Copies a table while its writers go on, and locks them out only for the last few changes.
 --
---     PGDATABASE=shop psql -X -v from=orders -v to=orders_new -f online_copy.sql
+--     psql -X -d shop -v from=orders -v to=orders_new -f online_copy.sql
 --
 -- The table "to" must exist and be empty. With -v compare=1 the two are compared under the lock.
 -- Run this on the server's machine, as a user who may read the spool.
 \set ON_ERROR_STOP on
+\setenv DATABASE :DBNAME
 \setenv FROM_TABLE :from
 \setenv TO_TABLE :to
 SELECT pgrepack_fmt.spool_start('online_copy', ARRAY[:'from'], temporary => true) AS spool \gset
 \setenv SPOOL :spool
 
 -- Each call takes what has come since the last one.
-\set apply 'changecat apply -q --name "copy of $FROM_TABLE" --map "$FROM_TABLE=$TO_TABLE" "$SPOOL" && echo true || echo false'
+\set apply 'changecat apply -q -d "$DATABASE" --name "copy of $FROM_TABLE" --map "$FROM_TABLE=$TO_TABLE" "$SPOOL" && echo true || echo false'
 \setenv APPLY :apply
 
 -- The snapshot, and then ever shorter rounds.

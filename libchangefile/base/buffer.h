@@ -42,6 +42,7 @@ static inline void buffer_append(buffer *b, const void *bytes, size_t size)
     if (b->capacity - b->size <= size) {
         buffer_append_slowly(b, bytes, size);
     } else if (size > 0) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a buffer with room has its data
         memcpy(b->data + b->size, bytes, size);
         b->size += size;
     }
