@@ -160,7 +160,7 @@ static bool change_type(alteration *a, int index, const cf_column *column, cf_er
     if (!alike) {
         buffer_string(sql, " USING ");
         escape_identifier(sql, actual->name);
-        buffer_string(sql, "::text::");
+        buffer_string(sql, type_casts_in_place(&actual->base_type, &column->base_type) ? "::" : "::text::");
         type_append_sql(sql, &column->type, true);
     }
     actual->type = column->type;

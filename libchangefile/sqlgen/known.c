@@ -2,6 +2,7 @@
 #include "sqlgen/follow.h"
 
 #include "codec/table.h"
+#include "sqlgen/type.h"
 
 #include <stdlib.h>
 
@@ -159,13 +160,14 @@ static uint32_t root_of(const cf_table *table)
     return table->ancestor_count ? table->ancestors[table->ancestor_count - 1].oid : table->oid;
 }
 
-static bool is_binary_coercible(const cf_column *column)
+static bool is_extension_type(const cf_column *column)
 {
-    const cf_type_name *type = &column->base_type;
+    return column->base_type.kind == 'b' && !type_is_builtin(&column->base_type);
+}
 
-    return column->storage == CF_OTHER && type->kind == 'b' &&
-           (!type_is_builtin(type) || strcmp(type->name, "oid") == 0 || strcmp(type->name, "xml") == 0 ||
-            strncmp(type->name, "reg", 3) == 0);
+static bool is_text_like(const cf_column *column)
+{
+    return column->storage == CF_TEXT || is_extension_type(column);
 }
 
 static bool is_timestamp(const cf_column *column)
@@ -181,11 +183,12 @@ static bool may_keep_bytes(const cf_column *from, const cf_column *to)
 
     if (from->base_type.array != to->base_type.array)
         return false;
-    if (from->storage == to->storage)
-        return from->storage != CF_TEXT && from->storage != CF_NUMERIC
-                   ? from->base_type.kind == to->base_type.kind
-                   : new_limit < 0 || (old_limit >= 0 && new_limit >= old_limit);
-    return (is_timestamp(from) && is_timestamp(to)) || is_binary_coercible(from) || is_binary_coercible(to);
+    if (from->storage == to->storage && (from->storage == CF_TEXT || from->storage == CF_NUMERIC))
+        return new_limit < 0 || (old_limit >= 0 && new_limit >= old_limit);
+    if (strcmp(from->base_type.name, to->base_type.name) == 0 || (is_timestamp(from) && is_timestamp(to)))
+        return true;
+    return type_casts_in_place(&from->base_type, &to->base_type) || (is_extension_type(from) && is_text_like(to)) ||
+           (is_text_like(from) && is_extension_type(to));
 }
 
 bool schema_event_is_rewritten(const schema_event *event, const cf_table *rewritten)

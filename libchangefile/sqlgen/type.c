@@ -126,6 +126,24 @@ void type_append_display(buffer *out, const cf_type_name *type)
         buffer_string(out, "[]");
 }
 
+static bool is_object_number(const char *name)
+{
+    return strcmp(name, "int4") == 0 || strcmp(name, "oid") == 0 || strncmp(name, "reg", 3) == 0;
+}
+
+bool type_casts_in_place(const cf_type_name *from, const cf_type_name *to)
+{
+    static const char *const pairs[][2] = {{"xml", "text"},  {"xml", "varchar"}, {"xml", "bpchar"},
+                                           {"cidr", "inet"}, {"bit", "varbit"},  {"varbit", "bit"}};
+
+    if (!type_is_builtin(from) || !type_is_builtin(to) || from->array || to->array)
+        return false;
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        if (strcmp(from->name, pairs[i][0]) == 0 && strcmp(to->name, pairs[i][1]) == 0)
+            return true;
+    return is_object_number(from->name) && is_object_number(to->name) && (from->name[0] != 'r' || to->name[0] != 'r');
+}
+
 void type_append_equals(buffer *out, const cf_type_name *base_type)
 {
     if (base_type->kind != 'b' || base_type->array || type_is_builtin(base_type)) {

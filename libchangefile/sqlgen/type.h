@@ -17,4 +17,7 @@ void type_append_equals(buffer *out, const cf_type_name *base_type);
 /* False if the text is anything but keywords and constants in the shape of a bound. */
 bool bound_append_sql(buffer *out, const char *bound);
 
+/* Whether the server casts between these built-in types by keeping the bytes. */
+bool type_casts_in_place(const cf_type_name *from, const cf_type_name *to);
+
 #endif
