@@ -3,6 +3,7 @@
 #include "report.h"
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "access/toast_compression.h"
 #include "datatype/timestamp.h"
 #include "utils/memutils.h"
@@ -155,6 +156,37 @@ cf_value datum_copy_as_value(Datum datum, Oid type, const cf_column *column)
     return value;
 }
 
+void datums_from_tuple(HeapTuple tuple, TupleDesc layout, Datum *datums, bool *nulls)
+{
+    enum { FEWEST_COLUMNS_OF_A_WIDE_ROW = 24 };
+    const char *data = (const char *)tuple->t_data + tuple->t_data->t_hoff;
+    int count = layout->natts;
+    uintptr_t offset = 0;
+
+    if (count < FEWEST_COLUMNS_OF_A_WIDE_ROW || !HeapTupleHasNulls(tuple) ||
+        HeapTupleHeaderGetNatts(tuple->t_data) != count) {
+        heap_deform_tuple(tuple, layout, datums, nulls);
+        return;
+    }
+
+    /* The server's loop would visit each NULL. */
+    memset(nulls, true, (size_t)count);
+    for (int first = 0; first < count; first += 64) {
+        char word[8] = {0};
+
+        memcpy(word, tuple->t_data->t_bits + first / 8, Min(sizeof word, (size_t)BITMAPLEN(count - first)));
+        for (uint64 present = load_le64(word); present; present &= present - 1) {
+            int i = first + __builtin_ctzll(present);
+            Form_pg_attribute attribute = TupleDescAttr(layout, i);
+
+            offset = att_align_pointer(offset, attribute->attalign, attribute->attlen, data + offset);
+            datums[i] = fetch_att(data + offset, attribute->attbyval, attribute->attlen);
+            nulls[i] = false;
+            offset = att_addlength_pointer(offset, attribute->attlen, data + offset);
+        }
+    }
+}
+
 void row_from_datums(row_maker *maker, bool old, bool key_only, const cf_table *table, const column_plan *plans,
                      const Datum *datums, const bool *nulls, cf_value *row)
 {
@@ -170,10 +202,11 @@ void row_from_datums(row_maker *maker, bool old, bool key_only, const cf_table *
             row[i] = value_without(plan->storage, CF_UNCHANGED);
             continue;
         }
-        if (nulls[plan->attribute]) {
-            row[i] = value_without(plan->storage, CF_NULL);
-        } else if (plan->is_integer) {
+        if (plan->is_integer) {
             row[i] = value_of_integer(plan->storage, (int64)datum);
+            row[i].cell = (uint8_t)(CF_INTEGER * !nulls[plan->attribute]);
+        } else if (nulls[plan->attribute]) {
+            row[i] = value_without(plan->storage, CF_NULL);
         } else if (plan->is_varlena && unlikely(VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(datum))) &&
                    !maker->fetches_toast) {
             row[i] = value_without(plan->storage, CF_UNCHANGED); /* vacuum may have removed what it points to */

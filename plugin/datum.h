@@ -52,4 +52,7 @@ typedef struct row_maker {
 void row_from_datums(row_maker *maker, bool old, bool key_only, const cf_table *table, const column_plan *plans,
                      const Datum *datums, const bool *nulls, cf_value *row);
 
+/* As heap_deform_tuple, but the datums of NULLs may be left as they were. */
+void datums_from_tuple(HeapTuple tuple, TupleDesc layout, Datum *datums, bool *nulls);
+
 #endif

@@ -119,7 +119,7 @@ static cf_value *make_row(producer *p, const table_entry *entry, TupleDesc layou
     /* With its key excluded, an old row has nothing left. */
     if (!tuple || (key_only && table->key_count == 0))
         return NULL;
-    heap_deform_tuple(tuple, layout, p->datums, p->nulls);
+    datums_from_tuple(tuple, layout, p->datums, p->nulls);
     row_from_datums(&p->maker, old, key_only, table, entry->plans, p->datums, p->nulls, p->rows[old]);
     return p->rows[old];
 }

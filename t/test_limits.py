@@ -49,6 +49,23 @@ def test_the_most_columns(db):
         assert db.target("TABLE t ORDER BY c0") == db.source("TABLE t ORDER BY c0")
 
 
+def test_wide_rows_that_are_mostly_null(db):
+    kinds = ["int2", "text", "float8", "bool", "uuid"]
+    values = ["i", "repeat('x', i * 9)", "i / 7.0", "true", "md5(i::text)::uuid"]
+    db.both(f"CREATE TABLE t ({', '.join(f'c{n} {kinds[n % 5]}' for n in range(131))}); ALTER TABLE t DROP c7")
+    db.create_slot()
+    cells = (f"CASE WHEN (i * {n}) % 11 < 2 THEN {values[n % 5]} END" for n in range(131) if n != 7)
+    db.source(
+        (
+            "ALTER TABLE t REPLICA IDENTITY FULL; "
+            f"INSERT INTO t SELECT {', '.join(cells)} FROM generate_series(1, 300) i"
+        )
+    )
+    db.source("UPDATE t SET c130 = 1 WHERE c0 < 50")
+    db.apply(db.receive())
+    db.assert_equal()
+
+
 def test_many_tables(own_pair, long):
     db = own_pair(max_locks_per_transaction=1024)
     count = 10000 if long else 1000

@@ -1,6 +1,8 @@
 /* A column in the block's streams: its tags, then its integers, then its strings. */
 #include "codec/matrix.h"
 
+enum { LONGEST_RECORD = 2048 };
+
 static bool all_alike(const uint8_t *tags, size_t count)
 {
     return memcmp(tags, tags + 1, count - 1) == 0;
@@ -62,22 +64,18 @@ static void encode_column(streams *s, const uint8_t *tags, int64_t *slots, size_
         return;
     }
 
-    int64_t *wide_tags = arena_alloc(&s->scratch, 2 * rows * sizeof *wide_tags);
-    if (!wide_tags)
-        return;
-
-    int64_t *strings = wide_tags + rows;
+    int64_t *strings = arena_alloc(&s->scratch, rows * sizeof *strings);
     size_t integer_count = 0;
     size_t string_count = 0;
-    for (size_t i = 0; i < rows; i++) {
-        int64_t slot = slots[i];
 
-        wide_tags[i] = tags[i];
-        slots[integer_count] = strings[string_count] = slot;
+    if (!strings)
+        return;
+    sequence_encode_bytes(s, tags, rows);
+    for (size_t i = 0; i < rows; i++) {
+        slots[integer_count] = strings[string_count] = slots[i];
         integer_count += tag_has_integer(tags[i]);
         string_count += tag_has_bytes(tags[i]);
     }
-    sequence_encode(s, wide_tags, rows);
     sequence_encode(s, slots, integer_count);
     encode_strings(s, strings, string_count, heap);
 }
@@ -117,6 +115,9 @@ void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *
         encode_column(s, m->tags + i * m->capacity, m->slots + i * m->capacity, m->rows, heap);
         if (storage_rules[table->columns[i].storage].width == 0 && table->columns[i].storage != CF_NUMERIC)
             s->text_bytes += s->data.size - before;
+        if ((table->columns[i].storage == CF_JSON || table->columns[i].storage == CF_JSONB) &&
+            s->data.size - before < m->rows * LONGEST_RECORD)
+            s->record_bytes += s->data.size - before;
     }
 }
 

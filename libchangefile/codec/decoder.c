@@ -1,5 +1,7 @@
 #include "codec/decoder_events.h"
 
+enum { LONGEST_PAIRED_SEARCH = 16 };
+
 typedef struct decoder_section {
     const uint32_t *fields;
     cursor streams;
@@ -247,6 +249,29 @@ static const struct {
     [RUN_DELETE_WITH_OLD] = {CF_DELETE, true, false}, [RUN_ROW] = {CF_ROW, false, true},
 };
 
+/* How many of the next `limit` rows of the run can be passed over. False if they are malformed. */
+static bool count_misses(decoder *d, decoder_section *s, bool has_old, bool has_new, uint64_t *limit)
+{
+    const sieve *keys = d->find_sieve(d->sieve_context, s->table);
+    const char *data = d->context_of_rows.data;
+
+    if (!keys || !(has_old || has_new)) {
+        *limit = 0;
+        return true;
+    }
+    if ((!s->decoded && !decode_section(d, s)) || (has_old && s->next_old + *limit > s->old_rows.rows) ||
+        (has_new && s->next_new + *limit > s->new_rows.rows))
+        return false;
+
+    /* Taken in short stretches, a run with old and new rows is not searched again and again. */
+    *limit = has_old && has_new && *limit > LONGEST_PAIRED_SEARCH ? LONGEST_PAIRED_SEARCH : *limit;
+    if (has_new)
+        *limit = sieve_count_misses(keys, s->table, &s->new_rows, data, s->next_new, *limit);
+    if (has_old)
+        *limit = sieve_count_misses(keys, s->table, &s->old_rows, data, s->next_old, *limit);
+    return true;
+}
+
 /* Takes one row of the present run; or, if those are not wanted, all that the transaction has, and says CF_DONE. */
 static cf_step read_row(decoder *d, cf_error *error)
 {
@@ -264,7 +289,13 @@ static cf_step read_row(decoder *d, cf_error *error)
     }
 
     bool taken = s->wanted && !d->skipping;
-    uint64_t count = taken ? 1 : d->run_left < d->changes_left ? d->run_left : d->changes_left;
+    uint64_t count = d->run_left < d->changes_left ? d->run_left : d->changes_left;
+    if (taken && d->find_sieve) {
+        if (!count_misses(d, s, has_old, has_new, &count))
+            return block_malformed(d, "rows", error);
+        taken = count == 0;
+    }
+    count = taken ? 1 : count;
     d->run_left -= count;
     d->changes_left -= count;
     s->next_old += has_old ? count : 0;

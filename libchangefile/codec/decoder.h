@@ -5,8 +5,8 @@
 #include "base/map.h"
 #include "codec/block.h"
 #include "codec/frame.h"
-#include "codec/matrix.h"
 #include "codec/message.h"
+#include "codec/sieve.h"
 
 /* Start with zeros, and set the first group as needed. */
 typedef struct decoder {
@@ -15,6 +15,10 @@ typedef struct decoder {
     /* If set, lost frames are no error: this is asked for definitions that went with them, and may return NULL. */
     const cf_table *(*find_lost_table)(void *context, uint32_t oid, uint32_t version);
     void *context;
+
+    /* If this gives a sieve, the open transaction's rows of the table are left out where they miss it. */
+    const sieve *(*find_sieve)(void *context, const cf_table *table);
+    void *sieve_context;
 
     /* Of the last start frame. */
     bool started;

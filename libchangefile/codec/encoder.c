@@ -163,8 +163,11 @@ typedef struct row_load {
 static inline void weigh_row(row_load *load, const cf_value *row, int count)
 {
     for (int i = 0; row && i < count; i++) {
-        load->bytes += tag_has_bytes(row[i].cell) ? row[i].size : 0;
-        load->stored_bytes += row[i].cell == CELL_PGLZ || row[i].cell == CELL_LZ4 ? row[i].size : 0;
+        size_t size = row[i].size & -(size_t)(row[i].cell >= CF_BYTES);
+
+        load->bytes += size;
+        if (row[i].cell > CF_BYTES)
+            load->stored_bytes += size;
     }
 }
 

@@ -3,6 +3,9 @@
 /* Below this, an entropy table for each column is not worth the source's time. */
 enum { LARGE_PAYLOAD = 128 * 1024 };
 
+/* Short JSON documents are mostly repeated keys, and this is the first level of zstd that chooses among matches. */
+enum { RECORD_LEVEL = 5 };
+
 static int64_t origin_place(encoder *e)
 {
     Chg__Origin **origins = BUFFER_ITEMS(&e->origins, Chg__Origin *);
@@ -154,6 +157,7 @@ bool encoder_flush(encoder *e, cf_error *error)
         .flags = (e->continues ? FRAME_CONTINUES : 0) | (e->in_transaction ? FRAME_OPEN : 0) |
                  (is_worth_compressing(e) ? FRAME_ZSTD : 0),
         .payload = buffer_span(&e->payload),
+        .level = e->packed && e->streams.record_bytes * 2 > e->payload.size ? RECORD_LEVEL : 0,
         .cuts = BUFFER_ITEMS(&e->streams.cuts, size_t),
         .cut_count = e->packed || e->payload.size >= LARGE_PAYLOAD ? BUFFER_COUNT(&e->streams.cuts, size_t) : 0,
     };

@@ -187,7 +187,7 @@ static bool compress(frame_writer *writer, const frame_draft *draft)
     if (!writer->zstd || !out.dst)
         return false;
     ZSTD_CCtx_reset(writer->zstd, ZSTD_reset_session_and_parameters);
-    ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, writer->level);
+    ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, draft->level ? draft->level : writer->level);
     if (size >= LONG_PAYLOAD)
         ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_windowLog, LONG_WINDOW_LOG);
     ZSTD_CCtx_setPledgedSrcSize(writer->zstd, size);

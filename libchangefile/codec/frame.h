@@ -94,6 +94,7 @@ typedef struct frame_draft {
     frame_kind kind;
     uint16_t flags; /* FRAME_ZSTD asks for compression, where it helps */
     span payload;
+    int level;          /* in place of the writer's, unless it is 0 */
     const size_t *cuts; /* rising offsets at which the payload's statistics change */
     size_t cut_count;
 } frame_draft;

@@ -43,9 +43,6 @@ void matrix_append(matrix *m, const cf_table *table, const cf_value *row, const 
 
         if (like && value->cell >= CF_INTEGER && value->cell <= CELL_LZ4 && value_identical(value, &like[i])) {
             *tag = TAG_SAME;
-        } else if (value->cell == CF_INTEGER) {
-            *tag = (uint8_t)(TAG_INTEGER + value->scale);
-            *slot = value->integer;
         } else if (tag_has_bytes(value->cell)) {
             size_t length = value->size;
 
@@ -59,7 +56,8 @@ void matrix_append(matrix *m, const cf_table *table, const cf_value *row, const 
             *slot = slot_of(used, length);
             used += length;
         } else {
-            *tag = value->cell;
+            /* No branch tells NULL from an integer, since nothing could predict it. */
+            *tag = (uint8_t)(value->cell + (value->cell == CF_INTEGER) * (TAG_INTEGER - CF_INTEGER + value->scale));
             *slot = value->integer;
         }
     }

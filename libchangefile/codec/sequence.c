@@ -33,7 +33,7 @@ void streams_reset(streams *s)
     buffer_reset(&s->numbers);
     buffer_reset(&s->data);
     buffer_reset(&s->cuts);
-    s->text_bytes = 0;
+    s->text_bytes = s->record_bytes = 0;
 }
 
 void streams_free(streams *s)
@@ -198,6 +198,35 @@ static void encode(streams *s, int64_t *values, size_t count, bool may_use_dicti
 void sequence_encode(streams *s, int64_t *values, size_t count)
 {
     encode(s, values, count, true);
+}
+
+VECTORIZED void sequence_encode_bytes(streams *s, const uint8_t *values, size_t count)
+{
+    uint8_t *restrict plane = (uint8_t *)buffer_reserve(&s->data, count + 1);
+    uint8_t least = UINT8_MAX;
+    uint8_t most = 0;
+    uint8_t between = 0;
+
+    if (!plane)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        least = values[i] < least ? values[i] : least;
+        most = values[i] > most ? values[i] : most;
+    }
+    for (size_t i = 0; i < count; i++)
+        between |= (values[i] != least) & (values[i] != most);
+
+    /* Mostly there are two, NULL and one other, and then a bit for each is enough. */
+    int bits = between ? bit_width((uint64_t)(most - least)) : 1;
+    streams_number(s, between ? bits : bits | MODE_STEP);
+    streams_number(s, least);
+    if (!between)
+        streams_number(s, most - least);
+    for (size_t i = 0; i < count; i++)
+        plane[i] = between ? (uint8_t)(values[i] - least) : values[i] != least;
+    narrow_plane(plane, count, field_width(bits));
+    s->data.size += plane_size(count, field_width(bits));
+    streams_cut(s, plane_size(count, field_width(bits)));
 }
 
 VECTORIZED static void add_plane(uint64_t *restrict values, const uint8_t *restrict plane, size_t count, int shift,

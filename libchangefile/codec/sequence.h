@@ -16,8 +16,9 @@
 typedef struct streams {
     buffer numbers; /* of int64_t */
     buffer data;
-    buffer cuts;       /* of size_t: where the statistics of `data` change */
-    size_t text_bytes; /* of the data */
+    buffer cuts;         /* of size_t: where the statistics of `data` change */
+    size_t text_bytes;   /* of the data */
+    size_t record_bytes; /* of the text: short JSON documents */
     arena scratch;
 } streams;
 
@@ -34,6 +35,9 @@ void streams_free(streams *s);
 
 /* Overwrites `values`. */
 void sequence_encode(streams *s, int64_t *values, size_t count);
+
+/* For two or more bytes that are not all alike. */
+void sequence_encode_bytes(streams *s, const uint8_t *values, size_t count);
 
 /* The same streams as they are read. Each function returns false if they are malformed, or memory runs out. */
 typedef struct cursor {

@@ -197,6 +197,17 @@ static bool was_surveyed(void *context, const cf_table *table)
     return map_get(&((undo *)context)->tables, table->oid) != NULL;
 }
 
+/* Before the first selected transaction, only the rows with the noted keys matter. */
+static const sieve *find_sieve(void *context, const cf_table *table)
+{
+    undo *u = context;
+    cf_error ignored;
+    const undo_table *t = undo_table_of(u, table, &ignored);
+
+    return t && t->keyed && !t->all_keys && u->decoder->transaction.end_lsn < transaction_of(u, 0)->end_lsn ? u->sieve
+                                                                                                            : NULL;
+}
+
 static bool read_history(undo *u, cf_selector *selector, cf_error *error)
 {
     cf_reader *reader = undo_open_input(u, selector, error);
@@ -206,8 +217,12 @@ static bool read_history(undo *u, cf_selector *selector, cf_error *error)
     bool inside = false;
     cf_step step = reader ? CF_MORE : CF_FAILED;
 
-    if (reader)
+    if (reader) {
         cf_reader_set_filter(reader, was_surveyed, u);
+        reader->decoder.find_sieve = find_sieve;
+        reader->decoder.sieve_context = u;
+        u->decoder = &reader->decoder;
+    }
     for (const cf_change *change; step == CF_MORE && !u->must_restart &&
                                   (step = rewrite_read(&u->rewrite, reader, &change, error)) == CF_MORE;) {
         if (change->op == CF_BEGIN) {
@@ -293,12 +308,13 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
     bool done = rewrite_open(&u.rewrite, &options->rewrite, written, error);
 
     u.inverse.items.space = &u.rewrite.space;
-    done = done && undo_survey(&u, &by_transaction, error) &&
+    done = done && (u.sieve = allocate(sizeof *u.sieve, error)) && undo_survey(&u, &by_transaction, error) &&
            (u.transactions.size > 0 || fail_nothing_selected(&u, error)) &&
            gather_inverse(&u, &by_transaction, error) && write_patch(&u, error);
     backlog_clear(&u.inverse);
     map_free(&u.tables, free_table);
     map_free(&u.keys, NULL);
+    free(u.sieve);
     buffer_free(&u.transactions);
     buffer_free(&u.key);
     buffer_free(&by_transaction.description);

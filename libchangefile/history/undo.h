@@ -22,8 +22,10 @@ typedef struct undo_table {
 typedef struct undo {
     const cf_undo_options *options;
     rewrite rewrite;
-    map tables;          /* OID to undo_table */
-    map keys;            /* hashes of the keys whose history is needed */
+    map tables;   /* OID to undo_table */
+    map keys;     /* hashes of the keys whose history is needed */
+    sieve *sieve; /* of the same keys */
+    const decoder *decoder;
     buffer transactions; /* of cf_transaction: those with selected changes, in order */
     bool needs_history;
     bool must_restart; /* a needed row came from a key that was not */

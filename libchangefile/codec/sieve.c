@@ -1,0 +1,50 @@
+#include "codec/sieve.h"
+
+#include <xxhash.h>
+
+static inline uint64_t mix(uint64_t hash, uint64_t part)
+{
+    return (hash + part) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+static inline size_t place_of(uint64_t hash)
+{
+    return hash >> (64 - SIEVE_BITS);
+}
+
+void sieve_add(sieve *s, const cf_table *table, const cf_value *row, const cf_value *other)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < table->key_count; i++) {
+        const cf_value *value = &(row && (!other || value_present(&row[table->key[i]])) ? row : other)[table->key[i]];
+
+        if (!value_present(value))
+            return;
+        hash = mix(hash, value->cell == CF_BYTES ? XXH3_64bits(value->bytes, value->size) : (uint64_t)value->integer);
+    }
+    s->bits[place_of(hash) / 8] |= (uint8_t)(1 << place_of(hash) % 8);
+}
+
+size_t sieve_count_misses(const sieve *s, const cf_table *table, const matrix *m, const char *data, size_t first,
+                          size_t limit)
+{
+    for (size_t count = 0; count < limit; count++) {
+        uint64_t hash = 0;
+
+        for (int i = 0; i < table->key_count; i++) {
+            size_t cell = (size_t)table->key[i] * m->capacity + first + count;
+            int64_t slot = m->slots[cell];
+
+            if (m->tags[cell] >= TAG_INTEGER)
+                hash = mix(hash, (uint64_t)slot);
+            else if (m->tags[cell] == TAG_BYTES)
+                hash = mix(hash, XXH3_64bits(data + slot_offset(slot), slot_length(slot)));
+            else
+                return count;
+        }
+        if (s->bits[place_of(hash) / 8] >> place_of(hash) % 8 & 1)
+            return count;
+    }
+    return limit;
+}
