@@ -16,7 +16,8 @@ enum {
     SYNC_MILLISECONDS = 1000,
     IDLE_SYNC_MILLISECONDS = 3000,
     LAGGING_MICROSECONDS = 500000,
-    GATHER_MICROSECONDS = 150,
+    GATHER_MICROSECONDS = 1000,
+    LAGGING_GATHER_MICROSECONDS = 150,
     GOODBYE_MILLISECONDS = 2000,
 };
 
@@ -234,8 +235,8 @@ static bool run(stream *st, cf_error *error)
             return false;
 
         /* Waking for each small message costs the server more than sending it does. */
-        if (st->lagging && !spool_in_transaction(st->spool) && st->small_messages)
-            usleep(GATHER_MICROSECONDS);
+        if (!spool_in_transaction(st->spool) && st->small_messages)
+            usleep(st->lagging ? LAGGING_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
         if (!session_await(st->session,
                            encoder_holds_changes(&st->spool->sealer.encoder) ? FLUSH_MILLISECONDS / 2 : 200, error))
             return false;
