@@ -20,6 +20,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 void catalog_open(catalog_scan *s, Oid catalog, Oid index, AttrNumber column, Oid oid, Snapshot snapshot)
@@ -196,6 +197,28 @@ static void read_added_value(cf_column *column, HeapTuple row, TupleDesc layout)
         column->added_value = datum_copy_as_value(datum, attribute->atttypid, column);
 }
 
+static bool is_own_row(const description *d, HeapTuple row)
+{
+    TransactionId xid = HeapTupleHeaderGetRawXmin(row->t_data);
+
+    return d->own_xids && bsearch(&xid, d->own_xids, d->own_xid_count, sizeof xid, xidComparator);
+}
+
+/* CLUSTER clears the value and sends no rows. If this transaction also added the column, only a dead row has it. */
+static void recover_added_value(const description *d, cf_column *column, Oid type)
+{
+    catalog_scan scan = {.catalog = table_open(AttributeRelationId, AccessShareLock)};
+
+    ScanKeyInit(&scan.keys[0], Anum_pg_attribute_attrelid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(d->table.oid));
+    ScanKeyInit(&scan.keys[1], Anum_pg_attribute_attnum, BTEqualStrategyNumber, F_INT2EQ,
+                Int16GetDatum((int16)column->number));
+    scan.scan = systable_beginscan(scan.catalog, AttributeRelidNumIndexId, true, SnapshotAny, 2, scan.keys);
+    for (HeapTuple row; (row = catalog_next(&scan));)
+        if (is_own_row(d, row) && ((Form_pg_attribute)GETSTRUCT(row))->atttypid == type)
+            read_added_value(column, heap_copytuple(row), RelationGetDescr(scan.catalog));
+}
+
 static void copy_printed_parts(cf_column *column, const cf_table *present)
 {
     int index = present ? table_column_numbered(present, column->number) : -1;
@@ -234,6 +257,8 @@ static void read_columns(description *d, bool former, const cf_table *present)
             copy_printed_parts(column, present);
         else if (attribute->atthasmissing)
             read_added_value(column, heap_copytuple(row), RelationGetDescr(scan.catalog));
+        else if ((row->t_data->t_infomask & HEAP_UPDATED) && is_own_row(d, row))
+            recover_added_value(d, column, attribute->atttypid);
     }
 }
 

@@ -17,6 +17,8 @@ typedef struct description {
     bool logged;
     HeapTuple row; /* of pg_class */
     Snapshot snapshot;
+    const TransactionId *own_xids; /* sorted: those of the transaction whose DDL is being examined */
+    size_t own_xid_count;
 } description;
 
 /*

@@ -189,6 +189,10 @@ static void examine(producer *p, touch *relation)
     const cf_table *last_sent = former.table;
     if (d && !d->logged)
         d->logged = ddl_is_becoming_logged(p, relation->oid);
+    if (d) {
+        d->own_xids = p->ddl->xids;
+        d->own_xid_count = p->ddl->xid_count;
+    }
     tables_rebuild(p, entry, d);
 
     const cf_table *table = tables_keep(entry->table);
