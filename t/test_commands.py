@@ -187,11 +187,9 @@ def test_wal2json_lines_equal_the_plugin(db, seed, options):
     theirs = db.receive("-o", "format-version=2", *chosen, slot="theirs", file=db.directory / "theirs").read_text()
 
     def comparable(text):
-        """Without the documented differences: NaN, TOAST from the old row, type names, empty transactions, parents."""
+        """Without the documented differences: NaN, type names, empty transactions, parents."""
         text = re.sub(r'"value":"(NaN|-?Infinity)"', '"value":null', text)
-        text = re.sub(r',{"name":"big"[^}]*}(?=],"identity":.*"name":"big")', "", text).replace(
-            '"type":"public.', '"type":"'
-        )
+        text = text.replace('"type":"public.', '"type":"')
         parents = {f'"table":"{table.name}"' for table in history.tables if table.kind == "partitioned"}
         lines = [
             line for line in text.split("\n") if not any(parent in line for parent in parents) and '"flush"' not in line
@@ -199,4 +197,13 @@ def test_wal2json_lines_equal_the_plugin(db, seed, options):
         return "\n".join(lines).replace('{"action":"B"}\n{"action":"C"}\n', "").split("\n")
 
     for our_line, their_line in zip(comparable(ours), comparable(theirs), strict=True):
-        assert our_line.split('{"name"') == their_line.split('{"name"')
+        if our_line != their_line:
+            # The one other difference: a TOASTed value that we filled in from the old row.
+            our_change, their_change = (json.loads(line, parse_float=str) for line in (our_line, their_line))
+            old = {column["name"]: column["value"] for column in our_change["identity"]}
+            filled = [column for column in our_change["columns"] if column not in their_change["columns"]]
+            assert filled and all(
+                column["value"] == old[column["name"]] and len(column["value"]) > 500 for column in filled
+            )
+            our_change["columns"] = [column for column in our_change["columns"] if column not in filled]
+            assert our_change == their_change
