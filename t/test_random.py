@@ -46,6 +46,17 @@ def test_every_type_prints_as_the_server_prints_it(db, seed):
         assert dict(zip(TYPES, found)) == dict(zip(TYPES, wanted))
 
 
+def test_large_floats_print_as_the_server_prints_them(db):
+    db.source("CREATE TABLE t (r real, d float8)")
+    db.create_slot()
+    numbers = "SELECT round(10 ^ (1 + random() * 8)) * 10 ^ (i % 30) AS n FROM generate_series(1, 20000) i"
+    inserted = db.source(
+        f"SELECT setseed(0.5); INSERT INTO t SELECT n, n FROM ({numbers}) x RETURNING r::text, d::text"
+    )
+    text = db.changecat("dump", "--format=json", "--op=insert", db.receive())
+    assert re.findall(r'"r":(.*),"d":(.*)}}', text) == inserted
+
+
 def test_every_route_and_window_gives_the_source(db, seed):
     history = History(seed)
     begin(db, history)

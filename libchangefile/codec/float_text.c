@@ -56,25 +56,45 @@ static bool shorten_exactly(double number, int precision, decimal *result)
     return true;
 }
 
+static decimal parse_scientific(const char *text, int count)
+{
+    decimal result = {0};
+
+    for (; *text != 'e'; text++)
+        if (*text >= '0' && *text <= '9')
+            result.digits = result.digits * 10 + (uint64_t)(*text - '0');
+    result.exponent = (int)strtol(text + 1, NULL, 10) - (count - 1);
+    return result;
+}
+
+/* Whether it lies halfway between two floats: its odd part then has one bit more than they have. */
+static bool is_bound(decimal d, int precision)
+{
+    uint128 odd = d.digits >> __builtin_ctzll(d.digits);
+
+    for (int i = 0; i < d.exponent && odd >> precision <= 1; i++)
+        odd *= 5;
+    for (int i = 0; i > d.exponent; i--) {
+        if (odd % 5 != 0)
+            return false;
+        odd /= 5;
+    }
+    return odd >> precision == 1;
+}
+
 static decimal shorten_by_trial(double number, bool single)
 {
     int safe_digits = single ? FLT_DIG : DBL_DIG;
-    int count = number < (single ? FLT_MIN : DBL_MIN) ? 1 : safe_digits;
-    decimal result = {0};
     char text[40];
 
-    for (;; count++) {
+    for (int count = number < (single ? FLT_MIN : DBL_MIN) ? 1 : safe_digits;; count++) {
         snprintf(text, sizeof text, "%.*e", count - 1, number);
-        if ((single ? strtof(text, NULL) : strtod(text, NULL)) == number || count == DBL_DECIMAL_DIG)
-            break;
-    }
 
-    const char *at = text;
-    for (; *at != 'e'; at++)
-        if (*at >= '0' && *at <= '9')
-            result.digits = result.digits * 10 + (uint64_t)(*at - '0');
-    result.exponent = (int)strtol(at + 1, NULL, 10) - (count - 1);
-    return result;
+        decimal result = parse_scientific(text, count);
+        if (count == DBL_DECIMAL_DIG || ((single ? strtof(text, NULL) : strtod(text, NULL)) == number &&
+                                         !is_bound(result, single ? FLT_MANT_DIG : DBL_MANT_DIG)))
+            return result;
+    }
 }
 
 static void append_zeros(buffer *out, int count)
