@@ -174,8 +174,10 @@ bool ddl_ensure_type(schema_follower *f, const cf_table *table, const cf_column 
     bool exists = true;
     buffer labels = {0};
 
-    if (!type_is_builtin(&column->type) && column->type.kind != 'e' &&
-        !target->find_type(target->context, &column->type, &exists, &labels, error))
+    bool asked = type_is_builtin(&column->type) || column->type.kind == 'e' ||
+                 target->find_type(target->context, &column->type, &exists, &labels, error);
+    buffer_free(&labels);
+    if (!asked)
         return false;
     if (!exists)
         return fail_missing_type(table, column, error);

@@ -1,6 +1,7 @@
 """Usage: run.py DIRECTORY SECONDS FUZZER...
 
-Runs the fuzzers in DIRECTORY side by side, seeded from the golden files. Their corpora and findings stay there.
+Runs the fuzzers in DIRECTORY side by side, seeded from the golden files and from the inputs in findings/, which
+once broke something. Their corpora and new findings stay in DIRECTORY.
 """
 
 import os
@@ -62,7 +63,8 @@ def seeds(fuzzer):
 def start(directory, fuzzer, seconds, scratch):
     corpus = directory / f"{fuzzer}.corpus"
     corpus.mkdir(exist_ok=True)
-    for number, seed in enumerate(seeds(fuzzer)):
+    findings = [path.read_bytes() for path in sorted(Path(__file__).parent.glob(f"findings/{fuzzer}-*"))]
+    for number, seed in enumerate(seeds(fuzzer) + findings):
         (corpus / f"seed-{number}").write_bytes(seed)
     limits = [f"-max_total_time={seconds}", "-seed=1", "-timeout=120", "-malloc_limit_mb=1100", "-print_final_stats=1"]
     command = [directory / fuzzer, corpus, *limits, f"-artifact_prefix={directory / fuzzer}-"]
