@@ -17,9 +17,11 @@ void sieve_add(sieve *s, const cf_table *table, const cf_value *row, const cf_va
     uint64_t hash = 0;
 
     for (int i = 0; i < table->key_count; i++) {
-        const cf_value *value = &(row && (!other || value_present(&row[table->key[i]])) ? row : other)[table->key[i]];
+        const cf_value *value = row && value_present(&row[table->key[i]]) ? &row[table->key[i]]
+                                : other                                   ? &other[table->key[i]]
+                                                                          : NULL;
 
-        if (!value_present(value))
+        if (!value || !value_present(value))
             return;
         hash = mix(hash, value->cell == CF_BYTES ? XXH3_64bits(value->bytes, value->size) : (uint64_t)value->integer);
     }
