@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FIRST_PAUSE_MILLISECONDS = 100, MOST_DOUBLINGS = 7 };
-
 static bool configure_session(applier *a, cf_error *error)
 {
     session *s = &a->session;
@@ -105,7 +103,7 @@ static bool apply_history(applier *a, cf_error *error)
 {
     bool has_connected = false;
 
-    for (int failures = 0;; failures += failures < MOST_DOUBLINGS) {
+    for (int failures = 0;;) {
         bool connected = connect_target(a, error);
         bool done = connected && resume(a, error) && apply_changes(a, error);
 
@@ -117,9 +115,7 @@ static bool apply_history(applier *a, cf_error *error)
         failures *= !connected;
         if (done || !may_pass || !a->options->follow || !has_connected || a->reader->has_other_inputs)
             return done;
-        observer_log(a->observer, "warning: %s; trying again in %.1f s", error->message,
-                     (FIRST_PAUSE_MILLISECONDS << failures) / 1000.0);
-        if (!observer_sleep(a->observer, FIRST_PAUSE_MILLISECONDS << failures))
+        if (!pause_before_retry(a->observer, error->message, &failures))
             return true;
         if (!reader_rewind(a->reader, error) || await_source(a, error) == CF_FAILED)
             return false;

@@ -37,15 +37,6 @@ static const named_query sequences_query = {
     "   AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%::regclass)') v(relation, number, sequence)"
     " JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = relation AND attnum = number"};
 
-static const char *keep(apply_table *t, buffer *text)
-{
-    const char *kept = arena_text(&t->memory, text->data, text->size);
-
-    t->memory.failed |= text->failed;
-    buffer_reset(text);
-    return kept;
-}
-
 /* Whether the target's column takes every value of the source's whole, or else raises an error. */
 static bool always_fits(const cf_column *source, const cf_column *actual)
 {
@@ -100,7 +91,7 @@ static void judge_columns(applier *a, apply_table *t)
             continue;
         if (!always_fits(&source->columns[i], actual)) {
             append_fit_check(&a->scratch, &source->columns[i], actual, column->exact_type);
-            t->facts[i].fit_check = keep(t, &a->scratch);
+            t->facts[i].fit_check = arena_take_text(&t->memory, &a->scratch);
             t->checks_fit = true;
         }
         t->writes_columns = true;
@@ -135,7 +126,7 @@ static bool read_facts(applier *a, apply_table *t, cf_error *error)
     buffer_char(&a->scratch, '}');
 
     PGresult *result = session_prepared(&a->session, &facts_query, error, number_label(t->actual->oid).text,
-                                        keep(t, &a->scratch), a->as_replica ? "R" : "O", NULL);
+                                        arena_take_text(&t->memory, &a->scratch), a->as_replica ? "R" : "O", NULL);
     if (!result)
         return false;
     t->key_is_unique = field_flag(result, 0, 0);
@@ -167,7 +158,7 @@ static bool link_sequence(applier *a, apply_table *t, const PGresult *result, in
                   sequence, descends ? "greatest" : "least", PQgetvalue(result, row, descends ? 3 : 4),
                   descends ? '<' : '>');
     t->sequences[t->sequence_count++] =
-        (sequence_link){.column = column, .descends = descends, .advance = keep(t, sql)};
+        (sequence_link){.column = column, .descends = descends, .advance = arena_take_text(&t->memory, sql)};
     return true;
 }
 

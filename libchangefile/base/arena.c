@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/buffer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,6 +88,15 @@ const char *arena_text(arena *a, const void *bytes, size_t size)
 const char *arena_string(arena *a, const char *text)
 {
     return arena_text(a, text, strlen(text));
+}
+
+const char *arena_take_text(arena *a, buffer *text)
+{
+    const char *kept = arena_text(a, text->data, text->size);
+
+    a->failed |= text->failed;
+    buffer_reset(text);
+    return kept;
 }
 
 static void *protobuf_alloc(void *a, size_t size)

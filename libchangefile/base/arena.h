@@ -36,6 +36,10 @@ void *arena_copy(arena *a, const void *bytes, size_t size);
 const char *arena_text(arena *a, const void *bytes, size_t size);
 const char *arena_string(arena *a, const char *text);
 
+/* The same of a buffer, which is then empty. Its failure becomes the arena's. */
+struct buffer;
+const char *arena_take_text(arena *a, struct buffer *text);
+
 ProtobufCAllocator arena_protobuf_allocator(arena *a);
 
 /* Keeps ordinary chunks for reuse. */

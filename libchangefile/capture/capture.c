@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FIRST_PAUSE_MILLISECONDS = 100, MOST_DOUBLINGS = 7 };
-
 static bool check_slot_name(const char *name, cf_error *error)
 {
     if (!name || (*name && strlen(name) < 64 && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")]))
@@ -84,7 +82,6 @@ static bool run_connections(capture *c, cf_error *error)
         bool lost = c->sql.lost || c->replication.lost ||
                     (c->has_streamed && session_state_is(&c->replication, SQLSTATE_OBJECT_IN_USE)) ||
                     session_state_is(&c->replication, "40001");
-        int pause = FIRST_PAUSE_MILLISECONDS << (c->failures < MOST_DOUBLINGS ? c->failures++ : MOST_DOUBLINGS);
         cf_error cause = *error;
 
         session_close(&c->sql);
@@ -98,8 +95,7 @@ static bool run_connections(capture *c, cf_error *error)
             return false;
         if (c->options->no_retry || !c->has_streamed)
             return false;
-        observer_log(c->observer, "warning: %s; trying again in %.1f s", cause.message, pause / 1000.0);
-        if (!observer_sleep(c->observer, pause))
+        if (!pause_before_retry(c->observer, cause.message, &c->failures))
             break;
     }
     if (c->spool->control.ready)

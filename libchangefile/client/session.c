@@ -282,3 +282,13 @@ cf_label number_label(uint64_t number)
     snprintf(label.text, sizeof label.text, "%llu", (unsigned long long)number);
     return label;
 }
+
+bool pause_before_retry(const cf_observer *observer, const char *cause, int *failures)
+{
+    enum { FIRST_PAUSE_MILLISECONDS = 100, MOST_DOUBLINGS = 7 };
+    int pause = FIRST_PAUSE_MILLISECONDS << *failures;
+
+    *failures += *failures < MOST_DOUBLINGS;
+    observer_log(observer, "warning: %s; trying again in %.1f s", cause, pause / 1000.0);
+    return observer_sleep(observer, pause);
+}

@@ -75,4 +75,7 @@ struct arena;
 bool session_describe(session *s, uint32_t oid, bool as_target, struct arena *memory, cf_table *description,
                       cf_column **columns, cf_error *error);
 
+/* Logs the cause and pauses, longer with each failure that it counts. False if the observer says to stop. */
+bool pause_before_retry(const cf_observer *observer, const char *cause, int *failures);
+
 #endif

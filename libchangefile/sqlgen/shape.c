@@ -8,35 +8,26 @@
 #include "codec/value.h"
 #include "sqlgen/type.h"
 
-static const char *keep_text(arena *memory, buffer *text)
-{
-    const char *kept = arena_text(memory, text->data, text->size);
-
-    memory->failed |= text->failed;
-    text->size = 0;
-    return kept;
-}
-
 static void describe_column(target_column *target, const cf_column *source, const cf_column *actual, arena *memory,
                             buffer *text)
 {
     const cf_column *column = actual ? actual : source;
 
     escape_identifier(text, column->name);
-    target->name = keep_text(memory, text);
+    target->name = arena_take_text(memory, text);
     type_append_equals(text, &column->base_type);
-    target->equals = keep_text(memory, text);
+    target->equals = arena_take_text(memory, text);
     target->indexable = column->storage != CF_OTHER && column->storage != CF_JSON;
     target->generated = column->generated;
     target->always_identity = column->identity == 'a';
     if (actual) {
         type_append_sql(text, &actual->base_type, false);
-        target->type = keep_text(memory, text);
+        target->type = arena_take_text(memory, text);
         target->binary = source->storage != CF_OTHER && source->storage == actual->storage;
     }
     if (actual || source->storage == CF_FLOAT4 || source->storage == CF_FLOAT8) {
         type_append_sql(text, &column->base_type, true);
-        target->exact_type = keep_text(memory, text);
+        target->exact_type = arena_take_text(memory, text);
     }
 }
 
@@ -50,7 +41,7 @@ bool target_table_init(target_table *target, const cf_table *source, const cf_ta
     escape_qualified(&text, table->schema, table->name);
     *target = (target_table){
         .source = source,
-        .name = keep_text(memory, &text),
+        .name = arena_take_text(memory, &text),
         .partitioned = table->partition_strategy != 0,
         .columns = arena_zeroed(memory, (size_t)source->column_count, sizeof(target_column)),
         .own_columns = arena_zeroed(memory, (size_t)table->column_count, sizeof(char *)),
@@ -66,7 +57,7 @@ bool target_table_init(target_table *target, const cf_table *source, const cf_ta
     for (int i = 0; !memory->failed && actual && i < actual->column_count; i++) {
         if (!matched[i] && !actual->columns[i].generated) {
             escape_identifier(&text, actual->columns[i].name);
-            target->own_columns[target->own_column_count++] = keep_text(memory, &text);
+            target->own_columns[target->own_column_count++] = arena_take_text(memory, &text);
         }
     }
     buffer_free(&text);
