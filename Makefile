@@ -9,7 +9,7 @@ OBJCOPY ?= objcopy
 PYTHON ?= /usr/bin/python3
 
 VERSION := $(shell sed -n 's/^\#define CF_VERSION "\(.*\)"/\1/p' libchangefile/include/changefile/common.h)
-SONAME := libchangefile.so.0
+SONAME := libchangefile.so.1
 B := $(abspath $(BUILD))
 
 # The plugin links the first group, which needs no libpq.

@@ -67,7 +67,7 @@ def test_the_libraries_export_only_their_own_names(tmp_path):
         r"^\w+ \w (\S+)$", shell(f"nm -D --defined-only {library}.so; nm -g --defined-only {library}.a", tmp_path), re.M
     )
     assert len(names) > 80 and all(name.startswith("cf_") for name in names)
-    assert "[libchangefile.so.0]" in shell(f"readelf -d {library}.so", tmp_path)
+    assert "[libchangefile.so.1]" in shell(f"readelf -d {library}.so", tmp_path)
 
 
 @pytest.mark.parametrize("compiler", ["cc -std=c11", "c++ -x c++ -Wno-missing-field-initializers -std=c++20"])

@@ -33,7 +33,7 @@ __attribute__((format(printf, 4, 0))) static void append(char *text, size_t capa
 static void reset(cf_error *error, cf_error_code code)
 {
     error->code = code;
-    error->message[0] = error->detail[0] = error->hint[0] = '\0';
+    error->message[0] = error->detail[0] = error->hint[0] = error->sqlstate[0] = '\0';
 }
 
 void error_set(cf_error *error, cf_error_code code, const char *format, ...)
@@ -51,8 +51,20 @@ void error_set_errno(cf_error *error, const char *format, ...)
 
     APPEND(what, false, format);
     error_set(error, passing ? CF_ERROR_TEMPORARY : CF_ERROR_REFUSED, "%s: %s", what, strerror(cause));
-    if (full)
+    if (full) {
+        error_set_state(error, SQLSTATE_DISK_FULL);
         error_add_hint(error, "Free some disk space, then run the same command again.");
+    }
+}
+
+void error_set_state(cf_error *error, const char *sqlstate)
+{
+    snprintf(error->sqlstate, sizeof error->sqlstate, "%s", sqlstate);
+}
+
+bool error_is(const cf_error *error, const char *sqlstate)
+{
+    return strncmp(error->sqlstate, sqlstate, strlen(sqlstate)) == 0;
 }
 
 void error_add_detail(cf_error *error, const char *format, ...)

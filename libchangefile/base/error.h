@@ -13,6 +13,12 @@ void error_add_detail(cf_error *error, const char *format, ...) PRINTF_LIKE(2);
 void error_add_hint(cf_error *error, const char *format, ...) PRINTF_LIKE(2);
 void error_add_prefix(cf_error *error, const char *format, ...) PRINTF_LIKE(2);
 
+#define SQLSTATE_DISK_FULL "53100"
+
+void error_set_state(cf_error *error, const char *sqlstate);
+/* Whether it has this SQLSTATE, or is of this class of two characters. */
+bool error_is(const cf_error *error, const char *sqlstate);
+
 /* Macros, so that compilers and analysers see the false. */
 static inline bool failure(void)
 {

@@ -74,7 +74,9 @@ bool file_sync_parent(const char *path, cf_error *error)
     if (fd < 0)
         return fail_errno(error, "could not open directory \"%s\"", directory);
 
-    bool synced = file_sync(fd, directory, error);
+    /* Some file systems cannot sync a directory, and need not. The server passes over the same errors. */
+    bool synced =
+        fsync(fd) == 0 || errno == EINVAL || errno == EBADF || fail_errno(error, "could not fsync \"%s\"", directory);
     close(fd);
     return synced;
 }

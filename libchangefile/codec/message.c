@@ -60,6 +60,7 @@ void start_to_message(start_message *message, const cf_source *source, const bat
     message->batch.stands_for = place->is_base ? &message->base : NULL;
     message->base.checksum = place->base_checksum;
     message->base.discarded = place->discarded;
+    message->base.discarded_time = place->discarded_time;
 }
 
 bool start_from_message(const Chg__Start *message, arena *a, cf_source *source, batch *place, cf_error *error)
@@ -87,6 +88,7 @@ bool start_from_message(const Chg__Start *message, arena *a, cf_source *source, 
                          b->start_lsn,
                          b->stands_for != NULL,
                          b->stands_for && b->stands_for->discarded,
-                         b->stands_for ? b->stands_for->checksum : 0};
+                         b->stands_for ? b->stands_for->checksum : 0,
+                         b->stands_for ? b->stands_for->discarded_time : 0};
     return !a->failed || fail_memory(error);
 }

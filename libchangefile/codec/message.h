@@ -46,6 +46,7 @@ typedef struct batch {
     bool is_base;
     bool discarded;
     uint64_t base_checksum;
+    cf_time discarded_time;
 } batch;
 
 /* The messages that a start frame is made of. They point into the source and into each other. */

@@ -41,14 +41,17 @@ static bool choose_files(pruning *p, cf_error *error)
             p->place = (batch){.spool_id = place->spool_id,
                                .start_lsn = place->start_lsn,
                                .is_base = true,
-                               .discarded = place->discarded};
+                               .discarded = place->discarded,
+                               .discarded_time = place->discarded_time};
             p->began_with_snapshot = footer->snapshot;
         }
         p->place.number = result->last_batch = number;
         p->place.base_checksum = place->is_base ? place->base_checksum : p->ends.checksum;
         result->bytes += size;
         result->end_lsn = footer->transactions ? footer->last_end_lsn : place->start_lsn;
-        result->time = footer->latest_time;
+        cf_time latest = footer->transactions ? footer->latest_time : place->discarded_time;
+
+        result->time = latest > result->time ? latest : result->time;
     }
 
     /* One file that is a base or a snapshot already would only be written again. */
@@ -58,6 +61,7 @@ static bool choose_files(pruning *p, cf_error *error)
     if (options->discard) {
         p->place.discarded = true;
         p->place.start_lsn = result->end_lsn;
+        p->place.discarded_time = result->time;
     }
     return true;
 }

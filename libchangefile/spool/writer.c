@@ -158,8 +158,10 @@ static bool fail_restored(const spool_writer *w, cf_error *error)
 
 static bool open_file(spool_writer *w, cf_error *error)
 {
-    batch place = {
-        w->control.spool_id, w->control.sealed_number + 1, w->sealed_checksum, w->last.end_lsn, false, false, 0};
+    batch place = {.spool_id = w->control.spool_id,
+                   .number = w->control.sealed_number + 1,
+                   .previous_checksum = w->sealed_checksum,
+                   .start_lsn = w->last.end_lsn};
 
     w->open_path = batch_file(w->directory, place.number, BATCH_OPEN);
     w->opened_at = clock_milliseconds();

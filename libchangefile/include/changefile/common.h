@@ -12,7 +12,7 @@
 #define CF_API __attribute__((visibility("default")))
 #endif
 
-#define CF_VERSION "0.1.0"
+#define CF_VERSION "0.2.0"
 #define CF_FORMAT_VERSION 1
 
 /* The release of the library that is running. */
@@ -32,6 +32,7 @@ typedef struct cf_error {
     char message[1024];
     char detail[2048];
     char hint[4096];
+    char sqlstate[6]; /* the server's; 08006 for a lost connection and 53100 for a full disk; otherwise "" */
 } cf_error;
 
 typedef enum cf_step { CF_FAILED = -1, CF_DONE = 0, CF_MORE = 1 } cf_step;
