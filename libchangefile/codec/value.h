@@ -2,6 +2,7 @@
 #ifndef CODEC_VALUE_H
 #define CODEC_VALUE_H
 
+#include "base/arena.h"
 #include "base/bytes.h"
 
 #include <changefile/value.h>
@@ -86,6 +87,15 @@ void value_append_text(buffer *out, const cf_value *value);
 
 /* The same without a copy where the bytes are the text; otherwise it replaces the contents of `scratch`. */
 span value_text(buffer *scratch, const cf_value *value);
+
+/*
+ * The inverse of value_append_text. The value points into `text` if its bytes are its text, and else into `memory`.
+ * False if that is no text of the type, or if memory ran out, which shows in the arena's `failed`.
+ */
+bool value_from_text(cf_type type, span text, arena *memory, cf_value *value);
+
+/* Any spelling that strtod takes in the C locale, whatever the host's is. */
+bool float_from_text(cf_type type, const char *text, cf_value *value);
 
 void append_integer(buffer *out, int64_t integer);
 void append_hex(buffer *out, span bytes);
