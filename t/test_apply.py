@@ -190,7 +190,7 @@ def test_partitions_into_one_table(db, rules, emptying):
     db.capture()
     db.source("UPDATE sale SET id = 4 WHERE id = 1; INSERT INTO sale VALUES (2, 0)")
     db.source(emptying)
-    assert "also holds the rows of other tables" in db.refused_apply(*(f"--map={rule}" for rule in rules), db.capture())
+    assert "conflict table_shared" in db.refused_apply(*(f"--map={rule}" for rule in rules), db.capture())
     assert rows(db, "flat") == [(2, 0), (3, 0), (4, 0)]
 
 

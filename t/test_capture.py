@@ -199,7 +199,7 @@ def test_another_source_and_a_lost_or_advanced_slot(table):
     table.source("INSERT INTO t VALUES (1)")
     table.messages()
     assert "is ahead of spool" in refused_capture(table)
-    table.changecat("capture", "-dsource", "--drop-slot", "-D", table.spool)
+    table.changecat("capture", "-dsource", "--drop-slot", "-Ss")
     assert "Start a new spool" in refused_capture(table)
     assert "ok" in table.changecat("verify", table.spool)
 

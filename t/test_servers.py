@@ -1,6 +1,8 @@
 """Standbys, failover, a restored source, and servers of two versions."""
 
 import os
+import signal
+import subprocess
 
 import pytest
 from conftest import Pair, stop
@@ -110,3 +112,60 @@ def test_files_apply_to_another_version(db, seed):
     with Cluster(os.environ["OTHER_PG_BINDIR"]) as other:
         Pair(other).changecat("apply", "-dtarget", "--sync-schema", "--allow-drop", db.capture())
         assert other.contents("target") == db.pg.contents("source")
+
+
+@pytest.fixture
+def from_standby(primary):
+    """Capture runs on a standby."""
+    db = primary
+    if db.pg.major < 16:
+        pytest.skip("a standby cannot decode")
+    with Cluster(copy_of=db.pg, hot_standby_feedback="on") as standby:
+        command = ("capture", "-d", standby.address("source"), "-Ss", "--create-slot", "-D", db.spool)
+        process = standby.spawn("changecat", *command, stderr=subprocess.PIPE)
+        wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and db.batches(), pause=0.1)
+        db.source("INSERT INTO t VALUES (1)")
+        wait_for(lambda: db.lines("status", db.spool)[0]["ready"] and ids(db) == [0, 1])
+        yield db, standby, command, process
+
+
+@pytest.mark.parametrize("ending", ["goes on", "is killed"])
+def test_a_standby_is_promoted_under_capture(from_standby, ending):
+    db, standby, command, process = from_standby
+    process.send_signal(signal.SIGSTOP)
+    standby.control("promote")
+    standby.rows("source", "INSERT INTO t VALUES (2)")
+    wait_for(lambda: standby.rows("source", "SELECT FROM pg_stat_replication WHERE sent_lsn = pg_current_wal_lsn()"))
+    process.send_signal(signal.SIGCONT)
+    wait_for(lambda: ids(db) == [0, 1, 2])
+    if ending == "is killed":
+        process.kill()
+    standby.rows("source", "INSERT INTO t VALUES (3)")
+    if ending == "goes on":
+        wait_for(lambda: ids(db) == [0, 1, 2, 3])
+        stop(process)
+    for number in (4, 5):
+        standby.rows("source", f"INSERT INTO t VALUES ({number})")
+        db.changecat(*command, "-Enow")
+    assert ids(db) == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_crashed_standby_is_waited_for(from_standby):
+    db, standby, command, process = from_standby
+    standby.configure(recovery_min_apply_delay="1h")
+    standby.crash()
+    assert any(b"the standby has replayed up to" in line for line in process.stderr)
+    standby.configure(recovery_min_apply_delay=0)
+    standby.control("reload")
+    db.source("INSERT INTO t VALUES (2)")
+    wait_for(lambda: ids(db) == [0, 1, 2])
+
+
+def test_failover_for_an_existing_spool(primary):
+    db = primary
+    command = ("capture", "-dsource", "-Enow", "--failover", "-D", db.capture())
+    if db.pg.major < 17:
+        assert "17" in db.refused(*command)
+        return
+    db.changecat(*command)
+    assert db.source("SELECT failover FROM pg_replication_slots") == [(True,)]

@@ -7,13 +7,14 @@
 
 #include "apply/mapping.h"
 #include "apply/steps.h"
+#include "client/catalog.h"
+#include "client/connect.h"
+#include "client/trust.h"
 #include "history/row.h"
 #include "sqlgen/statement.h"
 #include "stream/reader.h"
 
 #include <changefile/apply.h>
-
-#include <pthread.h>
 
 typedef struct column_facts {
     const char *fit_check; /* a query for the values, as a text array, that the column would round or cut; or NULL */
@@ -22,6 +23,8 @@ typedef struct column_facts {
 typedef struct sequence_link {
     int column;
     bool descends;
+    const char *schema;
+    const char *name;
     const char *advance; /* the statement */
     bool touched;
     int64_t furthest;
@@ -34,7 +37,7 @@ typedef struct apply_table {
     column_facts *facts;
     sequence_link *sequences;
     int sequence_count;
-    bool shared;        /* other source tables go to the same one */
+
     bool key_is_unique; /* on the target */
     bool has_other_unique;
     bool fires; /* a trigger or a rule */
@@ -90,8 +93,7 @@ typedef struct job {
     steps tail; /* sequences, the tables' state and the position */
 
     session *session;
-    bool threaded;
-    pthread_t thread;
+    task task;
     bool succeeded;
     bool in_tail; /* its plan went through */
     outcome outcome;
@@ -118,8 +120,14 @@ typedef struct applier {
     session session;
     session side; /* for what must be committed at once */
     bool as_replica;
-    bool one_transaction; /* on the target, for all of the input: a patch or a dry run */
-    bool target_open;     /* once the jobs so far are done */
+    bool has_lock_timeout; /* which holds for what would keep the target's other users waiting */
+    buffer trusted_roles;
+    buffer found_tables; /* of const cf_table *: what the next DDL may touch */
+    trust_subject found_types;
+    buffer database_stamp;    /* what the target's OIDs and column numbers are good for */
+    bool began_with_snapshot; /* so every table that has sent rows is known */
+    bool one_transaction;     /* on the target, for all of the input: a patch or a dry run */
+    bool target_open;         /* once the jobs so far are done */
     bool has_position;
     position stored;
     bool unflushed; /* a commit may not be on disk */
@@ -178,12 +186,34 @@ void state_save_event_tables(applier *a); /* at once, and if it can */
 void state_add_position(applier *a, steps *s, position p);
 bool state_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);
 
+/* Whether another source, or another name, has a source table of its own that goes there. `hint` then says how to
+ * forget it. */
+bool state_finds_other_claim(applier *a, const cf_table *source, const cf_table *actual, bool *found, buffer *hint,
+                             cf_error *error);
+
+/* In bindings.c: a table's bindings, from a release that stored only the target's column numbers. */
+bool bindings_mend(applier *a, known_table *known, cf_error *error);
+
+/* In guard.c: all that lets the target run its own code. That runs under the target's search path. */
+#define SET_TARGETS_PATH "SET LOCAL search_path TO DEFAULT"
+#define SET_OWN_PATH "SET LOCAL search_path = ''"
+/* Steps that lock a job's tables, and fail if these have code that we do not trust. `j` is NULL for apply's own. */
+bool guard_add_steps(applier *a, steps *s, const job *j);
+/* The same at once, with the error. `*stopped_at` becomes the first entry of the table. */
+bool guard_job(applier *a, const job *j, size_t *stopped_at, cf_error *error);
+/* Runs what is in the session's buffer, which touches the rows of one table. */
+PGresult *guarded_query(applier *a, const cf_table *source, const cf_table *actual, cf_error *error);
+bool guarded_run(applier *a, const cf_table *source, const cf_table *actual, cf_error *error);
+/* Runs DDL on what the follower has found since the last. */
+bool guarded_ddl(applier *a, const char *sql, cf_error *error);
+void guard_forget_found(applier *a);
+
 /* In catalog.c: the target, as the schema follower sees it. */
 schema_target catalog_interface(applier *a);
 bool catalog_find(applier *a, const cf_table *source, const cf_table **actual, bool *shared, cf_error *error);
 
 /* In table.c. The table must exist there, with all the source's columns. */
-apply_table *table_bind(applier *a, const cf_table *source, const cf_table *actual, bool shared, cf_error *error);
+apply_table *table_bind(applier *a, const cf_table *source, const cf_table *actual, cf_error *error);
 bool table_unbind(applier *a, known_table *known, cf_error *error);
 void table_free(apply_table *t);
 
@@ -257,6 +287,7 @@ bool schema_settle(applier *a, const cf_change *next, cf_error *error);
 apply_table *schema_table(applier *a, const cf_change *change, cf_error *error);
 
 /* In emptying.c: CF_TRUNCATE and CF_REPLACE. */
+bool table_is_shared(applier *a, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error);
 bool empty_table(applier *a, apply_table *t, const cf_change *change, cf_error *error);
 bool require_empty(applier *a, const cf_table *actual, const cf_change *change, cf_error *error);
 bool prepare_rewrite(applier *a, known_table *known, const cf_table *actual, bool may_truncate, const cf_change *change,

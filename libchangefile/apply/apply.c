@@ -8,36 +8,49 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* False only for another failure than this one. */
+static bool set_unless(session *s, const char *sql, const char *refusal, cf_error *error)
+{
+    return session_run(s, sql, error) || error_is(error, refusal);
+}
+
 static bool configure_session(applier *a, cf_error *error)
 {
     session *s = &a->session;
 
+    /* A server on Windows cannot watch its clients. */
+    if (!session_set_encoding(s, a->source.encoding, error) || !session_run(s, "SET synchronous_commit = off", error) ||
+        !set_unless(s, "SET client_connection_check_interval = '1s'", "22023", error))
+        return false;
     /* Each statement finds its rows by index, so its cost follows the window and never the table. */
-    if (!session_set_encoding(s, a->source.encoding, error) ||
-        !session_run(s, "SET synchronous_commit = off; SET client_connection_check_interval = '1s'", error) ||
-        (!a->options->fire_triggers &&
-         !session_run(s,
+    if (!a->options->fire_triggers &&
+        !(session_run(s,
                       "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
                       "SET enable_bitmapscan = off; SET enable_memoize = off; SET enable_material = off;"
                       "SET max_parallel_workers_per_gather = 0",
-                      error)))
-        return false;
-    if (!a->options->fire_triggers && !session_run(s, "SET session_replication_role = replica", error) &&
-        !session_state_is(s, SQLSTATE_INSUFFICIENT_PRIVILEGE))
+                      error) &&
+          set_unless(s, "SET session_replication_role = replica", SQLSTATE_INSUFFICIENT_PRIVILEGE, error)))
         return false;
 
-    PGresult *result = session_query(s, error, "SHOW session_replication_role", NULL);
-    a->as_replica = result && strcmp(PQgetvalue(result, 0, 0), "replica") == 0;
+    PGresult *result = session_query(s, error,
+                                     "SELECT current_setting('session_replication_role') = 'replica', reset_val <> '0'"
+                                     " FROM pg_settings WHERE name = 'lock_timeout'",
+                                     NULL);
+
+    a->as_replica = result && field_flag(result, 0, 0);
+    a->has_lock_timeout = result && field_flag(result, 0, 1);
     PQclear(result);
-    return result != NULL;
+    return result && trust_find_roles(s, a->options->trust, &a->trusted_roles, error) &&
+           session_prepare(s, &trust_query, error);
 }
 
 static bool connect_target(applier *a, cf_error *error)
 {
     a->follower = (schema_follower){.target = catalog_interface(a), .drop = a->options->drop};
     a->one_transaction = a->source.patch || a->options->dry_run;
-    return session_open(&a->session, a->options->connection, "target", false, error) && configure_session(a, error) &&
-           mapping_convert(&a->mapping, &a->session, error) && state_open(a, error);
+    return session_open(&a->session, &(endpoint){a->options->connection, "target", a->observer, 0}, SESSION_LASTING,
+                        error) &&
+           configure_session(a, error) && mapping_convert(&a->mapping, &a->session, error) && state_open(a, error);
 }
 
 static void disconnect_target(applier *a)
@@ -53,6 +66,7 @@ static void disconnect_target(applier *a)
     session_close(&a->session);
     session_close(&a->side);
     schema_events_clear(&a->events);
+    guard_forget_found(a);
     follower_free(&a->follower);
     windows_free(a);
     map_free(&a->emptied, NULL);
@@ -99,23 +113,31 @@ static bool resume(applier *a, cf_error *error)
                      cf_lsn_label(first->start_lsn).text, cf_lsn_label(first->start_lsn).text);
 }
 
+/* A wait for the server that a stop has ended is no failure. */
+static bool was_stopped(const applier *a, const cf_error *error)
+{
+    return error->code == CF_ERROR_TEMPORARY && error->sqlstate[0] && observer_stops(a->observer);
+}
+
 static bool apply_history(applier *a, cf_error *error)
 {
     bool has_connected = false;
+    backoff pauses = {0};
 
-    for (int failures = 0;;) {
+    for (;;) {
+        uint64_t committed = a->result->transactions;
         bool connected = connect_target(a, error);
         bool done = connected && resume(a, error) && apply_changes(a, error);
 
-        /* A deadlock, or a lost connection's lock, passes too. */
-        bool may_pass = a->session.lost ||
-                        (!done && error->code == CF_ERROR_TEMPORARY && (!connected || a->session.state[0] == '4'));
         disconnect_target(a);
         has_connected |= connected;
-        failures *= !connected;
-        if (done || !may_pass || !a->options->follow || !has_connected || a->reader->has_other_inputs)
-            return done;
-        if (!pause_before_retry(a->observer, error->message, &failures))
+        if (done || was_stopped(a, error))
+            return true;
+        /* The server's passing troubles, and the lock that a lost connection's process still holds. */
+        if (error->code != CF_ERROR_TEMPORARY || (connected && !error->sqlstate[0]) || !a->options->follow ||
+            !has_connected || a->reader->has_other_inputs)
+            return false;
+        if (!backoff_pause(&pauses, a->result->transactions > committed, a->observer, error->message))
             return true;
         if (!reader_rewind(a->reader, error) || await_source(a, error) == CF_FAILED)
             return false;
@@ -167,21 +189,26 @@ static bool apply_patch(applier *a, cf_error *error)
     return done;
 }
 
+static void set_impatience(cf_reader *reader, bool impatient)
+{
+    for (size_t i = reader->first_input; i < BUFFER_COUNT(&reader->inputs, input *); i++)
+        BUFFER_ITEMS(&reader->inputs, input *)[i]->impatient = impatient;
+}
+
 static bool apply(applier *a, cf_error *error)
 {
     if (!mapping_parse(&a->mapping, a->options->maps, a->options->map_count, error))
         return false;
+    /* What a pipe has given is applied without waiting for more, and a silent one does not hold up a stop. */
+    set_impatience(a->reader, true);
 
     cf_step step = await_source(a, error);
     if (step != CF_MORE)
         return step == CF_DONE;
-    if (a->source.patch || selector_makes_patch(a->reader->selector))
-        return apply_patch(a, error);
-
-    /* What a pipe has given is applied without waiting for more. */
-    for (size_t i = a->reader->first_input; i < BUFFER_COUNT(&a->reader->inputs, input *); i++)
-        BUFFER_ITEMS(&a->reader->inputs, input *)[i]->impatient = true;
-    return apply_history(a, error);
+    if (!a->source.patch && !selector_makes_patch(a->reader->selector))
+        return apply_history(a, error);
+    set_impatience(a->reader, false);
+    return apply_patch(a, error);
 }
 
 bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_result *result, cf_error *error)
@@ -201,8 +228,9 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
     if (done && result->changes > 0 && mapping_unused(&a->mapping))
         observer_log(a->observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&a->mapping));
 
-    buffer *buffers[] = {&a->source_selection, &a->keys[0], &a->keys[1], &a->keys[2], &a->selection,
-                         &a->events,           &a->kept,    &a->lifted,  &a->scratch, &a->slots};
+    buffer *buffers[] = {&a->source_selection, &a->keys[0], &a->keys[1],       &a->keys[2],
+                         &a->selection,        &a->events,  &a->kept,          &a->lifted,
+                         &a->scratch,          &a->slots,   &a->trusted_roles, &a->database_stamp};
     for (size_t i = 0; i < LENGTH(buffers); i++)
         buffer_free(buffers[i]);
     steps_free(&a->steps);

@@ -3,7 +3,8 @@
 
 static bool find_table(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)
 {
-    session *s = &((applier *)context)->session;
+    applier *a = context;
+    session *s = &a->session;
     arena memory = {0};
     cf_table description;
     cf_column *columns = NULL;
@@ -24,6 +25,13 @@ static bool find_table(void *context, const table_place *place, uint32_t oid, co
     bool done = oid == 0 || (session_describe(s, oid, true, &memory, &description, &columns, error) &&
                              (!columns || (*found = cf_table_create(&description, error))));
     arena_free(&memory);
+    if (*found && a->follower.events) {
+        const cf_table **kept = buffer_extend(&a->found_tables, sizeof(cf_table *));
+
+        if (!kept)
+            return fail_memory(error);
+        *kept = cf_table_retain(*found);
+    }
     return done;
 }
 
@@ -35,6 +43,8 @@ static bool find_type(void *context, const cf_type_name *type, bool *exists, buf
                                      type->schema, type->name, NULL);
 
     *exists = PQntuples(result) > 0;
+    if (*exists && type->kind != 'e')
+        trust_add_type(&((applier *)context)->found_types, type->schema, type->name);
     for (int i = 0; i < PQntuples(result); i++)
         if (!PQgetisnull(result, i, 0))
             buffer_append(labels, PQgetvalue(result, i, 0), (size_t)PQgetlength(result, i, 0) + 1);
@@ -69,15 +79,16 @@ static bool execute(void *context, const char *sql, bool apart, cf_error *error)
     applier *a = context;
     session *s = apart && !a->options->dry_run ? &a->side : &a->session;
 
-    if (!s->connection && !(session_open(s, a->options->connection, "target", false, error) &&
-                            session_set_encoding(s, a->source.encoding, error)))
+    if (!s->connection &&
+        !(session_open(s, &(endpoint){a->options->connection, "target", a->observer, 0}, SESSION_LASTING, error) &&
+          session_set_encoding(s, a->source.encoding, error)))
         return false;
-    if (session_run(s, sql, error)) {
+    if (s == &a->side ? session_run(s, sql, error) : guarded_ddl(a, sql, error)) {
         if (strncmp(sql, "CREATE TABLE", strlen("CREATE TABLE")) != 0 || !(a->transaction.flags & CF_SNAPSHOT))
             observer_log(a->observer, "%s", sql);
         return true;
     }
-    a->session.lost |= s->lost;
+
     with_detail(error, "The statement, for transaction %u at %s, was: %s", a->transaction.xid,
                 cf_lsn_label(a->transaction.end_lsn).text, sql);
     return with_prefix(error, "could not follow a schema change: ");
@@ -90,6 +101,11 @@ static table_place map_table(void *context, const cf_table *table, int ancestor)
     return mapping_place(&((applier *)context)->mapping, table, ancestor, &shared);
 }
 
+static bool is_shared(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
+{
+    return table_is_shared(context, source, actual, shared, error);
+}
+
 schema_target catalog_interface(applier *a)
 {
     return (schema_target){
@@ -100,6 +116,7 @@ schema_target catalog_interface(applier *a)
         .primary_key_name = primary_key_name,
         .execute = execute,
         .map = map_table,
+        .is_shared = is_shared,
     };
 }
 

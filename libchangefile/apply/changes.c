@@ -26,6 +26,7 @@ static bool begin(applier *a, const cf_change *change, cf_error *error)
     if (a->skipping)
         observer_log(a->observer, "skipping transaction %u at %s", a->transaction.xid,
                      cf_lsn_label(a->transaction.end_lsn).text);
+    a->began_with_snapshot |= !a->has_position && (a->transaction.flags & CF_SNAPSHOT);
     return window_begin(a, error);
 }
 
@@ -36,7 +37,7 @@ static bool start_lifting(applier *a, apply_table *t, cf_error *error)
     t->holds_lifted = true;
     buffer_append(&a->lifted, &t, sizeof(apply_table *));
     statement_create_holding(&a->session.sql, &t->target);
-    return session_run_buffer(&a->session, error) && buffer_check(&a->lifted, error);
+    return guarded_run(a, t->target.source, t->actual, error) && buffer_check(&a->lifted, error);
 }
 
 static bool settle_lifted(applier *a, cf_error *error)
@@ -48,10 +49,10 @@ static bool settle_lifted(applier *a, cf_error *error)
 
         t->holds_lifted = false;
         statement_settle(&a->session.sql, &t->target);
-        if (!session_run_buffer(&a->session, error))
+        if (!guarded_run(a, t->target.source, t->actual, error))
             return with_prefix(error, "could not apply the updates of table %s in transaction %u: %s",
                                t->target.source->label, a->transaction.xid,
-                               session_state_is(&a->session, "23505") ? "conflict update_exists: " : "");
+                               error_is(error, "23505") ? "conflict update_exists: " : "");
     }
     a->lifted.size = 0;
     return true;
@@ -109,9 +110,10 @@ static bool save_progress(applier *a, cf_error *error)
 
     if (a->one_transaction || !a->has_position || !(moves || a->unflushed))
         return true;
+    if (!session_run(&a->session, "BEGIN; SET LOCAL synchronous_commit TO DEFAULT", error) ||
+        !guard_job(a, NULL, NULL, error))
+        return false;
     steps_reset(&a->steps);
-    steps_add(&a->steps, "BEGIN", 0, ANY_COUNT);
-    steps_add(&a->steps, "SET LOCAL synchronous_commit TO DEFAULT", 0, ANY_COUNT);
     state_add_position(a, &a->steps, moves ? order->last : a->stored);
     steps_add(&a->steps, "COMMIT", 0, ANY_COUNT);
     if (!steps_run(&a->steps, &a->session, &out)) {
@@ -193,7 +195,8 @@ bool apply_changes(applier *a, cf_error *error)
     }
     job_await(a, &earlier);
     if (done && a->one_transaction && !cut_short) {
-        if (!a->options->dry_run && !session_run(&a->session, "SET LOCAL synchronous_commit TO DEFAULT; COMMIT", error))
+        if (!a->options->dry_run &&
+            !session_run(&a->session, SET_TARGETS_PATH "; SET LOCAL synchronous_commit TO DEFAULT; COMMIT", error))
             return false;
         count_committed(a);
     }

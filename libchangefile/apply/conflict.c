@@ -22,6 +22,8 @@ static const struct {
                          "discards those values"},
     [CF_HISTORY_MISSING] = {"history_missing", "it entered the selection here, and the input lacks its earlier rows",
                             "does the same"},
+    [CF_TABLE_SHARED] = {"table_shared",
+                         "all its rows change here, and its target may hold the rows of other tables too", NULL},
 };
 
 const char *cf_conflict_name(cf_conflict_kind kind)
@@ -51,7 +53,10 @@ bool blame_change(applier *a, const cf_change *change, cf_error *error)
 
 static void hint_at_options(const applier *a, cf_conflict_kind kind, const cf_change *change, cf_error *error)
 {
-    if (kind == CF_COLUMNS_LOST)
+    if (kind == CF_TABLE_SHARED)
+        with_hint(error,
+                  "Delete or change this table's rows there yourself, and get past this with --on-conflict skip.");
+    else if (kind == CF_COLUMNS_LOST)
         with_hint(error, "--on-conflict replace %s.", conflicts[kind].overwriting);
     else
         with_hint(error, "--on-conflict skip leaves the target as it is and goes on; --on-conflict replace %s.",
@@ -75,8 +80,9 @@ cf_resolution resolve_conflict(applier *a, cf_conflict_kind kind, const cf_chang
         if (options->resolve)
             resolution = options->resolve(a->observer->context, &(cf_conflict){kind, change, error->message});
 
-        /* Rows cannot be both replaced and left alone. */
-        if (kind == CF_COLUMNS_LOST && resolution == CF_SKIP)
+        /* Rows cannot be both replaced and left alone, and other tables' rows are never ours to delete. */
+        if ((kind == CF_COLUMNS_LOST && resolution == CF_SKIP) ||
+            (kind == CF_TABLE_SHARED && resolution == CF_OVERWRITE))
             resolution = CF_STOP;
         if (options->dry_run && resolution == CF_STOP)
             resolution = kind == CF_COLUMNS_LOST ? CF_OVERWRITE : CF_SKIP;

@@ -22,7 +22,7 @@ static bool finds_row(applier *a, const cf_table *actual, const cf_change *chang
 {
     buffer_string(&a->session.sql, " LIMIT 1");
 
-    PGresult *result = session_query_buffer(&a->session, error);
+    PGresult *result = guarded_query(a, change->table, actual, error);
     *found = PQntuples(result) > 0;
     PQclear(result);
     return result || blame(a, actual, change, error);
@@ -36,7 +36,7 @@ static bool delete_rows(applier *a, const cf_table *actual, bool may_truncate, c
     buffer_string(&a->session.sql, quiets ? "SET LOCAL session_replication_role = replica;" : "");
     append_source(a, may_truncate ? "TRUNCATE" : "DELETE FROM", actual);
     buffer_string(&a->session.sql, quiets ? "; SET LOCAL session_replication_role = origin" : "");
-    return session_run_buffer(&a->session, error) || blame(a, actual, change, error);
+    return guarded_run(a, change->table, actual, error) || blame(a, actual, change, error);
 }
 
 bool require_empty(applier *a, const cf_table *actual, const cf_change *change, cf_error *error)
@@ -74,10 +74,10 @@ static bool check_foreign_columns(applier *a, const known_table *known, const cf
         if (fate_of(known, change->table, column) != FOREIGN)
             continue;
         buffer_string(separator ? &a->session.sql : append_source(a, "SELECT FROM", actual),
-                      separator ? separator : " WHERE num_nulls(");
+                      separator ? separator : " WHERE pg_catalog.num_nulls(");
         escape_identifier(&a->session.sql, column->name);
-        buffer_string(&a->session.sql, ") = 0");
-        separator = " OR num_nulls(";
+        buffer_string(&a->session.sql, ")" EQUALS "0");
+        separator = " OR pg_catalog.num_nulls(";
     }
     return !separator || (finds_row(a, actual, change, &has_values, error) &&
                           (!has_values || resolve_conflict(a, CF_COLUMNS_LOST, change, NULL, error) != CF_STOP));
@@ -107,7 +107,7 @@ static bool set_kept_columns_aside(applier *a, known_table *known, const cf_tabl
         return true;
     buffer_printf(sql, "CREATE TABLE pg_temp.changefile_kept_%u AS SELECT ", source->oid);
     for (int i = 0; i < source->key_count; i++) {
-        buffer_string(sql, i ? ", concat(" : "concat(");
+        buffer_string(sql, i ? ", pg_catalog.concat(" : "pg_catalog.concat(");
         escape_identifier(sql, bound_column(known, actual, &source->columns[source->key[i]])->name);
         buffer_printf(sql, ") AS k%d", i);
     }
@@ -121,7 +121,7 @@ static bool set_kept_columns_aside(applier *a, known_table *known, const cf_tabl
     append_source(a, " FROM", actual);
     buffer_append(&a->kept, &(kept_columns){known, cf_table_retain(source), cf_table_retain(actual)},
                   sizeof(kept_columns));
-    return (session_run_buffer(&a->session, error) || blame(a, actual, change, error)) && buffer_check(&a->kept, error);
+    return (guarded_run(a, source, actual, error) || blame(a, actual, change, error)) && buffer_check(&a->kept, error);
 }
 
 bool prepare_rewrite(applier *a, known_table *known, const cf_table *actual, bool may_truncate, const cf_change *change,
@@ -161,9 +161,9 @@ static void append_restore(applier *a, const kept_columns *kept, const cf_table 
 
         if (i == 0)
             buffer_printf(sql, " FROM pg_temp.changefile_kept_%u s WHERE", source->oid);
-        buffer_string(sql, i ? " AND concat(t." : " concat(t.");
+        buffer_string(sql, i ? " AND pg_catalog.concat(t." : " pg_catalog.concat(t.");
         escape_identifier(sql, key ? key->name : "");
-        buffer_printf(sql, ") COLLATE \"C\" = s.k%d", i);
+        buffer_printf(sql, ") COLLATE pg_catalog.\"C\"" EQUALS "s.k%d", i);
     }
     buffer_string(sql, separator ? ";" : "");
     buffer_string(sql, separator && !a->options->fire_triggers
@@ -185,15 +185,50 @@ bool restore_kept_columns(applier *a, const known_table *only, cf_error *error)
         if (actual)
             append_restore(a, &all[i], actual);
         buffer_printf(&a->session.sql, "DROP TABLE pg_temp.changefile_kept_%u", all[i].source->oid);
+
+        /* The update assigns no default, which the target's own columns stand for here. */
+        bool restored = actual ? guarded_run(a, actual, actual, error) : session_run_buffer(&a->session, error);
+
         cf_table_release(actual);
         cf_table_release(all[i].source);
         cf_table_release(all[i].actual);
         a->kept.size -= sizeof *all;
         all[i] = all[BUFFER_COUNT(&a->kept, kept_columns)];
-        if (!session_run_buffer(&a->session, error))
+        if (!restored)
             return false;
     }
     return true;
+}
+
+/* `hint` is left empty unless another applier is the cause. */
+static bool find_sharing(applier *a, const cf_table *source, const cf_table *actual, bool *shared, buffer *hint,
+                         cf_error *error)
+{
+    mapping_place(&a->mapping, source, -1, shared);
+    *shared = *shared || follower_merges(&a->follower, source, actual->oid, true) ||
+              (!a->began_with_snapshot && mapping_may_merge(&a->mapping, source));
+    return *shared || state_finds_other_claim(a, source, actual, shared, hint, error);
+}
+
+bool table_is_shared(applier *a, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
+{
+    buffer hint = {0};
+    bool done = find_sharing(a, source, actual, shared, &hint, error);
+
+    buffer_free(&hint);
+    return done;
+}
+
+static bool spare_shared_table(applier *a, const cf_table *actual, const cf_change *change, buffer *hint,
+                               cf_error *error)
+{
+    bool has_rows;
+
+    append_source(a, "SELECT FROM", actual);
+    if (!finds_row(a, actual, change, &has_rows, error))
+        return false;
+    return !has_rows || resolve_conflict(a, CF_TABLE_SHARED, change, NULL, error) == CF_SKIP ||
+           (hint->size > 0 && with_hint(error, "%s", buffer_text(hint)));
 }
 
 bool empty_table(applier *a, apply_table *t, const cf_change *change, cf_error *error)
@@ -205,12 +240,14 @@ bool empty_table(applier *a, apply_table *t, const cf_change *change, cf_error *
     if (snapshot)
         return map_get(&a->emptied, t->actual->oid) ||
                (require_empty(a, t->actual, change, error) && map_put(&a->emptied, t->actual->oid, a, error));
-    if (t->shared) {
-        fail(error, CF_ERROR_REFUSED, "its target, %s, also holds the rows of other tables", t->actual->label);
-        with_hint(error, "Delete this table's rows there yourself, and get past the transaction with --skip-xid %u.",
-                  change->transaction->xid);
-        return blame_change(a, change, error);
-    }
-    return change->op == CF_TRUNCATE ? delete_rows(a, t->actual, t->may_truncate, change, error)
-                                     : prepare_rewrite(a, known, t->actual, t->may_truncate, change, error);
+
+    buffer hint = {0};
+    bool shared;
+    bool done = find_sharing(a, change->table, t->actual, &shared, &hint, error) &&
+                (shared                      ? spare_shared_table(a, t->actual, change, &hint, error)
+                 : change->op == CF_TRUNCATE ? delete_rows(a, t->actual, t->may_truncate, change, error)
+                                             : prepare_rewrite(a, known, t->actual, t->may_truncate, change, error));
+
+    buffer_free(&hint);
+    return done;
 }

@@ -75,6 +75,13 @@ static table_place map_table(void *context, const cf_table *table, int ancestor)
     return r->real.map(r->real.context, table, ancestor);
 }
 
+static bool is_shared(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
+{
+    rehearsal *r = context;
+
+    return r->real.is_shared(r->real.context, source, actual, shared, error);
+}
+
 static void start_rehearsal(applier *a, rehearsal *r, cf_error *error)
 {
     *r = (rehearsal){.assumed = {.emit = add_statement, .context = r},
@@ -87,6 +94,7 @@ static void start_rehearsal(applier *a, rehearsal *r, cf_error *error)
     a->follower.target.find_schema = find_schema;
     a->follower.target.primary_key_name = primary_key_name;
     a->follower.target.map = map_table;
+    a->follower.target.is_shared = is_shared;
 }
 
 static void end_rehearsal(applier *a, rehearsal *r)
@@ -125,7 +133,7 @@ void hint_at_labels(applier *a, const apply_table *t, cf_error *error)
 
 void hint_at_privileges(applier *a, const cf_table *actual, cf_error *error)
 {
-    if (!session_state_is(&a->session, SQLSTATE_INSUFFICIENT_PRIVILEGE) || !strstr(error->message, "permission denied"))
+    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) || !strstr(error->message, "permission denied"))
         return;
     buffer_reset(&a->scratch);
     escape_qualified(&a->scratch, actual->schema, actual->name);

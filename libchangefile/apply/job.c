@@ -1,8 +1,6 @@
 /* A job on the target: by the fast path on a thread of its own, and if that fails, in order. */
 #include "apply/applier.h"
 
-#include <signal.h>
-
 /* A smaller job is not worth a thread. */
 enum { FEWEST_FOR_THREAD = 64, BYTES_FOR_THREAD = 256 * 1024 };
 
@@ -81,11 +79,13 @@ static void add_sequences(applier *a, job *j)
 static void make_tail(applier *a, job *j)
 {
     steps_reset(&j->tail);
+    steps_add(&j->tail, SET_OWN_PATH, 0, ANY_COUNT);
     if (!a->options->dry_run)
         add_sequences(a, j);
     if (j->commits) {
         state_add_tables(a, &j->tail);
         state_add_position(a, &j->tail, j->position);
+        steps_add(&j->tail, SET_TARGETS_PATH, 0, ANY_COUNT);
     }
     if (j->commits || j->nested)
         steps_add(&j->tail, j->commits ? "COMMIT" : "RELEASE job", 0, ANY_COUNT);
@@ -135,11 +135,28 @@ static bool undo_attempt(applier *a, const job *j, cf_error *error)
     return session_run(&a->session, j->nested ? "ROLLBACK TO job; RELEASE job" : "ROLLBACK", error);
 }
 
+/* The lock is what a role without rights meets first. */
+static bool guard_with_hint(applier *a, const job *j, size_t *stopped_at, cf_error *error)
+{
+    if (guard_job(a, j, stopped_at, error))
+        return true;
+    for (size_t i = j->first; error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && !error->hint[0] && i < j->end; i++) {
+        const cf_table *actual = window_entry(j->window, i)->table->actual;
+        const char *named = strstr(error->message, actual->name);
+
+        if (named && strcmp(named, actual->name) == 0 && named > error->message && named[-1] == ' ') {
+            hint_at_privileges(a, actual, error);
+            *stopped_at = i;
+        }
+    }
+    return false;
+}
+
 static bool run_in_order(applier *a, job *j, size_t *stopped_at, cf_error *error)
 {
     *stopped_at = j->first;
     if (!session_run(&a->session, j->nested ? "SAVEPOINT job" : "BEGIN", error) ||
-        !run_ordered(a, j->window, j->first, j->end, stopped_at, error))
+        !guard_with_hint(a, j, stopped_at, error) || !run_ordered(a, j->window, j->first, j->end, stopped_at, error))
         return false;
     *stopped_at = j->first;
     if (steps_run(&j->tail, &a->session, &j->outcome))
@@ -175,15 +192,17 @@ static bool finish_job(applier *a, job *j, cf_error *error)
     size_t stopped_at;
 
     for (bool first = true; j->planned && !j->succeeded; first = false) {
-        bool collided = session_state_is(&a->session, "23505") || session_state_is(&a->session, "23P01") ||
+        bool collided = error_is(&j->outcome.error, "23505") || error_is(&j->outcome.error, "23P01") ||
                         j->outcome.count != ANY_COUNT;
 
         *error = j->outcome.error;
         if (!is_worth_another_way(a, j) || !undo_attempt(a, j, error))
             return false;
         j->planned = first && collided && j->may_move && plan_job(a, j, true);
-        if (j->planned)
-            run_job(j);
+        if (j->planned) {
+            task_start(&j->task, run_job, j);
+            session_await_task(&a->session, &j->task);
+        }
     }
     a->result->ordered_windows += !j->planned;
     if (!j->planned && !run_in_order(a, j, &stopped_at, error)) {
@@ -201,27 +220,12 @@ bool job_await(applier *a, cf_error *error)
     if (!j)
         return true;
     a->running = NULL;
-    if (j->threaded)
-        pthread_join(j->thread, NULL);
+    session_await_task(&a->session, &j->task);
 
     bool done = finish_job(a, j, error);
     steps_reset(&j->plan);
     a->halted |= !done;
     return done;
-}
-
-/* Signals stay with the caller's thread. */
-static bool start_thread(job *j)
-{
-    sigset_t all;
-    sigset_t before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    bool started = pthread_create(&j->thread, NULL, run_job, j) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
 }
 
 bool job_submit(applier *a, window *w, size_t first_transaction, size_t end_transaction, bool completes,
@@ -235,9 +239,9 @@ bool job_submit(applier *a, window *w, size_t first_transaction, size_t end_tran
         return false;
     make_tail(a, j);
     a->running = j;
-    j->threaded =
-        j->planned && (j->end - j->first >= FEWEST_FOR_THREAD || w->bytes >= BYTES_FOR_THREAD) && start_thread(j);
-    if (j->planned && !j->threaded)
+    if (j->planned && (j->end - j->first >= FEWEST_FOR_THREAD || w->bytes >= BYTES_FOR_THREAD))
+        task_start(&j->task, run_job, j);
+    else if (j->planned)
         run_job(j);
-    return j->threaded || job_await(a, error);
+    return j->task.running || job_await(a, error);
 }

@@ -126,6 +126,27 @@ table_place mapping_place(mapping *m, const cf_table *table, int ancestor, bool 
     return own;
 }
 
+bool mapping_may_merge(mapping *m, const cf_table *table)
+{
+    bool shared;
+    table_place place = mapping_place(m, table, -1, &shared);
+    /* A table that stays where it is counts as one way there, and a wildcard for the schema as several. */
+    int ways = place.schema == table->schema && place.name == table->name;
+
+    for (size_t i = 0; i < BUFFER_COUNT(&m->rules, map_rule); i++) {
+        const map_rule *rule = &BUFFER_ITEMS(&m->rules, map_rule)[i];
+        const pattern *from = &rule->from;
+        bool to_schema = strcmp(rule->to_parts[0], place.schema) == 0;
+        bool of_schema = rule->keeps_name || (from->part_count == 1 && rule->to.part_count == 1 && to_schema);
+
+        if (of_schema ? to_schema && (from->part_count == 1 || part_matches(m, &from->parts[1], table, place.name))
+                      : strcmp(rule->to_parts[rule->to.part_count - 1], place.name) == 0 &&
+                            (to_schema || rule->to.part_count == 1))
+            ways += 1 + (of_schema && name_has_wildcards(from->parts));
+    }
+    return ways > 1;
+}
+
 const char *mapping_unused(const mapping *m)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&m->rules, map_rule); i++)

@@ -20,29 +20,30 @@ static steps *start_attempt(applier *a)
 {
     steps_reset(&a->steps);
     steps_add(&a->steps, "SAVEPOINT chunk", 0, ANY_COUNT)->tag = SIZE_MAX;
+    steps_add(&a->steps, SET_TARGETS_PATH, 0, ANY_COUNT)->tag = SIZE_MAX;
     return &a->steps;
 }
 
 /* CF_MORE if the steps all went through. CF_DONE if they were undone, and the outcome says why. */
 static cf_step attempt(applier *a, outcome *out, cf_error *error)
 {
-    char state[sizeof a->session.state];
+
     bool well = steps_run(&a->steps, &a->session, out);
 
     if (!well && (a->session.lost || !out->failed || out->failed->tag == SIZE_MAX)) {
         *error = out->error;
         return CF_FAILED;
     }
-    memcpy(state, a->session.state, sizeof state);
-    if (!session_run(&a->session, well ? "RELEASE chunk" : "ROLLBACK TO chunk; RELEASE chunk", error))
+
+    if (!session_run(&a->session, well ? SET_OWN_PATH "; RELEASE chunk" : "ROLLBACK TO chunk; RELEASE chunk", error))
         return CF_FAILED;
-    memcpy(a->session.state, state, sizeof state);
+
     return well ? CF_MORE : CF_DONE;
 }
 
-static bool is_unique_violation(const applier *a)
+static bool is_unique_violation(const trouble *t)
 {
-    return session_state_is(&a->session, "23505") || session_state_is(&a->session, "23P01");
+    return error_is(&t->outcome.error, "23505") || error_is(&t->outcome.error, "23P01");
 }
 
 static bool fail_statement(trouble *t, cf_error *error)
@@ -50,7 +51,7 @@ static bool fail_statement(trouble *t, cf_error *error)
     applier *a = t->applier;
     const apply_table *table = t->entry->table;
     int column = t->outcome.failed ? t->outcome.failed->checked_column - 1 : -1;
-    bool bad_value = column >= 0 || strncmp(a->session.state, "22", 2) == 0;
+    bool bad_value = column >= 0 || error_is(&t->outcome.error, "22");
 
     *error = t->outcome.error;
     if (column >= 0 && t->outcome.count > 0)
@@ -142,7 +143,7 @@ static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
         return fail_to_overwrite(t, kind, "the change does not hold the whole row", error);
     if (kind == CF_UPDATE_MISSING) {
         remedy = variant(t, CF_INSERT, NULL, change->new_row);
-        if ((step = try_change(t, &remedy, error)) != CF_DONE || !is_unique_violation(t->applier))
+        if ((step = try_change(t, &remedy, error)) != CF_DONE || !is_unique_violation(t))
             return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
     }
     if (kind == CF_UPDATE_EXISTS && keyed && change_moves_key(change)) {
@@ -154,7 +155,7 @@ static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
     }
     if (step == CF_MORE)
         step = try_change(t, &remedy, error);
-    if (step == CF_DONE && (t->outcome.count == 0 || is_unique_violation(t->applier)))
+    if (step == CF_DONE && (t->outcome.count == 0 || is_unique_violation(t)))
         return fail_to_overwrite(t, kind, "a row with another key has one of its unique values", error);
     return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
 }
@@ -170,7 +171,7 @@ static bool run_alone(applier *a, window *w, size_t index, cf_error *error)
     if (step != CF_DONE)
         return step == CF_MORE;
     if (t.outcome.failed->checked_column ||
-        !(t.outcome.count == 0 ? t.change.op == CF_UPDATE || t.change.op == CF_DELETE : is_unique_violation(a)))
+        !(t.outcome.count == 0 ? t.change.op == CF_UPDATE || t.change.op == CF_DELETE : is_unique_violation(&t)))
         return fail_statement(&t, error);
 
     cf_error cause = t.outcome.error;

@@ -246,7 +246,9 @@ bool plan_job(applier *a, job *j, bool moves)
     j->may_move = false;
 
     /* A trigger may look at any table, and so must see every change in its turn. */
-    bool done = !a->options->ordered_only && !j->window->fires && make_groups(&p);
+    bool done = !a->options->ordered_only && !j->window->fires && guard_add_steps(a, &j->plan, j) && make_groups(&p);
+
+    steps_add(&j->plan, SET_TARGETS_PATH, 0, ANY_COUNT);
     for (size_t i = 0; done && i < BUFFER_COUNT(&p.groups, group); i++)
         done = plan_group(&p, &BUFFER_ITEMS(&p.groups, group)[i]);
     for (int i = 0; i < NET_OP_COUNT; i++)

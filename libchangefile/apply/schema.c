@@ -41,9 +41,7 @@ static bool check_table_name(applier *a, const schema_event *event, const known_
     if (actual->oid == known->target_oid || replaced)
         return true;
 
-    /* Two schemas may be mapped onto one. */
-    if (rival && !rival->gone && rival->table && strcmp(rival->table->schema, event->table->schema) != 0 &&
-        a->mapping.rules.size > 0)
+    if (follower_merges(&a->follower, event->table, actual->oid, false))
         return true;
     if (rival && !known->target_oid && !event->previous)
         return require_empty(a, actual, &change, error);
@@ -103,17 +101,28 @@ static bool check_added_value(applier *a, const cf_table *table, int column, con
     escape_qualified(sql, actual->schema, actual->name);
     buffer_string(sql, " t, LATERAL (SELECT t.");
     escape_identifier(sql, added->name);
-    buffer_string(sql, ") v(c) WHERE num_nulls(v.c) = 1 OR concat(v.c) <> concat(CASE WHEN false THEN v.c ELSE ");
+    buffer_string(sql, ") v(c) WHERE pg_catalog.num_nulls(v.c)" EQUALS "1 OR NOT pg_catalog.concat(v.c)" EQUALS
+                       "pg_catalog.concat(CASE WHEN false THEN v.c ELSE ");
     append_literal(sql, &added->added_value);
     buffer_string(sql, " END) LIMIT 1");
 
-    PGresult *result = session_query_buffer(&a->session, error);
+    PGresult *result = guarded_query(a, actual, actual, error);
     bool differs = PQntuples(result) > 0;
     PQclear(result);
     if (!differs || !buffer_check(fix, error))
         return result && !fix->failed;
-    if (a->options->sync_schema)
-        return session_run(&a->session, buffer_text(fix), error);
+
+    cf_change change = change_of(a, &(schema_event){.op = CF_SCHEMA, .table = table});
+    bool shared;
+
+    if (!table_is_shared(a, table, actual, &shared, error))
+        return false;
+    if (shared)
+        return resolve_conflict(a, CF_TABLE_SHARED, &change, NULL, error) == CF_SKIP;
+    if (a->options->sync_schema) {
+        buffer_string(sql, buffer_text(fix));
+        return guarded_run(a, actual, actual, error);
+    }
     fail(error, CF_ERROR_REFUSED,
          "column %s of table %s lacks, on the target, the value that ADD COLUMN gave the source's rows",
          table_column_label(table, column), table->label);
@@ -161,6 +170,7 @@ static bool check_event(applier *a, const schema_event *event, const cf_change *
         return false;
 
     bool same = actual && !shared && !replaced && known->table && actual->oid == known->target_oid;
+
     bool done = (!actual || shared || syncs || check_table_name(a, event, known, actual, replaced, error)) &&
                 (!same || ((syncs || check_column_names(a, known, event->table, actual, error)) &&
                            check_added_values(a, known, event->table, actual, error)));
@@ -176,12 +186,12 @@ static bool empty_before_rewrite(applier *a, const schema_event *event, cf_error
     const cf_table *actual = NULL;
     bool shared;
 
-    mapping_place(&a->mapping, event->table, -1, &shared);
-    if (!known->target_oid || shared || event->table->partition_strategy)
+    if (!known->target_oid || event->table->partition_strategy)
         return true;
 
     bool done = a->follower.target.find_table(a, NULL, known->target_oid, &actual, error) &&
-                (!actual || prepare_rewrite(a, known, actual, false, &change, error));
+                (!actual || (table_is_shared(a, event->table, actual, &shared, error) &&
+                             (shared || prepare_rewrite(a, known, actual, false, &change, error))));
     cf_table_release(actual);
     return done;
 }
@@ -239,6 +249,7 @@ bool schema_settle(applier *a, const cf_change *next, cf_error *error)
     for (size_t i = 0; done && syncs && i < count; i++)
         note_departure(a, &events[i]);
     schema_events_clear(&a->events);
+    guard_forget_found(a);
     return done;
 }
 
@@ -301,8 +312,7 @@ static bool bind_table(applier *a, known_table *known, const cf_change *change, 
         done = fail_missing(a, change, actual, missing, error);
     else
         done = known_bind(&a->follower, known, change->table, actual, error) &&
-               (known->apply = table_bind(a, change->table, actual,
-                                          shared || (rival && !rival->gone && a->mapping.rules.size > 0), error));
+               (known->apply = table_bind(a, change->table, actual, error));
     cf_table_release(actual);
     return done;
 }

@@ -24,6 +24,15 @@ static const char create_tables[] =
     "CREATE TABLE IF NOT EXISTS changefile.patches (" KEY_COLUMNS ", checksum numeric,"
     " applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (system_identifier, database_oid, name, checksum))";
 
+/*
+ * What release 0.1 lacked. A column's number follows it through a rename by hand, but pg_dump gives it another. So the
+ * numbers count only while the stamp shows the same table of the same database, and otherwise the names do.
+ */
+#define LATER_COLUMNS                                                                                                  \
+    "ALTER TABLE changefile.positions ADD IF NOT EXISTS began_with_snapshot boolean NOT NULL DEFAULT false;"           \
+    " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
+    " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
+
 /* What people typed is UTF-8, and the session's encoding is the source's. ASCII suits both. */
 static void append_ascii(buffer *out, const char *text)
 {
@@ -88,7 +97,7 @@ static bool hint_at_grant(applier *a, bool has_schema, cf_error *error)
 {
     buffer *sql = &a->scratch;
 
-    if (!session_state_is(&a->session, SQLSTATE_INSUFFICIENT_PRIVILEGE))
+    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE))
         return false;
     buffer_reset(sql);
     if (has_schema) {
@@ -121,12 +130,34 @@ static bool create_state(applier *a, cf_error *error)
     return session_run_buffer(s, error) || hint_at_grant(a, has_schema, error);
 }
 
+static bool upgrade_state(applier *a, cf_error *error)
+{
+    PGresult *result = session_query(&a->session, error,
+                                     "SELECT system_identifier || '/' || d.oid || '/', EXISTS (SELECT FROM pg_attribute"
+                                     "  WHERE attrelid = 'changefile.tables'::regclass AND attname = 'stamp')"
+                                     " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+                                     NULL);
+
+    if (!result)
+        return hint_at_grant(a, true, error);
+
+    bool is_current = field_flag(result, 0, 1);
+
+    buffer_reset(&a->database_stamp);
+    buffer_string(&a->database_stamp, PQgetvalue(result, 0, 0));
+    PQclear(result);
+    if (is_current || session_run(&a->session, LATER_COLUMNS, error))
+        return buffer_check(&a->database_stamp, error);
+    return error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) &&
+           with_hint(error, "Apply's state needs an upgrade. As its owner, run:\n" LATER_COLUMNS ";");
+}
+
 static PGresult *query_position(session *s, buffer *keys, cf_error *error)
 {
     return session_query(
         s, error,
-        "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, selection"
-                                                        " FROM changefile.positions WHERE " KEY_MATCHES,
+        "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, selection, to_jsonb(p) ->> 'began_with_snapshot'"
+                                                        " FROM changefile.positions p WHERE " KEY_MATCHES,
         KEY_VALUES(keys), NULL);
 }
 
@@ -143,6 +174,7 @@ static bool load_position(applier *a, cf_error *error)
     bool done = result || hint_at_grant(a, true, error);
 
     a->has_position = PQntuples(result) > 0;
+    a->began_with_snapshot = a->has_position && field_flag(result, 0, 5);
     a->stored = a->has_position ? position_in(result) : (position){0};
     if (a->has_position && strcmp(PQgetvalue(result, 0, 4), selection) != 0) {
         done = fail(error, CF_ERROR_REFUSED,
@@ -173,23 +205,30 @@ static bool load_table(applier *a, const PGresult *result, int row, cf_error *er
     cf_table_release(table);
     if (!known)
         return false;
-    known->target_oid = (uint32_t)field_number(result, row, 1);
+    uint32_t target_oid = (uint32_t)field_number(result, row, 1);
+
     known->gone = field_flag(result, row, 3);
     for (char *at = PQgetvalue(result, row, 2); *at && at[1] && at[1] != '}';) {
         int16_t number = (int16_t)strtol(at + 1, &at, 10);
         BUFFER_PUSH(&known->bindings, number);
     }
-    return buffer_check(&known->bindings, error) &&
-           (!known->target_oid || map_put(&a->follower.claims, known->target_oid, known, error));
+    if (!target_oid)
+        return buffer_check(&known->bindings, error);
+    if (!field_flag(result, row, 4))
+        known_note_change(&a->follower, known);
+    return buffer_check(&known->bindings, error) && known_claim(&a->follower, known, target_oid, error) &&
+           (!PQgetisnull(result, row, 4) || bindings_mend(a, known, error));
 }
 
 static bool load_tables(applier *a, cf_error *error)
 {
-    PGresult *result =
-        session_query(&a->session, error,
-                      "SELECT definition, (SELECT oid FROM pg_class WHERE oid = target), target_columns, gone"
-                      " FROM changefile.tables WHERE " KEY_MATCHES,
-                      KEY_VALUES(a->keys), NULL);
+    PGresult *result = session_query(
+        &a->session, error,
+        "SELECT definition, (SELECT oid FROM pg_class WHERE oid = target), CASE WHEN stamp <> $4 || target::oid"
+        " THEN ARRAY(SELECT coalesce(attnum, 0::int2) FROM unnest(target_names) WITH ORDINALITY u(n, i)"
+        "  LEFT JOIN pg_attribute ON attrelid = target AND attname = n::name ORDER BY i)"
+        " ELSE target_columns END, gone, stamp = $4 || target::oid FROM changefile.tables WHERE " KEY_MATCHES,
+        KEY_VALUES(a->keys), buffer_text(&a->database_stamp), NULL);
     bool done = result != NULL;
 
     for (int i = 0; done && i < PQntuples(result); i++)
@@ -209,10 +248,27 @@ bool state_open(applier *a, cf_error *error)
     buffer_string(&a->selection, *selection && a->mapping.text.size ? " " : "");
     append_ascii(&a->selection, buffer_text(&a->mapping.text));
     if (!buffer_check(&a->selection, error) || !make_keys(a->keys, &a->source, a->options->name, error) ||
-        !take_lock(a, error) || (a->one_transaction && !target_begin(a, error)) || !create_state(a, error))
+        !take_lock(a, error) || !target_begin(a, error) || !create_state(a, error) ||
+        !(guard_job(a, NULL, NULL, error) || (error->sqlstate[0] && hint_at_grant(a, true, error))))
         return false;
     a->follower.tracks_changes = !a->source.patch;
-    return a->source.patch || (load_position(a, error) && load_tables(a, error));
+    if (a->source.patch)
+        return true;
+    if (!upgrade_state(a, error) || !load_position(a, error) || !load_tables(a, error))
+        return false;
+
+    outcome out;
+
+    /* What a restore or an upgrade has made out of date is stored anew. */
+    steps_reset(&a->steps);
+    state_add_tables(a, &a->steps);
+    a->target_open = a->one_transaction;
+    if (!a->target_open)
+        steps_add(&a->steps, "COMMIT", 0, ANY_COUNT);
+    if (steps_run(&a->steps, &a->session, &out))
+        return true;
+    *error = out.error;
+    return false;
 }
 
 static void add_table(applier *a, steps *s, const known_table *known)
@@ -238,12 +294,15 @@ static void add_table(applier *a, steps *s, const known_table *known)
     if (!text->failed)
         steps_add_query(
             s,
-            "INSERT INTO changefile.tables VALUES ($1, $2, $3, $4, decode($5, 'hex'), nullif($6::oid, 0), $7, $8)"
+            "INSERT INTO changefile.tables VALUES ($1, $2, $3, $4, decode($5, 'hex'), nullif($6::oid, 0), $7, $8,"
+            " ARRAY(SELECT attname::text FROM unnest($7::int2[]) WITH ORDINALITY u(n, i) LEFT JOIN pg_attribute"
+            "  ON attrelid = $6::oid AND attnum = n AND NOT attisdropped ORDER BY i), $9::text || $6::oid)"
             " ON CONFLICT (system_identifier, database_oid, name, source_oid) DO UPDATE"
-            " SET (definition, target, target_columns, gone) ="
-            " (excluded.definition, excluded.target, excluded.target_columns, excluded.gone)",
+            " SET (definition, target, target_columns, gone, target_names, stamp) = (excluded.definition, "
+            "excluded.target,"
+            " excluded.target_columns, excluded.gone, excluded.target_names, excluded.stamp)",
             KEY_VALUES(a->keys), number_label(known->table->oid).text, text->data, number_label(known->target_oid).text,
-            text->data + columns_at, known->gone ? "t" : "f", NULL);
+            text->data + columns_at, known->gone ? "t" : "f", buffer_text(&a->database_stamp), NULL);
 }
 
 void state_add_tables(applier *a, steps *s)
@@ -284,12 +343,34 @@ void state_add_position(applier *a, steps *s, position p)
     value_append_text(&a->scratch, &time);
     steps_add_query(
         s,
-        "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
+        "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
         " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE SET (end_lsn, xid, commit_time, timeline) ="
         " (excluded.end_lsn, excluded.xid, excluded.commit_time, excluded.timeline)",
         KEY_VALUES(a->keys), buffer_text(&a->selection), cf_lsn_label(p.end_lsn).text, number_label(p.xid).text,
-        buffer_text(&a->scratch), number_label(p.timeline).text, NULL);
+        buffer_text(&a->scratch), number_label(p.timeline).text, a->began_with_snapshot ? "t" : "f", NULL);
     s->memory.failed |= a->scratch.failed;
+}
+
+bool state_finds_other_claim(applier *a, const cf_table *source, const cf_table *actual, bool *found, buffer *hint,
+                             cf_error *error)
+{
+    static const named_query query = {
+        "other_claim",
+        "SELECT format('(system_identifier, database_oid, name) = (%s, %s, %L)', system_identifier, database_oid, name)"
+        " FROM changefile.tables WHERE target = $4::oid AND NOT " KEY_MATCHES
+        " AND (system_identifier, database_oid, source_oid) <> ($1::numeric, $2::oid, $5::oid) LIMIT 1"};
+    PGresult *result = session_prepared(&a->session, &query, error, KEY_VALUES(a->keys), number_label(actual->oid).text,
+                                        number_label(source->oid).text, NULL);
+
+    *found = PQntuples(result) > 0;
+    if (*found)
+        buffer_printf(hint,
+                      "Another source has been applied to that table. If none of its rows is left there, run this and "
+                      "apply again:\n"
+                      "DELETE FROM changefile.tables WHERE %s;",
+                      PQgetvalue(result, 0, 0));
+    PQclear(result);
+    return result != NULL;
 }
 
 bool state_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error)
@@ -342,7 +423,8 @@ bool cf_target_inspect(const char *connection, const cf_source *source, const ch
 
     *status = (cf_target_status){0};
 
-    bool done = make_keys(keys, source, name, error) && session_open(&s, connection, "target", false, error) &&
+    bool done = make_keys(keys, source, name, error) &&
+                session_open(&s, &(endpoint){.connection = connection, .role = "target"}, SESSION_BRIEF, error) &&
                 inspect(&s, keys, status, error);
     session_close(&s);
     for (size_t i = 0; i < LENGTH(keys); i++)

@@ -3,7 +3,13 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-enum { LONGEST_PIPELINE = 2000, COPY_PIECE = 128 * 1024, SMALL_BUFFER = 16 * 1024 };
+enum {
+    LONGEST_PIPELINE = 2000,
+    COPY_PIECE = 128 * 1024,
+    SMALL_BUFFER = 16 * 1024,
+    FITS_SOCKET = 16 * 1024,
+    STEP_BYTES = 256
+};
 
 step *steps_add(steps *s, const char *sql, int parameter_count, int64_t expected)
 {
@@ -31,7 +37,7 @@ void step_set(step *st, int index, span value, bool binary)
     st->formats[index] = binary;
 }
 
-void steps_add_query(steps *s, const char *sql, ...)
+step *steps_add_query(steps *s, const char *sql, ...)
 {
     const char *values[16];
     int count = 0;
@@ -45,6 +51,7 @@ void steps_add_query(steps *s, const char *sql, ...)
     step *st = steps_add(s, sql, count, ANY_COUNT);
     for (int i = 0; i < count; i++)
         step_set(st, i, span_of(arena_string(&s->memory, values[i])), false);
+    return st;
 }
 
 span steps_keep(steps *s, buffer *bytes)
@@ -69,6 +76,9 @@ static bool send_step(PGconn *connection, step *st)
     prepared *p = st->prepared;
 
     st->prepares = p && !p->ready && !p->sent;
+    if (st->query)
+        return PQsendQueryPrepared(connection, st->query->name, st->parameter_count, st->values, st->lengths,
+                                   st->formats, 0);
     if (!p)
         return PQsendQueryParams(connection, st->sql, st->parameter_count, NULL, st->values, st->lengths, st->formats,
                                  0);
@@ -87,7 +97,7 @@ static bool judge(session *connection, PGresult *result, const step *st, int64_t
         *well = false;
         out->failed = st;
         out->count = count;
-        connection->state[0] = '\0';
+
         if (ran)
             fail(&out->error, CF_ERROR_CONFLICT, "a statement changed %lld rows, not %lld", (long long)count,
                  (long long)expected);
@@ -100,12 +110,12 @@ static bool judge(session *connection, PGresult *result, const step *st, int64_t
 
 static bool take_result(session *connection, const step *st, int64_t expected, outcome *out, bool *well)
 {
-    PGresult *result = PQgetResult(connection->connection);
+    PGresult *result = session_next_result(connection);
     bool has_end = result != NULL;
     bool ran = judge(connection, result, st, expected, out, well);
 
     if (has_end)
-        PQclear(PQgetResult(connection->connection));
+        PQclear(session_next_result(connection));
     return ran;
 }
 
@@ -125,7 +135,7 @@ static bool run_pipeline(session *connection, step *first, step *end, outcome *o
         }
         take_result(connection, st, st->expected, out, &well);
     }
-    PQclear(PQgetResult(c));
+    PQclear(session_next_result(connection));
     if (PQexitPipelineMode(c) && PQstatus(c) == CONNECTION_OK)
         return well;
     out->count = ANY_COUNT;
@@ -150,24 +160,60 @@ static bool run_copy(session *connection, const step *st, outcome *out)
     return well;
 }
 
+typedef struct run {
+    steps *steps;
+    session *connection;
+    outcome *result;
+    bool well;
+} run;
+
+static void *run_all(void *argument)
+{
+    run *r = argument;
+    step *all = BUFFER_ITEMS(&r->steps->list, step);
+    size_t count = BUFFER_COUNT(&r->steps->list, step);
+
+    for (size_t first = 0, end; r->well && first < count; first = end) {
+        for (end = first + 1; !all[first].copy_data.data && end < count && !all[end].copy_data.data &&
+                              !all[end - 1].is_gate && end - first < LONGEST_PIPELINE;)
+            end++;
+        r->well = all[first].copy_data.data ? run_copy(r->connection, all + first, r->result)
+                                            : run_pipeline(r->connection, all + first, all + end, r->result);
+    }
+    return NULL;
+}
+
+/* Sending blocks while the server does not read, and a COPY blocks anyway. */
+static bool may_block(const steps *s)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; bytes < FITS_SOCKET && i < BUFFER_COUNT(&s->list, step); i++) {
+        const step *st = &BUFFER_ITEMS(&s->list, step)[i];
+
+        bytes += st->copy_data.data ? FITS_SOCKET : STEP_BYTES + (st->sql ? strlen(st->sql) : 0);
+        for (int parameter = 0; parameter < st->parameter_count; parameter++)
+            bytes += (size_t)st->lengths[parameter];
+    }
+    return bytes >= FITS_SOCKET;
+}
+
 bool steps_run(steps *s, session *connection, outcome *result)
 {
-    step *all = BUFFER_ITEMS(&s->list, step);
-    size_t count = BUFFER_COUNT(&s->list, step);
+    run r = {s, connection, result, true};
+    task sending;
 
     result->failed = NULL;
     result->count = ANY_COUNT;
     if (s->list.failed || s->memory.failed || s->owned.failed)
         return fail_memory(&result->error);
-    for (size_t first = 0, end; first < count; first = end) {
-        for (end = first + 1;
-             !all[first].copy_data.data && end < count && !all[end].copy_data.data && end - first < LONGEST_PIPELINE;)
-            end++;
-        if (!(all[first].copy_data.data ? run_copy(connection, all + first, result)
-                                        : run_pipeline(connection, all + first, all + end, result)))
-            return false;
+    if (pthread_equal(connection->owner, pthread_self()) && may_block(s)) {
+        task_start(&sending, run_all, &r);
+        session_await_task(connection, &sending);
+    } else {
+        run_all(&r);
     }
-    return true;
+    return r.well;
 }
 
 void steps_reset(steps *s)

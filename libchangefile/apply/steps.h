@@ -17,7 +17,9 @@ typedef struct prepared {
 
 typedef struct step {
     const char *sql;
-    prepared *prepared; /* in place of `sql` */
+    prepared *prepared;       /* in place of `sql` */
+    const named_query *query; /* likewise; the session has prepared it */
+    bool is_gate;             /* nothing more is sent until it has gone through */
     int parameter_count;
     const char **values;
     int *lengths;
@@ -41,7 +43,7 @@ typedef struct steps {
 step *steps_add(steps *s, const char *sql, int parameter_count, int64_t expected);
 
 /* A statement with text parameters, which are copied and end with NULL. */
-void steps_add_query(steps *s, const char *sql, ...) __attribute__((sentinel));
+step *steps_add_query(steps *s, const char *sql, ...) __attribute__((sentinel));
 
 /* The bytes must last as long as the steps. */
 void step_set(step *st, int index, span value, bool binary);

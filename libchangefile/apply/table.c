@@ -28,14 +28,15 @@ static const named_query facts_query = {
 static const named_query sequences_query = {
     "table_sequences",
     "SELECT DISTINCT attname, seqrelid::regclass, seqincrement < 0, seqmin, seqmax,"
-    " has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE')"
+    " has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE'), nspname, relname"
     " FROM (SELECT refobjid, refobjsubid, objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass"
     "   AND refobjid = ANY (ARRAY(SELECT $1::oid UNION ALL SELECT pg_partition_ancestors($1::oid)))"
     "   AND classid = 'pg_class'::regclass AND deptype IN ('a', 'i')"
     "  UNION ALL SELECT adrelid, adnum, refobjid FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass"
     "   AND objid = d.oid WHERE adrelid = $1 AND refclassid = 'pg_class'::regclass"
     "   AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%::regclass)') v(relation, number, sequence)"
-    " JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = relation AND attnum = number"};
+    " JOIN pg_sequence ON seqrelid = sequence JOIN pg_attribute ON attrelid = relation AND attnum = number"
+    " JOIN pg_class c ON c.oid = seqrelid JOIN pg_namespace n ON n.oid = relnamespace"};
 
 /* Whether the target's column takes every value of the source's whole, or else raises an error. */
 static bool always_fits(const cf_column *source, const cf_column *actual)
@@ -57,17 +58,18 @@ static bool always_fits(const cf_column *source, const cf_column *actual)
 static void append_fit_check(buffer *sql, const cf_column *source, const cf_column *actual, const char *type)
 {
     buffer_printf(sql,
-                  "SELECT FROM unnest($1::text[]) v WHERE v IS NOT NULL AND NOT CASE WHEN concat(v::%s) = v THEN true ",
+                  "SELECT FROM pg_catalog.unnest($1::pg_catalog.text[]) v WHERE v IS NOT NULL"
+                  " AND NOT CASE WHEN pg_catalog.concat(v::%s)" EQUALS "v THEN true ",
                   type);
     if (storage_is_number(source->storage) && storage_is_number(actual->storage)) {
-        buffer_printf(sql, "ELSE concat(v::%s)::numeric = v::numeric END", type);
+        buffer_printf(sql, "ELSE pg_catalog.concat(v::%s)::numeric" EQUALS "v::numeric END", type);
         return;
     }
-    buffer_printf(sql, "WHEN v::%s::text = v THEN true ELSE ", type);
+    buffer_printf(sql, "WHEN v::%s::pg_catalog.text" EQUALS "v THEN true ELSE ", type);
     if (type_is_builtin(&source->base_type)) {
-        buffer_printf(sql, "concat(concat(v::%s)::", type);
+        buffer_printf(sql, "pg_catalog.concat(pg_catalog.concat(v::%s)::", type);
         type_append_sql(sql, &source->base_type, true);
-        buffer_string(sql, ") = v END");
+        buffer_string(sql, ")" EQUALS "v END");
     } else {
         buffer_string(sql, "false END");
     }
@@ -157,8 +159,11 @@ static bool link_sequence(applier *a, apply_table *t, const PGresult *result, in
                   " WHERE v %c last_value OR (v = last_value AND NOT is_called)",
                   sequence, descends ? "greatest" : "least", PQgetvalue(result, row, descends ? 3 : 4),
                   descends ? '<' : '>');
-    t->sequences[t->sequence_count++] =
-        (sequence_link){.column = column, .descends = descends, .advance = arena_take_text(&t->memory, sql)};
+    t->sequences[t->sequence_count++] = (sequence_link){.column = column,
+                                                        .descends = descends,
+                                                        .schema = arena_string(&t->memory, PQgetvalue(result, row, 6)),
+                                                        .name = arena_string(&t->memory, PQgetvalue(result, row, 7)),
+                                                        .advance = arena_take_text(&t->memory, sql)};
     return true;
 }
 
@@ -174,14 +179,14 @@ static bool read_sequences(applier *a, apply_table *t, cf_error *error)
     return done;
 }
 
-apply_table *table_bind(applier *a, const cf_table *source, const cf_table *actual, bool shared, cf_error *error)
+apply_table *table_bind(applier *a, const cf_table *source, const cf_table *actual, cf_error *error)
 {
     apply_table *t = allocate(sizeof *t, error);
 
     if (!t)
         return NULL;
     t->actual = cf_table_retain(actual);
-    t->shared = shared;
+
     buffer_reset(&a->scratch);
     if (target_table_init(&t->target, cf_table_retain(source), actual, &t->memory, error)) {
         judge_columns(a, t);

@@ -110,3 +110,9 @@ void buffer_free(buffer *b)
     b->size = b->capacity = 0;
     b->failed = false;
 }
+
+void buffer_release(void *b)
+{
+    buffer_free(b);
+    free(b);
+}

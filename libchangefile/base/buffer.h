@@ -73,5 +73,7 @@ bool buffer_check(const buffer *b, cf_error *error);
 /* Empties the buffer, and gives its memory back if an outsize value made it huge. */
 void buffer_reset(buffer *b);
 void buffer_free(buffer *b);
+/* Also frees the struct, as map_free wants. */
+void buffer_release(void *b);
 
 #endif

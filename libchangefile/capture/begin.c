@@ -8,8 +8,6 @@
 
 #include <stdio.h>
 
-enum { FIRST_SERVER_WITH_FAILOVER = 170000 };
-
 static bool create_spool(capture *c, bool snapshot, cf_error *error)
 {
     return spool_create(c->spool, &c->source, c->slot, snapshot, c->plugin_options, c->plugin_option_count, error);
@@ -22,10 +20,10 @@ static bool copy_slot(capture *c, const char *from, cf_error *error)
                       c->slot, NULL);
 
     PQclear(result);
-    return result || hint_at_setup(&c->sql, error);
+    return result || hint_at_setup(error);
 }
 
-/* It waits for the transactions that are running, so a stop must get through. */
+/* It waits for the transactions that are running. */
 static PGresult *create_slot(capture *c, const char *name, bool for_snapshot, cf_error *error)
 {
     session *s = &c->replication;
@@ -33,9 +31,13 @@ static PGresult *create_slot(capture *c, const char *name, bool for_snapshot, cf
     buffer_printf(&s->sql, "CREATE_REPLICATION_SLOT \"%s\" %s LOGICAL " PLUGIN_NAME " %s", name,
                   for_snapshot ? "TEMPORARY" : "", for_snapshot ? "EXPORT_SNAPSHOT" : "NOEXPORT_SNAPSHOT");
 
-    PGresult *result = session_query_patiently(s, c->observer, error);
+    s->patience_seconds = 0;
+
+    PGresult *result = session_query_buffer(s, error);
+
+    s->patience_seconds = c->server.patience_seconds;
     if (!result)
-        hint_at_setup(s, error);
+        hint_at_setup(error);
     return result;
 }
 
@@ -173,17 +175,10 @@ bool capture_begin(capture *c, cf_error *error)
     slot_state slot;
     cf_time now;
 
-    if (c->options->failover && c->source.server_version < FIRST_SERVER_WITH_FAILOVER)
-        return fail(error, CF_ERROR_REFUSED, "failover slots need PostgreSQL 17 or later");
     if (!obtain_slot(c, error) || !source_slot(&c->sql, c->slot, &slot, error) || !source_now(&c->sql, &now, error))
         return false;
     if (slot.confirmed == 0)
         return fail(error, CF_ERROR_TEMPORARY, "replication slot \"%s\" is still being created", c->slot);
-    if (c->options->failover) {
-        buffer_printf(&c->replication.sql, "ALTER_REPLICATION_SLOT \"%s\" (FAILOVER true)", c->slot);
-        if (!session_run_buffer(&c->replication, error))
-            return false;
-    }
 
     /* An older slot has changes that are older than now. */
     bool is_new = c->options->create_slot && !c->options->from_slot;

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { FIRST_SERVER_WITH_FAILOVER = 170000, DEFAULT_RECEIVE_SECONDS = 60, LONGEST_RECEIVE_SECONDS = 86400 };
+
 static bool check_slot_name(const char *name, cf_error *error)
 {
     if (!name || (*name && strlen(name) < 64 && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")]))
@@ -56,58 +58,120 @@ static bool open_spool(capture *c, cf_error *error)
     return c->spool && choose_slot(c, error) && choose_selection(c, error);
 }
 
+static bool check_failover(const capture *c, cf_error *error)
+{
+    return !c->options->failover || c->source.server_version >= FIRST_SERVER_WITH_FAILOVER ||
+           fail(error, CF_ERROR_REFUSED, "failover slots need PostgreSQL 17 or later");
+}
+
+static bool make_failover(capture *c, cf_error *error)
+{
+    for (int attempt = 1;; attempt++) {
+        buffer_printf(&c->replication.sql, "ALTER_REPLICATION_SLOT \"%s\" (FAILOVER true)", c->slot);
+        if (session_run_buffer(&c->replication, error))
+            return true;
+        if (!waits_for_slot(c, error, attempt))
+            return false;
+    }
+}
+
 static bool run_connection(capture *c, cf_error *error)
 {
     spool_writer *spool = c->spool;
-    bool is_new = !spool->control.ready;
     slot_state slot;
 
-    if (!source_connect(c, error) || (!is_new && !spool_check_source(spool, &c->source, error)) ||
-        (!c->has_streamed && !report_keyless_tables(c, error)) || (is_new && !capture_begin(c, error)) ||
-        !source_follow_timeline(c, error) || !source_slot(&c->sql, c->slot, &slot, error) ||
-        (slot.exists && !source_check_slot(c->slot, &slot, false, error)) ||
+    c->has_history = spool->control.ready;
+    c->awaits_replay = false;
+    if (!source_connect(c, error) || !check_failover(c, error) ||
+        (c->has_history && !spool_check_source(spool, &c->source, error)) ||
+        (!c->has_streamed && !report_keyless_tables(c, error)) || (!c->has_history && !capture_begin(c, error)) ||
+        !source_slot(&c->sql, c->slot, &slot, error) ||
+        (slot.exists && !source_check_slot(c->slot, &slot, false, error)) || !timeline_follow(c, &slot, error) ||
         !spool_check_slot(spool, slot.exists, slot.invalidation[0] ? slot.invalidation : NULL, slot.confirmed,
-                          is_new ? UINT64_MAX : c->wal_end, error) ||
+                          c->has_history ? c->wal_end : UINT64_MAX, error) ||
+        (c->options->failover && !slot.failover && !make_failover(c, error)) ||
         (c->options->end_now && !c->end_lsn && !source_find_end(c, error)))
         return false;
     spool->control.source.server_version = c->source.server_version;
-    session_close(&c->sql);
+    if (c->on_standby)
+        session_close(&c->sql);
     c->finished = c->end_lsn && slot.confirmed >= c->end_lsn;
     return c->finished || capture_stream(c, slot.confirmed, error);
 }
 
+static void disconnect(capture *c)
+{
+    session_close(&c->sql);
+    session_close(&c->replication);
+    session_close(&c->watch);
+}
+
+/* Whether the source, and not the spool or its disk, is the cause, and another connection may do better. */
+static bool may_pass(const capture *c, const cf_error *error)
+{
+    return error_is(error, SQLSTATE_CONNECTION_LOST) || error_is(error, "40") || error_is(error, "57014") ||
+           c->awaits_replay || (c->has_streamed && error_is(error, SQLSTATE_OBJECT_IN_USE));
+}
+
+static int first_patience(const cf_capture_options *options)
+{
+    uint32_t seconds = options->receive_seconds ? options->receive_seconds : DEFAULT_RECEIVE_SECONDS;
+
+    return seconds < LONGEST_RECEIVE_SECONDS ? (int)seconds : LONGEST_RECEIVE_SECONDS;
+}
+
 static bool run_connections(capture *c, cf_error *error)
 {
-    while (!run_connection(c, error)) {
-        bool lost = c->sql.lost || c->replication.lost ||
-                    (c->has_streamed && session_state_is(&c->replication, SQLSTATE_OBJECT_IN_USE)) ||
-                    session_state_is(&c->replication, "40001");
+    const control *spool = &c->spool->control;
+    backoff pauses = {0};
+
+    do {
+        cf_lsn before = spool->complete_lsn;
+        bool done = run_connection(c, error);
+        bool timed_out = c->replication.given_up == SESSION_TIMED_OUT;
+
+        disconnect(c);
+        c->is_quiet = done;
+        if (done)
+            continue;
+
         cf_error cause = *error;
 
-        session_close(&c->sql);
-        session_close(&c->replication);
-        c->sql = c->replication = (session){0};
-        if (!c->spool->control.ready && observer_stops(c->observer)) {
+        if (!spool->ready && observer_stops(c->observer)) {
             observer_log(c->observer, "stopped before the spool was ready; the next start begins it again");
             return true;
         }
-        if (!lost || (c->spool->control.ready && !spool_abandon(c->spool, error)))
+        if (!may_pass(c, &cause) || !spool->ready || !spool_abandon(c->spool, error))
             return false;
-        if (c->options->no_retry || !c->has_streamed)
+        if (!observer_stops(c->observer) &&
+            (c->options->no_retry || !(c->has_streamed || (c->awaits_replay && !c->options->end_now))))
             return false;
-        if (!pause_before_retry(c->observer, cause.message, &c->failures))
-            break;
-    }
-    if (c->spool->control.ready)
-        observer_log(c->observer, "stopped; the spool is complete up to %s",
-                     cf_lsn_label(c->spool->control.complete_lsn).text);
+        /* A walsender may need long for one transaction, and would begin it anew each time. */
+        if (spool->complete_lsn > before)
+            c->server.patience_seconds = first_patience(c->options);
+        else if (timed_out && c->server.patience_seconds < LONGEST_RECEIVE_SECONDS)
+            c->server.patience_seconds *= 2;
+        if (!command_tend(c, false, error))
+            return false;
+        backoff_pause(&pauses, spool->complete_lsn > before, c->observer, cause.message);
+    } while (!c->finished && !observer_stops(c->observer));
+    if (!spool_seal(c->spool, error))
+        return false;
+    observer_log(c->observer, "stopped; the spool is complete up to %s", cf_lsn_label(spool->complete_lsn).text);
     return true;
+}
+
+static capture capture_of(const cf_capture_options *options)
+{
+    return (capture){.options = options,
+                     .observer = &options->observer,
+                     .end_lsn = options->end_lsn,
+                     .server = {options->connection, "source", &options->observer, first_patience(options)}};
 }
 
 static void release(capture *c)
 {
-    session_close(&c->sql);
-    session_close(&c->replication);
+    disconnect(c);
     spool_close(c->spool);
     cf_selector_free(c->selector);
     arena_free(&c->memory);
@@ -115,7 +179,7 @@ static void release(capture *c)
 
 bool cf_capture(const cf_capture_options *options, cf_error *error)
 {
-    capture c = {.options = options, .observer = &options->observer, .end_lsn = options->end_lsn};
+    capture c = capture_of(options);
     bool done = check_slot_name(options->slot, error) && check_slot_name(options->from_slot, error) &&
                 (options->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) &&
                 open_spool(&c, error) && run_connections(&c, error) && command_tend(&c, true, error);
@@ -126,7 +190,7 @@ bool cf_capture(const cf_capture_options *options, cf_error *error)
 
 bool cf_capture_drop_slot(const cf_capture_options *options, cf_error *error)
 {
-    capture c = {.options = options, .observer = &options->observer};
+    capture c = capture_of(options);
     bool has_spool = options->directory && access(spool_file(options->directory, CONTROL_FILE).text, F_OK) == 0;
     bool done = (has_spool ? open_spool(&c, error) : choose_slot(&c, error)) && source_drop_slot(&c, error);
 

@@ -2,12 +2,14 @@
 #include "capture/capture.h"
 
 #include "base/escape.h"
-#include "codec/wire.h"
+#include "capture/copy.h"
+#include "client/catalog.h"
+#include "client/trust.h"
 #include "spool/snapshot_sql.h"
 
 #include <stdlib.h>
 
-enum { COPY_HEADER_SIZE = 19, ROWS_BETWEEN_REPORTS = 4096, MOST_TABLES_NAMED = 20 };
+enum { ROWS_BETWEEN_REPORTS = 4096, MOST_TABLES_NAMED = 20 };
 
 typedef struct snapshot {
     capture *capture;
@@ -15,6 +17,8 @@ typedef struct snapshot {
     buffer oids;   /* as an array's text */
     cf_transaction transaction;
     cf_progress progress;
+    session present; /* sees the catalogs as the planner does, and not as of the snapshot */
+    buffer trusted_roles;
     arena scratch;
     cf_value row[CF_MAX_COLUMNS];
 } snapshot;
@@ -76,7 +80,7 @@ static bool hint_at_access(const snapshot *s, cf_error *error)
 {
     session *sql = &s->capture->sql;
 
-    if (!session_state_is(sql, SQLSTATE_INSUFFICIENT_PRIVILEGE))
+    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE))
         return false;
     escape_identifier(&sql->sql, PQuser(sql->connection));
     with_hint(error,
@@ -100,9 +104,7 @@ static bool lock_tables(snapshot *s, cf_error *error)
     }
     buffer_string(&sql->sql, s->tables.size ? " IN ACCESS SHARE MODE" : "SELECT");
 
-    PGresult *result = session_query_patiently(sql, s->capture->observer, error);
-    PQclear(result);
-    return result || hint_at_access(s, error);
+    return session_run_buffer(sql, error) || hint_at_access(s, error);
 }
 
 static bool find_changed(snapshot *s, bool *changed, cf_error *error)
@@ -128,65 +130,15 @@ static bool put(snapshot *s, cf_op op, const cf_table *table, const cf_value *ro
         error);
 }
 
-static void append_copy(buffer *sql, const cf_table *table)
-{
-    bool plain = table->column_count > 0;
-
-    for (int i = 0; i < table->column_count; i++)
-        plain &= table->columns[i].storage != CF_OTHER && !table->columns[i].generated;
-    buffer_string(sql, plain ? "COPY " : "COPY (SELECT ");
-    if (plain)
-        escape_qualified(sql, table->schema, table->name);
-    for (int i = 0; i < table->column_count; i++) {
-        bool printed = table->columns[i].storage == CF_OTHER;
-
-        /* concat uses the type's output function, which a cast to text need not. */
-        buffer_string(sql, i ? ", " : plain ? " (" : "");
-        if (printed) {
-            buffer_string(sql, "CASE WHEN num_nulls(");
-            escape_identifier(sql, table->columns[i].name);
-            buffer_string(sql, ") = 0 THEN concat(");
-        }
-        escape_identifier(sql, table->columns[i].name);
-        buffer_string(sql, printed ? ") END" : "");
-    }
-    if (!plain) {
-        buffer_string(sql, " FROM ONLY ");
-        escape_qualified(sql, table->schema, table->name);
-    }
-    buffer_string(sql, ") TO STDOUT (FORMAT binary)");
-}
-
-static bool parse_row(snapshot *s, const cf_table *table, span bytes)
-{
-    size_t at = 2;
-
-    if (load_be16(bytes.data) != table->column_count)
-        return false;
-    for (int i = 0; i < table->column_count; i++) {
-        uint32_t size = at + 4 <= bytes.size ? load_be32(bytes.data + at) : 0;
-
-        at += 4;
-        if (size == UINT32_MAX)
-            s->row[i] = value_without(table->columns[i].storage, CF_NULL);
-        else if (at + size > bytes.size ||
-                 !value_from_wire(table->columns[i].storage, (span){bytes.data + at, size}, &s->scratch, &s->row[i]))
-            return false;
-        else
-            at += size;
-    }
-    return at == bytes.size;
-}
-
-static bool take_row(snapshot *s, const cf_table *table, span bytes, cf_error *error)
+static bool take_row(snapshot *s, const cf_table *table, copy_form form, span bytes, cf_error *error)
 {
     const cf_observer *observer = s->capture->observer;
 
-    if (bytes.size == 2 && load_be16(bytes.data) == UINT16_MAX)
+    if (copy_is_trailer(form, bytes))
         return true;
     if (s->scratch.size > 0)
         arena_reset(&s->scratch);
-    if (bytes.size < 2 || !parse_row(s, table, bytes))
+    if (!copy_parse_row(table, form, bytes, &s->scratch, s->row))
         return s->scratch.failed
                    ? fail_memory(error)
                    : fail(error, CF_ERROR_TEMPORARY, "a row of table %s does not match its columns", table->label);
@@ -200,33 +152,68 @@ static bool take_row(snapshot *s, const cf_table *table, span bytes, cf_error *e
     return put(s, CF_ROW, table, s->row, error);
 }
 
+/* Planning a query evaluates parts of the table's index and statistics expressions, with our rights. */
+static bool choose_form(snapshot *s, const cf_table *table, copy_form *form, cf_error *error)
+{
+    capture *c = s->capture;
+    trust_subject subject = {0};
+
+    *form = copy_best_form(table);
+    if (*form != COPY_QUERY)
+        return true;
+    if (!s->present.connection && !(session_open(&s->present, &c->server, SESSION_LASTING, error) &&
+                                    session_set_encoding(&s->present, c->source.encoding, error)))
+        return false;
+    trust_add_table(&subject, table->schema, table->name, NULL);
+
+    PGresult *result = trust_ask(&s->present, &subject, &s->trusted_roles, TRUST_TO_READ, error);
+    bool done = result != NULL;
+
+    if (PQntuples(result) > 0 && copy_needs_query(table)) {
+        trust_fail(&s->present, result, error);
+        done = with_prefix(error, "cannot copy table %s, which needs a query: ", table->label);
+    }
+    *form = PQntuples(result) > 0 ? COPY_TEXT : *form;
+    PQclear(result);
+    trust_subject_free(&subject);
+    return done;
+}
+
 static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
 {
     session *sql = &s->capture->sql;
+    copy_form form;
 
+    if (!choose_form(s, table, &form, error))
+        return false;
     /* The savepoint gives back the locks on indexes and TOAST tables. */
     buffer_string(&sql->sql, "ROLLBACK TO locked;");
-    append_copy(&sql->sql, table);
+    copy_append_statement(&sql->sql, table, form);
     if (!session_run_buffer(sql, error))
         return hint_at_access(s, error);
-
     /* The server sends each row as one message, and the header with the first. */
-    for (int skipped = COPY_HEADER_SIZE;; skipped = 0) {
+    for (int skipped = copy_header_size(form);; skipped = 0) {
         char *bytes;
-        int size = PQgetCopyData(sql->connection, &bytes, false);
+        int size = session_next_row(sql, &bytes);
 
         if (size < 0)
             break;
 
-        bool taken = take_row(s, table, (span){bytes + skipped, size > skipped ? (size_t)(size - skipped) : 0}, error);
+        bool taken =
+            take_row(s, table, form, (span){bytes + skipped, size > skipped ? (size_t)(size - skipped) : 0}, error);
+
         PQfreemem(bytes);
         if (!taken)
             return false;
     }
 
-    PGresult *result = session_check(sql, PQgetResult(sql->connection), error);
+    PGresult *result = session_next_result(sql);
+    bool done = PQresultStatus(result) == PGRES_COMMAND_OK || session_fail(sql, result, error);
+
     PQclear(result);
-    return result || with_prefix(error, "could not copy table %s: ", table->label);
+    if (done)
+        PQclear(session_next_result(sql));
+    return done || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
 static bool copy_tables(snapshot *s, cf_error *error)
@@ -257,9 +244,8 @@ static bool take_snapshot(snapshot *s, const char *exported, bool *changed, cf_e
         return session_run(sql, "ROLLBACK", error) && (*changed || put(s, CF_COMMIT, NULL, NULL, error));
 
     /* A table or schema is gone or renamed, another kind of object has its name, or the lock met DDL in a deadlock. */
-    *changed = session_state_is(sql, "42P01") || session_state_is(sql, "3F000") || session_state_is(sql, "42809") ||
-               session_state_is(sql, "40P01");
-    sql->state[0] = '\0';
+    *changed =
+        error_is(error, "42P01") || error_is(error, "3F000") || error_is(error, "42809") || error_is(error, "40P01");
     if (*changed)
         observer_log(s->capture->observer, "%s, so the snapshot starts again", error->message);
     return *changed && session_run(sql, "ROLLBACK", error);
@@ -279,7 +265,13 @@ bool snapshot_copy(capture *c, const char *exported, bool *changed, cf_error *er
                                       .time = spool->complete_time};
     observer_log(c->observer, "taking a snapshot at %s", cf_lsn_label(spool->start_lsn).text);
 
-    bool done = take_snapshot(s, exported, changed, error);
+    /* A lock or a table's first row may take any time. */
+    c->sql.patience_seconds = 0;
+
+    bool done = trust_find_roles(&c->sql, c->options->trust, &s->trusted_roles, error) &&
+                take_snapshot(s, exported, changed, error);
+
+    c->sql.patience_seconds = c->server.patience_seconds;
     if (done && !*changed)
         observer_log(c->observer, "copied %llu rows of %zu tables", (unsigned long long)s->progress.changes,
                      BUFFER_COUNT(&s->tables, cf_table *));
@@ -287,6 +279,8 @@ bool snapshot_copy(capture *c, const char *exported, bool *changed, cf_error *er
         cf_table_release(BUFFER_ITEMS(&s->tables, const cf_table *)[i]);
     buffer_free(&s->tables);
     buffer_free(&s->oids);
+    buffer_free(&s->trusted_roles);
+    session_close(&s->present);
     arena_free(&s->scratch);
     free(s);
     return done;

@@ -43,7 +43,7 @@ bool source_slot(session *s, const char *name, slot_state *slot, cf_error *error
                       "SELECT slot_type = 'logical', database = current_database(), active, plugin, wal_status,"
                       " confirmed_flush_lsn, restart_lsn, coalesce(to_jsonb(s) ->> 'invalidation_reason',"
                       "  CASE WHEN to_jsonb(s) ->> 'conflicting' = 'true' THEN 'conflict with recovery'"
-                      "  WHEN wal_status = 'lost' THEN 'its WAL is gone' END)"
+                      "  WHEN wal_status = 'lost' THEN 'its WAL is gone' END), to_jsonb(s) ->> 'failover'"
                       " FROM pg_replication_slots s WHERE slot_name = $1",
                       name, NULL);
 
@@ -54,6 +54,7 @@ bool source_slot(session *s, const char *name, slot_state *slot, cf_error *error
         slot->active = field_flag(result, 0, 2);
         snprintf(slot->plugin, sizeof slot->plugin, "%s", PQgetvalue(result, 0, 3));
         snprintf(slot->wal_status, sizeof slot->wal_status, "%s", PQgetvalue(result, 0, 4));
+        slot->failover = field_flag(result, 0, 8);
         slot->confirmed = field_lsn(result, 0, 5);
         slot->restart = field_lsn(result, 0, 6);
         snprintf(slot->invalidation, sizeof slot->invalidation, "%s", PQgetvalue(result, 0, 7));
@@ -74,9 +75,9 @@ bool source_check_slot(const char *name, const slot_state *slot, bool any_plugin
     return with_hint(error, "To start from a copy of it, give a new --slot with --create-slot --from-slot %s.", name);
 }
 
-static bool check_wal_level(session *s, cf_error *error)
+static bool check_wal_level(capture *c, cf_error *error)
 {
-    PGresult *result = session_query(s, error, "SHOW wal_level", NULL);
+    PGresult *result = session_query(&c->sql, error, "SELECT current_setting('wal_level'), pg_is_in_recovery()", NULL);
     bool logical = result && strcmp(PQgetvalue(result, 0, 0), "logical") == 0;
 
     if (result && !logical) {
@@ -84,33 +85,38 @@ static bool check_wal_level(session *s, cf_error *error)
              PQgetvalue(result, 0, 0));
         with_hint(error, "Run ALTER SYSTEM SET wal_level = logical; and restart the server.");
     }
+    c->on_standby = result && field_flag(result, 0, 1);
     PQclear(result);
     return logical;
 }
 
-static bool find_timeline(capture *c, cf_error *error)
+/* A walsender that is busy and has nothing to send speaks only when half of its own timeout has passed. */
+static bool make_talkative(capture *c, cf_error *error)
 {
-    PGresult *result = session_query(&c->replication, error, "IDENTIFY_SYSTEM", NULL);
-
-    c->source.timeline = result ? (uint32_t)field_number(result, 0, 1) : 0;
-    PQclear(result);
-    return result != NULL;
+    buffer_printf(&c->replication.sql,
+                  "SELECT set_config(name, '%ds', false) FROM pg_settings WHERE name = 'wal_sender_timeout'"
+                  " AND setting::int NOT BETWEEN 1 AND %d * 1000",
+                  c->server.patience_seconds, c->server.patience_seconds);
+    return session_run_buffer(&c->replication, error);
 }
 
 bool source_connect(capture *c, cf_error *error)
 {
-    const char *connection = c->options->connection;
     cf_time now;
 
-    if (!session_open(&c->sql, connection, "source", false, error))
+    if (!session_open(&c->sql, &c->server, SESSION_LASTING, error))
         return false;
 
     /* Names and text are taken as they are. Only the plugin's options are converted, since people typed those. */
     const char *encoding = PQparameterStatus(c->sql.connection, "server_encoding");
     bool converts = strcmp(encoding, "SQL_ASCII") != 0 && strcmp(encoding, "MULE_INTERNAL") != 0;
-    return session_set_encoding(&c->sql, encoding, error) && identify(&c->sql, &c->source, &c->wal_end, &now, error) &&
-           check_wal_level(&c->sql, error) && session_open(&c->replication, connection, "source", true, error) &&
-           session_set_encoding(&c->replication, converts ? "UTF8" : "SQL_ASCII", error) && find_timeline(c, error);
+    /* In this order, a promotion in between leaves it on the watch for one, and never with an old timeline. */
+    return session_set_encoding(&c->sql, encoding, error) &&
+           session_run(&c->sql, "SET synchronous_commit = local", error) && check_wal_level(c, error) &&
+           identify(&c->sql, &c->source, &c->wal_end, &now, error) &&
+           session_open(&c->replication, &c->server, SESSION_REPLICATION, error) && make_talkative(c, error) &&
+           session_set_encoding(&c->replication, converts ? "UTF8" : "SQL_ASCII", error) &&
+           timeline_ask(&c->replication, &c->source.timeline, error);
 }
 
 bool source_find_end(capture *c, cf_error *error)
@@ -131,58 +137,45 @@ bool source_find_end(capture *c, cf_error *error)
     return result != NULL;
 }
 
-/* Each line of a timeline's history has an ancestor's number and where it was left. */
-static cf_lsn find_switch(char *history, uint32_t ancestor)
-{
-    char *lines;
-
-    for (char *line = strtok_r(history, "\n", &lines); line; line = strtok_r(NULL, "\n", &lines)) {
-        char *rest;
-        cf_lsn lsn;
-
-        if (strtoul(line, &rest, 10) == ancestor && *rest == '\t') {
-            *strchrnul(rest + 1, '\t') = '\0';
-            return cf_lsn_parse(rest + 1, &lsn) ? lsn : 0;
-        }
-    }
-    return 0;
-}
-
-bool source_follow_timeline(capture *c, cf_error *error)
-{
-    uint32_t own = c->spool->control.source.timeline;
-    cf_lsn switch_lsn = 0;
-
-    if (c->source.timeline == own)
-        return true;
-    if (c->source.timeline > own) {
-        buffer_printf(&c->replication.sql, "TIMELINE_HISTORY %u", c->source.timeline);
-
-        PGresult *result = session_query_buffer(&c->replication, error);
-        if (!result)
-            return false;
-        switch_lsn = find_switch(PQgetvalue(result, 0, 1), own);
-        PQclear(result);
-    }
-    return spool_change_timeline(c->spool, c->source.timeline, switch_lsn, error);
-}
-
 bool hint_more_slots(cf_error *error)
 {
     return with_hint(error, "Raise max_replication_slots and restart the server, or drop a slot that is not in use. "
                             "A snapshot needs a second slot for a moment.");
 }
 
-bool hint_at_setup(const session *s, cf_error *error)
+bool hint_at_setup(cf_error *error)
 {
-    if (session_state_is(s, "58P01"))
+    if (error_is(error, "58P01"))
         return with_hint(error, "Install the plugin on the server: run \"make install\" of " PLUGIN_NAME " there.");
-    if (session_state_is(s, "53400"))
+    if (error_is(error, "53400"))
         return hint_more_slots(error);
-    if (session_state_is(s, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, PLUGIN_NAME))
+    if (error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, PLUGIN_NAME))
         return with_hint(error, "Add it to the list, for instance with ALTER SYSTEM SET output_plugin_libraries = "
                                 "'pgoutput', 'test_decoding', '" PLUGIN_NAME "'; SELECT pg_reload_conf();");
     return false;
+}
+
+/* The spool is looked at again after the slot, since its writer may have moved both meanwhile. */
+static bool find_problem(const cf_spool_status *spool, const slot_state *slot, cf_slot_status *status, cf_error *error)
+{
+    cf_error problem;
+    control now = {0};
+    bool done = control_read(spool->directory, &now, error);
+
+    if (!slot->exists)
+        fail(&problem, CF_ERROR_REFUSED, "replication slot \"%s\" does not exist", spool->slot);
+    else if (!source_check_slot(spool->slot, slot, false, &problem))
+        status->held_bytes = 0;
+    else if (slot->invalidation[0])
+        fail(&problem, CF_ERROR_REFUSED, "replication slot \"%s\" is lost: %s", spool->slot, slot->invalidation);
+    else if (slot->confirmed > now.complete_lsn)
+        fail(&problem, CF_ERROR_REFUSED, "replication slot \"%s\" is ahead of the spool, so it is not this spool's",
+             spool->slot);
+    else
+        problem.message[0] = '\0';
+    snprintf(status->problem, sizeof status->problem, "%.255s", problem.message);
+    control_free(&now);
+    return done;
 }
 
 bool cf_slot_inspect(const char *connection, const cf_spool_status *spool, cf_slot_status *status, cf_error *error)
@@ -192,7 +185,7 @@ bool cf_slot_inspect(const char *connection, const cf_spool_status *spool, cf_sl
     slot_state slot = {0};
     cf_lsn wal_end = 0;
     cf_time now = 0;
-    bool done = session_open(&s, connection, "database", false, error) &&
+    bool done = session_open(&s, &(endpoint){.connection = connection, .role = "database"}, SESSION_BRIEF, error) &&
                 identify(&s, &source, &wal_end, &now, error) && source_slot(&s, spool->slot, &slot, error);
 
     session_close(&s);
@@ -207,7 +200,7 @@ bool cf_slot_inspect(const char *connection, const cf_spool_status *spool, cf_sl
     status->held_bytes = slot.restart && wal_end > slot.restart ? wal_end - slot.restart : 0;
     if (status->lag_bytes > 0 && spool->complete_time > 0 && now > spool->complete_time)
         status->lag_seconds = (double)(now - spool->complete_time) / MICROSECONDS;
-    return true;
+    return !spool->ready || find_problem(spool, &slot, status, error);
 }
 
 bool source_drop_slot(capture *c, cf_error *error)
@@ -215,7 +208,7 @@ bool source_drop_slot(capture *c, cf_error *error)
     slot_state slot;
     cf_time now;
 
-    if (!session_open(&c->sql, c->options->connection, "source", false, error) ||
+    if (!session_open(&c->sql, &c->server, SESSION_LASTING, error) ||
         !identify(&c->sql, &c->source, &c->wal_end, &now, error) || !source_slot(&c->sql, c->slot, &slot, error) ||
         (c->spool && c->spool->control.exists && !spool_check_source(c->spool, &c->source, error)))
         return false;
@@ -225,21 +218,26 @@ bool source_drop_slot(capture *c, cf_error *error)
     }
     if (!source_check_slot(c->slot, &slot, false, error))
         return false;
+    if (c->spool && c->spool->control.ready && slot.confirmed > c->spool->control.complete_lsn) {
+        fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" is ahead of spool \"%s\", so it may feed another",
+             c->slot, c->options->directory);
+        return with_hint(error, "If nothing needs it, give --drop-slot with --slot %s and no directory.", c->slot);
+    }
     for (int attempt = 1;; attempt++) {
         PGresult *result = session_query(&c->sql, error, "SELECT pg_drop_replication_slot($1)", c->slot, NULL);
 
         PQclear(result);
         if (result)
             observer_log(c->observer, "dropped replication slot \"%s\"", c->slot);
-        if (result || !waits_for_slot(c, &c->sql, attempt))
+        if (result || !waits_for_slot(c, error, attempt))
             return result != NULL;
     }
 }
 
-bool waits_for_slot(const capture *c, const session *s, int attempt)
+bool waits_for_slot(const capture *c, const cf_error *error, int attempt)
 {
     enum { ATTEMPTS = 100, PAUSE_MILLISECONDS = 100 };
 
-    return session_state_is(s, SQLSTATE_OBJECT_IN_USE) && attempt < ATTEMPTS &&
+    return error_is(error, SQLSTATE_OBJECT_IN_USE) && attempt < ATTEMPTS &&
            observer_sleep(c->observer, PAUSE_MILLISECONDS);
 }

@@ -18,7 +18,8 @@ enum {
     LAGGING_MICROSECONDS = 500000,
     GATHER_MICROSECONDS = 1000,
     LAGGING_GATHER_MICROSECONDS = 150,
-    GOODBYE_MILLISECONDS = 2000,
+    GOODBYE_MILLISECONDS = 1000,
+    APART_MILLISECONDS = 30000, /* of work, before a connection is left so that the slot can move */
 };
 
 typedef struct stream {
@@ -35,6 +36,11 @@ typedef struct stream {
     bool asked;        /* by us */
     bool seal_wanted;
     cf_lsn last_keepalive;
+    confirming confirming;
+    cf_lsn looked_at_lsn; /* what was durable and what was received, when that was last found out */
+    cf_lsn looked_at_received;
+    cf_lsn confirmed;
+    int64_t owed_since; /* when the spool got ahead of a slot that can only be moved apart; or 0 */
     decoder decoder;
 } stream;
 
@@ -53,30 +59,66 @@ static bool start_replication(capture *c, cf_error *error)
             buffer_char(&s->sql, '\'');
         }
         buffer_char(&s->sql, ')');
+        /* From here on only reports are sent, and a frozen server must not hold one up. */
         if (session_run_buffer(s, error))
-            return true;
-        if (!waits_for_slot(c, s, attempt))
-            return hint_at_setup(s, error);
+            return PQsetnonblocking(s->connection, true) == 0 || session_fail(s, NULL, error);
+        if (!waits_for_slot(c, error, attempt))
+            return hint_at_setup(error);
     }
+}
+
+static cf_lsn durable_lsn(const stream *st)
+{
+    cf_lsn complete = st->spool->control.complete_lsn;
+
+    return complete < st->spool->received_lsn ? complete : st->spool->received_lsn;
+}
+
+/* The position to report as flushed, which is 0 if none may be. An idle source is not asked again. */
+static bool choose_confirmation(stream *st, cf_lsn *lsn, cf_error *error)
+{
+    cf_lsn durable = durable_lsn(st);
+
+    if ((durable != st->looked_at_lsn || st->spool->received_lsn != st->looked_at_received) &&
+        !confirming_look(st->capture, &st->confirming, error))
+        return false;
+    st->looked_at_lsn = durable;
+    st->looked_at_received = st->spool->received_lsn;
+    *lsn = st->confirming == CONFIRM_AS_USUAL && !st->capture->unproven_timeline ? durable : 0;
+    st->confirmed = *lsn > st->confirmed ? *lsn : st->confirmed;
+    if (st->confirming != CONFIRM_APART || st->capture->unproven_timeline || durable <= st->confirmed)
+        st->owed_since = 0;
+    else if (st->owed_since == 0)
+        st->owed_since = clock_milliseconds();
+    return true;
 }
 
 static bool report(stream *st, bool ask, cf_error *error)
 {
-    cf_lsn received = st->spool->received_lsn;
-    cf_lsn durable = st->spool->control.complete_lsn < received ? st->spool->control.complete_lsn : received;
     char message[34] = {'r'};
+    cf_lsn flushed;
 
-    store_be64(message + 1, received);
-    store_be64(message + 9, durable);
-    store_be64(message + 17, durable);
+    if (!choose_confirmation(st, &flushed, error))
+        return false;
+    store_be64(message + 1, st->spool->received_lsn);
+    store_be64(message + 9, flushed);
+    store_be64(message + 17, flushed);
     store_be64(message + 25, (uint64_t)cf_time_now());
     message[33] = (char)ask;
     st->asked |= ask;
     st->reply_wanted = false;
     st->reported_at = clock_milliseconds();
-    return (PQputCopyData(st->session->connection, message, sizeof message) == 1 &&
-            PQflush(st->session->connection) == 0) ||
+    return (PQputCopyData(st->session->connection, message, sizeof message) >= 0 &&
+            PQflush(st->session->connection) >= 0) ||
            session_fail(st->session, NULL, error);
+}
+
+static bool note_proof(stream *st, const cf_change *change, cf_error *error)
+{
+    capture *c = st->capture;
+
+    c->unproven_timeline = change->op != CF_COMMIT || change->transaction->end_lsn < st->spool->last.end_lsn;
+    return c->unproven_timeline || spool_change_timeline(st->spool, c->source.timeline, st->spool->last.end_lsn, error);
 }
 
 static bool take_frame(stream *st, span bytes, cf_time sent_at, cf_error *error)
@@ -100,7 +142,7 @@ static bool take_frame(stream *st, span bytes, cf_time sent_at, cf_error *error)
                                      0, error);
             }
         }
-        if (!spool_write(st->spool, change, error))
+        if (!spool_write(st->spool, change, error) || (c->unproven_timeline && !note_proof(st, change, error)))
             return false;
     }
     return step == CF_DONE;
@@ -131,11 +173,13 @@ static bool take_message(stream *st, span message, cf_error *error)
 
 static bool fail_ended(stream *st, cf_error *error)
 {
-    PGresult *result = PQgetResult(st->session->connection);
+    PGresult *result = session_next_result(st->session);
 
     session_fail(st->session, result, error);
-    if (PQresultStatus(result) != PGRES_FATAL_ERROR)
+    if (PQresultStatus(result) != PGRES_FATAL_ERROR && !st->session->given_up) {
         fail(error, CF_ERROR_TEMPORARY, "the source ended the stream");
+        error_set_state(error, SQLSTATE_CONNECTION_LOST);
+    }
     PQclear(result);
     return false;
 }
@@ -210,7 +254,7 @@ static void say_goodbye(stream *st)
     int64_t deadline = clock_milliseconds() + GOODBYE_MILLISECONDS;
     cf_error ignored;
 
-    if (!report(st, false, &ignored) || PQputCopyEnd(connection, NULL) != 1)
+    if (!report(st, false, &ignored) || PQputCopyEnd(connection, NULL) != 1 || PQflush(connection) < 0)
         return;
     for (int size = 0; clock_milliseconds() < deadline && (size >= 0 || PQisBusy(connection));) {
         char *message = NULL;
@@ -222,6 +266,28 @@ static void say_goodbye(stream *st)
     }
 }
 
+static bool must_leave(const stream *st)
+{
+    return st->confirming == CONFIRM_NOT_HERE ||
+           (st->owed_since && clock_milliseconds() - st->owed_since >= APART_MILLISECONDS &&
+            !spool_in_transaction(st->spool));
+}
+
+static bool leave(stream *st, cf_error *error)
+{
+    capture *c = st->capture;
+    bool ends = c->finished || observer_stops(c->observer);
+
+    if (!(ends || spool_in_transaction(st->spool) ? spool_abandon : spool_sync)(st->spool, error))
+        return false;
+    say_goodbye(st);
+    if (!st->owed_since || confirm_apart(c, durable_lsn(st), error))
+        return true;
+    if (ends)
+        observer_log(c->observer, "warning: could not move the slot: %s", error->message);
+    return ends;
+}
+
 static bool run(stream *st, cf_error *error)
 {
     capture *c = st->capture;
@@ -229,8 +295,8 @@ static bool run(stream *st, cf_error *error)
     for (;;) {
         if (!take_messages(st, error))
             return false;
-        if (c->finished || observer_stops(c->observer))
-            break;
+        if (c->finished || observer_stops(c->observer) || must_leave(st))
+            return leave(st, error);
         if (!tend(st, error))
             return false;
 
@@ -241,10 +307,6 @@ static bool run(stream *st, cf_error *error)
                            encoder_holds_changes(&st->spool->sealer.encoder) ? FLUSH_MILLISECONDS / 2 : 200, error))
             return false;
     }
-    if (!spool_abandon(st->spool, error))
-        return false;
-    say_goodbye(st);
-    return true;
 }
 
 bool capture_stream(capture *c, cf_lsn confirmed, cf_error *error)
@@ -256,13 +318,16 @@ bool capture_stream(capture *c, cf_lsn confirmed, cf_error *error)
     st->capture = c;
     st->session = &c->replication;
     st->spool = c->spool;
+    st->confirmed = confirmed;
     st->synced_at = st->reported_at = clock_milliseconds();
 
     bool done = spool_resume(c->spool, confirmed, error) && start_replication(c, error);
     if (done) {
-        observer_log(c->observer, "streaming from slot \"%s\" at %s", c->slot, cf_lsn_label(confirmed).text);
+        c->spool->order.behind |= c->unproven_timeline;
+        if (!c->is_quiet)
+            observer_log(c->observer, "streaming from slot \"%s\" at %s", c->slot, cf_lsn_label(confirmed).text);
         c->has_streamed = true;
-        c->failures = 0;
+
         done = run(st, error);
     }
     decoder_free(&st->decoder);

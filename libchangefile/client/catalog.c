@@ -1,7 +1,6 @@
 /* A table's description, by SQL. plugin/catalog.c does the same inside the server, and a test holds them equal. */
-#include "client/session.h"
+#include "client/catalog.h"
 
-#include "base/arena.h"
 #include "codec/table.h"
 
 #include <stdlib.h>

@@ -1,15 +1,18 @@
 #include "client/session.h"
 
 #include "base/charset.h"
+#include "base/clock.h"
 #include "base/escape.h"
-#include "codec/value.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-enum { MOST_PARAMETERS = 12, OLDEST_SERVER = 140000 };
+enum { MOST_PARAMETERS = 12, LOOK_MILLISECONDS = 50, GRACE_MILLISECONDS = 1500, CANCEL_MILLISECONDS = 500 };
 
 static void ignore_notice(void *context, const char *message)
 {
@@ -17,75 +20,26 @@ static void ignore_notice(void *context, const char *message)
     (void)message;
 }
 
-/* libpq's own complaint would quote the string, and so perhaps a password. */
-static bool check_connection_string(const char *connection, cf_error *error)
+bool session_adopt(session *s, PGconn *connection, const cf_observer *observer, cf_error *error)
 {
-    if (!connection || !(strchr(connection, '=') || strstr(connection, "://")))
-        return true;
-
-    PQconninfoOption *parsed = PQconninfoParse(connection, NULL);
-    PQconninfoFree(parsed);
-    if (parsed)
-        return true;
-    fail(error, CF_ERROR_USAGE, "the connection string is not valid");
-    return with_hint(error, "Write it as mydb, \"host=db1 dbname=mydb\" or postgresql://db1/mydb.");
-}
-
-static bool fail_to_connect(session *s, const char *role, cf_error *error)
-{
-    /* libpq gives no SQLSTATE here. */
-    static const char *const lasting[] = {"does not exist", "authentication failed", "no password supplied",
-                                          "pg_hba.conf",    "permission denied for", "not permitted",
-                                          "walsender",      "WAL sender process",    "invalid "};
-    const char *message = PQerrorMessage(s->connection);
-
-    session_fail(s, NULL, error);
-    for (size_t i = 0; i < LENGTH(lasting); i++)
-        s->lost &= !strstr(message, lasting[i]);
-    error->code = s->lost ? CF_ERROR_TEMPORARY : CF_ERROR_REFUSED;
-    if (!s->lost && (strstr(message, "walsender") || strstr(message, "WAL sender process"))) {
-        buffer_reset(&s->sql);
-        escape_identifier(&s->sql, PQuser(s->connection));
-        with_hint(error, "As a superuser: ALTER ROLE %s REPLICATION;", buffer_text(&s->sql));
-    }
-    return with_prefix(error, "could not connect to the %s: ", role);
-}
-
-bool session_open(session *s, const char *connection, const char *role, bool replication, cf_error *error)
-{
-    /* What comes before dbname, a connection string may override. */
-    const char *const keywords[] = {
-        "fallback_application_name", "keepalives_idle", "keepalives_interval", "dbname", "replication", NULL};
-    const char *const values[] = {"changecat", "30", "10", connection, replication ? "database" : "false", NULL};
-
-    session_close(s);
-    s->lost = false;
-    if (!check_connection_string(connection, error))
-        return false;
-    s->connection = PQconnectdbParams(keywords, values, true);
-    if (!s->connection)
-        return fail_memory(error);
-    if (PQstatus(s->connection) != CONNECTION_OK)
-        return fail_to_connect(s, role, error);
-    if (PQserverVersion(s->connection) < OLDEST_SERVER)
-        return fail(error, CF_ERROR_REFUSED, "the %s is older than PostgreSQL 14", role);
-    PQsetNoticeProcessor(s->connection, ignore_notice, NULL);
-    append_pinned_settings(&s->sql);
-    buffer_string(&s->sql, "SET row_security = off; SET statement_timeout = 0; SET jit = off;"
-                           "SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0;"
-                           "SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning;"
-                           "SET plan_cache_mode = force_generic_plan;"
-                           "SELECT set_config(name, '0', false) FROM (VALUES ('transaction_timeout')) v(name)"
-                           " WHERE current_setting(name, true) IS NOT NULL");
-    return session_run_buffer(s, error);
+    *s = (session){.connection = connection, .observer = observer, .owner = pthread_self(), .socket = -1};
+    if (PQstatus(connection) != CONNECTION_OK)
+        return session_fail(s, NULL, error);
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    s->cancel = PQgetCancel(connection);
+    s->socket = fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0);
+    return s->socket >= 0 || fail_errno(error, "could not use the connection");
 }
 
 void session_close(session *s)
 {
+    if (s->connection && s->socket >= 0)
+        close(s->socket);
+    PQfreeCancel(s->cancel);
     PQfinish(s->connection);
-    s->connection = NULL;
     buffer_free(&s->prepared);
     buffer_free(&s->sql);
+    *s = (session){0};
 }
 
 bool session_set_encoding(session *s, const char *encoding, cf_error *error)
@@ -122,16 +76,24 @@ bool session_fail(session *s, const PGresult *result, cf_error *error)
     charset converter = {0};
     buffer text = {0};
 
-    snprintf(s->state, sizeof s->state, "%s", state ? state : "");
-    s->lost = !state || PQstatus(s->connection) != CONNECTION_OK || strncmp(state, "57P", 3) == 0 ||
-              (strncmp(state, "08", 2) == 0 && strcmp(state, "08P01") != 0);
+    s->lost |= !state || s->given_up || PQstatus(s->connection) != CONNECTION_OK || strncmp(state, "57P", 3) == 0 ||
+               (strncmp(state, "08", 2) == 0 && strcmp(state, "08P01") != 0);
 
     /* Classes 40 and 53 are deadlocks and the like, and lack of resources. */
-    bool passing = s->lost || strncmp(s->state, "40", 2) == 0 || strncmp(s->state, "53", 2) == 0 ||
-                   session_state_is(s, "55P03") || session_state_is(s, "57014") ||
-                   session_state_is(s, SQLSTATE_OBJECT_IN_USE);
-    fail(error, passing ? CF_ERROR_TEMPORARY : CF_ERROR_REFUSED, "%s",
-         tidy(s, message ? message : PQerrorMessage(s->connection), &converter, &text));
+    static const char *const passing[] = {SQLSTATE_CONNECTION_LOST,    "40",    "53",
+                                          SQLSTATE_LOCK_NOT_AVAILABLE, "57014", SQLSTATE_OBJECT_IN_USE};
+
+    if (s->given_up == SESSION_TIMED_OUT)
+        fail(error, CF_ERROR_REFUSED, "the server has been silent for %d s", s->patience_seconds);
+    else if (s->given_up == SESSION_STOPPED)
+        fail(error, CF_ERROR_REFUSED, "stopped while waiting for the server");
+    else
+        fail(error, CF_ERROR_REFUSED, "%s",
+             tidy(s, message ? message : PQerrorMessage(s->connection), &converter, &text));
+    error_set_state(error, s->lost || !state ? SQLSTATE_CONNECTION_LOST : state);
+    for (size_t i = 0; i < LENGTH(passing); i++)
+        if (error_is(error, passing[i]))
+            error->code = CF_ERROR_TEMPORARY;
     if (detail)
         with_detail(error, "%s", tidy(s, detail, &converter, &text));
     if (context && strstr(context, "printing column"))
@@ -154,6 +116,106 @@ PGresult *session_check(session *s, PGresult *result, cf_error *error)
     return NULL;
 }
 
+static void send_cancel(void *cancel)
+{
+    char problem[256];
+
+    PQcancel(cancel, problem, sizeof problem);
+}
+
+static void free_cancel(void *cancel)
+{
+    PQfreeCancel(cancel);
+}
+
+/* A process that waits for a lock does not notice that its client has gone, and a frozen server takes no cancel. */
+static void give_up(session *s, session_end why)
+{
+    if (s->given_up)
+        return;
+    s->given_up = why;
+    shutdown(s->socket, SHUT_RDWR);
+
+    errand *cancelling = errand_start(send_cancel, free_cancel, s->cancel);
+
+    if (cancelling) {
+        s->cancel = NULL;
+        errand_await(cancelling, CANCEL_MILLISECONDS);
+        errand_let_go(cancelling);
+    }
+}
+
+/* `*stopped_at` is 0 at the start of a wait. */
+static void heed_stop(session *s, int64_t *stopped_at)
+{
+    if (!s->observer || !pthread_equal(s->owner, pthread_self()) || !observer_stops(s->observer))
+        return;
+    if (*stopped_at == 0)
+        *stopped_at = clock_milliseconds();
+    if (clock_milliseconds() - *stopped_at >= GRACE_MILLISECONDS)
+        give_up(s, SESSION_STOPPED);
+}
+
+static bool take_input(session *s, int milliseconds)
+{
+    if (PQstatus(s->connection) != CONNECTION_OK)
+        return false;
+    if (poll(&(struct pollfd){PQsocket(s->connection), POLLIN, 0}, 1, milliseconds) > 0) {
+        s->heard_at = clock_milliseconds();
+        return PQconsumeInput(s->connection);
+    }
+    if (s->patience_seconds && clock_milliseconds() - s->heard_at >= s->patience_seconds * INT64_C(1000))
+        give_up(s, SESSION_TIMED_OUT);
+    return true;
+}
+
+bool session_await(session *s, int milliseconds, cf_error *error)
+{
+    return take_input(s, milliseconds) || session_fail(s, NULL, error);
+}
+
+PGresult *session_next_result(session *s)
+{
+    for (int64_t stopped_at = 0; PQisBusy(s->connection) && take_input(s, LOOK_MILLISECONDS);)
+        heed_stop(s, &stopped_at);
+    return PQgetResult(s->connection);
+}
+
+int session_next_row(session *s, char **bytes)
+{
+    int size;
+
+    for (int64_t stopped_at = 0; (size = PQgetCopyData(s->connection, bytes, true)) == 0; heed_stop(s, &stopped_at))
+        if (!take_input(s, LOOK_MILLISECONDS))
+            return -2;
+    return size;
+}
+
+void session_await_task(session *s, task *work)
+{
+    for (int64_t stopped_at = 0; !task_join(work, LOOK_MILLISECONDS);)
+        heed_stop(s, &stopped_at);
+}
+
+/* Of what has just been sent: the last result, or the one that begins a COPY. */
+static PGresult *take_results(session *s, bool sent, cf_error *error)
+{
+    PGresult *last = NULL;
+
+    s->heard_at = clock_milliseconds();
+    for (PGresult *next; sent && (next = session_next_result(s));) {
+        ExecStatusType status = PQresultStatus(next);
+        bool has_failed = last && PQresultStatus(last) == PGRES_FATAL_ERROR;
+
+        PQclear(has_failed ? next : last);
+        last = has_failed ? last : next;
+        if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH ||
+            PQstatus(s->connection) != CONNECTION_OK)
+            break;
+    }
+    return session_check(s, last, error);
+}
+
 static int gather_parameters(const char **parameters, va_list arguments)
 {
     int count = 0;
@@ -171,10 +233,10 @@ PGresult *session_query(session *s, cf_error *error, const char *sql, ...)
     va_start(arguments, sql);
     int count = gather_parameters(parameters, arguments);
     va_end(arguments);
-    return session_check(s,
-                         count ? PQexecParams(s->connection, sql, count, NULL, parameters, NULL, NULL, 0)
-                               : PQexec(s->connection, sql),
-                         error);
+    return take_results(s,
+                        count ? PQsendQueryParams(s->connection, sql, count, NULL, parameters, NULL, NULL, 0)
+                              : PQsendQuery(s->connection, sql),
+                        error);
 }
 
 static bool discard(PGresult *result)
@@ -183,23 +245,30 @@ static bool discard(PGresult *result)
     return result != NULL;
 }
 
+bool session_prepare(session *s, const named_query *query, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&s->prepared, named_query *); i++)
+        if (BUFFER_ITEMS(&s->prepared, const named_query *)[i] == query)
+            return true;
+    if (!discard(take_results(s, PQsendPrepare(s->connection, query->name, query->sql, 0, NULL), error)))
+        return false;
+    buffer_append(&s->prepared, &query, sizeof(named_query *));
+    return buffer_check(&s->prepared, error);
+}
+
 PGresult *session_prepared(session *s, const named_query *query, cf_error *error, ...)
 {
     const char *parameters[MOST_PARAMETERS];
-    bool is_prepared = false;
     va_list arguments;
 
     va_start(arguments, error);
+
     int count = gather_parameters(parameters, arguments);
+
     va_end(arguments);
-    for (size_t i = 0; i < BUFFER_COUNT(&s->prepared, named_query *); i++)
-        is_prepared |= BUFFER_ITEMS(&s->prepared, const named_query *)[i] == query;
-    if (!is_prepared) {
-        if (!discard(session_check(s, PQprepare(s->connection, query->name, query->sql, 0, NULL), error)))
-            return NULL;
-        buffer_append(&s->prepared, &query, sizeof(named_query *));
-    }
-    return session_check(s, PQexecPrepared(s->connection, query->name, count, parameters, NULL, NULL, 0), error);
+    if (!session_prepare(s, query, error))
+        return NULL;
+    return take_results(s, PQsendQueryPrepared(s->connection, query->name, count, parameters, NULL, NULL, 0), error);
 }
 
 bool session_run(session *s, const char *sql, cf_error *error)
@@ -219,43 +288,6 @@ PGresult *session_query_buffer(session *s, cf_error *error)
 bool session_run_buffer(session *s, cf_error *error)
 {
     return discard(session_query_buffer(s, error));
-}
-
-bool session_await(session *s, int milliseconds, cf_error *error)
-{
-    if (poll(&(struct pollfd){PQsocket(s->connection), POLLIN, 0}, 1, milliseconds) == 0)
-        return true;
-    return PQconsumeInput(s->connection) || session_fail(s, NULL, error);
-}
-
-PGresult *session_query_patiently(session *s, const cf_observer *observer, cf_error *error)
-{
-    const char *sql = buffer_text(&s->sql);
-    bool sent = buffer_check(&s->sql, error) && (PQsendQuery(s->connection, sql) || session_fail(s, NULL, error));
-    PGresult *last = NULL;
-
-    buffer_reset(&s->sql);
-    for (bool cancelled = false; sent;) {
-        if (!PQisBusy(s->connection)) {
-            PGresult *next = PQgetResult(s->connection);
-
-            if (!next)
-                return session_check(s, last, error);
-            PQclear(last);
-            last = next;
-            continue;
-        }
-        if (!cancelled && observer_stops(observer)) {
-            PGcancel *cancel = PQgetCancel(s->connection);
-            char problem[256];
-
-            cancelled = PQcancel(cancel, problem, sizeof problem);
-            PQfreeCancel(cancel);
-        }
-        sent = session_await(s, 100, error);
-    }
-    PQclear(last);
-    return NULL;
 }
 
 uint64_t field_number(const PGresult *result, int row, int column)
@@ -281,14 +313,4 @@ cf_label number_label(uint64_t number)
 
     snprintf(label.text, sizeof label.text, "%llu", (unsigned long long)number);
     return label;
-}
-
-bool pause_before_retry(const cf_observer *observer, const char *cause, int *failures)
-{
-    enum { FIRST_PAUSE_MILLISECONDS = 100, MOST_DOUBLINGS = 7 };
-    int pause = FIRST_PAUSE_MILLISECONDS << *failures;
-
-    *failures += *failures < MOST_DOUBLINGS;
-    observer_log(observer, "warning: %s; trying again in %.1f s", cause, pause / 1000.0);
-    return observer_sleep(observer, pause);
 }

@@ -111,16 +111,10 @@ static void release_table(void *table)
     cf_table_release(table);
 }
 
-static void free_labels(void *labels)
-{
-    buffer_free(labels);
-    free(labels);
-}
-
 void assumed_free(assumed_target *target)
 {
     map_free(&target->tables, release_table);
     map_free(&target->by_name, free);
-    map_free(&target->enums, free_labels);
+    map_free(&target->enums, buffer_release);
     map_free(&target->schemas, NULL);
 }

@@ -70,7 +70,7 @@ static bool follow_drops(alteration *a, cf_error *error)
 
         if (index < 0 || table_column_numbered(a->after, number) >= 0)
             continue;
-        if (!a->follower->drop) {
+        if (!a->drops) {
             if (!a->columns[index].identity && !set_not_null(a, index, false, error))
                 return false;
             continue;
@@ -160,7 +160,7 @@ static bool change_type(alteration *a, int index, const cf_column *column, cf_er
     if (!alike) {
         buffer_string(sql, " USING ");
         escape_identifier(sql, actual->name);
-        buffer_string(sql, type_casts_in_place(&actual->base_type, &column->base_type) ? "::" : "::text::");
+        buffer_string(sql, type_casts_in_place(&actual->base_type, &column->base_type) ? "::" : "::pg_catalog.text::");
         type_append_sql(sql, &column->type, true);
     }
     actual->type = column->type;

@@ -22,6 +22,12 @@ static bool assume(schema_follower *f, const cf_table *description, cf_error *er
     return !f->target.assume_table || f->target.assume_table(f->target.context, description, error);
 }
 
+static bool is_shared(schema_follower *f, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
+{
+    *shared = false;
+    return !actual || !f->target.is_shared || f->target.is_shared(f->target.context, source, actual, shared, error);
+}
+
 static bool rename_table(schema_follower *f, cf_table *model, const char *name, cf_error *error)
 {
     buffer_string(ddl_alter(f, model), " RENAME TO ");
@@ -119,8 +125,13 @@ static bool make_way(schema_follower *f, const schema_event *event, cf_error *er
         (event->op != CF_DROP && table_same_parent(known->table, table)))
         return true;
 
-    bool done = find_by_oid(f, known->target_oid, &own, error);
-    if (own && event->op == CF_DROP && f->drop) {
+    bool shared = false;
+    bool done =
+        find_by_oid(f, known->target_oid, &own, error) && (!f->drop || is_shared(f, known->table, own, &shared, error));
+
+    if (!done || shared) {
+        /* Other tables' rows are there too, so it stays as it is. */
+    } else if (own && event->op == CF_DROP && f->drop) {
         buffer_string(&f->sql, "DROP TABLE IF EXISTS ");
         escape_qualified(&f->sql, own->schema, own->name);
         done = ddl_run(f, error) && assume(f, &(cf_table){.oid = own->oid}, error);
@@ -130,6 +141,16 @@ static bool make_way(schema_follower *f, const schema_event *event, cf_error *er
     }
     cf_table_release(own);
     return done;
+}
+
+static bool fail_merged_move(const cf_table *table, const scene *s, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s holds the rows of other tables too",
+         table->label, (s->occupant ? s->occupant : s->own)->label);
+    return with_hint(error,
+                     s->occupant ? "Move the rows of %s there yourself, drop that table, and apply again."
+                                 : "Create the table under its new name, move its rows there from %s, and apply again.",
+                     s->own->label);
 }
 
 static bool survey(schema_follower *f, const known_table *known, const cf_table *table, scene *s, cf_error *error)
@@ -142,7 +163,14 @@ static bool survey(schema_follower *f, const known_table *known, const cf_table 
 
     /* A table that stands for nothing yet was made for this one, and so was one that --map names. */
     bool mapped_by_name = strcmp(place.name, table->name) != 0;
-    if (s->occupant && (mapped_by_name || (!s->own && !follower_rival(f, known, s->occupant->oid)))) {
+    bool leaves_others = s->own && !is_at(s->own, place) && !mapped_by_name && known->table &&
+                         follower_merges(f, known->table, s->own->oid, false);
+    bool joins_others = s->occupant && follower_merges(f, table, s->occupant->oid, false);
+
+    if (!mapped_by_name && (leaves_others ? !s->occupant : joins_others && s->own))
+        return fail_merged_move(table, s, error);
+    if (s->occupant && (mapped_by_name || joins_others ||
+                        ((!s->own || leaves_others) && !follower_rival(f, known, s->occupant->oid)))) {
         cf_table_release(s->own);
         s->own = s->occupant;
         s->occupant = NULL;
@@ -177,8 +205,13 @@ static bool alter_table(schema_follower *f, const known_table *known, const cf_t
                     map_get(&f->known, table->ancestors[0].oid),
     };
 
+    bool shared = false;
+
     if (!a.columns)
         return fail_memory(error);
+    if (f->drop && !is_shared(f, table, s->own, &shared, error))
+        return false;
+    a.drops = f->drop && !shared;
     a.model.columns = memcpy(a.columns, s->own->columns, (size_t)s->own->column_count * sizeof(cf_column));
     return move_table(f, &a.model, follower_place(f, table, -1), error) && ddl_follow_columns(&a, error) &&
            (!reparented || !s->parent || attach(f, table, &a.model, s->parent, error)) && assume(f, &a.model, error);
@@ -262,5 +295,6 @@ bool follow_events(schema_follower *f, const buffer *events, cf_error *error)
         done = done &&
                follow_round(f, &(buffer){.data = (char *)(all + first), .size = (end - first) * sizeof *all}, error);
     }
+    f->events = NULL;
     return done;
 }

@@ -53,6 +53,8 @@ typedef struct schema_target {
     /* Where a source table goes. NULL for the same place. */
     table_place (*map)(void *context, const cf_table *table, int ancestor);
 
+    /* Whether `actual` may hold rows of other source tables than this one. NULL if it never does. */
+    bool (*is_shared)(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error);
     /* For a target that cannot be asked: what it now has. */
     bool (*assume_table)(void *context, const cf_table *description, cf_error *error);
     bool (*assume_type)(void *context, const cf_column *column, cf_error *error);
@@ -61,7 +63,7 @@ typedef struct schema_target {
 typedef struct schema_follower {
     schema_target target;
     map known;      /* source OID to known_table */
-    map claims;     /* target OID to the known_table that was last bound to it */
+    map claims;     /* target OID to a buffer of known_table *: those that have been bound to it, in that order */
     buffer unsaved; /* of known_table *: those that have changed, if `tracks_changes` */
     bool tracks_changes;
     bool drop;            /* really drop columns and tables */
@@ -89,11 +91,15 @@ bool schema_event_is_rewritten(const schema_event *event, const cf_table *rewrit
 
 /* Binds the table and each of its columns, by name, to `actual`, which may be NULL. */
 bool known_bind(schema_follower *f, known_table *known, const cf_table *table, const cf_table *actual, cf_error *error);
+bool known_claim(schema_follower *f, known_table *known, uint32_t target_oid, cf_error *error);
+void known_note_change(schema_follower *f, known_table *known);
 void known_set_gone(schema_follower *f, known_table *known);
 
 /* Another source table that the target's table stands for, or NULL. */
 known_table *follower_rival(const schema_follower *f, const known_table *asking, uint32_t target_oid);
 
+/* Whether the mapping sends a source table of another name there too. One that is gone counts if `even_gone`. */
+bool follower_merges(const schema_follower *f, const cf_table *source, uint32_t target_oid, bool even_gone);
 /* The entry of a table, made from `previous` and the target if this is its first event. */
 known_table *follower_know(schema_follower *f, const schema_event *event, cf_error *error);
 table_place follower_place(const schema_follower *f, const cf_table *table, int ancestor);

@@ -21,7 +21,7 @@ int known_source_of(const known_table *known, int target_number)
     return 0;
 }
 
-static void note_change(schema_follower *f, known_table *known)
+void known_note_change(schema_follower *f, known_table *known)
 {
     if (f->tracks_changes && !known->unsaved)
         buffer_append(&f->unsaved, &known, sizeof(known_table *));
@@ -40,20 +40,52 @@ static void bind_column(schema_follower *f, known_table *known, int source_numbe
         return;
     BUFFER_ITEMS(&known->bindings, int16_t)[earlier] = 0;
     BUFFER_ITEMS(&known->bindings, int16_t)[source_number] = (int16_t)target_number;
-    note_change(f, known);
+    known_note_change(f, known);
 }
 
 known_table *follower_rival(const schema_follower *f, const known_table *asking, uint32_t target_oid)
 {
-    known_table *other = map_get(&f->claims, target_oid);
+    const buffer *claims = map_get(&f->claims, target_oid);
+    known_table *last =
+        claims && claims->size ? BUFFER_ITEMS(claims, known_table *)[BUFFER_COUNT(claims, known_table *) - 1] : NULL;
 
-    return other && other != asking && other->target_oid == target_oid ? other : NULL;
+    return last && last != asking && last->target_oid == target_oid ? last : NULL;
+}
+
+bool follower_merges(const schema_follower *f, const cf_table *source, uint32_t target_oid, bool even_gone)
+{
+    const buffer *claims = map_get(&f->claims, target_oid);
+    table_place place = follower_place(f, source, -1);
+
+    for (size_t i = 0; claims && i < BUFFER_COUNT(claims, known_table *); i++) {
+        const known_table *other = BUFFER_ITEMS(claims, known_table *)[i];
+
+        if (other->target_oid != target_oid || !other->table || (other->gone && !even_gone) ||
+            other->table->oid == source->oid || table_same_name(other->table, source))
+            continue;
+
+        table_place others = follower_place(f, other->table, -1);
+
+        if (strcmp(others.schema, place.schema) == 0 && strcmp(others.name, place.name) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool known_claim(schema_follower *f, known_table *known, uint32_t target_oid, cf_error *error)
+{
+    buffer *claims = map_ensure(&f->claims, target_oid, sizeof *claims, error);
+
+    known->target_oid = target_oid;
+    if (claims)
+        buffer_append(claims, &known, sizeof(known_table *));
+    return claims && buffer_check(claims, error);
 }
 
 bool known_bind(schema_follower *f, known_table *known, const cf_table *table, const cf_table *actual, cf_error *error)
 {
     if (!known->table || !table_identical(known->table, table) || known->gone)
-        note_change(f, known);
+        known_note_change(f, known);
     known->gone = false;
     table_assign(&known->table, table);
     if (actual && actual->oid != known->target_oid) {
@@ -61,12 +93,11 @@ bool known_bind(schema_follower *f, known_table *known, const cf_table *table, c
 
         if (rival && rival->gone) {
             rival->target_oid = 0;
-            note_change(f, rival);
+            known_note_change(f, rival);
         }
-        known->target_oid = actual->oid;
         known->bindings.size = 0;
-        note_change(f, known);
-        if (!map_put(&f->claims, actual->oid, known, error))
+        known_note_change(f, known);
+        if (!known_claim(f, known, actual->oid, error))
             return false;
     }
     for (int i = 0; actual && i < table->column_count; i++) {
@@ -81,7 +112,7 @@ bool known_bind(schema_follower *f, known_table *known, const cf_table *table, c
 void known_set_gone(schema_follower *f, known_table *known)
 {
     known->gone = true;
-    note_change(f, known);
+    known_note_change(f, known);
 }
 
 void known_free(void *entry)
@@ -129,7 +160,7 @@ known_table *follower_know(schema_follower *f, const schema_event *event, cf_err
 void follower_free(schema_follower *f)
 {
     map_free(&f->known, known_free);
-    map_free(&f->claims, NULL);
+    map_free(&f->claims, buffer_release);
     buffer_free(&f->unsaved);
     buffer_free(&f->sql);
     arena_free(&f->memory);

@@ -15,7 +15,7 @@ static void describe_column(target_column *target, const cf_column *source, cons
 
     escape_identifier(text, column->name);
     target->name = arena_take_text(memory, text);
-    type_append_equals(text, &column->base_type);
+    type_append_equals(text, column);
     target->equals = arena_take_text(memory, text);
     target->indexable = column->storage != CF_OTHER && column->storage != CF_JSON;
     target->generated = column->generated;

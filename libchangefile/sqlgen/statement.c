@@ -58,7 +58,7 @@ static void append_array(const builder *b, int column, slot_role role)
     cf_type storage = b->target->columns[column].binary ? b->target->source->columns[column].storage : CF_TEXT;
     size_t number = parameter_number(b, (slot){column, role});
 
-    buffer_printf(b->sql, "%sunnest($%zu::%s[]) AS %c%d", number > 1 ? ", " : "", number,
+    buffer_printf(b->sql, "%spg_catalog.unnest($%zu::pg_catalog.%s[]) AS %c%d", number > 1 ? ", " : "", number,
                   storage_rules[role == SLOT_FLAG ? CF_BOOL : storage].name, role_letters[role], column);
 }
 
@@ -89,7 +89,7 @@ static void append_equality(const builder *b, int column, slot_role role)
 {
     const target_column *c = &b->target->columns[column];
 
-    buffer_printf(b->sql, "t.%s %s ", c->name, c->equals);
+    buffer_printf(b->sql, "t.%s%s ", c->name, c->equals);
     append_value(b, column, role);
 }
 
@@ -102,7 +102,10 @@ static void append_exact_match(const builder *b, int column)
         append_equality(b, column, SLOT_OLD);
         buffer_string(b->sql, " AND ");
     }
-    buffer_printf(b->sql, "num_nulls(t.%s) = 0 AND concat(t.%s) COLLATE \"C\" = concat(", c->name, c->name);
+    buffer_printf(b->sql,
+                  "pg_catalog.num_nulls(t.%s)" EQUALS "0 AND pg_catalog.concat(t.%s) COLLATE pg_catalog.\"C\"" EQUALS
+                  "pg_catalog.concat(",
+                  c->name, c->name);
     append_value(b, column, SLOT_OLD);
     buffer_printf(b->sql, "%s%s)", c->exact_type ? "::" : "", c->exact_type ? c->exact_type : "");
 }
@@ -118,7 +121,7 @@ static void append_conditions(const builder *b)
             continue;
         buffer_string(b->sql, separator);
         if (how == MATCH_NULL)
-            buffer_printf(b->sql, "num_nulls(t.%s) = 1", b->target->columns[i].name);
+            buffer_printf(b->sql, "pg_catalog.num_nulls(t.%s)" EQUALS "1", b->target->columns[i].name);
         else if (how == MATCH_EXACTLY)
             append_exact_match(b, i);
         else
@@ -135,8 +138,9 @@ static void append_where(const builder *b)
     }
 
     /* Of several identical rows, only one changes. */
-    buffer_string(b->sql, b->target->partitioned ? " WHERE (t.tableoid, t.ctid) = (SELECT t.tableoid, t.ctid FROM "
-                                                 : " WHERE t.ctid = (SELECT t.ctid FROM ");
+    buffer_string(b->sql, b->target->partitioned ? " WHERE (t.tableoid, t.ctid)" EQUALS
+                                                   "(SELECT t.tableoid, t.ctid FROM "
+                                                 : " WHERE t.ctid" EQUALS "(SELECT t.ctid FROM ");
     append_table(b->sql, b->target);
     buffer_string(b->sql, " t");
     append_conditions(b);
@@ -268,7 +272,7 @@ static void build_move(const builder *b)
     }
 
     /* The count makes every delete happen before the first insert. */
-    buffer_string(b->sql, " SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0");
+    buffer_string(b->sql, " SELECT * FROM gone WHERE (SELECT pg_catalog.count(*) FROM gone) OPERATOR(pg_catalog.>) 0");
 }
 
 static void build(builder b)

@@ -10,13 +10,16 @@
 
 #include <changefile/change.h>
 
+/* The target's own search path is in force, so every name and operator is qualified. */
+#define EQUALS " OPERATOR(pg_catalog.=) "
+
 typedef struct target_column {
     const char *name;       /* quoted */
     const char *type;       /* its base type without a modifier; NULL if unknown */
     const char *exact_type; /* its type in full; NULL if the source's text is what it prints */
-    const char *equals;
-    bool binary;    /* it takes the source's values in binary form */
-    bool indexable; /* values that print alike are equal */
+    const char *equals;     /* what goes between the column and a value */
+    bool binary;            /* it takes the source's values in binary form */
+    bool indexable;         /* values that print alike are equal */
     bool generated;
     bool always_identity;
 } target_column;

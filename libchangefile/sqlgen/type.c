@@ -87,6 +87,9 @@ static bool append_standard_name(buffer *out, const cf_type_name *type, int32_t 
 
 void type_append_sql(buffer *out, const cf_type_name *type, bool with_modifier)
 {
+    /* The other standard names are keywords, which no search path can give another meaning. */
+    if (type_is_builtin(type) && strcmp(type->name, "text") == 0)
+        buffer_string(out, "pg_catalog.");
     if (!append_standard_name(out, type, with_modifier ? type->modifier : -1)) {
         escape_qualified(out, type->schema, type->name);
         for (const char *at = type->arguments, *end; with_modifier && *at; at = end + (*end == ',')) {
@@ -144,15 +147,20 @@ bool type_casts_in_place(const cf_type_name *from, const cf_type_name *to)
     return is_object_number(from->name) && is_object_number(to->name) && (from->name[0] != 'r' || to->name[0] != 'r');
 }
 
-void type_append_equals(buffer *out, const cf_type_name *base_type)
+void type_append_equals(buffer *out, const cf_column *column)
 {
-    if (base_type->kind != 'b' || base_type->array || type_is_builtin(base_type)) {
-        buffer_char(out, '=');
-        return;
+    const cf_type_name *base = &column->base_type;
+    bool has_own = base->kind == 'b' && !base->array && !type_is_builtin(base);
+
+    /* An operator that someone made for the domain would win over its base type's. */
+    if (has_own && column->type.kind == 'd') {
+        buffer_string(out, "::");
+        type_append_sql(out, base, false);
     }
-    buffer_string(out, "OPERATOR(");
-    escape_identifier(out, base_type->schema);
-    buffer_string(out, ".=)");
+    buffer_string(out, " OPERATOR(");
+    if (has_own)
+        escape_identifier(out, base->schema);
+    buffer_string(out, has_own ? ".=)" : "pg_catalog.=)");
 }
 
 static const char *append_quoted_constant(buffer *out, const char *at)

@@ -11,8 +11,8 @@ void type_append_sql(buffer *out, const cf_type_name *type, bool with_modifier);
 /* As format_type prints it with the default search path. It is not safe as SQL. */
 void type_append_display(buffer *out, const cf_type_name *type);
 
-/* The equality operator of a column's base type, which an empty search path might not find. */
-void type_append_equals(buffer *out, const cf_type_name *base_type);
+/* What follows a column's name to compare it by the equality of its base type. */
+void type_append_equals(buffer *out, const cf_column *column);
 
 /* False if the text is anything but keywords and constants in the shape of a bound. */
 bool bound_append_sql(buffer *out, const char *bound);

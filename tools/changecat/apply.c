@@ -70,6 +70,7 @@ static int run(const arguments *args)
         .ordered_only = has_option(args, OPT_ORDERED),
         .window_bytes = option_bytes(args, OPT_WINDOW),
         .observer = terminal_observer(),
+        .trust = option_list(args, OPT_TRUST),
     };
     cf_time began = cf_time_now();
     cf_apply_result result = {0};
@@ -99,7 +100,7 @@ const command apply_command = {
     "Replay changes into a database, each transaction exactly once.",
     true,
     {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP,
-     OPT_FIRE_TRIGGERS, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
+     OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
     "changecat apply -d replica --sync-schema --follow spool/\n"
     "changecat apply -d scratch --sync-schema --table orders --end '2027-01-02 14:01' spool/",

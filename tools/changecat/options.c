@@ -86,6 +86,22 @@ const char *option_value(const arguments *args, option_id id)
     return NULL;
 }
 
+const char *option_list(const arguments *args, option_id id)
+{
+    const char *list = NULL;
+
+    for (const given_option *given = args->given; given < args->given + args->given_count; given++) {
+        if (given->id != id)
+            continue;
+
+        char *longer = lasting_memory((list ? strlen(list) : 0) + strlen(given->value) + 2, 1);
+
+        stpcpy(list ? stpcpy(stpcpy(longer, list), ",") : longer, given->value);
+        list = longer;
+    }
+    return list;
+}
+
 const char *required_value(const arguments *args, option_id id)
 {
     const char *value = option_value(args, id);

@@ -42,6 +42,8 @@ typedef enum option_id {
     OPT_GROUP_ACCESS,
     OPT_ON_SEAL,
     OPT_NO_LOOP,
+    OPT_RECEIVE_TIMEOUT,
+    OPT_TRUST,
     OPT_EITHER_DATABASE,
     OPT_STATUS_TARGET,
     OPT_MAX_LAG,
@@ -115,6 +117,8 @@ __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const command *
 
 /* The last value given, or NULL. An option with no value has "". */
 const char *option_value(const arguments *args, option_id id);
+/* All the values given, with commas between them; or NULL. */
+const char *option_list(const arguments *args, option_id id);
 const char *required_value(const arguments *args, option_id id);
 
 static inline bool has_option(const arguments *args, option_id id)

@@ -14,6 +14,7 @@ typedef enum cf_conflict_kind {
     CF_TABLE_NOT_EMPTY, /* a snapshot, or a new table under a known name, meets existing rows */
     CF_COLUMNS_LOST,    /* a rewrite would discard values in columns that only the target has */
     CF_HISTORY_MISSING, /* the table entered the selection by a rename, without its earlier rows */
+    CF_TABLE_SHARED,    /* a change to all rows, such as a truncate, meets some that may be other tables' */
     CF_CONFLICT_KINDS,
 } cf_conflict_kind;
 
@@ -57,6 +58,9 @@ typedef struct cf_apply_options {
     size_t window_bytes;
 
     cf_observer observer;
+
+    /* Roles, named as in a selector, whose checks, indexes, defaults and triggers may run with our rights. */
+    const char *trust;
 } cf_apply_options;
 
 typedef struct cf_apply_result {

@@ -18,7 +18,7 @@ typedef struct cf_capture_options {
     bool create_slot; /* for a new spool; an existing one is resumed */
     bool no_snapshot;
     const char *from_slot; /* with create_slot: copy this slot, and take no snapshot */
-    bool failover;         /* with create_slot, from PostgreSQL 17 */
+    bool failover;         /* make the slot a failover slot, from PostgreSQL 17 */
 
     /* A spool keeps these. Later runs give the same or none. */
     const cf_plugin_option *plugin_options;
@@ -35,6 +35,9 @@ typedef struct cf_capture_options {
 
     cf_observer observer;
     bool (*should_seal)(void *context); /* asked often, with the observer's context */
+
+    const char *trust;        /* roles, named as in a selector, whose code the snapshot may run with our rights */
+    uint32_t receive_seconds; /* how long the source may be silent before capture connects again; default 60 */
 } cf_capture_options;
 
 /* Runs until the end is reached or the observer says to stop, and seals what it has. */
@@ -52,6 +55,7 @@ typedef struct cf_slot_status {
     uint64_t lag_bytes;  /* WAL beyond what the spool has */
     double lag_seconds;  /* since the spool was last complete; 0 if there is no such WAL */
     uint64_t held_bytes; /* WAL that the slot keeps on the source */
+    char problem[256];   /* one line on why the slot cannot feed the spool; "" if it can */
 } cf_slot_status;
 
 CF_API bool cf_slot_inspect(const char *connection, const cf_spool_status *spool, cf_slot_status *status,

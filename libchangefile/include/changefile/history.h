@@ -53,6 +53,8 @@ typedef struct cf_prune_result {
     uint64_t base_bytes;
     cf_lsn end_lsn; /* of the last transaction that went */
     cf_time time;
+    uint64_t held_files;   /* old enough, but kept until the command after sealing has shipped them */
+    bool finished_discard; /* it completed an earlier prune, which had been cut short on a full disk */
 } cf_prune_result;
 
 /* It may be killed at any moment, and may run beside the spool's writer. */

@@ -4,6 +4,9 @@
 
 #include <changefile/change.h>
 
+/* As a command_status: the file that is next for the command is not there. */
+enum { CF_FILE_MISSING = -1 };
+
 typedef struct cf_spool_status {
     cf_source source; /* without its selection */
     char slot[64];
@@ -14,6 +17,16 @@ typedef struct cf_spool_status {
     uint64_t first_batch;  /* 0 if there is no sealed file */
     uint64_t last_batch;
     uint64_t bytes;
+
+    bool has_command; /* a command after sealing is in use, so prune keeps the files that wait for it */
+    uint64_t files_waiting;
+    int command_status; /* 0 unless its last run failed: the exit status, 128 plus the signal, or CF_FILE_MISSING */
+    cf_time command_failing_since;
+
+    cf_lsn pruned_from; /* no reader can go on from a position strictly between these two */
+    cf_lsn pruned_to;
+    bool discard_unfinished; /* readers refuse the spool until a prune has run again */
+    char directory[4096];
 } cf_spool_status;
 
 CF_API bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *error);

@@ -1,0 +1,28 @@
+/* A function that runs on a thread of its own, so that its caller stays free to hear a stop. */
+#ifndef CLIENT_TASK_H
+#define CLIENT_TASK_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+typedef struct task {
+    pthread_t thread;
+    bool running;
+} task;
+
+/* Signals stay with the caller's thread. If there is no thread to be had, the work is done before this returns. */
+void task_start(task *t, void *(*work)(void *), void *argument);
+/* Waits that long at most. True if the work is done. */
+bool task_join(task *t, int milliseconds);
+
+/*
+ * For work that cannot be interrupted, and that the caller may leave behind. `release` gets the argument once the work
+ * is done and the caller has let go, on whichever thread is the last. NULL if out of memory, with nothing run.
+ */
+typedef struct errand errand;
+
+errand *errand_start(void (*work)(void *), void (*release)(void *), void *argument);
+bool errand_await(errand *e, int milliseconds);
+void errand_let_go(errand *e);
+
+#endif

@@ -1,0 +1,313 @@
+#include "client/trust.h"
+
+#include "base/charset.h"
+#include "base/escape.h"
+#include "stream/pattern.h"
+
+/* Objects from initdb have lower OIDs. */
+#define OF_A_USER " >= 16384"
+#define WRITES "$2 IN ('" TRUST_TO_WRITE "', '" TRUST_TO_WRITE_AS_REPLICA "')"
+#define FIRES(column) WRITES " AND " column "::text IN ('A', $2)"
+#define NOT_ONLY_READS "$2 <> '" TRUST_TO_READ "'"
+
+/* pg_depend leaves the server's own functions out, so the expression trees themselves are searched. */
+#define TYPES_IN(tree) "SELECT m[1]::oid FROM regexp_matches(" tree ", ':(?:resulttype|typid) (\\d+)', 'g') m"
+#define CALLING(function) "':funcid ' || " function "::oid::text"
+
+#define IS_SUSPECT(role)                                                                                               \
+    "NOT " role ".rolsuper AND " role ".oid <> ALL ($1::oid[]) AND NOT pg_has_role(" role ".oid, session_user,"        \
+    " CASE WHEN current_setting('server_version_num')::int >= 160000 THEN 'SET' ELSE 'MEMBER' END)"
+
+/* The tables given, their partitions, and those that their foreign keys act on. */
+#define TABLES                                                                                                         \
+    "tables(place, oid, given) AS ("                                                                                   \
+    " SELECT place, to_regclass(name)::oid, given::name[] COLLATE \"C\""                                                             \
+    " FROM unnest($3::text[], $4::text[]) WITH ORDINALITY u(name, given, place)"                                       \
+    " UNION SELECT place, next.* FROM tables t, LATERAL ("                                                             \
+    "  SELECT inhrelid, given FROM pg_inherits WHERE inhparent = t.oid AND " NOT_ONLY_READS                            \
+    "   AND ($2 = '" TRUST_TO_ALTER "' OR (SELECT relispartition FROM pg_class WHERE oid = inhrelid))"                 \
+    "  UNION ALL SELECT conrelid, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = conrelid"                    \
+    "   AND NOT ('d' IN (confupdtype, confdeltype) AND attnum = ANY (conkey)))"                                        \
+    "  FROM pg_trigger JOIN pg_constraint k ON k.oid = tgconstraint WHERE tgrelid = t.oid AND " FIRES(                 \
+        "tgenabled") "   AND confrelid = t.oid AND confupdtype::text || confdeltype::text ~ '[cnd]') next)"
+
+/* A rule can do anything, which the function 0 stands for. */
+#define TABLE_CODE                                                                                                     \
+    "table_code(place, catalog, object, author, tree) AS ("                                                            \
+    " SELECT place, code.* FROM tables t JOIN pg_class c ON c.oid = t.oid, LATERAL ("                                  \
+    "  SELECT 'pg_class', indexrelid, relowner, concat(indexprs, indpred) FROM pg_index"                               \
+    "   WHERE indrelid = t.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)"                                      \
+    "  UNION ALL SELECT 'pg_statistic_ext', oid, stxowner, stxexprs::text FROM pg_statistic_ext WHERE stxrelid = "     \
+    "t.oid"                                                                                                            \
+    "  UNION ALL SELECT 'pg_constraint', oid, relowner, conbin::text FROM pg_constraint"                               \
+    "   WHERE conrelid = t.oid AND contype = 'c' AND " NOT_ONLY_READS                                                  \
+    "  UNION ALL SELECT 'pg_attrdef', d.oid, relowner, adbin::text FROM pg_attrdef d"                                  \
+    "   JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum WHERE adrelid = t.oid AND " NOT_ONLY_READS          \
+    "   AND (attgenerated <> '' OR " WRITES " AND attname <> ALL (given))"                                             \
+    "  UNION ALL SELECT 'pg_type', y.oid, typowner, typdefaultbin::text FROM pg_attribute"                             \
+    "   JOIN pg_type y ON y.oid = atttypid WHERE attrelid = t.oid AND atttypid" OF_A_USER " AND " WRITES               \
+    "   AND NOT atthasdef AND attname <> ALL (given)"                                                                  \
+    "  UNION ALL SELECT 'pg_class', relid, (SELECT relowner FROM pg_class WHERE oid = relid),"                         \
+    "   (SELECT partexprs::text FROM pg_partitioned_table WHERE partrelid = relid) FROM pg_partition_ancestors(t.oid)" \
+    "   WHERE (relispartition OR relkind = 'p') AND " NOT_ONLY_READS                                                   \
+    "  UNION ALL SELECT 'pg_trigger', oid, relowner, concat(" CALLING(                                                 \
+        "tgfoid") ", tgqual) FROM pg_trigger"                                                                          \
+                  "   WHERE tgrelid = t.oid AND (NOT tgisinternal OR tgconstrindid = 0) AND " FIRES(                   \
+                      "tgenabled") "  UNION ALL SELECT 'pg_rewrite', oid, relowner, concat(':funcid 0', ev_qual, "     \
+                                   "ev_action) FROM pg_rewrite"                                                        \
+                                   "   WHERE ev_class = t.oid AND (ev_type = '1' OR " FIRES("ev_enabled") ")) code)"
+
+/* The users' types whose input or coercion may run. */
+#define TYPES                                                                                                          \
+    "types(place, oid) AS ("                                                                                           \
+    " SELECT * FROM (SELECT place, atttypid FROM tables t JOIN pg_attribute ON attrelid = t.oid"                       \
+    "  WHERE attnum > 0 AND " NOT_ONLY_READS "  UNION ALL SELECT place, used.* FROM table_code, LATERAL (" TYPES_IN(   \
+        "tree") ") used"                                                                                               \
+                "  UNION ALL SELECT 1, to_regtype(name)::oid FROM unnest($5::text[]) name) first WHERE "               \
+                "atttypid" OF_A_USER                                                                                   \
+                " UNION SELECT place, part FROM types t JOIN pg_type y ON y.oid = t.oid, LATERAL ("                    \
+                "  VALUES (typbasetype), (typelem)"                                                                    \
+                "  UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid"                              \
+                "  UNION ALL SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid"                                   \
+                "  UNION ALL SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid"                                \
+                "  UNION ALL SELECT used.* FROM pg_constraint, LATERAL (" TYPES_IN(                                    \
+                    "concat(conbin, typdefaultbin)") ") used"                                                          \
+                                                     "   WHERE contypid = t.oid) next(part) WHERE part" OF_A_USER ")"
+
+/* Values reach the server as text, so a cast from text would run in place of the type's input. */
+#define TYPE_CODE                                                                                                      \
+    "type_code(place, catalog, object, author, tree) AS ("                                                             \
+    " SELECT place, code.* FROM types t JOIN pg_type y ON y.oid = t.oid, LATERAL ("                                    \
+    "  SELECT 'pg_constraint', oid, typowner, conbin::text FROM pg_constraint WHERE contypid = t.oid"                  \
+    "  UNION ALL SELECT 'pg_type', t.oid, typowner, " CALLING(                                                         \
+        "rngsubdiff") " FROM pg_range"                                                                                 \
+                      "   WHERE rngtypid = t.oid AND rngsubdiff <> 0"                                                  \
+                      "  UNION ALL SELECT 'pg_cast', oid, typowner, " CALLING(                                         \
+                          "castfunc") " FROM pg_cast WHERE castfunc" OF_A_USER                                         \
+                                      "   AND castsource = 'text'::regtype AND casttarget = t.oid"                     \
+                                      "  UNION ALL SELECT 'pg_cast', oid, typowner, " CALLING(                         \
+                                          "castfunc") " FROM pg_cast WHERE castfunc" OF_A_USER                         \
+                                                      "   AND castsource = t.oid AND typtype <> 'r' AND (casttarget "  \
+                                                      "= 'text'::regtype OR castcontext = 'i')) code)"
+
+/* The planner may turn an operator round or negate it. Of a function's body, only an SQL-standard one is known. */
+#define CALLS                                                                                                          \
+    "WITH RECURSIVE calls(oid, owner) AS ("                                                                            \
+    " SELECT * FROM (SELECT m[1]::oid, NULL::oid FROM regexp_matches(tree, ':(?:func|opfunc|aggfno|winfno)id "         \
+    "(\\d+)', 'g') m"                                                                                                  \
+    "  UNION ALL SELECT kin.oprcode::oid, o.oprowner FROM regexp_matches(tree, ':opno (\\d{5,})', 'g') m"              \
+    "  JOIN pg_operator o ON o.oid = m[1]::oid JOIN pg_operator kin ON kin.oid IN (o.oid, o.oprcom, o.oprnegate)) "    \
+    "first"                                                                                                            \
+    " UNION SELECT refobjid, NULL FROM calls c JOIN pg_depend ON classid = 'pg_proc'::regclass AND objid = c.oid"      \
+    "  WHERE c.oid" OF_A_USER " AND refclassid = 'pg_proc'::regclass)"
+
+/* These are not immutable, but depend only on the clock, chance, a sequence or a setting. */
+#define HARMLESS_NAMES                                                                                                 \
+    "'^(date|time|interval|to_(char|date|number|timestamp|tsvector)|uuid|tsvector_update_trigger|unaccent)"            \
+    "|^(now|(clock|statement|transaction)_timestamp|age|extract|make_timestamptz|overlaps|nextval|currval|random"      \
+    "|gen_random_(uuid|bytes)|txid_current|pg_current_xact_id|current_(database|schema|user)|session_user|concat(_ws)" \
+    "?"                                                                                                                \
+    "|format|array_to_string|textanycat|anytextcat|length|convert(_to|_from)?|money|numeric|pg_column_size"            \
+    "|enum_(first|last|range)|suppress_redundant_updates_trigger|moddatetime)$'"
+
+/* An extension's owner can add a function of their own to it. */
+#define IS_HARMLESS                                                                                                    \
+    "(provolatile = 'i' OR proname ~ " HARMLESS_NAMES ") AND (NOT p.oid" OF_A_USER                                     \
+    " OR (SELECT rolsuper FROM pg_roles WHERE oid = proowner) AND EXISTS (SELECT FROM pg_depend"                       \
+    "  WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'))"
+
+const named_query trust_query = {
+    "untrusted_code",
+    "WITH RECURSIVE " TABLES ", " TABLE_CODE ", " TYPES ", " TYPE_CODE
+    " SELECT DISTINCT place, pg_describe_object(catalog::regclass, object, 0), nullif(risky, 0)::regprocedure::text, "
+    "r.rolname"
+    " FROM (TABLE table_code UNION ALL TABLE type_code) code, LATERAL (" CALLS
+    "  SELECT max(c.oid) FILTER (WHERE (" IS_HARMLESS ") IS NOT TRUE), array_agg(proowner) || array_agg(c.owner)"
+    "  FROM calls c LEFT JOIN pg_proc p ON p.oid = c.oid) reached(risky, owners), unnest(owners || author) owner,"
+    " LATERAL (SELECT * FROM pg_roles WHERE oid = CASE WHEN owner = 'pg_database_owner'::regrole"
+    "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE owner END OFFSET 0) r"
+    " WHERE tree IS NOT NULL AND risky IS NOT NULL AND " IS_SUSPECT(
+        "r") "  AND EXISTS (SELECT FROM pg_roles any_role WHERE oid" OF_A_USER
+             " AND " IS_SUSPECT("any_role") ")"
+                                            " ORDER BY 1, 2, 4"};
+
+enum { PLACE, OBJECT, FUNCTION, AUTHOR };
+
+static void append_quoted(buffer *out, const char *text, char escape)
+{
+    buffer_char(out, '"');
+    for (; *text; text++) {
+        if (*text == '"' || *text == escape)
+            buffer_char(out, escape);
+        buffer_char(out, *text);
+    }
+    buffer_char(out, '"');
+}
+
+static void array_add(buffer *array, const char *element)
+{
+    buffer_char(array, array->size ? ',' : '{');
+    append_quoted(array, element, '\\');
+}
+
+static const char *array_end(buffer *array)
+{
+    buffer_string(array, array->size ? "}" : "{}");
+    return buffer_text(array);
+}
+
+/* As to_regclass takes it, which is not all that SQL does. */
+static void add_name(buffer *array, const char *schema, const char *name)
+{
+    buffer qualified = {0};
+
+    append_quoted(&qualified, schema, '"');
+    buffer_char(&qualified, '.');
+    append_quoted(&qualified, name, '"');
+    array_add(array, buffer_text(&qualified));
+    array->failed |= qualified.failed;
+    buffer_free(&qualified);
+}
+
+void trust_add_table(trust_subject *subject, const char *schema, const char *name, const cf_table *written)
+{
+    buffer columns = {0};
+
+    add_name(&subject->tables, schema, name);
+    for (int i = 0; written && i < written->column_count; i++)
+        array_add(&columns, written->columns[i].name);
+    array_add(&subject->columns, array_end(&columns));
+    subject->columns.failed |= columns.failed;
+    buffer_free(&columns);
+}
+
+void trust_add_type(trust_subject *subject, const char *schema, const char *name)
+{
+    add_name(&subject->types, schema, name);
+}
+
+void trust_subject_free(trust_subject *subject)
+{
+    buffer_free(&subject->tables);
+    buffer_free(&subject->columns);
+    buffer_free(&subject->types);
+}
+
+bool trust_parameters(trust_subject *subject, const buffer *roles, const char *purpose, const char **parameters)
+{
+    parameters[0] = roles->data;
+    parameters[1] = purpose;
+    parameters[2] = array_end(&subject->tables);
+    parameters[3] = array_end(&subject->columns);
+    parameters[4] = array_end(&subject->types);
+    return !subject->tables.failed && !subject->columns.failed && !subject->types.failed;
+}
+
+PGresult *trust_ask(session *s, trust_subject *subject, const buffer *roles, const char *purpose, cf_error *error)
+{
+    const char *p[TRUST_PARAMETER_COUNT];
+
+    if (trust_parameters(subject, roles, purpose, p))
+        return session_prepared(s, &trust_query, error, p[0], p[1], p[2], p[3], p[4], NULL);
+    fail_memory(error);
+    return NULL;
+}
+
+static span in_utf8(const session *s, charset *converter, const char *text)
+{
+    return charset_to_utf8(converter, PQparameterStatus(s->connection, "client_encoding"), span_of(text));
+}
+
+static bool add_roles(session *s, const PGresult *all, const pattern *name, buffer *roles, cf_error *error)
+{
+    charset converter = {0};
+    bool found = false;
+
+    for (int i = 0; name->part_count == 1 && i < PQntuples(all); i++) {
+        if (name_matches(name->parts, in_utf8(s, &converter, PQgetvalue(all, i, 1)))) {
+            array_add(roles, PQgetvalue(all, i, 0));
+            found = true;
+        }
+    }
+    charset_free(&converter);
+    return found || fail(error, CF_ERROR_REFUSED, "cannot trust role %s: it does not exist", name->text);
+}
+
+bool trust_find_roles(session *s, const char *names, buffer *roles, cf_error *error)
+{
+    PGresult *all = names ? session_query(s, error, "SELECT oid, rolname FROM pg_roles", NULL) : NULL;
+    bool done = all || !names;
+    arena memory = {0};
+
+    buffer_reset(roles);
+
+    for (const char *at = names; done && at; at = *at ? at + 1 : NULL) {
+        pattern name;
+
+        done = pattern_parse(&at, ",", &memory, &name, error) && add_roles(s, all, &name, roles, error);
+    }
+    array_end(roles);
+    arena_free(&memory);
+    PQclear(all);
+    return done && buffer_check(roles, error);
+}
+
+int trust_first_table(const PGresult *result)
+{
+    return (int)field_number(result, 0, PLACE) - 1;
+}
+
+/* As a shell takes it, and then the list of names. */
+static void append_authors(const session *s, const PGresult *result, buffer *out, charset *converter)
+{
+    buffer name = {0};
+    bool plain = true;
+    buffer list = {0};
+
+    for (int i = 0; i < PQntuples(result); i++) {
+        int earlier = 0;
+
+        while (strcmp(PQgetvalue(result, earlier, AUTHOR), PQgetvalue(result, i, AUTHOR)) != 0)
+            earlier++;
+        if (earlier < i)
+            continue;
+        name.size = 0;
+        escape_label(&name, in_utf8(s, converter, PQgetvalue(result, i, AUTHOR)));
+        plain &= !buffer_text(&name)[strspn(buffer_text(&name), "abcdefghijklmnopqrstuvwxyz0123456789_")];
+        buffer_string(&list, i ? "," : "");
+        for (const char *at = buffer_text(&name); *at; at++)
+            buffer_append(&list, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+    }
+    buffer_printf(out, plain ? "%s" : "'%s'", buffer_text(&list));
+    buffer_free(&name);
+    buffer_free(&list);
+}
+
+bool trust_fail(session *s, const PGresult *result, cf_error *error)
+{
+    enum { MOST_DETAILS = 8 };
+    charset converter = {0};
+    buffer text = {0};
+
+    buffer_printf(&text, "%s would run code of role \"%s\" with the rights of role \"%s\"",
+                  PQgetvalue(result, 0, OBJECT), PQgetvalue(result, 0, AUTHOR), PQuser(s->connection));
+
+    span line = in_utf8(s, &converter, buffer_text(&text));
+
+    fail(error, CF_ERROR_REFUSED, "%.*s", (int)line.size, line.data);
+    for (int i = 0; i < PQntuples(result) && i < MOST_DETAILS; i++) {
+        text.size = 0;
+        buffer_printf(&text, "The %s%s%s comes from role \"%s\".", PQgetvalue(result, i, OBJECT),
+                      PQgetisnull(result, i, FUNCTION) ? "" : ", with its call of ", PQgetvalue(result, i, FUNCTION),
+                      PQgetvalue(result, i, AUTHOR));
+        line = in_utf8(s, &converter, buffer_text(&text));
+        with_detail(error, "%.*s", (int)line.size, line.data);
+    }
+    text.size = 0;
+    append_authors(s, result, &text, &converter);
+    with_hint(error, "Connect as the owner of that code. Or, if its authors may have your rights, give --trust %s",
+              buffer_text(&text));
+    charset_free(&converter);
+    buffer_free(&text);
+    return false;
+}

@@ -1,0 +1,47 @@
+/*
+ * We lend no rights. The server runs a table's checks, index expressions, defaults and triggers with the rights of
+ * whoever touches the table. So we touch it only if that code is harmless, or all its authors have our rights already,
+ * or the user trusts them.
+ */
+#ifndef CLIENT_TRUST_H
+#define CLIENT_TRUST_H
+
+#include "client/session.h"
+
+#include <changefile/table.h>
+
+/* What is about to be done to the tables, which decides what the server evaluates. */
+#define TRUST_TO_READ "read"
+#define TRUST_TO_ALTER "alter"
+#define TRUST_TO_WRITE "O"
+#define TRUST_TO_WRITE_AS_REPLICA "R"
+
+/* Finds the roles that a list of names stands for, as the text of an array. `names` may be NULL. */
+bool trust_find_roles(session *s, const char *names, buffer *roles, cf_error *error);
+
+/* What is about to be touched. Zeros are an empty one. */
+typedef struct trust_subject {
+    buffer tables; /* each the text of an array, without its closing brace until it is asked about */
+    buffer columns;
+    buffer types;
+} trust_subject;
+
+/* The columns of `written`, unless that is NULL, get their values from us, and so need no default. */
+void trust_add_table(trust_subject *subject, const char *schema, const char *name, const cf_table *written);
+void trust_add_type(trust_subject *subject, const char *schema, const char *name);
+void trust_subject_free(trust_subject *subject);
+
+/* Gives a row for each piece of code, and each of its authors, that stands in the way. */
+extern const named_query trust_query;
+
+enum { TRUST_PARAMETER_COUNT = 5 };
+
+/* The query's parameters, after which nothing more may be added. False if out of memory. */
+bool trust_parameters(trust_subject *subject, const buffer *roles, const char *purpose, const char **parameters);
+PGresult *trust_ask(session *s, trust_subject *subject, const buffer *roles, const char *purpose, cf_error *error);
+
+/* Of a result with rows: the index of the first table that is affected, and the error. */
+int trust_first_table(const PGresult *result);
+bool trust_fail(session *s, const PGresult *result, cf_error *error);
+
+#endif
