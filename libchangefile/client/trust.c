@@ -18,88 +18,88 @@
     "NOT " role ".rolsuper AND " role ".oid <> ALL ($1::oid[]) AND NOT pg_has_role(" role ".oid, session_user,"        \
     " CASE WHEN current_setting('server_version_num')::int >= 160000 THEN 'SET' ELSE 'MEMBER' END)"
 
+/* Each catalog is read by a subquery of its own, so that the plan is an index lookup whatever the statistics say. */
+#define ROW_OF(catalog, oid) "LATERAL (SELECT * FROM " catalog " WHERE oid = " oid " OFFSET 0)"
+#define COLUMNS_OF(oid) "LATERAL (SELECT * FROM pg_attribute WHERE attrelid = " oid " AND attnum > 0 OFFSET 0)"
+
+// clang-format off
 /* The tables given, their partitions, and those that their foreign keys act on. */
-#define TABLES                                                                                                         \
-    "tables(place, oid, given) AS ("                                                                                   \
-    " SELECT place, to_regclass(name)::oid, given::name[] COLLATE \"C\""                                                             \
-    " FROM unnest($3::text[], $4::text[]) WITH ORDINALITY u(name, given, place)"                                       \
-    " UNION SELECT place, next.* FROM tables t, LATERAL ("                                                             \
-    "  SELECT inhrelid, given FROM pg_inherits WHERE inhparent = t.oid AND " NOT_ONLY_READS                            \
-    "   AND ($2 = '" TRUST_TO_ALTER "' OR (SELECT relispartition FROM pg_class WHERE oid = inhrelid))"                 \
-    "  UNION ALL SELECT conrelid, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = conrelid"                    \
-    "   AND NOT ('d' IN (confupdtype, confdeltype) AND attnum = ANY (conkey)))"                                        \
-    "  FROM pg_trigger JOIN pg_constraint k ON k.oid = tgconstraint WHERE tgrelid = t.oid AND " FIRES(                 \
-        "tgenabled") "   AND confrelid = t.oid AND confupdtype::text || confdeltype::text ~ '[cnd]') next)"
+#define TABLES \
+    "tables(place, oid, given) AS (" \
+    " SELECT place, to_regclass(name)::oid, given::name[] COLLATE \"C\"" \
+    " FROM unnest($3::text[], $4::text[]) WITH ORDINALITY u(name, given, place)" \
+    " UNION SELECT place, next.* FROM tables t, LATERAL (" \
+    "  SELECT inhrelid, given FROM pg_inherits WHERE inhparent = t.oid AND " NOT_ONLY_READS \
+    "   AND ($2 = '" TRUST_TO_ALTER "' OR (SELECT relispartition FROM pg_class WHERE oid = inhrelid))" \
+    "  UNION ALL SELECT conrelid, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = conrelid" \
+    "   AND NOT ('d' IN (confupdtype, confdeltype) AND attnum = ANY (conkey)))" \
+    "  FROM pg_trigger, " ROW_OF("pg_constraint", "tgconstraint") " k" \
+    "  WHERE tgrelid = t.oid AND " FIRES("tgenabled") \
+    "   AND confrelid = t.oid AND confupdtype::text || confdeltype::text ~ '[cnd]' OFFSET 0) next)"
 
 /* A rule can do anything, which the function 0 stands for. */
-#define TABLE_CODE                                                                                                     \
-    "table_code(place, catalog, object, author, tree) AS ("                                                            \
-    " SELECT place, code.* FROM tables t JOIN pg_class c ON c.oid = t.oid, LATERAL ("                                  \
-    "  SELECT 'pg_class', indexrelid, relowner, concat(indexprs, indpred) FROM pg_index"                               \
-    "   WHERE indrelid = t.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)"                                      \
-    "  UNION ALL SELECT 'pg_statistic_ext', oid, stxowner, stxexprs::text FROM pg_statistic_ext WHERE stxrelid = "     \
-    "t.oid"                                                                                                            \
-    "  UNION ALL SELECT 'pg_constraint', oid, relowner, conbin::text FROM pg_constraint"                               \
-    "   WHERE conrelid = t.oid AND contype = 'c' AND " NOT_ONLY_READS                                                  \
-    "  UNION ALL SELECT 'pg_attrdef', d.oid, relowner, adbin::text FROM pg_attrdef d"                                  \
-    "   JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum WHERE adrelid = t.oid AND " NOT_ONLY_READS          \
-    "   AND (attgenerated <> '' OR " WRITES " AND attname <> ALL (given))"                                             \
-    "  UNION ALL SELECT 'pg_type', y.oid, typowner, typdefaultbin::text FROM pg_attribute"                             \
-    "   JOIN pg_type y ON y.oid = atttypid WHERE attrelid = t.oid AND atttypid" OF_A_USER " AND " WRITES               \
-    "   AND NOT atthasdef AND attname <> ALL (given)"                                                                  \
-    "  UNION ALL SELECT 'pg_class', relid, (SELECT relowner FROM pg_class WHERE oid = relid),"                         \
-    "   (SELECT partexprs::text FROM pg_partitioned_table WHERE partrelid = relid) FROM pg_partition_ancestors(t.oid)" \
-    "   WHERE (relispartition OR relkind = 'p') AND " NOT_ONLY_READS                                                   \
-    "  UNION ALL SELECT 'pg_trigger', oid, relowner, concat(" CALLING(                                                 \
-        "tgfoid") ", tgqual) FROM pg_trigger"                                                                          \
-                  "   WHERE tgrelid = t.oid AND (NOT tgisinternal OR tgconstrindid = 0) AND " FIRES(                   \
-                      "tgenabled") "  UNION ALL SELECT 'pg_rewrite', oid, relowner, concat(':funcid 0', ev_qual, "     \
-                                   "ev_action) FROM pg_rewrite"                                                        \
-                                   "   WHERE ev_class = t.oid AND (ev_type = '1' OR " FIRES("ev_enabled") ")) code)"
+#define TABLE_CODE \
+    "table_code(place, catalog, object, author, tree) AS (" \
+    " SELECT place, code.* FROM tables t, " ROW_OF("pg_class", "t.oid") " c, LATERAL (" \
+    "  SELECT 'pg_class', indexrelid, relowner, concat(indexprs, indpred) FROM pg_index" \
+    "   WHERE indrelid = t.oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL)" \
+    "  UNION ALL SELECT 'pg_statistic_ext', oid, stxowner, stxexprs::text FROM pg_statistic_ext" \
+    "   WHERE stxrelid = t.oid" \
+    "  UNION ALL SELECT 'pg_constraint', oid, relowner, conbin::text FROM pg_constraint" \
+    "   WHERE conrelid = t.oid AND contype = 'c' AND " NOT_ONLY_READS \
+    "  UNION ALL SELECT d.* FROM " COLUMNS_OF("t.oid") " a, LATERAL (" \
+    "   SELECT 'pg_attrdef', oid, relowner, adbin::text FROM pg_attrdef WHERE adrelid = t.oid AND adnum = attnum" \
+    "   UNION ALL SELECT 'pg_type', oid, typowner, typdefaultbin::text FROM pg_type" \
+    "   WHERE oid = atttypid AND NOT atthasdef OFFSET 0) d" \
+    "   WHERE " NOT_ONLY_READS " AND (attgenerated <> '' OR " WRITES " AND attname <> ALL (given))" \
+    "   AND (atthasdef OR atttypid" OF_A_USER ")" \
+    "  UNION ALL SELECT 'pg_class', relid, (SELECT relowner FROM pg_class WHERE oid = relid)," \
+    "   (SELECT partexprs::text FROM pg_partitioned_table WHERE partrelid = relid)" \
+    "   FROM pg_partition_ancestors(t.oid) WHERE (relispartition OR relkind = 'p') AND " NOT_ONLY_READS \
+    "  UNION ALL SELECT 'pg_trigger', oid, relowner, concat(" CALLING("tgfoid") ", tgqual) FROM pg_trigger" \
+    "   WHERE tgrelid = t.oid AND (NOT tgisinternal OR tgconstrindid = 0) AND " FIRES("tgenabled") \
+    "  UNION ALL SELECT 'pg_rewrite', oid, relowner, concat(':funcid 0', ev_qual, ev_action) FROM pg_rewrite" \
+    "   WHERE ev_class = t.oid AND (ev_type = '1' OR " FIRES("ev_enabled") ") OFFSET 0) code)"
 
 /* The users' types whose input or coercion may run. */
-#define TYPES                                                                                                          \
-    "types(place, oid) AS ("                                                                                           \
-    " SELECT * FROM (SELECT place, atttypid FROM tables t JOIN pg_attribute ON attrelid = t.oid"                       \
-    "  WHERE attnum > 0 AND " NOT_ONLY_READS "  UNION ALL SELECT place, used.* FROM table_code, LATERAL (" TYPES_IN(   \
-        "tree") ") used"                                                                                               \
-                "  UNION ALL SELECT 1, to_regtype(name)::oid FROM unnest($5::text[]) name) first WHERE "               \
-                "atttypid" OF_A_USER                                                                                   \
-                " UNION SELECT place, part FROM types t JOIN pg_type y ON y.oid = t.oid, LATERAL ("                    \
-                "  VALUES (typbasetype), (typelem)"                                                                    \
-                "  UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid"                              \
-                "  UNION ALL SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid"                                   \
-                "  UNION ALL SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid"                                \
-                "  UNION ALL SELECT used.* FROM pg_constraint, LATERAL (" TYPES_IN(                                    \
-                    "concat(conbin, typdefaultbin)") ") used"                                                          \
-                                                     "   WHERE contypid = t.oid) next(part) WHERE part" OF_A_USER ")"
+#define TYPES \
+    "types(place, oid) AS (" \
+    " SELECT * FROM (SELECT place, atttypid FROM tables t, " COLUMNS_OF("t.oid") " a WHERE " NOT_ONLY_READS \
+    "  UNION ALL SELECT place, used.* FROM table_code, LATERAL (" TYPES_IN("tree") ") used" \
+    "  UNION ALL SELECT 1, to_regtype(name)::oid FROM unnest($5::text[]) name) first WHERE atttypid" OF_A_USER \
+    " UNION SELECT place, part FROM types t, " ROW_OF("pg_type", "t.oid") " y, LATERAL (" \
+    "  VALUES (typbasetype), (typelem)" \
+    "  UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid" \
+    "  UNION ALL SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid" \
+    "  UNION ALL SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid" \
+    "  UNION ALL " TYPES_IN("typdefaultbin::text") \
+    "  UNION ALL SELECT used.* FROM pg_constraint, LATERAL (" TYPES_IN("conbin::text") ") used" \
+    "   WHERE contypid = t.oid OFFSET 0) next(part) WHERE part" OF_A_USER ")"
 
 /* Values reach the server as text, so a cast from text would run in place of the type's input. */
-#define TYPE_CODE                                                                                                      \
-    "type_code(place, catalog, object, author, tree) AS ("                                                             \
-    " SELECT place, code.* FROM types t JOIN pg_type y ON y.oid = t.oid, LATERAL ("                                    \
-    "  SELECT 'pg_constraint', oid, typowner, conbin::text FROM pg_constraint WHERE contypid = t.oid"                  \
-    "  UNION ALL SELECT 'pg_type', t.oid, typowner, " CALLING(                                                         \
-        "rngsubdiff") " FROM pg_range"                                                                                 \
-                      "   WHERE rngtypid = t.oid AND rngsubdiff <> 0"                                                  \
-                      "  UNION ALL SELECT 'pg_cast', oid, typowner, " CALLING(                                         \
-                          "castfunc") " FROM pg_cast WHERE castfunc" OF_A_USER                                         \
-                                      "   AND castsource = 'text'::regtype AND casttarget = t.oid"                     \
-                                      "  UNION ALL SELECT 'pg_cast', oid, typowner, " CALLING(                         \
-                                          "castfunc") " FROM pg_cast WHERE castfunc" OF_A_USER                         \
-                                                      "   AND castsource = t.oid AND typtype <> 'r' AND (casttarget "  \
-                                                      "= 'text'::regtype OR castcontext = 'i')) code)"
+#define TYPE_CODE \
+    "type_code(place, catalog, object, author, tree) AS (" \
+    " SELECT place, code.* FROM types t, " ROW_OF("pg_type", "t.oid") " y, LATERAL (" \
+    "  SELECT 'pg_constraint', oid, typowner, conbin::text FROM pg_constraint WHERE contypid = t.oid" \
+    "  UNION ALL SELECT 'pg_type', t.oid, typowner, " CALLING("rngsubdiff") " FROM pg_range" \
+    "   WHERE rngtypid = t.oid AND rngsubdiff <> 0" \
+    "  UNION ALL SELECT 'pg_cast', oid, typowner, " CALLING("castfunc") " FROM pg_cast" \
+    "   WHERE castsource = ANY (ARRAY['text'::regtype::oid, t.oid]) AND castfunc" OF_A_USER \
+    "   AND (casttarget = t.oid OR castsource = t.oid AND (casttarget = 'text'::regtype OR castcontext = 'i'))" \
+    "  OFFSET 0) code)"
 
 /* The planner may turn an operator round or negate it. Of a function's body, only an SQL-standard one is known. */
-#define CALLS                                                                                                          \
-    "WITH RECURSIVE calls(oid, owner) AS ("                                                                            \
-    " SELECT * FROM (SELECT m[1]::oid, NULL::oid FROM regexp_matches(tree, ':(?:func|opfunc|aggfno|winfno)id "         \
-    "(\\d+)', 'g') m"                                                                                                  \
-    "  UNION ALL SELECT kin.oprcode::oid, o.oprowner FROM regexp_matches(tree, ':opno (\\d{5,})', 'g') m"              \
-    "  JOIN pg_operator o ON o.oid = m[1]::oid JOIN pg_operator kin ON kin.oid IN (o.oid, o.oprcom, o.oprnegate)) "    \
-    "first"                                                                                                            \
-    " UNION SELECT refobjid, NULL FROM calls c JOIN pg_depend ON classid = 'pg_proc'::regclass AND objid = c.oid"      \
+#define CALLS \
+    "WITH RECURSIVE calls(oid, owner) AS (" \
+    " SELECT * FROM (SELECT m[1]::oid, NULL::oid" \
+    "  FROM regexp_matches(tree, '(?:funcid|fnoid) (\\d+)', 'g') m" \
+    "  UNION ALL SELECT kin.oprcode::oid, o.oprowner FROM regexp_matches(tree, ':opno (\\d{5,})', 'g') m," \
+    "  " ROW_OF("pg_operator", "m[1]::oid") " o," \
+    "  " ROW_OF("pg_operator", "ANY (ARRAY[o.oid, o.oprcom, o.oprnegate])") " kin) first" \
+    " UNION SELECT refobjid, NULL FROM calls c, LATERAL (SELECT * FROM pg_depend" \
+    "  WHERE classid = 'pg_proc'::regclass AND objid = c.oid OFFSET 0) d" \
     "  WHERE c.oid" OF_A_USER " AND refclassid = 'pg_proc'::regclass)"
+// clang-format on
 
 /* These are not immutable, but depend only on the clock, chance, a sequence or a setting. */
 #define HARMLESS_NAMES                                                                                                 \
@@ -110,26 +110,27 @@
     "|format|array_to_string|textanycat|anytextcat|length|convert(_to|_from)?|money|numeric|pg_column_size"            \
     "|enum_(first|last|range)|suppress_redundant_updates_trigger|moddatetime)$'"
 
+// clang-format off
 /* An extension's owner can add a function of their own to it. */
-#define IS_HARMLESS                                                                                                    \
-    "(provolatile = 'i' OR proname ~ " HARMLESS_NAMES ") AND (NOT p.oid" OF_A_USER                                     \
-    " OR (SELECT rolsuper FROM pg_roles WHERE oid = proowner) AND EXISTS (SELECT FROM pg_depend"                       \
-    "  WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'))"
+#define IS_HARMLESS \
+    "(provolatile = 'i' OR proname ~ " HARMLESS_NAMES ") AND (NOT p.oid" OF_A_USER \
+    " OR (SELECT rolsuper FROM pg_roles WHERE oid = proowner) AND (SELECT true FROM pg_depend" \
+    "  WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e' LIMIT 1))"
 
 const named_query trust_query = {
     "untrusted_code",
     "WITH RECURSIVE " TABLES ", " TABLE_CODE ", " TYPES ", " TYPE_CODE
-    " SELECT DISTINCT place, pg_describe_object(catalog::regclass, object, 0), nullif(risky, 0)::regprocedure::text, "
-    "r.rolname"
+    " SELECT DISTINCT place, pg_describe_object(catalog::regclass, object, 0),"
+    "  nullif(risky, 0)::regprocedure::text, r.rolname"
     " FROM (TABLE table_code UNION ALL TABLE type_code) code, LATERAL (" CALLS
     "  SELECT max(c.oid) FILTER (WHERE (" IS_HARMLESS ") IS NOT TRUE), array_agg(proowner) || array_agg(c.owner)"
-    "  FROM calls c LEFT JOIN pg_proc p ON p.oid = c.oid) reached(risky, owners), unnest(owners || author) owner,"
-    " LATERAL (SELECT * FROM pg_roles WHERE oid = CASE WHEN owner = 'pg_database_owner'::regrole"
-    "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE owner END OFFSET 0) r"
-    " WHERE tree IS NOT NULL AND risky IS NOT NULL AND " IS_SUSPECT(
-        "r") "  AND EXISTS (SELECT FROM pg_roles any_role WHERE oid" OF_A_USER
-             " AND " IS_SUSPECT("any_role") ")"
-                                            " ORDER BY 1, 2, 4"};
+    "  FROM calls c LEFT JOIN " ROW_OF("pg_proc", "c.oid") " p ON true) reached(risky, owners),"
+    " unnest(owners || author) owner, " ROW_OF("pg_roles", "CASE WHEN owner = 'pg_database_owner'::regrole"
+    "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE owner END") " r"
+    " WHERE tree IS NOT NULL AND risky IS NOT NULL AND " IS_SUSPECT("r")
+    "  AND EXISTS (SELECT FROM pg_roles any_role WHERE oid" OF_A_USER " AND " IS_SUSPECT("any_role") ")"
+    " ORDER BY 1, 2, 4"};
+// clang-format on
 
 enum { PLACE, OBJECT, FUNCTION, AUTHOR };
 
