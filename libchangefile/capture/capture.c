@@ -182,7 +182,7 @@ bool cf_capture(const cf_capture_options *options, cf_error *error)
     capture c = capture_of(options);
     bool done = check_slot_name(options->slot, error) && check_slot_name(options->from_slot, error) &&
                 (options->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) &&
-                open_spool(&c, error) && run_connections(&c, error) && command_tend(&c, true, error);
+                open_spool(&c, error) && command_accompany(&c, run_connections, error);
 
     release(&c);
     return done;

@@ -22,7 +22,9 @@ typedef struct slot_state {
 } slot_state;
 
 typedef struct seal_command {
-    pid_t child; /* 0 if none runs */
+    pid_t child;     /* 0 if none runs */
+    uint64_t number; /* of the batch that it was last given */
+    spool_path path;
     int failures;
     int64_t retry_at;
 } seal_command;
@@ -101,5 +103,8 @@ bool capture_stream(capture *c, cf_lsn confirmed, cf_error *error);
 
 /* In command.c: starts the command for the next sealed file, or with `wait` runs it for all of them. */
 bool command_tend(capture *c, bool wait, cf_error *error);
+
+/* Records in the spool whether a command is in use, runs `work`, and ships what is left. No command outlives it. */
+bool command_accompany(capture *c, bool (*work)(capture *c, cf_error *error), cf_error *error);
 
 #endif

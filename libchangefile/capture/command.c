@@ -3,12 +3,21 @@
 
 #include "base/clock.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_PAUSE_SECONDS = 60 };
+enum {
+    LONGEST_PAUSE_SECONDS = 60,
+    STOP_MILLISECONDS = 3000,  /* how long shipping may go on after a stop */
+    SIGNAL_MILLISECONDS = 500, /* how long a command has to obey a signal */
+    POLL_MILLISECONDS = 2,
+};
 
 /* The names are passed as arguments, so the shell never reads them as code. */
 static void append_script(buffer *script, const char *command)
@@ -33,66 +42,249 @@ static void append_script(buffer *script, const char *command)
     }
 }
 
-static bool start(capture *c, spool_path *path, cf_error *error)
+/* These three return 0 or an errno, as posix_spawn does. The command keeps only our standard output and error. */
+static int choose_descriptors(posix_spawn_file_actions_t *actions)
 {
+    DIR *open_ones = opendir("/proc/self/fd");
+    int cause = open_ones ? 0 : errno;
+
+    for (const struct dirent *entry; open_ones && !cause && (entry = readdir(open_ones));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+
+        cause = fd > STDERR_FILENO ? posix_spawn_file_actions_addclose(actions, fd) : 0;
+    }
+    if (open_ones)
+        closedir(open_ones);
+    return cause ? cause : posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+}
+
+/* It leads a process group, so that it can be ended with all that it has started. */
+static int choose_attributes(posix_spawnattr_t *attributes)
+{
+    sigset_t signals;
+
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(attributes, &signals);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(attributes, &signals);
+    return posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+}
+
+static int spawn_shell(pid_t *child, char *const *arguments)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+
+    int cause = choose_descriptors(&actions);
+    cause = cause ? cause : choose_attributes(&attributes);
+    cause = cause ? cause : posix_spawn(child, "/bin/sh", &actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+static bool start(capture *c, cf_error *error)
+{
+    char *path = c->command.path.text;
     buffer script = {0};
 
     append_script(&script, c->options->seal_command);
 
-    char *const arguments[] = {"sh", "-c", (char *)buffer_text(&script), "sh", path->text, strrchr(path->text, '/') + 1,
-                               NULL};
-    errno = script.failed ? ENOMEM : posix_spawn(&c->command.child, "/bin/sh", NULL, NULL, arguments, environ);
+    char *const arguments[] = {"sh", "-c", (char *)buffer_text(&script), "sh", path, strrchr(path, '/') + 1, NULL};
+    errno = script.failed ? ENOMEM : spawn_shell(&c->command.child, arguments);
 
     bool started = errno == 0 || fail_errno(error, "could not run the command after sealing");
     buffer_free(&script);
     return started;
 }
 
-static bool note_end(capture *c, int status, const spool_path *path, bool last_chance, cf_error *error)
+/* The shell is reaped last, so until then its pid cannot come to name another group. */
+static void end_command(seal_command *command)
+{
+    static const int signals[] = {SIGTERM, SIGKILL};
+
+    if (!command->child)
+        return;
+    for (size_t i = 0; i < LENGTH(signals); i++) {
+        int64_t deadline = clock_milliseconds() + SIGNAL_MILLISECONDS;
+        siginfo_t ended = {0};
+
+        kill(-command->child, signals[i]);
+        while (waitid(P_PID, (id_t)command->child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid &&
+               clock_milliseconds() < deadline)
+            clock_sleep(POLL_MILLISECONDS);
+    }
+    waitpid(command->child, NULL, WNOHANG);
+    command->child = 0;
+}
+
+static bool is_there(const spool_path *path, cf_error *error)
+{
+    struct stat status;
+    bool missing;
+
+    return file_stat_regular(path->text, &status, &missing, error);
+}
+
+/* The next batch, or if that was pruned, the base that stands for it. */
+static bool choose_file(capture *c, cf_error *error)
 {
     seal_command *command = &c->command;
+    const char *directory = c->spool->directory;
+    listing files;
 
-    command->child = 0;
-    if (WIFEXITED(status) && WEXITSTATUS(status) == 0) {
-        command->failures = 0;
-        c->spool->control.handed_number++;
-        return spool_save_control(c->spool, error);
+    command->number = c->spool->control.handed_number + 1;
+    command->path = batch_file(directory, command->number, BATCH_SEALED);
+    if (is_there(&command->path, error))
+        return true;
+    if (!spool_list(directory, &files, error) || files.base < command->number)
+        return false;
+    command->number = files.base;
+    command->path = batch_file(directory, files.base, BATCH_BASE);
+    return is_there(&command->path, error);
+}
+
+static bool record_status(spool_writer *spool, int status, cf_error *error)
+{
+    control *c = &spool->control;
+
+    if (status != 0 && status == c->command_status)
+        return true;
+    c->command_failing_since = status == 0 ? 0 : c->command_status ? c->command_failing_since : cf_time_now();
+    c->command_status = status;
+    return spool_save_control(spool, error);
+}
+
+/* CF_DONE while the command runs or is not due, CF_MORE when it has ended with `*status`. */
+static cf_step poll_command(capture *c, int *status, cf_error *error)
+{
+    seal_command *command = &c->command;
+    int raw;
+
+    if (!command->child && clock_milliseconds() < command->retry_at)
+        return CF_DONE;
+    if (!command->child && !choose_file(c, error)) {
+        *status = CF_FILE_MISSING;
+        with_prefix(error, "the command after sealing cannot be given its next file: ");
+        with_hint(error, "Restore the file from a copy.");
+        return CF_MORE;
     }
-    fail(error, CF_ERROR_TEMPORARY, "the command after sealing failed for \"%s\" with status %d", path->text,
-         WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-    if (last_chance)
-        return with_hint(error, "The spool is whole, and the next start tries again.");
+    if (!command->child && !start(c, error))
+        return CF_FAILED;
 
-    int seconds = command->failures < 6 ? 1 << command->failures++ : LONGEST_PAUSE_SECONDS;
-    command->retry_at = clock_milliseconds() + seconds * INT64_C(1000);
-    observer_log(c->observer, "warning: %s; trying again in %d s", error->message, seconds);
+    pid_t ended = waitpid(command->child, &raw, WNOHANG);
+    if (ended == 0)
+        return CF_DONE;
+    command->child = 0;
+    if (ended < 0) {
+        fail_errno(error, "could not wait for the command after sealing");
+        return CF_FAILED;
+    }
+    *status = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
+    if (*status != 0) {
+        fail(error, CF_ERROR_TEMPORARY, "the command after sealing failed for \"%s\" with status %d",
+             command->path.text, *status);
+        with_hint(error, "The spool is whole, and the next start tries again.");
+    }
+    return CF_MORE;
+}
+
+static bool has_files_to_ship(const capture *c)
+{
+    const control *spool = &c->spool->control;
+
+    return c->options->seal_command && *c->options->seal_command && spool->ready &&
+           spool->handed_number < spool->sealed_number;
+}
+
+/* Goes as far as it can without waiting. If the command fails, that sets `*failed`, and `error` says how. */
+static bool ship(capture *c, bool *failed, cf_error *error)
+{
+    for (*failed = false; !*failed && has_files_to_ship(c);) {
+        int status = 0;
+        cf_step step = poll_command(c, &status, error);
+
+        if (step != CF_MORE)
+            return step == CF_DONE;
+        *failed = status != 0;
+        if (!*failed) {
+            c->command.failures = 0;
+            c->spool->control.handed_number = c->command.number;
+        }
+        if (!record_status(c->spool, status, error))
+            return false;
+    }
+    return true;
+}
+
+static bool ship_the_rest(capture *c, cf_error *error)
+{
+    int64_t deadline = INT64_MAX;
+    bool failed = false;
+
+    for (c->command.retry_at = 0; !failed && clock_milliseconds() < deadline; clock_sleep(POLL_MILLISECONDS)) {
+        if (!ship(c, &failed, error))
+            return false;
+        if (!has_files_to_ship(c))
+            return true;
+        if (deadline == INT64_MAX && observer_stops(c->observer))
+            deadline = clock_milliseconds() + STOP_MILLISECONDS;
+    }
+    if (deadline == INT64_MAX) {
+        error->code = CF_ERROR_TEMPORARY;
+        return false;
+    }
+    end_command(&c->command);
+    if (failed)
+        observer_log(c->observer, "warning: %s; the next start tries again", error->message);
+    else
+        observer_log(c->observer,
+                     "ended the command after sealing, which had not finished \"%s\"; the next start runs it again",
+                     c->command.path.text);
     return true;
 }
 
 bool command_tend(capture *c, bool wait, cf_error *error)
 {
-    control *spool = &c->spool->control;
+    seal_command *command = &c->command;
+    bool failed;
 
-    while (c->options->seal_command && spool->ready && spool->handed_number < spool->sealed_number) {
-        spool_path path = batch_file(c->spool->directory, spool->handed_number + 1, BATCH_SEALED);
-        int status = 0;
+    if (wait)
+        return ship_the_rest(c, error);
+    if (!ship(c, &failed, error))
+        return false;
+    if (failed) {
+        int seconds = command->failures < 6 ? 1 << command->failures++ : LONGEST_PAUSE_SECONDS;
 
-        if (!c->command.child && !wait && clock_milliseconds() < c->command.retry_at)
-            return true;
-        if (!c->command.child && access(path.text, F_OK) != 0 && errno == ENOENT) {
-            spool->handed_number++; /* it was pruned */
-            continue;
-        }
-        if (!c->command.child && !start(c, &path, error))
-            return false;
-
-        pid_t ended = waitpid(c->command.child, &status, wait ? 0 : WNOHANG);
-        if (ended == 0)
-            return true;
-        if (ended < 0 && errno != EINTR)
-            return fail_errno(error, "could not wait for the command after sealing");
-        if (ended > 0 && !note_end(c, status, &path, wait, error))
-            return false;
+        command->retry_at = clock_milliseconds() + seconds * INT64_C(1000);
+        observer_log(c->observer, "warning: %s; trying again in %d s", error->message, seconds);
     }
     return true;
+}
+
+/* Once a command is forgotten, the next one begins with the oldest file, so that its copy is whole. */
+static bool record_use(capture *c, cf_error *error)
+{
+    const char *command = c->options->seal_command;
+    control *spool = &c->spool->control;
+
+    if (!command && spool->has_command)
+        observer_log(c->observer, "warning: this spool's files wait for a command after sealing, and prune keeps them; "
+                                  "give --on-seal again, or --on-seal '' to do without");
+    if (!command || spool->has_command == (*command != '\0'))
+        return true;
+    spool->has_command = *command != '\0';
+    spool->handed_number = 0;
+    return !spool->exists || record_status(c->spool, 0, error);
+}
+
+bool command_accompany(capture *c, bool (*work)(capture *c, cf_error *error), cf_error *error)
+{
+    bool done = record_use(c, error) && work(c, error) && command_tend(c, true, error);
+
+    end_command(&c->command);
+    return done;
 }

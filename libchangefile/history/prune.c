@@ -1,15 +1,14 @@
 /* Folds a spool's oldest files into one base file. Once that is there, readers ignore the files that it stands for. */
 #include "history/rewrite.h"
 
-#include "base/file.h"
+#include "spool/access.h"
 #include "spool/reading.h"
-
-#include <sys/stat.h>
 
 typedef struct pruning {
     const cf_prune_options *options;
     cf_prune_result *result;
     cf_selector *selector; /* its end is the bound */
+    file_access access;
     control control;
     listing files;
     sealed_ends ends;
@@ -19,7 +18,12 @@ typedef struct pruning {
 
 static bool is_superseded(uint64_t number, batch_form form, uint64_t base)
 {
-    return number < base || (number == base && form == BATCH_SEALED);
+    return number < base || (number == base && (form == BATCH_SEALED || form == BATCH_MARKER));
+}
+
+static bool is_discarded(uint64_t number, batch_form form, uint64_t marker)
+{
+    return number < marker || (number == marker && (form == BATCH_SEALED || form == BATCH_BASE));
 }
 
 static bool choose_files(pruning *p, cf_error *error)
@@ -37,6 +41,10 @@ static bool choose_files(pruning *p, cf_error *error)
         const batch *place = &p->ends.place;
         if (bound_is_passed(&p->selector->end, footer->last_end_lsn, footer->latest_time))
             break;
+        if (p->control.has_command && number > p->control.handed_number && number != p->files.marked.number) {
+            result->held_files++;
+            continue;
+        }
         if (result->files++ == 0) {
             p->place = (batch){.spool_id = place->spool_id,
                                .start_lsn = place->start_lsn,
@@ -57,7 +65,9 @@ static bool choose_files(pruning *p, cf_error *error)
     /* One file that is a base or a snapshot already would only be written again. */
     bool is_folded = result->files == 1 && (p->files.base > 0 || p->began_with_snapshot);
     if (is_folded && (!options->discard || p->place.discarded))
-        *result = (cf_prune_result){0};
+        *result = (cf_prune_result){.held_files = result->held_files, .finished_discard = result->finished_discard};
+    else if (result->files > 0 && base_is_owed(&p->files))
+        result->files--; /* the marker */
     if (options->discard) {
         p->place.discarded = true;
         p->place.start_lsn = result->end_lsn;
@@ -75,28 +85,101 @@ static bool fold_files(pruning *p, rewrite *w, cf_error *error)
         compact_into(w, reader, error);
 
     cf_reader_close(reader);
-    if (!done && error->code == CF_ERROR_REFUSED)
-        with_hint(error, "Nothing was pruned. --discard deletes the old files without folding them.");
     return done;
 }
 
-static bool write_base(pruning *p, cf_error *error)
+/* With a source, the base is empty. Without, it folds the files. */
+static bool write_base(pruning *p, const batch *place, const cf_source *source, cf_error *error)
 {
     const cf_prune_options *options = p->options;
-    spool_path path = batch_file(options->directory, p->place.number, BATCH_BASE);
+    spool_path path = batch_file(options->directory, place->number, BATCH_BASE);
     cf_rewrite_options rewriting = {{.path = path.text, .overwrite = true}, options->memory_bytes, options->observer};
-    struct stat status;
     rewrite w;
     bool done = rewrite_open(&w, &rewriting, NULL, error);
 
-    w.place = &p->place;
-    if (stat(spool_file(options->directory, CONTROL_FILE).text, &status) == 0)
-        w.mode |= status.st_mode & S_IRGRP;
-    done = done && (options->discard ? rewrite_from(&w, &p->ends.source, NULL, error) : fold_files(p, &w, error));
-    done = rewrite_close(&w, done, error);
+    w.place = place;
+    w.access = p->access;
+    done = done && (source ? rewrite_from(&w, source, NULL, error) : fold_files(p, &w, error));
+    if (!rewrite_close(&w, done, error))
+        return false;
     p->result->base_bytes = w.size;
-    p->files.base = p->place.number;
-    return done;
+    p->files.base = place->number;
+    p->files.marked = (batch){0};
+    return true;
+}
+
+static bool fold(pruning *p, cf_error *error)
+{
+    if (write_base(p, &p->place, NULL, error))
+        return true;
+    if (error->code == CF_ERROR_REFUSED || error_is(error, SQLSTATE_DISK_FULL))
+        with_hint(error,
+                  "Nothing was pruned. --discard deletes the old files without folding them, also on a full disk.");
+    return false;
+}
+
+/* A copy has no control file, but each of its batch files names the source too. */
+static const cf_source *find_source(pruning *p, cf_error *error)
+{
+    const char *directory = p->options->directory;
+    bool missing;
+
+    if (p->control.exists)
+        return &p->control.source;
+
+    input *in = batch_input(directory, 0, p->files.last, BATCH_SEALED, &missing, error);
+    if (missing)
+        in = batch_input(directory, 0, p->files.last, BATCH_BASE, &missing, error);
+
+    bool found = in && sealed_read_start(&p->ends, in, error);
+    input_free(in);
+    if (missing) {
+        fail(error, CF_ERROR_REFUSED, "cannot finish discarding in \"%s\": no file is left that names the source",
+             directory);
+        with_hint(error, "Prune again when the next batch file has been copied there.");
+    }
+    return found ? &p->ends.source : NULL;
+}
+
+static bool sweep_superseded(const pruning *p, cf_error *error)
+{
+    const char *directory = p->options->directory;
+
+    return spool_sweep(directory, is_superseded, p->files.base, error) &&
+           file_sync_parent(spool_file(directory, CONTROL_FILE).text, error);
+}
+
+/* The marker for `place` is durable, so the files may go before their base is there. */
+static bool delete_then_write_base(pruning *p, batch place, const cf_source *source, cf_error *error)
+{
+    if (spool_sweep(p->options->directory, is_discarded, place.number, error) && write_base(p, &place, source, error))
+        return sweep_superseded(p, error);
+    return with_detail(error,
+                       "The batches up to %llu are discarded, but the spool cannot be read until a prune has finished.",
+                       (unsigned long long)place.number);
+}
+
+static bool discard(pruning *p, cf_error *error)
+{
+    const char *directory = p->options->directory;
+    const cf_source *source = &p->ends.source;
+
+    if (write_base(p, &p->place, source, error))
+        return true;
+    if (!error_is(error, SQLSTATE_DISK_FULL))
+        return false;
+    if (spool_sweep_gain(directory, is_discarded, p->place.number) == 0)
+        return with_detail(
+            error, "Nothing was pruned: the files have other hard links, so deleting them would free no space.");
+    return spool_mark_discarded(directory, &p->place, error) && delete_then_write_base(p, p->place, source, error);
+}
+
+static bool finish_discard(pruning *p, cf_error *error)
+{
+    const cf_source *source = find_source(p, error);
+
+    p->result->finished_discard = source && delete_then_write_base(p, p->files.marked, source, error);
+    return p->result->finished_discard;
 }
 
 static bool prune(pruning *p, cf_error *error)
@@ -108,27 +191,34 @@ static bool prune(pruning *p, cf_error *error)
         return false;
     if (p->control.exists && !p->control.ready)
         return true;
-    if (!choose_files(p, error))
+    if (options->dry_run)
+        return choose_files(p, error);
+
+    /* If the disk is still too full to finish an earlier discard, a later one may make the room. */
+    if (base_is_owed(&p->files) && !finish_discard(p, error) &&
+        !(options->discard && error_is(error, SQLSTATE_DISK_FULL)))
         return false;
-    return options->dry_run || ((p->result->files == 0 || write_base(p, error)) &&
-                                spool_sweep(directory, is_superseded, p->files.base, error) &&
-                                file_sync_parent(spool_file(directory, CONTROL_FILE).text, error));
+    if (!choose_files(p, error) || (p->result->files > 0 && !(options->discard ? discard : fold)(p, error)) ||
+        (base_is_owed(&p->files) && !finish_discard(p, error)))
+        return false;
+    return sweep_superseded(p, error);
 }
 
 bool cf_prune(const cf_prune_options *options, cf_prune_result *result, cf_error *error)
 {
+    const char *directory = options->directory;
     pruning p = {.options = options, .result = result, .selector = cf_selector_create(error)};
     int lock = -1;
 
     *result = (cf_prune_result){0};
 
-    bool done =
-        p.selector && cf_selector_add(p.selector, CF_END, options->before, error) &&
-        spool_list(options->directory, &p.files, error) && control_read(options->directory, &p.control, error) &&
-        (p.control.exists || p.files.last > 0 || fail_not_a_spool(options->directory, error)) &&
-        (options->dry_run ||
-         (lock = spool_lock(options->directory, ROLE_PRUNER, S_IRUSR | S_IWUSR, &options->observer, error)) >= 0) &&
-        prune(&p, error);
+    bool done = p.selector && cf_selector_add(p.selector, CF_END, options->before, error) &&
+                access_find(directory, &p.access, error) &&
+                (p.access.has_owner || fail_not_a_spool(directory, error)) &&
+                (options->dry_run ||
+                 (access_check(directory, &p.access, error) &&
+                  (lock = spool_lock(directory, ROLE_PRUNER, &p.access, &options->observer, error)) >= 0)) &&
+                prune(&p, error);
     file_close(&lock);
     cf_selector_free(p.selector);
     control_free(&p.control);

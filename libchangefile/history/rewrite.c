@@ -1,12 +1,10 @@
 #include "history/rewrite.h"
 
-#include <sys/stat.h>
-
 enum { DEFAULT_MEMORY = 96 * 1024 * 1024, CHANGES_BETWEEN_REPORTS = 4096 };
 
 bool rewrite_open(rewrite *w, const cf_rewrite_options *options, cf_summary *written, cf_error *error)
 {
-    *w = (rewrite){.options = options, .mode = S_IRUSR | S_IWUSR, .written = written};
+    *w = (rewrite){.options = options, .access = PRIVATE_ACCESS, .written = written};
     sort_space_init(&w->space, options->memory_bytes ? options->memory_bytes : DEFAULT_MEMORY);
     return output_check(&options->output, error);
 }
@@ -58,7 +56,7 @@ static bool open_writer(rewrite *w, cf_error *error)
 {
     if (!w->has_source)
         return fail(error, CF_ERROR_REFUSED, "the input holds no transaction");
-    return w->writer || (w->writer = writer_create(&w->options->output, &w->source, w->place, w->mode, error));
+    return w->writer || (w->writer = writer_create(&w->options->output, &w->source, w->place, &w->access, error));
 }
 
 bool rewrite_write(void *context, const cf_change *change, cf_error *error)

@@ -11,7 +11,7 @@
 typedef struct rewrite {
     const cf_rewrite_options *options;
     const batch *place; /* in a spool, or NULL */
-    mode_t mode;
+    file_access access;
     sort_space space;
     cf_source source; /* the output's */
     cf_source input;

@@ -1,12 +1,9 @@
 #include "spool/control.h"
 
-#include "base/file.h"
 #include "codec/frame.h"
 #include "spool/directory.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 /* The magic, which ends in the format version; the message; and a checksum of both. */
@@ -44,6 +41,9 @@ static bool unpack(span bytes, control *c, cf_error *error)
     c->sealed_lsn = message->sealed_lsn;
     c->worker_role = message->worker_role;
     c->worker_wanted = message->worker_wanted;
+    c->has_command = message->has_command || message->handed_number > 0;
+    c->command_status = message->command_status;
+    c->command_failing_since = message->command_failing_since;
     c->options = arena_zeroed(&c->memory, message->n_options, sizeof *c->options);
     for (; c->options && c->option_count < message->n_options; c->option_count++) {
         const Chg__Option *option = message->options[c->option_count];
@@ -77,11 +77,11 @@ static bool read_whole(int fd, const char *path, control *c, cf_error *error)
 bool control_read(const char *directory, control *c, cf_error *error)
 {
     spool_path path = spool_file(directory, CONTROL_FILE);
-    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
-    bool missing = fd < 0 && errno == ENOENT;
+    bool missing;
+    int fd = file_open_regular(path.text, O_RDONLY, &missing, error);
 
     if (fd < 0 && !missing)
-        return fail_errno(error, "could not open \"%s\"", path.text);
+        return false;
     arena_reset(&c->memory);
     *c = (control){.memory = c->memory, .slot = "", .source.selection = ""};
 
@@ -109,6 +109,9 @@ static void pack(const control *c, buffer *out)
     message.sealed_lsn = c->sealed_lsn;
     message.worker_role = c->worker_role;
     message.worker_wanted = c->worker_wanted;
+    message.has_command = c->has_command;
+    message.command_status = c->command_status;
+    message.command_failing_since = c->command_failing_since;
     message.options = message_array(&chg__option__descriptor, &memory, c->option_count);
     for (; message.options && message.n_options < c->option_count; message.n_options++) {
         message.options[message.n_options]->name = (char *)c->options[message.n_options].name;
@@ -121,14 +124,14 @@ static void pack(const control *c, buffer *out)
     arena_free(&memory);
 }
 
-bool control_write(const char *directory, const control *c, mode_t mode, cf_error *error)
+bool control_write(const char *directory, const control *c, const file_access *access, cf_error *error)
 {
     spool_path draft = spool_file(directory, CONTROL_DRAFT_FILE);
     buffer bytes = {0};
 
     pack(c, &bytes);
 
-    int fd = buffer_check(&bytes, error) ? file_create(draft.text, mode, error) : -1;
+    int fd = buffer_check(&bytes, error) ? file_create_as(draft.text, access, error) : -1;
     bool done = fd >= 0 && file_write(fd, bytes.data, bytes.size, draft.text, error) &&
                 file_sync(fd, draft.text, error) &&
                 file_rename(draft.text, spool_file(directory, CONTROL_FILE).text, error);

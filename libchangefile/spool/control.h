@@ -2,11 +2,10 @@
 #ifndef SPOOL_CONTROL_H
 #define SPOOL_CONTROL_H
 
+#include "base/file.h"
 #include "codec/message.h"
 
 #include <changefile/capture.h>
-
-#include <sys/types.h>
 
 #define CONTROL_FILE "control"
 #define CONTROL_DRAFT_FILE "control.new"
@@ -28,6 +27,9 @@ typedef struct control {
     cf_lsn sealed_lsn;
     uint32_t worker_role;
     bool worker_wanted;
+    bool has_command;
+    int32_t command_status;
+    cf_time command_failing_since;
     cf_plugin_option *options;
     size_t option_count;
     arena memory;
@@ -35,7 +37,7 @@ typedef struct control {
 
 /* `c` is zeros, or was read before. A missing file is no error. */
 bool control_read(const char *directory, control *c, cf_error *error);
-bool control_write(const char *directory, const control *c, mode_t mode, cf_error *error);
+bool control_write(const char *directory, const control *c, const file_access *access, cf_error *error);
 void control_free(control *c);
 
 #endif

@@ -1,17 +1,17 @@
 #include "spool/directory.h"
 
-#include "base/file.h"
 #include "spool/control.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#define LOCK_FILE "lock"
+/* After the number: the spool's id, the batch's checksum, and the LSN and time of its end. */
+#define MARKER_ENDING ".%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64 ".discarding"
 
 enum { NUMBER_DIGITS = 10, LOCK_ATTEMPTS = 100, LOCK_PAUSE_MILLISECONDS = 50 };
 
@@ -34,9 +34,58 @@ spool_path batch_file(const char *directory, uint64_t number, batch_form form)
     return spool_file(directory, name);
 }
 
-typedef bool (*batch_visitor)(void *context, uint64_t number, batch_form form, cf_error *error);
+typedef struct marker_name {
+    char text[128];
+} marker_name;
 
-static bool each_batch_file(const char *directory, batch_visitor visit, void *context, cf_error *error)
+static marker_name name_marker(const batch *place)
+{
+    marker_name name;
+
+    snprintf(name.text, sizeof name.text, "%0*" PRIu64 MARKER_ENDING, NUMBER_DIGITS, place->number, place->spool_id,
+             place->base_checksum, place->start_lsn, (uint64_t)place->discarded_time);
+    return name;
+}
+
+static bool parse_marker(const char *name, batch *place)
+{
+    char *at;
+    uint64_t number = strtoull(name, &at, 10);
+    uint64_t fields[4] = {0};
+
+    for (size_t i = 0; i < LENGTH(fields) && *at; i++)
+        fields[i] = strtoull(at + 1, &at, 16);
+    *place = (batch){.number = number,
+                     .spool_id = fields[0],
+                     .base_checksum = fields[1],
+                     .start_lsn = fields[2],
+                     .discarded_time = (cf_time)fields[3],
+                     .is_base = true,
+                     .discarded = true};
+    return strcmp(name, name_marker(place).text) == 0;
+}
+
+/* As a second name of the empty lock file, it needs not even an inode. */
+bool spool_mark_discarded(const char *directory, const batch *place, cf_error *error)
+{
+    spool_path path = spool_file(directory, name_marker(place).text);
+
+    if (linkat(AT_FDCWD, spool_file(directory, LOCK_FILE).text, AT_FDCWD, path.text, 0) != 0 && errno != EEXIST)
+        return fail_errno(error, "could not create \"%s\"", path.text);
+    return file_sync_parent(path.text, error);
+}
+
+static bool parse_name(const char *name, batch_entry *entry)
+{
+    *entry = (batch_entry){strspn(name, "0123456789") == NUMBER_DIGITS ? strtoull(name, NULL, 10) : 0, 0, name};
+    if (entry->number == 0)
+        return false;
+    while (entry->form < BATCH_MARKER && strcmp(name + NUMBER_DIGITS, endings[entry->form]) != 0)
+        entry->form++;
+    return entry->form != BATCH_MARKER || parse_marker(name, &(batch){0});
+}
+
+bool each_batch_file(const char *directory, batch_visitor visit, void *context, cf_error *error)
 {
     DIR *entries = opendir(directory);
     bool going = entries || fail_errno(error, "could not open directory \"%s\"", directory);
@@ -50,26 +99,27 @@ static bool each_batch_file(const char *directory, batch_visitor visit, void *co
             break;
         }
 
-        uint64_t number = strspn(entry->d_name, "0123456789") == NUMBER_DIGITS ? strtoull(entry->d_name, NULL, 10) : 0;
-        for (size_t form = 0; going && number > 0 && form < LENGTH(endings); form++)
-            if (strcmp(entry->d_name + NUMBER_DIGITS, endings[form]) == 0)
-                going = visit(context, number, (batch_form)form, error);
+        batch_entry file;
+        going = !parse_name(entry->d_name, &file) || visit(context, &file, error);
     }
     if (entries)
         closedir(entries);
     return going;
 }
 
-static bool note_file(void *context, uint64_t number, batch_form form, cf_error *error)
+static bool note_file(void *context, const batch_entry *entry, cf_error *error)
 {
     listing *files = context;
-    uint64_t *greatest = form == BATCH_OPEN ? &files->last_open : &files->last;
+    uint64_t number = entry->number;
+    uint64_t *greatest = entry->form == BATCH_OPEN ? &files->last_open : &files->last;
 
     (void)error;
     *greatest = number > *greatest ? number : *greatest;
-    if (form == BATCH_BASE && number > files->base)
+    if ((entry->form == BATCH_BASE || entry->form == BATCH_MARKER) && number > files->base)
         files->base = number;
-    if (form == BATCH_SEALED && (files->first == 0 || number < files->first))
+    if (entry->form == BATCH_MARKER && number > files->marked.number)
+        parse_marker(entry->name, &files->marked);
+    if (entry->form == BATCH_SEALED && (files->first == 0 || number < files->first))
         files->first = number;
     return true;
 }
@@ -84,49 +134,61 @@ bool spool_list(const char *directory, listing *result, cf_error *error)
     return true;
 }
 
-typedef struct tally {
+typedef struct sweep {
     const char *directory;
+    sweep_rule goes;
+    uint64_t limit;
     uint64_t bytes;
-} tally;
+    uint64_t unshared_bytes;
+} sweep;
 
-static bool add_size(void *context, uint64_t number, batch_form form, cf_error *error)
+static bool takes(const sweep *s, const batch_entry *entry)
 {
-    tally *t = context;
+    return !s->goes || s->goes(entry->number, entry->form, s->limit);
+}
+
+static bool add_size(void *context, const batch_entry *entry, cf_error *error)
+{
+    sweep *s = context;
     struct stat status;
 
     (void)error;
-    if (stat(batch_file(t->directory, number, form).text, &status) == 0)
-        t->bytes += (uint64_t)status.st_size;
+    if (takes(s, entry) && lstat(spool_file(s->directory, entry->name).text, &status) == 0) {
+        s->bytes += (uint64_t)status.st_size;
+        s->unshared_bytes += status.st_nlink == 1 ? (uint64_t)status.st_size : 0;
+    }
     return true;
+}
+
+static sweep measure(sweep s)
+{
+    cf_error ignored;
+
+    each_batch_file(s.directory, add_size, &s, &ignored);
+    return s;
 }
 
 uint64_t spool_size(const char *directory)
 {
-    tally t = {directory, 0};
-    cf_error ignored;
-
-    each_batch_file(directory, add_size, &t, &ignored);
-    return t.bytes;
+    return measure((sweep){.directory = directory}).bytes;
 }
 
-typedef struct sweep {
-    const char *directory;
-    bool (*goes)(uint64_t number, batch_form form, uint64_t limit);
-    uint64_t limit;
-} sweep;
+uint64_t spool_sweep_gain(const char *directory, sweep_rule goes, uint64_t limit)
+{
+    return measure((sweep){.directory = directory, .goes = goes, .limit = limit}).unshared_bytes;
+}
 
-static bool sweep_file(void *context, uint64_t number, batch_form form, cf_error *error)
+static bool sweep_file(void *context, const batch_entry *entry, cf_error *error)
 {
     const sweep *s = context;
 
-    return (s->goes && !s->goes(number, form, s->limit)) ||
-           file_remove(batch_file(s->directory, number, form).text, error);
+    return !takes(s, entry) || file_remove(spool_file(s->directory, entry->name).text, error);
 }
 
-bool spool_sweep(const char *directory, bool (*goes)(uint64_t number, batch_form form, uint64_t limit), uint64_t limit,
-                 cf_error *error)
+bool spool_sweep(const char *directory, sweep_rule goes, uint64_t limit, cf_error *error)
 {
-    return each_batch_file(directory, sweep_file, &(sweep){directory, goes, limit}, error);
+    return each_batch_file(directory, sweep_file, &(sweep){.directory = directory, .goes = goes, .limit = limit},
+                           error);
 }
 
 bool spool_delete(const char *directory, cf_error *error)
@@ -165,24 +227,37 @@ static bool take_lock(int fd, const char *directory, spool_role role, const cf_o
     return with_hint(error, "Stop that one, or wait for it to end.");
 }
 
-int spool_lock(const char *directory, spool_role role, mode_t mode, const cf_observer *observer, cf_error *error)
+/* A file that another process has just made is left in place, since that one may have locked it. */
+static bool create_lock_file(const char *path, const file_access *access, cf_error *error)
+{
+    file_draft draft;
+    bool taken;
+    bool done = draft_open(&draft, path, access, error) && draft_link(&draft, path, &taken, error);
+
+    draft_close(&draft);
+    return done;
+}
+
+int spool_lock(const char *directory, spool_role role, const file_access *access, const cf_observer *observer,
+               cf_error *error)
 {
     spool_path path = spool_file(directory, LOCK_FILE);
-    int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, mode);
+    bool missing;
+    int fd = file_open_regular(path.text, O_RDWR, &missing, error);
 
-    if (fd < 0)
-        fail_errno(error, "could not open \"%s\"", path.text);
-    else if (!take_lock(fd, directory, role, observer, error))
+    if (missing && create_lock_file(path.text, access, error))
+        fd = file_open_regular(path.text, O_RDWR, &missing, error);
+    if (fd >= 0 && !take_lock(fd, directory, role, observer, error))
         file_close(&fd);
-    else if (role == ROLE_WRITER)
-        fchmod(fd, mode);
     return fd;
 }
 
 bool spool_is_locked(const char *directory, spool_role role)
 {
     struct flock lock = lock_of(role);
-    int fd = open(spool_file(directory, LOCK_FILE).text, O_RDONLY | O_CLOEXEC);
+    cf_error ignored;
+    bool missing;
+    int fd = file_open_regular(spool_file(directory, LOCK_FILE).text, O_RDONLY, &missing, &ignored);
     bool locked = fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 
     file_close(&fd);

@@ -2,9 +2,8 @@
 
 #include "base/clock.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum { CONTROL_MILLISECONDS = 200, MOST_MISSING_BATCHES = 10000000 };
 
@@ -45,19 +44,30 @@ input *batch_input(const char *directory, uint64_t spool_id, uint64_t number, ba
     in->live = form == BATCH_OPEN;
 
     /* The open file is held from now on, since sealing renames it. */
-    if (in->live ? input_open(in, error)
-                 : stat(in->name, &status) == 0 || fail_errno(error, "could not read \"%s\"", in->name)) {
-        in->size = in->live ? in->size : (uint64_t)status.st_size;
+    if (in->live) {
+        int fd = file_open_regular(in->name, O_RDONLY, missing, error);
+
+        if (fd >= 0 && input_use_fd(in, fd, error))
+            return in;
+    } else if (file_stat_regular(in->name, &status, missing, error)) {
+        in->size = (uint64_t)status.st_size;
         return in;
     }
-    *missing = errno == ENOENT;
     input_free(in);
     return NULL;
+}
+
+static bool fail_base_owed(const char *directory, cf_error *error)
+{
+    fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" cannot be read until \"prune --discard\" has finished", directory);
+    return with_hint(error, "Wait for it, or run it again.");
 }
 
 bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, const listing *files, uint64_t last,
                         cf_error *error)
 {
+    if (base_is_owed(files))
+        return fail_base_owed(directory, error);
     for (uint64_t number = files->base        ? files->base
                            : r->takes_damaged ? files->first
                                               : 1;
@@ -79,6 +89,15 @@ bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, 
 bool batch_read_ends(const char *directory, const listing *files, uint64_t number, sealed_ends *ends, uint64_t *size,
                      cf_error *error)
 {
+    static const Chg__Footer empty = CHG__FOOTER__INIT;
+
+    if (number == files->base && base_is_owed(files)) {
+        ends->place = files->marked;
+        ends->footer = &empty;
+        *size = 0;
+        return true;
+    }
+
     bool missing;
     input *in = batch_input(directory, 0, number, number == files->base ? BATCH_BASE : BATCH_SEALED, &missing, error);
     bool done =
@@ -228,29 +247,4 @@ bool reader_rewind(cf_reader *r, cf_error *error)
         if (!add_path(r, r->paths.data + at, error))
             return false;
     return true;
-}
-
-bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *error)
-{
-    control c = {0};
-    listing files;
-    bool done = spool_list(directory, &files, error) && control_read(directory, &c, error) &&
-                (c.exists || fail_not_a_spool(directory, error));
-
-    if (done) {
-        *status = (cf_spool_status){
-            .source = c.source,
-            .writer_running = spool_is_locked(directory, ROLE_WRITER),
-            .ready = c.ready,
-            .complete_lsn = c.complete_lsn,
-            .complete_time = c.complete_time,
-            .first_batch = files.first,
-            .last_batch = files.last,
-            .bytes = spool_size(directory),
-        };
-        status->source.selection = "";
-        memcpy(status->slot, c.slot, strnlen(c.slot, sizeof status->slot - 1));
-    }
-    control_free(&c);
-    return done;
 }

@@ -17,7 +17,7 @@ bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, 
 /* Starts again from the beginning. Every input must be a file or a spool that was added by path. */
 bool reader_rewind(cf_reader *r, cf_error *error);
 
-/* Reads a sealed file's start frame and footer, and gives its size. */
+/* Reads a sealed file's start frame and footer, and gives its size. A marker gives those but for the source. */
 bool batch_read_ends(const char *directory, const listing *files, uint64_t number, sealed_ends *ends, uint64_t *size,
                      cf_error *error);
 

@@ -1,9 +1,7 @@
 /* Finishing what a kill or a crash left in a spool. */
 #include "spool/writer.h"
 
-#include "base/file.h"
 #include "spool/reading.h"
-#include "stream/writer.h"
 
 static bool copy_transactions(spool_writer *w, cf_reader *r, cf_writer **out, cf_error *error)
 {
@@ -12,8 +10,8 @@ static bool copy_transactions(spool_writer *w, cf_reader *r, cf_writer **out, cf
     cf_step step;
 
     while ((step = cf_reader_next(r, &change, error)) == CF_MORE) {
-        if (!*out &&
-            !(*out = writer_create(&(cf_output){.path = path.text}, change->source, &r->decoder.place, w->mode, error)))
+        if (!*out && !(*out = writer_create(&(cf_output){.path = path.text}, change->source, &r->decoder.place,
+                                            &w->access, error)))
             return false;
         if (!writer_write(*out, change, error))
             return false;

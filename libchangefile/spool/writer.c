@@ -1,13 +1,12 @@
 #include "spool/writer.h"
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "spool/access.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 
 enum {
     DEFAULT_SEAL_BYTES = 64 * 1024 * 1024,
@@ -17,6 +16,16 @@ enum {
     FEWEST_FRAMES_TO_REPACK = 16,
     SMALL_FRAME = 16 * 1024,
 };
+
+static bool is_sound(const spool_writer *w, cf_error *error)
+{
+    return has_not_failed(&w->failure, error);
+}
+
+static bool stays_sound(spool_writer *w, bool done, const cf_error *error)
+{
+    return keep_failure(&w->failure, done, error);
+}
 
 static bool write_frame(void *context, span bytes, bool closing, cf_error *error)
 {
@@ -39,6 +48,19 @@ static bool make_directory(const spool_writer *w, cf_error *error)
     return errno == EEXIST || fail_errno(error, "could not create directory \"%s\"", w->directory);
 }
 
+static bool take_over(spool_writer *w, cf_error *error)
+{
+    const spool_settings *settings = &w->settings;
+
+    if (!make_directory(w, error) || !access_find(w->directory, &w->access, error))
+        return false;
+    w->access.mode |= settings->group_access ? S_IRGRP : 0;
+    return access_check(w->directory, &w->access, error) &&
+           (w->lock = spool_lock(w->directory, ROLE_WRITER, &w->access, &settings->observer, error)) >= 0 &&
+           control_read(w->directory, &w->control, error) && spool_recover(w, error) &&
+           (!settings->group_access || access_open_to_group(w->directory, &w->access, &settings->observer, error));
+}
+
 spool_writer *spool_open(const char *directory, const spool_settings *settings, cf_error *error)
 {
     spool_writer *w = allocate(sizeof *w, error);
@@ -49,13 +71,10 @@ spool_writer *spool_open(const char *directory, const spool_settings *settings, 
     w->settings = *settings;
     w->settings.seal_bytes = settings->seal_bytes ? settings->seal_bytes : DEFAULT_SEAL_BYTES;
     w->settings.seal_seconds = settings->seal_seconds ? settings->seal_seconds : DEFAULT_SEAL_SECONDS;
-    w->mode = S_IRUSR | S_IWUSR | (settings->group_access ? S_IRGRP : 0);
     sealer_init(&w->sealer, write_frame, w);
     if ((size_t)snprintf(w->directory, sizeof w->directory, "%s", directory) >= sizeof w->directory)
         fail(error, CF_ERROR_USAGE, "the name of the spool's directory is too long");
-    else if (make_directory(w, error) &&
-             (w->lock = spool_lock(directory, ROLE_WRITER, w->mode, &settings->observer, error)) >= 0 &&
-             control_read(directory, &w->control, error) && spool_recover(w, error))
+    else if (take_over(w, error))
         return w;
     spool_close(w);
     return NULL;
@@ -75,20 +94,23 @@ void spool_close(spool_writer *w)
 
 bool spool_save_control(spool_writer *w, cf_error *error)
 {
+    if (!is_sound(w, error))
+        return false;
     if (w->control.durable_size == 0)
         w->control.sealed_lsn = w->control.complete_lsn;
-    return control_write(w->directory, &w->control, w->mode, error);
+    return stays_sound(w, control_write(w->directory, &w->control, &w->access, error), error);
 }
 
-bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
-                  const cf_plugin_option *options, size_t option_count, cf_error *error)
+static bool create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
+                   const cf_plugin_option *options, size_t option_count, cf_error *error)
 {
     control fresh = {.exists = true,
                      .source = *source,
                      .snapshot = snapshot,
                      .option_count = option_count,
                      .worker_role = w->control.worker_role,
-                     .worker_wanted = w->control.worker_wanted};
+                     .worker_wanted = w->control.worker_wanted,
+                     .has_command = w->control.has_command};
 
     /* The arguments may point into the control that this replaces. */
     fresh.source.selection = arena_string(&fresh.memory, source->selection);
@@ -112,8 +134,16 @@ bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bo
            file_sync_parent(spool_file(w->directory, CONTROL_FILE).text, error);
 }
 
+bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
+                  const cf_plugin_option *options, size_t option_count, cf_error *error)
+{
+    return is_sound(w, error) && stays_sound(w, create(w, source, slot, snapshot, options, option_count, error), error);
+}
+
 bool spool_set_start(spool_writer *w, cf_lsn start_lsn, cf_time time, cf_error *error)
 {
+    if (!is_sound(w, error))
+        return false;
     w->received_lsn = w->control.complete_lsn = w->control.start_lsn = start_lsn;
     w->received_time = w->control.complete_time = time;
     w->last = (position){.end_lsn = w->control.snapshot ? 0 : start_lsn};
@@ -137,10 +167,12 @@ bool spool_was_begun_with(const spool_writer *w, cf_lsn confirmed)
 
 bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error)
 {
+    if (!is_sound(w, error))
+        return false;
     continuity_free(&w->order);
     w->order = (continuity){0};
     w->received_lsn = confirmed;
-    if (!continuity_resume(&w->order, &w->control.source, w->last, error))
+    if (!stays_sound(w, continuity_resume(&w->order, &w->control.source, w->last, error), error))
         return false;
 
     /* A source that was restored from a copy has its slot, but not the spool's last transaction. */
@@ -166,7 +198,7 @@ static bool open_file(spool_writer *w, cf_error *error)
     w->open_path = batch_file(w->directory, place.number, BATCH_OPEN);
     w->opened_at = clock_milliseconds();
     w->whole_size = 0;
-    return (w->fd = file_create(w->open_path.text, w->mode, error)) >= 0 &&
+    return (w->fd = file_create_as(w->open_path.text, &w->access, error)) >= 0 &&
            sealer_start(&w->sealer, &w->control.source, &place, error);
 }
 
@@ -177,7 +209,7 @@ static bool begin(spool_writer *w, const cf_transaction *t, cf_error *error)
     w->repeating = news == CF_DONE;
     if (news == CF_FAILED)
         return fail_restored(w, error);
-    return w->repeating || w->fd >= 0 || open_file(w, error);
+    return w->repeating || w->fd >= 0 || stays_sound(w, open_file(w, error), error);
 }
 
 static bool commit(spool_writer *w, const cf_transaction *t, cf_error *error)
@@ -189,21 +221,23 @@ static bool commit(spool_writer *w, const cf_transaction *t, cf_error *error)
     }
     w->received_time = t->time > w->received_time ? t->time : w->received_time;
     w->last = (position){t->end_lsn, t->xid, t->time, w->control.source.timeline};
-    return continuity_commit(&w->order, t, error) &&
+    return stays_sound(w, continuity_commit(&w->order, t, error), error) &&
            (w->sealer.encoder.frames.offset < w->settings.seal_bytes || spool_seal(w, error));
 }
 
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error)
 {
-    if (change->op == CF_BEGIN && !begin(w, change->transaction, error))
+    if (!is_sound(w, error) || (change->op == CF_BEGIN && !begin(w, change->transaction, error)))
         return false;
-    if (!w->repeating && !sealer_write(&w->sealer, change, error))
+    if (!w->repeating && !stays_sound(w, sealer_write(&w->sealer, change, error), error))
         return false;
     return change->op != CF_COMMIT || commit(w, change->transaction, error);
 }
 
 bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error)
 {
+    if (!is_sound(w, error))
+        return false;
     if (w->order.behind && lsn >= w->last.end_lsn)
         return fail_restored(w, error);
     w->received_lsn = lsn > w->received_lsn ? lsn : w->received_lsn;
@@ -213,16 +247,20 @@ bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error)
 
 bool spool_flush(spool_writer *w, cf_error *error)
 {
-    return w->fd < 0 || encoder_flush(&w->sealer.encoder, error);
+    return is_sound(w, error) && (w->fd < 0 || stays_sound(w, encoder_flush(&w->sealer.encoder, error), error));
 }
 
 static bool record_progress(spool_writer *w, cf_error *error)
 {
     control *c = &w->control;
+    cf_lsn recorded = c->complete_lsn;
 
     c->complete_lsn = w->received_lsn > c->complete_lsn ? w->received_lsn : c->complete_lsn;
     c->complete_time = w->received_time > c->complete_time ? w->received_time : c->complete_time;
-    return spool_save_control(w, error);
+    if (spool_save_control(w, error))
+        return true;
+    c->complete_lsn = recorded; /* it is what callers confirm */
+    return false;
 }
 
 bool spool_sync(spool_writer *w, cf_error *error)
@@ -235,7 +273,7 @@ bool spool_sync(spool_writer *w, cf_error *error)
     bool grown = w->fd >= 0 && w->whole_size > c->durable_size;
     if (grown && (!file_sync(w->fd, w->open_path.text, error) ||
                   (c->durable_size == 0 && !file_sync_parent(w->open_path.text, error))))
-        return false;
+        return stays_sound(w, false, error);
     c->durable_size = grown ? w->whole_size : c->durable_size;
     return (!grown && w->received_lsn <= c->complete_lsn && w->received_time <= c->complete_time) ||
            record_progress(w, error);
@@ -255,7 +293,7 @@ void spool_note_sealed(spool_writer *w, const sealer *file)
                  cf_lsn_label(w->last.end_lsn).text, (unsigned long long)file->encoder.frames.offset);
 }
 
-bool spool_seal(spool_writer *w, cf_error *error)
+static bool seal(spool_writer *w, cf_error *error)
 {
     const frame_writer *frames = &w->sealer.encoder.frames;
 
@@ -275,6 +313,11 @@ bool spool_seal(spool_writer *w, cf_error *error)
     return record_progress(w, error);
 }
 
+bool spool_seal(spool_writer *w, cf_error *error)
+{
+    return is_sound(w, error) && stays_sound(w, seal(w, error), error);
+}
+
 bool spool_seal_is_due(const spool_writer *w)
 {
     return w->fd >= 0 && (w->sealer.encoder.frames.offset >= w->settings.seal_bytes ||
@@ -283,10 +326,12 @@ bool spool_seal_is_due(const spool_writer *w)
 
 bool spool_abandon(spool_writer *w, cf_error *error)
 {
+    if (!is_sound(w, error))
+        return false;
     w->repeating = false;
     if (!w->sealer.encoder.in_transaction)
         return spool_seal(w, error);
     encoder_discard(&w->sealer.encoder);
     file_close(&w->fd);
-    return spool_recover(w, error);
+    return stays_sound(w, spool_recover(w, error), error);
 }

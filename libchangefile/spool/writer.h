@@ -1,7 +1,7 @@
 /*
  * The one spool writer, for capture and the worker. Files are only ever appended to, renamed or removed, and
- * spool_open finishes whatever a kill left. After any failure the writer must be closed: a failed fsync cannot be
- * tried again.
+ * spool_open finishes whatever a kill left. A failed fsync cannot be tried again, so after a failure each call gives
+ * the same error and changes nothing. A refusal of the source is no such failure.
  */
 #ifndef SPOOL_WRITER_H
 #define SPOOL_WRITER_H
@@ -9,7 +9,7 @@
 #include "spool/control.h"
 #include "spool/directory.h"
 #include "stream/continuity.h"
-#include "stream/sealed.h"
+#include "stream/writer.h"
 
 typedef struct spool_settings {
     uint64_t seal_bytes;   /* 0 for the default */
@@ -21,7 +21,7 @@ typedef struct spool_settings {
 typedef struct spool_writer {
     char directory[PATH_MAX - 64];
     spool_settings settings;
-    mode_t mode;
+    file_access access;
     int lock;
     control control; /* as it is on disk */
 
@@ -37,6 +37,7 @@ typedef struct spool_writer {
     int64_t opened_at;
     uint64_t whole_size; /* of its frames, up to the last that ends between transactions */
     sealer sealer;
+    first_failure failure;
 } spool_writer;
 
 /* Creates the directory if need be. `control.exists` and `control.ready` say what was found. */
@@ -87,7 +88,7 @@ bool spool_abandon(spool_writer *w, cf_error *error);
 
 bool spool_save_control(spool_writer *w, cf_error *error);
 
-/* In recovery.c. */
+/* In recovery.c, for the writer itself. */
 bool spool_recover(spool_writer *w, cf_error *error);
 
 /* Writes the open file's whole transactions as a sealed file, packed anew, and removes the open file. */

@@ -3,6 +3,19 @@
 
 #include <stdio.h>
 
+static void print_pruned(const cf_prune_options *options, const cf_prune_result *result)
+{
+    printf("%s %llu file%s (%s), up to batch %llu, which ends at %s, %s\n",
+           options->dry_run   ? options->discard ? "would discard" : "would fold"
+           : options->discard ? "discarded"
+                              : "folded",
+           (unsigned long long)result->files, plural(result->files), size_label(result->bytes).text,
+           (unsigned long long)result->last_batch, cf_lsn_label(result->end_lsn).text,
+           cf_time_label(result->time).text);
+    if (!options->dry_run && !options->discard)
+        printf("the base in their place has %s\n", size_label(result->base_bytes).text);
+}
+
 static int run(const arguments *args)
 {
     if (args->operand_count != 1)
@@ -22,18 +35,16 @@ static int run(const arguments *args)
     if (!cf_prune(&options, &result, &error))
         return report(&error);
     clear_progress();
-    if (result.files == 0) {
+    if (result.finished_discard)
+        puts("finished an earlier prune --discard");
+    if (result.files > 0)
+        print_pruned(&options, &result);
+    else
         puts("nothing to prune");
-        return EXIT_DONE;
-    }
-    printf("%s %llu file%s (%s), up to batch %llu, which ends at %s, %s\n",
-           options.dry_run   ? options.discard ? "would discard" : "would fold"
-           : options.discard ? "discarded"
-                             : "folded",
-           (unsigned long long)result.files, plural(result.files), size_label(result.bytes).text,
-           (unsigned long long)result.last_batch, cf_lsn_label(result.end_lsn).text, cf_time_label(result.time).text);
-    if (!options.dry_run && !options.discard)
-        printf("the base in their place has %s\n", size_label(result.base_bytes).text);
+    if (result.held_files > 0)
+        printf("%llu file%s held back, which --on-seal has not shipped\n"
+               "run capture with a working --on-seal, or with --on-seal '' to stop shipping, then prune again\n",
+               (unsigned long long)result.held_files, plural(result.held_files));
     return EXIT_DONE;
 }
 

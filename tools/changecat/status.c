@@ -11,6 +11,11 @@ typedef struct status {
     cf_target_status target;
     uint64_t target_lag_bytes;
     double target_lag_seconds;
+
+    /* Each is one line, or "". */
+    char spool_problem[128];
+    char command_problem[192];
+    char target_problem[192];
 } status;
 
 static double seconds_since(cf_time time)
@@ -42,6 +47,34 @@ static bool measure_target_lag(const char *directory, status *s, cf_error *error
     return step != CF_FAILED;
 }
 
+static void find_spool_problems(status *s)
+{
+    const cf_spool_status *spool = &s->spool;
+    char cause[32] = "its next file is missing";
+
+    if (spool->discard_unfinished)
+        strcpy(s->spool_problem, "prune --discard has not finished, so the spool cannot be read: run it again");
+    if (spool->command_status != CF_FILE_MISSING)
+        snprintf(cause, sizeof cause, "it ends with status %d", spool->command_status);
+    if (spool->command_status != 0)
+        snprintf(s->command_problem, sizeof s->command_problem,
+                 "the command after sealing has been failing since %s: %s",
+                 cf_time_label(spool->command_failing_since).text, cause);
+}
+
+static bool place_target(const char *directory, status *s, cf_error *error)
+{
+    cf_lsn position = s->target.position;
+
+    if (s->target.has_position && position > s->spool.pruned_from && position < s->spool.pruned_to)
+        snprintf(s->target_problem, sizeof s->target_problem,
+                 "the target is at %s, in history that was pruned: the spool goes on from %s",
+                 cf_lsn_label(position).text, cf_lsn_label(s->spool.pruned_to).text);
+    else if (s->spool.discard_unfinished)
+        strcpy(s->target_problem, "its lag is unknown while the spool cannot be read");
+    return s->target_problem[0] || !s->spool.ready || measure_target_lag(directory, s, error);
+}
+
 static bool inspect(const arguments *args, status *s, cf_error *error)
 {
     const char *database = option_value(args, OPT_EITHER_DATABASE);
@@ -50,15 +83,67 @@ static bool inspect(const arguments *args, status *s, cf_error *error)
     if (!cf_spool_inspect(args->operands[0], &s->spool, error) ||
         (database && !cf_slot_inspect(database, &s->spool, &s->slot, error)))
         return false;
+    find_spool_problems(s);
     target = !target && !s->slot.is_source ? database : target;
     s->has_target = target != NULL;
     return !target || (cf_target_inspect(target, &s->spool.source, option_value(args, OPT_NAME), &s->target, error) &&
-                       (!s->spool.ready || measure_target_lag(args->operands[0], s, error)));
+                       place_target(args->operands[0], s, error));
 }
 
 static const char *truth(bool value)
 {
     return value ? "true" : "false";
+}
+
+static void print_json_problem(const char *problem)
+{
+    printf(",\"problem\":%s", *problem ? json_text(problem, "UTF8") : "null");
+}
+
+/* Where there is a problem, a number would only look healthy. */
+static void print_json_lag(const char *problem, uint64_t bytes, double seconds)
+{
+    if (*problem)
+        printf(",\"lag_bytes\":null,\"lag_seconds\":null");
+    else
+        printf(",\"lag_bytes\":%llu,\"lag_seconds\":%.3f", (unsigned long long)bytes, seconds);
+}
+
+static void print_json_command(const status *s)
+{
+    const cf_spool_status *spool = &s->spool;
+
+    printf(",\"on_seal\":{\"files_waiting\":%llu,\"status\":%d", (unsigned long long)spool->files_waiting,
+           spool->command_status);
+    if (spool->command_status != 0)
+        printf(",\"failing_since\":\"%s\"", cf_time_label(spool->command_failing_since).text);
+    else
+        printf(",\"failing_since\":null");
+    print_json_problem(s->command_problem);
+    putchar('}');
+}
+
+static void print_json_slot(const cf_slot_status *slot)
+{
+    printf(",\"source\":{\"slot_exists\":%s,\"slot_active\":%s,\"wal_status\":%s,\"wal_end\":\"%s\"",
+           truth(slot->exists), truth(slot->active), json_text(slot->wal_status, ""), cf_lsn_label(slot->wal_end).text);
+    print_json_lag(slot->problem, slot->lag_bytes, slot->lag_seconds);
+    if (slot->problem[0])
+        printf(",\"held_bytes\":null");
+    else
+        printf(",\"held_bytes\":%llu", (unsigned long long)slot->held_bytes);
+    print_json_problem(slot->problem);
+    putchar('}');
+}
+
+static void print_json_target(const status *s)
+{
+    printf(",\"target\":{\"has_position\":%s,\"applier_running\":%s,\"position\":\"%s\",\"xid\":%u",
+           truth(s->target.has_position), truth(s->target.applier_running), cf_lsn_label(s->target.position).text,
+           s->target.xid);
+    print_json_lag(s->target_problem, s->target_lag_bytes, s->target_lag_seconds);
+    print_json_problem(s->target_problem);
+    putchar('}');
 }
 
 static void print_json(const status *s)
@@ -72,18 +157,47 @@ static void print_json(const status *s)
            cf_lsn_label(spool->complete_lsn).text, cf_time_label(spool->complete_time).text,
            (unsigned long long)spool->first_batch, (unsigned long long)spool->last_batch,
            (unsigned long long)spool->bytes);
+    print_json_problem(s->spool_problem);
+    if (spool->has_command)
+        print_json_command(s);
     if (s->slot.is_source)
-        printf(",\"source\":{\"slot_exists\":%s,\"slot_active\":%s,\"wal_status\":%s,\"wal_end\":\"%s\",\"lag_bytes\":%"
-               "llu,\"lag_seconds\":%.3f,\"held_bytes\":%llu}",
-               truth(s->slot.exists), truth(s->slot.active), json_text(s->slot.wal_status, ""),
-               cf_lsn_label(s->slot.wal_end).text, (unsigned long long)s->slot.lag_bytes, s->slot.lag_seconds,
-               (unsigned long long)s->slot.held_bytes);
+        print_json_slot(&s->slot);
     if (s->has_target)
-        printf(",\"target\":{\"has_position\":%s,\"applier_running\":%s,\"position\":\"%s\",\"xid\":%u,\"lag_bytes\":%"
-               "llu,\"lag_seconds\":%.3f}",
-               truth(s->target.has_position), truth(s->target.applier_running), cf_lsn_label(s->target.position).text,
-               s->target.xid, (unsigned long long)s->target_lag_bytes, s->target_lag_seconds);
+        print_json_target(s);
     puts("}");
+}
+
+static void print_problem(const char *problem)
+{
+    if (*problem)
+        printf("problem   %s\n", safe_text(problem, "UTF8"));
+}
+
+static void print_slot(const cf_slot_status *slot)
+{
+    if (slot->problem[0]) {
+        print_problem(slot->problem);
+        return;
+    }
+    if (slot->exists)
+        printf("slot      %s, holds %s of WAL, wal_status %s\n", slot->active ? "active" : "not active",
+               size_label(slot->held_bytes).text, safe_text(slot->wal_status, ""));
+    else
+        puts("slot      does not exist");
+    printf("lag       %s, %s\n", size_label(slot->lag_bytes).text, duration_label(slot->lag_seconds).text);
+}
+
+static void print_target(const status *s)
+{
+    if (s->target.has_position)
+        printf("target    at %s, xid %u, %s\n", cf_lsn_label(s->target.position).text, s->target.xid,
+               cf_time_label(s->target.commit_time).text);
+    printf("apply     %s%s", s->target.has_position ? "" : "no position yet, ",
+           s->target.applier_running ? "running" : "not running");
+    if (!s->target_problem[0])
+        printf(", lag %s, %s", size_label(s->target_lag_bytes).text, duration_label(s->target_lag_seconds).text);
+    putchar('\n');
+    print_problem(s->target_problem);
 }
 
 static void print_text(const status *s)
@@ -101,20 +215,15 @@ static void print_text(const status *s)
     printf("files     %llu sealed, %s\n",
            (unsigned long long)(spool->last_batch ? spool->last_batch - spool->first_batch + 1 : 0),
            size_label(spool->bytes).text);
-    if (s->slot.is_source && !s->slot.exists)
-        puts("slot      does not exist");
-    else if (s->slot.is_source)
-        printf("slot      %s, holds %s of WAL, wal_status %s\n", s->slot.active ? "active" : "not active",
-               size_label(s->slot.held_bytes).text, safe_text(s->slot.wal_status, ""));
+    print_problem(s->spool_problem);
+    if (spool->has_command)
+        printf("on-seal   %llu file%s waiting\n", (unsigned long long)spool->files_waiting,
+               plural(spool->files_waiting));
+    print_problem(s->command_problem);
     if (s->slot.is_source)
-        printf("lag       %s, %s\n", size_label(s->slot.lag_bytes).text, duration_label(s->slot.lag_seconds).text);
-    if (s->has_target && s->target.has_position)
-        printf("target    at %s, xid %u, %s\n", cf_lsn_label(s->target.position).text, s->target.xid,
-               cf_time_label(s->target.commit_time).text);
+        print_slot(&s->slot);
     if (s->has_target)
-        printf("apply     %s%s, lag %s, %s\n", s->target.has_position ? "" : "no position yet, ",
-               s->target.applier_running ? "running" : "not running", size_label(s->target_lag_bytes).text,
-               duration_label(s->target_lag_seconds).text);
+        print_target(s);
 }
 
 /* A bare number, and one with a unit of time, is a time. */
@@ -138,20 +247,24 @@ static bool is_too_late(const arguments *args, const status *s, const char *limi
 
 static int judge(const arguments *args, const status *s)
 {
-    bool slot_is_lost =
-        s->slot.is_source && s->spool.ready && (!s->slot.exists || strcmp(s->slot.wal_status, "lost") == 0);
+    const char *const problems[] = {s->spool_problem, s->command_problem, s->slot.problem, s->target_problem};
+    const char *exceeded = NULL;
+    bool healthy = true;
 
-    for (const given_option *given = args->given; given < args->given + args->given_count; given++) {
-        if (given->id == OPT_MAX_LAG && (is_too_late(args, s, given->value) || slot_is_lost || !s->spool.ready)) {
-            fflush(stdout);
-            if (slot_is_lost || !s->spool.ready)
-                say(slot_is_lost ? "the slot is lost" : "the spool is not ready");
-            else
-                say("the lag is above %s", safe_text(given->value, ""));
-            return EXIT_FAILED;
-        }
+    for (const given_option *given = args->given; given < args->given + args->given_count; given++)
+        if (given->id == OPT_MAX_LAG && (is_too_late(args, s, given->value) || !s->spool.ready) && !exceeded)
+            exceeded = given->value;
+    fflush(stdout);
+    for (size_t i = 0; i < LENGTH(problems); i++) {
+        if (*problems[i])
+            say("%s", safe_text(problems[i], "UTF8"));
+        healthy = healthy && !*problems[i];
     }
-    return EXIT_DONE;
+    if (healthy && exceeded && s->spool.ready)
+        say("the lag is above %s", safe_text(exceeded, ""));
+    else if (healthy && exceeded)
+        say("the spool is not ready");
+    return healthy && !exceeded ? EXIT_DONE : EXIT_FAILED;
 }
 
 static int run(const arguments *args)

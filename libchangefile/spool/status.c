@@ -1,0 +1,57 @@
+/* A spool's state, as its control file and its directory show it. */
+#include "spool/reading.h"
+
+#include <stdio.h>
+
+/* A base that cannot be read is for readers to report: a prune may have replaced it just now. */
+static void note_pruned(const char *directory, const listing *files, cf_spool_status *status)
+{
+    sealed_ends ends = {0};
+    cf_error ignored;
+    uint64_t size;
+
+    if (files->base > 0 && batch_read_ends(directory, files, files->base, &ends, &size, &ignored)) {
+        status->pruned_from = ends.place.discarded ? 0 : ends.place.start_lsn;
+        status->pruned_to = ends.footer->transactions ? ends.footer->last_end_lsn : ends.place.start_lsn;
+    }
+    sealed_ends_free(&ends);
+}
+
+static uint64_t count_waiting(const control *c, const listing *files)
+{
+    uint64_t done = files->base > c->handed_number ? files->base - 1 : c->handed_number;
+
+    return c->has_command && files->last > done ? files->last - done : 0;
+}
+
+bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *error)
+{
+    control c = {0};
+    listing files;
+    bool done = spool_list(directory, &files, error) && control_read(directory, &c, error) &&
+                (c.exists || fail_not_a_spool(directory, error));
+
+    if (done) {
+        *status = (cf_spool_status){
+            .source = c.source,
+            .writer_running = spool_is_locked(directory, ROLE_WRITER),
+            .ready = c.ready,
+            .complete_lsn = c.complete_lsn,
+            .complete_time = c.complete_time,
+            .first_batch = files.first,
+            .last_batch = files.last,
+            .bytes = spool_size(directory),
+            .has_command = c.has_command,
+            .files_waiting = count_waiting(&c, &files),
+            .command_status = c.command_status,
+            .command_failing_since = c.command_failing_since,
+            .discard_unfinished = base_is_owed(&files) && !spool_is_locked(directory, ROLE_PRUNER),
+        };
+        status->source.selection = "";
+        memcpy(status->slot, c.slot, strnlen(c.slot, sizeof status->slot - 1));
+        snprintf(status->directory, sizeof status->directory, "%s", directory);
+        note_pruned(directory, &files, status);
+    }
+    control_free(&c);
+    return done;
+}
