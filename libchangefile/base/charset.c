@@ -26,6 +26,12 @@ static const struct {
     {"KOI8U", "KOI8-U"},
 };
 
+/* Where the server's EUC_JIS_2004 differs from iconv's, which gives the full-width forms. */
+static const struct {
+    const char *bytes;
+    const char *utf8;
+} jis_2004_exceptions[] = {{"\xa1\xb1", "\xe2\x80\xbe"}, {"\xa1\xef", "\xc2\xa5"}};
+
 static void open_converter(charset *c, const char *encoding)
 {
     char code_page[40];
@@ -41,6 +47,11 @@ static void open_converter(charset *c, const char *encoding)
     if (c->converts)
         iconv_close(c->converter);
     c->converts = name && (intptr_t)(c->converter = iconv_open("UTF-8", name)) != -1;
+    if (name && !c->converts && errno == EINVAL)
+        snprintf(c->lacking, sizeof c->lacking, "%s", encoding);
+    else if (name && !c->converts)
+        c->converted.failed = true;
+    memset(c->upper_half, 0, sizeof c->upper_half);
     snprintf(c->encoding, sizeof c->encoding, "%s", encoding);
 }
 
@@ -53,17 +64,12 @@ static bool is_ascii(span text)
     return all < 0x80;
 }
 
-span charset_to_utf8(charset *c, const char *encoding, span text)
+static void append_converted(charset *c, span text)
 {
-    if (strcmp(c->encoding, encoding) != 0)
-        open_converter(c, encoding);
-    if (!c->converts || is_ascii(text))
-        return text;
-
     buffer *out = &c->converted;
     char *in = (char *)text.data;
-    out->size = 0;
-    for (size_t left = text.size; buffer_reserve(out, left + 16);) {
+
+    for (size_t left = text.size; left > 0 && buffer_reserve(out, left + 16);) {
         char *end = out->data + out->size;
         size_t room = out->capacity - out->size - 8;
         bool stuck = iconv(c->converter, &in, &left, &end, &room) == (size_t)-1 && errno != E2BIG;
@@ -76,10 +82,76 @@ span charset_to_utf8(charset *c, const char *encoding, span text)
             left--;
         }
         out->size = (size_t)(end - out->data);
-        if (left == 0)
-            break;
     }
-    return buffer_span(out);
+}
+
+/* Given more than one byte, iconv would join a letter with its accent, which the server does not. */
+static void append_byte_by_byte(charset *c, span text)
+{
+    buffer *out = &c->converted;
+
+    for (const char *at = text.data; at < text.data + text.size && !out->failed; at++) {
+        utf8_character *known = &c->upper_half[*at & 0x7F];
+        size_t before = out->size;
+
+        if ((uint8_t)*at < 0x80) {
+            buffer_char(out, *at);
+        } else if (known->size > 0) {
+            buffer_append(out, known->bytes, known->size);
+        } else {
+            append_converted(c, (span){at, 1});
+            if (out->size > before && out->size - before <= sizeof known->bytes) {
+                known->size = (uint8_t)(out->size - before);
+                memcpy(known->bytes, out->data + before, known->size);
+            }
+        }
+    }
+}
+
+static void append_jis_2004(charset *c, span text)
+{
+    size_t done = 0;
+
+    for (size_t at = 0; at + 1 < text.size;) {
+        uint8_t lead = (uint8_t)text.data[at];
+
+        for (size_t i = 0; i < LENGTH(jis_2004_exceptions); i++) {
+            if (memcmp(text.data + at, jis_2004_exceptions[i].bytes, 2) == 0) {
+                append_converted(c, (span){text.data + done, at - done});
+                buffer_string(&c->converted, jis_2004_exceptions[i].utf8);
+                done = at + 2;
+            }
+        }
+        at += lead == 0x8F ? 3 : lead >= 0x80 ? 2 : 1;
+    }
+    append_converted(c, (span){text.data + done, text.size - done});
+}
+
+span charset_to_utf8(charset *c, const char *encoding, span text)
+{
+    bool is_open = strcmp(c->encoding, encoding) == 0;
+
+    if ((is_open && !c->converts) || is_ascii(text))
+        return text;
+    if (!is_open)
+        open_converter(c, encoding);
+    if (!c->converts)
+        return text;
+    c->converted.size = 0;
+    if (strncmp(encoding, "EUC_", 4) != 0)
+        append_byte_by_byte(c, text);
+    else if (strcmp(encoding, "EUC_JIS_2004") == 0)
+        append_jis_2004(c, text);
+    else
+        append_converted(c, text);
+    return buffer_span(&c->converted);
+}
+
+bool charset_fail_lacking(const charset *c, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot convert text from %s: this system's iconv does not have that encoding",
+         c->lacking);
+    return with_hint(error, "Install the C library's converters, such as the package glibc-gconv-extra.");
 }
 
 void charset_free(charset *c)
