@@ -6,6 +6,8 @@
 
 #define MICROSECONDS_IN_DAY (86400 * MICROSECONDS)
 
+__extension__ typedef __int128 int128;
+
 /* Days since 2000-01-01. False if there is no such date. */
 static inline bool calendar_days(int64_t year, int month, int day, int64_t *days)
 {

@@ -6,8 +6,6 @@
 #include <locale.h>
 #include <stdlib.h>
 
-__extension__ typedef __int128 int128;
-
 typedef struct cursor {
     const char *at;
     const char *end;

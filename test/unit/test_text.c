@@ -1,5 +1,7 @@
 #include "samples.h"
 
+#include "base/charset.h"
+#include "base/clock.h"
 #include "base/escape.h"
 #include "base/map.h"
 #include "sqlgen/type.h"
@@ -37,6 +39,50 @@ TEST(times_as_people_type_them)
     CHECK_FAILS(parsed_time("14:05 IST"), "not the local one");
     CHECK_FAILS(parsed_time("25:00"), "not a valid time");
     CHECK_FAILS(parsed_time(""), "not a valid time");
+}
+
+TEST(times_in_words)
+{
+    static const char *const two[] = {"2pm",          "2 PM",          "2:00 p.m.",   "at 2pm",
+                                      "today, 14:00", "20270102T1400", "2027-1-2 2pm"};
+    static const char *const bad[] = {"14",         "13pm",     "5 ago",    "-1 hour ago",
+                                      "1 hour",     "ago",      "24:00:01", "1 hour ago now",
+                                      "9999 y ago", "today at", "nowadays", "2 fortnights ago"};
+    static const struct {
+        const char *text;
+        int64_t minutes;
+    } past[] = {{"1 hour ago", 60},   {"90min ago", 90},     {"1h30m ago", 90}, {"An Hour AGO", 60},
+                {"2 days ago", 2880}, {"1.5 hours ago", 90}, {"1:30 ago", 90},  {"a day, 2 hours and 1m ago", 1561}};
+    cf_time time, other;
+
+    for (size_t i = 0; i < LENGTH(two); i++)
+        CHECK(parsed_time(two[i]) && strstr(parsed_time(two[i]), " 14:00:00.000000"));
+    for (size_t i = 0; i < LENGTH(bad); i++)
+        CHECK(!parsed_time(bad[i]) && strstr(error.hint, "1 hour ago"));
+    for (size_t i = 0; i < LENGTH(past); i++) {
+        cf_time before = cf_time_now();
+
+        CHECK(cf_time_parse(past[i].text, &time, &error));
+        time += past[i].minutes * 60 * MICROSECONDS;
+        CHECK(time >= before && time <= cf_time_now());
+    }
+    CHECK(cf_time_parse("Yesterday at 2PM", &time, &error) && cf_time_parse("yesterday 14:00", &other, &error));
+    CHECK(time == other && time < cf_time_now());
+    CHECK(cf_time_parse("1 month ago", &time, &error));
+    time = (cf_time_now() - time) / (86400 * MICROSECONDS);
+    CHECK(time >= 28 && time <= 31);
+}
+
+TEST(a_missing_converter_is_noticed_once_it_is_needed)
+{
+    charset c = {0};
+
+    charset_to_utf8(&c, "NO_SUCH", span_of("plain"));
+    charset_to_utf8(&c, "SQL_ASCII", span_of("caf\xe9"));
+    CHECK(charset_check(&c, &error));
+    charset_to_utf8(&c, "NO_SUCH", span_of("caf\xe9"));
+    CHECK_FAILS(charset_check(&c, &error), "NO_SUCH");
+    charset_free(&c);
 }
 
 TEST(lsns)

@@ -70,7 +70,10 @@ CF_API cf_label cf_lsn_label(cf_lsn lsn);    /* 0/16B3748 */
 CF_API cf_label cf_time_label(cf_time time); /* 2027-01-02 14:02:07.000123+01, in the local zone */
 CF_API bool cf_lsn_parse(const char *text, cf_lsn *lsn);
 
-/* Reads a time as people type it. The date defaults to today and the zone to the local one. */
+/*
+ * Reads a time as people type it, such as "2027-01-02 14:05", "yesterday at 2pm" or "90min ago". The date defaults to
+ * today and the zone to the local one.
+ */
 CF_API bool cf_time_parse(const char *text, cf_time *time, cf_error *error);
 CF_API cf_time cf_time_now(void);
 
