@@ -207,3 +207,34 @@ def test_wal2json_lines_equal_the_plugin(db, seed, options):
             )
             our_change["columns"] = [column for column in our_change["columns"] if column not in filled]
             assert our_change == their_change
+
+
+@pytest.mark.parametrize("unwrap", [0, 1])
+def test_wal2json_differs_in_zones_and_nested_domains(db, unwrap):
+    if not (db.pg.bin.parent / "lib" / "wal2json.so").exists():
+        pytest.skip("this server has no wal2json")
+    db.source(
+        """ALTER DATABASE source SET timezone = 'Asia/Tokyo';
+           CREATE DOMAIN once AS numeric(5,2); CREATE DOMAIN twice AS once; CREATE DOMAIN list AS varchar(3)[];
+           CREATE DOMAIN flag AS bool; CREATE DOMAIN bin AS bytea;
+           CREATE TABLE t (at timestamptz, once once PRIMARY KEY, twice twice, many once[],
+                           list list, flag flag, bin bin)"""
+    )
+    db.create_slot()
+    db.create_slot("theirs", "wal2json")
+    db.source("INSERT INTO t VALUES ('2027-01-02 14:05+00', 1, 2, '{3}', '{a}', true, 'x')")
+    chosen = ["-o", f"include-domain-data-type={unwrap}", "-o", "include-timestamp=1", "-o", "include-pk=1"]
+    ours = db.changecat("--format=wal2json", *chosen, db.receive())
+    theirs = db.receive("-o", "format-version=2", *chosen, slot="theirs", file=db.directory / "theirs").read_text()
+    ours, theirs = (json.loads(text.replace('"type":"public.', '"type":"').split("\n")[1]) for text in (ours, theirs))
+
+    # Files know neither the zone of wal2json's session, nor the domains between a column's type and its base.
+    assert (ours.pop("timestamp")[-3:], theirs.pop("timestamp")[-3:]) == ("+00", "+09")
+    assert [line["columns"][0].pop("value") for line in (ours, theirs)] == [
+        "2027-01-02 14:05:00+00",
+        "2027-01-02 23:05:00+09",
+    ]
+    assert [line["columns"][2].pop("type") for line in (ours, theirs)] == (
+        ["numeric(5,2)", "once"] if unwrap else ["twice", "twice"]
+    )
+    assert ours == theirs
