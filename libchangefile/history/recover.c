@@ -101,8 +101,8 @@ static bool is_selected(cf_reader *reader, const cf_transaction *t)
 {
     const cf_selector *s = reader->selector;
 
-    reader->past_start = reader->past_start || bound_is_passed(&s->start, t->end_lsn, t->time);
-    reader->past_end = reader->past_end || (s->end.given && bound_is_passed(&s->end, t->end_lsn, t->time));
+    bounds_advance(reader, t);
+    reader->continuity.last = (position){.end_lsn = t->end_lsn, .xid = t->xid, .time = t->time};
     return reader->past_start && !reader->past_end && selector_takes_xid(s, t->xid, t->xid) &&
            selector_takes_origin(s, t->origin);
 }
@@ -117,7 +117,8 @@ static bool commit(recovery *r, cf_error *error)
         r->known_end = t->end_lsn > r->known_end && r->known_end ? t->end_lsn : r->known_end;
         return true;
     }
-    if (!rewrite_from(&r->rewrite, &r->decoder->source, r->reader->selector, error))
+    if (!bounds_check(r->reader, t, error) ||
+        !rewrite_from(&r->rewrite, &r->decoder->source, r->reader->selector, error))
         return false;
 
     bool selected = is_selected(r->reader, t);
@@ -212,10 +213,12 @@ static bool take_frame(recovery *r, const frame *f, bool renumbered, cf_error *e
         scanner_seek(r->scanner, scanner_input(r->scanner)->size);
         return true;
     }
+    if (f->kind == FRAME_START)
+        bounds_enter_file(r->reader, &r->ends.place);
     if (f->kind != FRAME_START && (!r->decoder->started || renumbered) && !assume_start(r, f, error))
         return false;
     r->last_batch = scanner_input(r->scanner)->number;
-    if (!take_changes(r, f, error))
+    if (!take_changes(r, f, error) || !selector_check(r->reader->selector, error))
         return false;
     scanner_pass(r->scanner, f);
     return true;
@@ -250,7 +253,8 @@ static bool read_all(recovery *r, cf_error *error)
     }
     if (!r->decoder->source.selection)
         return fail_damaged(error, "the input holds no frame that is intact");
-    return rewrite_from(&r->rewrite, &r->decoder->source, r->reader->selector, error) &&
+    return (r->reader->past_end || bounds_finish(r->reader, error)) && selector_finish(r->reader->selector, error) &&
+           rewrite_from(&r->rewrite, &r->decoder->source, r->reader->selector, error) &&
            (!r->losing || r->reader->past_end || write_gap(r, r->known_end, error));
 }
 
@@ -264,6 +268,7 @@ bool cf_recover(cf_reader *reader, const cf_rewrite_options *options, cf_summary
     recovery r = {.reader = reader, .scanner = &reader->main, .decoder = &reader->decoder};
     bool done = rewrite_open(&r.rewrite, options, written, error);
 
+    cf_reader_take_damaged(reader);
     r.held.items.space = &r.rewrite.space;
     r.decoder->wants_table = wants_table;
     r.decoder->find_lost_table = find_lost_table;

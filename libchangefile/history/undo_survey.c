@@ -105,7 +105,7 @@ static bool survey_change(undo *u, const cf_change *change, tally *counts, cf_er
 {
     undo_table *t = undo_table_of(u, change->table, error);
 
-    if (!t)
+    if (!t || !selector_check(u->options->selector, error))
         return false;
     if (change->op == CF_DROP && t->selected && selector_takes_change(u->options->selector, change)) {
         fail(error, CF_ERROR_REFUSED, "cannot undo the drop of table %s", change->table->label);
@@ -143,5 +143,5 @@ bool undo_survey(undo *u, cf_selector *by_transaction, cf_error *error)
     cf_table_release(counts.left_table);
     cf_table_release(counts.altered);
     cf_reader_close(reader);
-    return step == CF_DONE && buffer_check(&u->key, error);
+    return step == CF_DONE && selector_finish(u->options->selector, error) && buffer_check(&u->key, error);
 }

@@ -48,17 +48,6 @@ static bool check_chain(const continuity *c, const batch *place, cf_error *error
     return true;
 }
 
-static bool check_gap(const continuity *c, const batch *place, cf_error *error)
-{
-    if (c->last.end_lsn == 0 || place->start_lsn <= c->last.end_lsn || c->gaps_allowed)
-        return true;
-    fail(error, CF_ERROR_REFUSED, "there is a gap: this file goes on from %s, but %s is at %s",
-         cf_lsn_label(place->start_lsn).text, c->resumed ? "the target" : "the input before it",
-         cf_lsn_label(c->last.end_lsn).text);
-    return with_hint(error, "Give the files that come between. If nothing is missing, --start %s goes on from here.",
-                     cf_lsn_label(place->start_lsn).text);
-}
-
 bool continuity_start(continuity *c, const cf_source *source, const batch *place, size_t input, cf_error *error)
 {
     bool same_selection = span_equal(buffer_span(&c->selection), span_of(source->selection));
@@ -70,7 +59,7 @@ bool continuity_start(continuity *c, const cf_source *source, const batch *place
         c->last = (position){0};
         c->stretches.size = 0;
     }
-    if (place->number > 0 && (!check_chain(c, place, error) || !check_gap(c, place, error)))
+    if (place->number > 0 && !check_chain(c, place, error))
         return false;
     if (!chained) {
         c->behind = place->start_lsn > 0 && place->start_lsn < c->last.end_lsn;

@@ -1,4 +1,4 @@
-/* Keeps transactions in one line of history: drops repeats, and finds gaps, forks and files out of order. */
+/* Keeps transactions in one line of history: drops repeats, and finds forks, and files missing or out of order. */
 #ifndef STREAM_CONTINUITY_H
 #define STREAM_CONTINUITY_H
 
@@ -15,9 +15,8 @@ typedef struct position {
 typedef struct continuity {
     position last; /* end_lsn is 0 before the first */
     bool resumed;  /* `last` came from a target */
-    bool gaps_allowed;
-    bool behind;  /* the input is at a place before `last`, and so must come to it */
-    bool lenient; /* the selection changed, so it need not */
+    bool behind;   /* the input is at a place before `last`, and so must come to it */
+    bool lenient;  /* the selection changed, or the start lies further on, so it need not */
     position repeat;
 
     cf_source source;

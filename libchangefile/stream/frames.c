@@ -101,8 +101,11 @@ static bool note_start(cf_reader *r, cf_error *error)
 
     if (d->place.is_base)
         r->counts.pruned_batches = d->place.number;
-    return check_place(scanner_input(&r->main), &d->place, error) &&
-           continuity_start(&r->continuity, &d->source, &d->place, r->main.at.index, error);
+    if (!check_place(scanner_input(&r->main), &d->place, error) ||
+        !continuity_start(&r->continuity, &d->source, &d->place, r->main.at.index, error))
+        return false;
+    bounds_enter_file(r, &d->place);
+    return true;
 }
 
 static bool note_end(cf_reader *r, const frame *f, cf_error *error)

@@ -21,7 +21,6 @@ static void wire_up(cf_reader *r)
     r->decoder.wants_table = wants_table;
     r->decoder.context = r;
     r->past_start = !r->selector->start.given;
-    r->continuity.gaps_allowed = r->selector->start.given;
 }
 
 cf_reader *cf_reader_create(cf_selector *selector, cf_error *error)
@@ -163,14 +162,12 @@ static bool open_transaction(cf_reader *r, cf_error *error)
 {
     const cf_transaction *t = &r->decoder.transaction;
     const cf_selector *s = r->selector;
-    cf_step news = continuity_check(&r->continuity, t, error);
+    cf_step news = bounds_check(r, t, error) ? continuity_check(&r->continuity, t, error) : CF_FAILED;
 
     r->is_new = news == CF_MORE;
     r->counts.repeated_transactions += news == CF_DONE;
-    if (r->is_new) {
-        r->past_end = s->end.given && bound_is_passed(&s->end, t->end_lsn, t->time);
-        r->past_start = r->past_start || bound_is_passed(&s->start, t->end_lsn, t->time);
-    }
+    if (r->is_new)
+        bounds_advance(r, t);
     r->decoder.skipping =
         !r->is_new || !r->past_start || !selector_takes_xid(s, t->xid, t->xid) || !selector_takes_origin(s, t->origin);
     return news != CF_FAILED;
@@ -203,6 +200,18 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
     return CF_MORE;
 }
 
+static cf_step finish(const cf_reader *r, cf_error *error)
+{
+    return selector_finish(r->selector, error) ? CF_DONE : CF_FAILED;
+}
+
+static cf_step run_out(cf_reader *r, cf_error *error)
+{
+    if (!bounds_finish(r, error) || !continuity_finish(&r->continuity, error) || !selector_check(r->selector, error))
+        return CF_FAILED;
+    return r->follows || reader_is_stalled(r) ? CF_DONE : finish(r, error);
+}
+
 cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
 {
     if (r->pending) {
@@ -213,11 +222,13 @@ cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
     while (!r->past_end) {
         cf_step step = decoder_next(&r->decoder, error);
 
+        if (!selector_check(r->selector, error))
+            return CF_FAILED;
         if (step == CF_DONE) {
             step = reader_load_frame(r, error);
             if (step == CF_MORE)
                 continue;
-            return step == CF_DONE && continuity_finish(&r->continuity, error) ? CF_DONE : CF_FAILED;
+            return step == CF_DONE ? run_out(r, error) : CF_FAILED;
         }
         if (step == CF_MORE)
             step = sift(r, change, error);
@@ -226,7 +237,7 @@ cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
         if (step != CF_DONE)
             return step;
     }
-    return CF_DONE;
+    return finish(r, error);
 }
 
 bool reader_is_stalled(const cf_reader *r)
@@ -242,11 +253,11 @@ cf_step cf_reader_wait(cf_reader *r, cf_error *error)
     cf_lsn complete = r->complete_lsn > r->continuity.last.end_lsn ? r->complete_lsn : r->continuity.last.end_lsn;
 
     if (r->past_end || (end->given && bound_is_passed(end, complete + 1, r->complete_time)))
-        return CF_DONE;
+        return finish(r, error);
     if (reader_is_stalled(r))
         return CF_MORE;
     if (!r->follower && (r->inputs.size == 0 || scanner_input(&r->main)->fd < 0 || !scanner_input(&r->main)->seekable))
-        return CF_DONE;
+        return finish(r, error);
     clock_sleep(POLL_MILLISECONDS);
     return !r->follower || r->follower->refresh(r->follower, r, error) ? CF_MORE : CF_FAILED;
 }

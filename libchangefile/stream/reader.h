@@ -3,6 +3,7 @@
 #define STREAM_READER_H
 
 #include "codec/decoder.h"
+#include "stream/bounds.h"
 #include "stream/continuity.h"
 #include "stream/scanner.h"
 #include "stream/sealed.h"
@@ -45,6 +46,7 @@ struct cf_reader {
     sealed_ends ends;
     decoder decoder;
     continuity continuity;
+    bounds bounds;
 
     bool past_start;
     bool past_end;

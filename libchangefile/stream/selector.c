@@ -53,7 +53,21 @@ bool selector_takes_table(cf_selector *s, const cf_table *table)
 
     for (size_t i = 0; taken && i < BUFFER_COUNT(&s->conditions, condition); i++)
         taken = condition_column(&BUFFER_ITEMS(&s->conditions, condition)[i], table, &s->names) >= 0;
+    for (size_t i = 0; taken && !s->refused && i < BUFFER_COUNT(&s->conditions, condition); i++) {
+        condition *c = &BUFFER_ITEMS(&s->conditions, condition)[i];
+
+        s->refused = condition_meet(c, &s->names) ? NULL : c;
+    }
     return taken;
+}
+
+bool selector_finish(const cf_selector *s, cf_error *error)
+{
+    bool sound = selector_check(s, error);
+
+    for (size_t i = 0; sound && i < BUFFER_COUNT(&s->conditions, condition); i++)
+        sound = condition_finish(&BUFFER_ITEMS(&s->conditions, condition)[i], error);
+    return sound;
 }
 
 static bool mark_columns(cf_selector *s, const pattern *p, const cf_table *table, bool *excluded, cf_error *error)
@@ -94,7 +108,7 @@ bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *
         columns[i].in_replica_identity &= keeps_identity;
     }
     description->column_count = kept;
-    return !error || !s->names.converted.failed || fail_memory(error);
+    return !error || (charset_check(&s->names, error) && buffer_check(&s->names.converted, error));
 }
 
 static const char *first_unmatched(const buffer *list)
@@ -155,7 +169,7 @@ static bool conditions_hold(cf_selector *s, const cf_table *table, const cf_valu
     for (size_t i = 0; i < BUFFER_COUNT(&s->conditions, condition); i++) {
         condition *c = &BUFFER_ITEMS(&s->conditions, condition)[i];
 
-        if (condition_column(c, table, &s->names) < 0 || !condition_holds(c, table, row, &s->names, &s->scratch))
+        if (condition_column(c, table, &s->names) < 0 || !condition_holds(c, row, &s->names, &s->scratch))
             return false;
     }
     return true;

@@ -23,6 +23,7 @@ struct cf_selector {
     buffer conditions;       /* of condition */
     bound start;
     bound end;
+    const condition *refused; /* one whose value a column that was met cannot read */
 
     arena memory;
     charset names;
@@ -40,6 +41,14 @@ void selector_note_table(cf_selector *s, const cf_table *table); /* for selector
 
 /* By its name, and by whether it has the columns that the conditions ask about. */
 bool selector_takes_table(cf_selector *s, const cf_table *table);
+
+/* Whether the rules made sense for the tables so far, and then for all of the input. */
+static inline bool selector_check(const cf_selector *s, cf_error *error)
+{
+    return s->refused ? condition_fail_unreadable(s->refused, error) : charset_check(&s->names, error);
+}
+
+bool selector_finish(const cf_selector *s, cf_error *error);
 
 /*
  * Removes the excluded columns from a description whose columns are `columns`, and any key that they were part of.

@@ -36,7 +36,7 @@ void cf_selector_free(cf_selector *s)
     if (!s)
         return;
     for (size_t i = 0; i < BUFFER_COUNT(&s->conditions, condition); i++)
-        cf_table_release(BUFFER_ITEMS(&s->conditions, condition)[i].table);
+        condition_free(&BUFFER_ITEMS(&s->conditions, condition)[i]);
 
     buffer *buffers[] = {&s->tables, &s->excluded_tables, &s->excluded_columns, &s->origins,
                          &s->xids,   &s->conditions,      &s->scratch,          &s->description};
@@ -128,6 +128,7 @@ static bool add_condition(cf_selector *s, const char *text, cf_error *error)
 
     if (!condition_parse(text, &s->memory, &c, error))
         return false;
+    s->refused = NULL; /* the conditions may move */
     BUFFER_PUSH(&s->conditions, c);
     return buffer_check(&s->conditions, error);
 }

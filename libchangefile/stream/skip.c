@@ -40,12 +40,15 @@ static verdict judge(cf_reader *r, const Chg__Footer *footer)
         return footer->last_end_lsn <= read_to && !r->thorough ? ALL_REPEATS : READ_IT;
     if (s->end.given && bound_is_passed(&s->end, footer->last_end_lsn, footer->latest_time))
         return READ_IT;
+    if (footer->gaps > 0)
+        return READ_IT;
     if (!r->past_start && !bound_is_passed(&s->start, footer->last_end_lsn, footer->latest_time))
         return NONE_SELECTED;
-    if (footer->gaps > 0 ||
-        (!r->past_start && !bound_is_passed(&s->start, footer->first_end_lsn, footer->earliest_time)))
+
+    /* Outside a spool, a footer does not tell whether the start lies inside a net effect. */
+    if (!r->past_start &&
+        (r->decoder.place.number == 0 || !bound_is_passed(&s->start, footer->first_end_lsn, footer->earliest_time)))
         return READ_IT;
-    r->past_start = true;
     if (!selector_takes_xid(s, footer->snapshot || footer->messages ? 0 : footer->least_xid, footer->greatest_xid) ||
         (selector_chooses_tables(s) && !holds_wanted_table(r, footer)))
         return NONE_SELECTED;
@@ -66,16 +69,21 @@ bool reader_try_skip(cf_reader *r, cf_error *error)
         return true;
 
     const Chg__Footer *footer = r->ends.footer;
-    cf_transaction first = {.commit_lsn = footer->first_commit_lsn, .end_lsn = footer->first_end_lsn};
+    cf_transaction first = {.flags = r->decoder.place.is_base ? CF_UNORDERED | (footer->snapshot ? CF_SNAPSHOT : 0) : 0,
+                            .commit_lsn = footer->first_commit_lsn,
+                            .end_lsn = footer->first_end_lsn,
+                            .time = footer->earliest_time};
     cf_transaction last = {.xid = footer->last_xid, .end_lsn = footer->last_end_lsn, .time = footer->last_time};
     verdict v = judge(r, footer);
     if (v == READ_IT)
         return true;
-    if (continuity_check(&r->continuity, v == ALL_REPEATS ? &last : &first, error) == CF_FAILED)
+    if ((v != ALL_REPEATS && !bounds_check(r, &first, error)) ||
+        continuity_check(&r->continuity, v == ALL_REPEATS ? &last : &first, error) == CF_FAILED)
         return input_fail_at(in, 0, error);
     if (v != ALL_REPEATS &&
         !(continuity_commit(&r->continuity, &first, error) && continuity_commit(&r->continuity, &last, error)))
         return false;
+    r->past_start |= v != ALL_REPEATS && bound_is_passed(&r->selector->start, last.end_lsn, footer->latest_time);
     if (v == ALL_SUMMED && !summary_add_footer(r->summary, &r->decoder.source, footer, error))
         return input_fail_at(in, 0, error);
     r->counts.repeated_transactions += v == ALL_REPEATS ? footer->transactions : 0;

@@ -10,6 +10,12 @@ typedef struct cf_selector cf_selector;
  * Lists are comma-separated. Names are UTF-8 and written as in SQL, with * for any run of characters and | between
  * alternatives; without a schema they match in every schema. An unquoted name matches both as typed and in lower case.
  * A partitioned table stands for its partitions too.
+ *
+ * CF_WHERE reads its value as each column's type does. A reader fails as soon as it meets a date, time or interval
+ * column for which it cannot read the value. It fails at the end of its input if no column could hold the value, or if
+ * the value matched nothing and was compared with a type that is known only by its text, such as jsonb.
+ *
+ * A reader also fails if CF_START or CF_END lies in history that was pruned, compacted or lost.
  */
 typedef enum cf_rule {
     CF_TABLES,          /* list of [schema.]table */
