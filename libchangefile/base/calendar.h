@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-#define MICROSECONDS_IN_DAY (86400 * MICROSECONDS)
+#define MICROSECONDS_IN_DAY INT64_C(86400000000)
 
 __extension__ typedef __int128 int128;
 

@@ -58,7 +58,7 @@ static bool take_clock(const char **at, int sign, int128 hours, duration *d)
     int128 seconds = 0;
 
     return hours % ONE == 0 && take_number(at, 1, 2, &minutes) && minutes < 60 && **at != '.' &&
-           (!take_one_of(at, ":") || (take_amount(at, &seconds) && seconds < 60 * ONE)) &&
+           (!take_one_of(at, ":") || (take_amount(at, &seconds) && seconds / ONE < 60)) &&
            add(d, sign, (hours * 60 + (int128)minutes * ONE) * 60 + seconds, (unit){.microseconds = MICROSECONDS});
 }
 
@@ -97,7 +97,7 @@ static bool parse_designators(const char *at, duration *d)
         if (!take_amount(&at, &amount) || !*at || !strchr(in_time ? "hms" : "ymwd", ascii_lower(*at)))
             return false;
 
-        const char letter[] = {ascii_lower(*at++), '\0'};
+        const char letter[8] = {ascii_lower(*at++)};
         const char *name = *letter == 'm' && !in_time ? "mon" : letter;
         for (size_t i = 0; i < LENGTH(units); i++)
             if (take_word(&name, units[i].names) && !add(d, sign, amount, units[i]))
