@@ -214,7 +214,7 @@ def test_an_invalidated_slot(own_pair):
     assert "was invalidated" in db.refused(
         "capture", "-dsource", "-Sn", "--create-slot", "--from-slot=s", "-D", db.directory / "n"
     )
-    assert "the slot is lost" in db.refused("status", "-dsource", "--max-lag=1h", db.spool)
+    assert "is lost" in db.refused("status", "-dsource", db.spool)
 
 
 def test_checks_at_start(own_pair):

@@ -209,6 +209,17 @@ def test_another_user_is_refused_before_anything_changes(table):
     assert as_postgres(table, "prune", "--before=now", table.spool).returncode == 0
 
 
+def test_a_batch_may_be_a_link_to_its_owners_file(table):
+    grow(table, files=2)
+    link, outside = table.spool / "0000000002.chg", table.directory / "outside"
+    link.rename(outside)
+    link.symlink_to(outside)
+    assert "2 files" in table.changecat("verify", table.spool)
+    if os.geteuid() == 0:
+        shutil.chown(outside, "postgres")
+        assert "not a regular file" in table.refused("prune", "--before=now", table.spool)
+
+
 @pytest.mark.parametrize("name", ["lock", "control", "0000000002.chg", "0000000003.chg.partial"])
 def test_no_symbolic_link_is_followed(table, name):
     grow(table, files=2)
@@ -217,7 +228,7 @@ def test_no_symbolic_link_is_followed(table, name):
     link.symlink_to(outside)
     before = outside.read_bytes(), outside.stat().st_mode
     assert "not a regular file" in grow(table, "--group-access", status=1)
-    if "partial" not in name:
+    if "chg" not in name:
         assert "not a regular file" in table.refused("prune", "--before=now", table.spool)
     assert (outside.read_bytes(), outside.stat().st_mode) == before
 

@@ -120,7 +120,8 @@ int file_create(const char *path, mode_t mode, cf_error *error)
 static bool fail_irregular(const char *path, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "\"%s\" is not a regular file", path);
-    return with_hint(error, "Symbolic links are not followed in a spool. Put the file itself there.");
+    return with_hint(
+        error, "Put the file itself there. Only a sealed batch may be a symbolic link, to a file of the link's owner.");
 }
 
 bool file_stat_regular(const char *path, struct stat *status, bool *missing, cf_error *error)
@@ -128,6 +129,12 @@ bool file_stat_regular(const char *path, struct stat *status, bool *missing, cf_
     bool found = lstat(path, status) == 0;
 
     *missing = !found && errno == ENOENT;
+
+    /* Old batches may have been moved to another disk. A link must not lend someone else's file, though. */
+    struct stat linked;
+
+    if (found && S_ISLNK(status->st_mode) && stat(path, &linked) == 0 && linked.st_uid == status->st_uid)
+        *status = linked;
     return found ? S_ISREG(status->st_mode) || fail_irregular(path, error)
                  : fail_errno(error, "could not read \"%s\"", path);
 }

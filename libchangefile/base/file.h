@@ -40,6 +40,7 @@ void draft_close(file_draft *draft);
 
 /* As open(2), but only for a regular file, and not through a symbolic link. `*missing` says why it failed. */
 int file_open_regular(const char *path, int flags, bool *missing, cf_error *error);
+/* This one follows a link to a file of the link's own owner. */
 bool file_stat_regular(const char *path, struct stat *status, bool *missing, cf_error *error);
 
 bool file_write(int fd, const void *bytes, size_t size, const char *name, cf_error *error);

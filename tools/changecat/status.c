@@ -29,7 +29,8 @@ static double seconds_since(cf_time time)
 static bool measure_target_lag(const char *directory, status *s, cf_error *error)
 {
     cf_selector *selector = cf_selector_create(error);
-    bool ready = selector && cf_selector_add(selector, CF_START, cf_lsn_label(s->target.position).text, error);
+    bool ready = selector && (!s->target.has_position ||
+                              cf_selector_add(selector, CF_START, cf_lsn_label(s->target.position).text, error));
     cf_reader *reader = ready ? cf_reader_create(selector, error) : NULL;
     const cf_change *change;
     cf_step step =
