@@ -152,14 +152,15 @@ def test_an_old_start_does_not_let_apply_pass_a_gap(db, options):
 
 @pytest.mark.parametrize("options", [[], ["--discard"]])
 @pytest.mark.parametrize("snapshot", [[], ["--no-snapshot"]])
-def test_a_follower_that_falls_behind_fails(db, snapshot, options):
+@pytest.mark.parametrize("batches", [1, 2])
+def test_a_follower_that_falls_behind_fails(db, snapshot, options, batches):
     marks = history(db, *snapshot)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     tail = db.pg.spawn("changecat", "--follow", "--start", marks[3][0], db.spool, **pipes)
     wait_for(lambda: b"id=4" in tail.stdout.readline(), pause=0)
     tail.send_signal(signal.SIGSTOP)
-    prune(db, grow(db, 5), *options)
-    grow(db, 6)
+    prune(db, [grow(db, 5 + number) for number in range(batches)][-1], *options)
+    grow(db, 9)
     tail.send_signal(signal.SIGCONT)
     printed, said = tail.communicate(timeout=30)
     assert tail.returncode == 1 and b"pruned" in said and b"id=" not in printed
@@ -180,3 +181,12 @@ def test_read_spool(db):
             for arguments in (f"'{bound}'", f"NULL, '{bound}'"):
                 with pytest.raises(psycopg2.Error, match="pruned"):
                     db.source(f"SELECT FROM pgrepack_fmt.read_spool('s', {arguments})")
+
+
+def test_status_of_a_target_behind_a_prune(db):
+    marks = history(db)
+    db.apply("--end", marks[1][0], db.spool)
+    prune(db, marks[3])
+    assert "lag" in db.changecat("status", "--target=target", db.spool)
+    prune(db, marks[3], "--discard")
+    assert "pruned" in db.refused("status", "--target=target", db.spool)

@@ -107,8 +107,7 @@ static bool resume(applier *a, cf_error *error)
         return continuity_resume(&a->reader->continuity, &a->source, a->stored, error);
     if (!first->discarded || a->reader->selector->start.given)
         return true;
-    fail(error, CF_ERROR_REFUSED,
-         "the spool's beginning was discarded, and the target has no position in what is left");
+    fail(error, CF_ERROR_REFUSED, "the spool's beginning was pruned, and the target has no position in what is left");
     return with_hint(error, "If the target has the source's rows as of %s, give --start %s.",
                      cf_lsn_label(first->start_lsn).text, cf_lsn_label(first->start_lsn).text);
 }

@@ -124,3 +124,13 @@ bool duration_parse(const char *text, duration *d)
     d->microseconds *= d->ago ? -1 : 1;
     return !*at;
 }
+
+bool cf_duration_parse(const char *text, int64_t *microseconds)
+{
+    duration d;
+
+    if (!duration_parse(text, &d) || duration_length(&d) < 0 || duration_length(&d) > INT64_MAX)
+        return false;
+    *microseconds = (int64_t)duration_length(&d);
+    return true;
+}

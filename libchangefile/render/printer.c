@@ -59,7 +59,7 @@ bool cf_printer_print(cf_printer *p, const cf_change *change, cf_error *error)
 
     if (change->op == CF_DROP)
         free_phrases(map_remove(&p->phrases, change->table->oid));
-    return printed && buffer_check(&p->out, error) &&
+    return printed && buffer_check(&p->out, error) && charset_check(&p->text.charset, error) &&
            (!(text_failed(&p->text) || p->stamp.failed) || fail_memory(error));
 }
 

@@ -166,6 +166,20 @@ static bool list_files(spool_follower *f, cf_reader *r, cf_error *error)
     return reader_add_batches(r, f->directory, f->control.spool_id, &files, files.last, error);
 }
 
+/* A base that has taken the place of the next batches is read instead, and the reader judges what is lost by that. */
+static bool add_later_base(spool_follower *f, cf_reader *r, cf_error *error)
+{
+    listing files;
+    bool added;
+
+    if (!spool_list(f->directory, &files, error))
+        return false;
+    if (files.base <= f->next)
+        return true;
+    f->next = files.base;
+    return add_next(f, r, BATCH_BASE, &added, error) && add_new_files(f, r, error);
+}
+
 static bool refresh(follower *self, cf_reader *r, cf_error *error)
 {
     spool_follower *f = (spool_follower *)self;
@@ -187,7 +201,7 @@ static bool refresh(follower *self, cf_reader *r, cf_error *error)
     r->complete_time = f->control.complete_time;
     if (!f->listed)
         return true;
-    if (!add_new_files(f, r, error))
+    if (!add_new_files(f, r, error) || (f->next <= f->control.sealed_number && !add_later_base(f, r, error)))
         return false;
     r->newest_missing = f->next <= f->control.sealed_number + (f->control.durable_size > 0 && !f->open_inode);
     return !r->newest_missing || r->takes_damaged ||

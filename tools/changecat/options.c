@@ -172,13 +172,11 @@ bool parse_bytes(const char *text, bool needs_unit, uint64_t *bytes)
 
 bool parse_seconds(const char *text, double *seconds)
 {
-    static const unit units[] = {{"  s sec second seconds ", 1},
-                                 {" ms ", 0.001},
-                                 {" m min minute minutes ", 60},
-                                 {" h hour hours ", 3600},
-                                 {" d day days ", 86400}};
+    int64_t microseconds = 0;
+    bool valid = cf_duration_parse(text, &microseconds);
 
-    return parse_quantity(text, units, LENGTH(units), seconds);
+    *seconds = (double)microseconds / 1e6;
+    return valid;
 }
 
 uint64_t option_bytes(const arguments *args, option_id id)

@@ -77,4 +77,7 @@ CF_API bool cf_lsn_parse(const char *text, cf_lsn *lsn);
 CF_API bool cf_time_parse(const char *text, cf_time *time, cf_error *error);
 CF_API cf_time cf_time_now(void);
 
+/* Reads a length of time, such as "30s", "1h30m" or "2 days". A bare number is seconds, and a month is 30 days. */
+CF_API bool cf_duration_parse(const char *text, int64_t *microseconds);
+
 #endif
