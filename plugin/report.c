@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include "base/charset.h"
+#include "spool/writer.h"
 
 #include "mb/pg_wchar.h"
 
@@ -13,16 +14,36 @@ static const char *for_server(char *text)
     return text;
 }
 
+static int state_of(const cf_error *error)
+{
+    const char *state = error->sqlstate;
+
+    return *state                            ? MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4])
+           : error->code == CF_ERROR_USAGE   ? ERRCODE_INVALID_PARAMETER_VALUE
+           : error->code == CF_ERROR_DAMAGED ? ERRCODE_DATA_CORRUPTED
+           : error->code == CF_ERROR_REFUSED ? ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE
+                                             : ERRCODE_INSUFFICIENT_RESOURCES;
+}
+
+/* The library's hints for a spool speak of changecat, and here every spool is a worker's. */
+static const char *hint_of(cf_error *error)
+{
+    cf_error of_capture = {0};
+
+    hint_new_spool(&of_capture);
+    if (strcmp(error->hint, of_capture.hint) == 0)
+        return NEW_SPOOL_HINT;
+    if (error_is(error, SQLSTATE_DISK_FULL))
+        return "Free some disk space, then call pgrepack_fmt.spool_start.";
+    return for_server(error->hint);
+}
+
 void report_error(cf_error *error)
 {
-    int state = error->code == CF_ERROR_USAGE     ? ERRCODE_INVALID_PARAMETER_VALUE
-                : error->code == CF_ERROR_DAMAGED ? ERRCODE_DATA_CORRUPTED
-                : error->code == CF_ERROR_REFUSED ? ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE
-                                                  : ERRCODE_INSUFFICIENT_RESOURCES;
+    const char *hint = hint_of(error);
 
-    ereport(ERROR, errcode(state), errmsg("%s", for_server(error->message)),
-            error->detail[0] ? errdetail("%s", for_server(error->detail)) : 0,
-            error->hint[0] ? errhint("%s", for_server(error->hint)) : 0);
+    ereport(ERROR, errcode(state_of(error)), errmsg("%s", for_server(error->message)),
+            error->detail[0] ? errdetail("%s", for_server(error->detail)) : 0, *hint ? errhint("%s", hint) : 0);
 }
 
 void report_out_of_memory(void)

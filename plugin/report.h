@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#define NEW_SPOOL_HINT "This spool stays readable. Start a new one under another name, and drop this one."
+
 __attribute__((noreturn)) void report_error(cf_error *error);
 __attribute__((noreturn)) void report_out_of_memory(void);
 

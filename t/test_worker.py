@@ -1,8 +1,11 @@
 """The in-server worker."""
 
+import fcntl
 import os
 import random
+import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg2
@@ -81,6 +84,22 @@ def test_read_spool_between_bounds(table):
         ]
 
 
+@pytest.mark.parametrize("ago", ["1 hour ago", "90min ago"])
+def test_read_spool_takes_relative_times(table, ago):
+    table.source("SELECT spool_start('w', snapshot => false)")
+    table.source("INSERT INTO t VALUES (1)")
+    table.source("SELECT spool_cut('w')")
+    assert len(table.source(f"SELECT FROM read_spool('w', '{ago}') WHERE op = 'insert'")) == 1
+    assert not table.source(f"SELECT FROM read_spool('w', NULL, '{ago}')")
+
+
+def test_only_a_relative_time_is_not_read_by_the_server(table):
+    table.source("SELECT spool_start('w'); SELECT spool_cut('w')")
+    assert table.source("SELECT FROM read_spool('w', '2001-01-01 12:00 America/Chicago')")
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match="long ago"):
+        table.source("SELECT FROM read_spool('w', 'long ago')")
+
+
 @pytest.mark.parametrize(
     "call, words",
     [
@@ -109,6 +128,112 @@ def test_a_cancelled_start_leaves_nothing(table):
     with pytest.raises(psycopg2.errors.QueryCanceled):
         table.source("SET statement_timeout = '300ms'; SELECT spool_start('w')")
     assert nothing_is_left(table)
+
+
+def stopped_spool(db):
+    [(directory,)] = db.source("SELECT spool_start('w')")
+    db.source("SELECT spool_stop('w')")
+    return Path(directory)
+
+
+def test_a_refused_start_keeps_the_files_that_were_there(table):
+    directory = stopped_spool(table)
+    (directory / "control").unlink()
+    table.source("SELECT pg_drop_replication_slot('w')")
+    before = {file.name: file.read_bytes() for file in directory.iterdir()}
+    with pytest.raises(psycopg2.Error, match="(?s)no control file.*move that directory away"):
+        table.source("SELECT spool_start('w')")
+    assert {file.name: file.read_bytes() for file in directory.iterdir()} == before
+    assert "ok" in table.changecat("verify", directory.rename(table.spool))
+    table.source("SELECT spool_start('w')")
+
+
+def test_a_failed_start_keeps_a_directory_that_was_made_for_it(table):
+    directory = table.pg.data / "pgrepack_fmt" / "w"
+    table.pg.as_owner("/bin/mkdir", "-p", directory)
+    blocker = table.pg.connect("source").cursor()
+    blocker.execute("BEGIN; INSERT INTO t VALUES (1)")
+    with pytest.raises(psycopg2.errors.QueryCanceled):
+        table.source("SET statement_timeout = '300ms'; SELECT spool_start('w')")
+    assert list(directory.iterdir()) == []
+
+
+@pytest.mark.parametrize("options", ["", ", snapshot => false", ", from_slot => 's'"])
+def test_a_slot_that_is_made_during_the_start_is_neither_taken_nor_dropped(table, options):
+    table.create_slot()
+    session, rival = table.pg.connect("source").cursor(), table.pg.connect("source").cursor()
+    with ThreadPoolExecutor() as pool:
+        # This keeps the worker from connecting, after the session has found the name free.
+        blocker = table.pg.connect("source").cursor()
+        blocker.execute("BEGIN; LOCK pg_db_role_setting")
+        start = pool.submit(ask, session, f"SELECT spool_start('w'{options})")
+        try:
+            wait_for(lambda: ask(rival, "SELECT FROM pg_locks WHERE NOT granted"))
+            ask(rival, "SELECT pg_copy_logical_replication_slot('s', 'w')")
+        finally:
+            blocker.execute("ROLLBACK")
+        with pytest.raises(psycopg2.errors.DuplicateObject):
+            start.result()
+    assert table.source("SELECT slot_name FROM pg_replication_slots ORDER BY 1") == [("s",), ("w",)]
+    assert not list((table.pg.data / "pgrepack_fmt").iterdir())
+
+
+@pytest.mark.parametrize(
+    "database, plugin", [("target", "pgrepack_fmt"), ("source", "pgoutput"), ("source", "pgrepack_fmt")]
+)
+def test_drop_leaves_a_slot_that_only_shares_the_name(table, database, plugin):
+    stopped_spool(table)
+    table.source("SELECT pg_drop_replication_slot('w')")
+    table.pg.rows(database, f"SELECT pg_create_logical_replication_slot('w', '{plugin}')")
+    with pytest.raises(psycopg2.Error, match="Start a new one under another name, and drop this one"):
+        table.source("SELECT spool_start('w')")
+    session = table.pg.connect("source")
+    ask(session.cursor(), "SELECT spool_drop('w', true)")
+    assert 'slot "w" was not dropped' in session.notices[0]
+    assert table.source("SELECT database, plugin FROM pg_replication_slots") == [(database, plugin)]
+
+
+@pytest.mark.parametrize("temporary", [False, True])
+def test_a_spool_from_a_copy_owns_only_the_copy(table, temporary):
+    table.create_slot()
+    table.source("INSERT INTO t VALUES (1)")
+    session = table.pg.connect("source").cursor()
+    ask(session, f"SELECT spool_start('w', from_slot => 's', temporary => {temporary}); SELECT spool_cut('w')")
+    assert spooled(table) == [1]
+    assert table.source("SELECT temporary FROM pg_replication_slots WHERE slot_name = 'w'") == [(temporary,)]
+    ask(session, "SELECT spool_drop('w', true)")
+    assert table.source("SELECT slot_name FROM pg_replication_slots") == [("s",)]
+
+
+def test_signals_reach_the_worker_whatever_pid_the_note_has(table):
+    [(directory,)] = table.source("SELECT spool_start('w')")
+    table.source("SELECT spool_cut('w')")
+    worker = table.source("SELECT active_pid FROM pg_replication_slots")
+    bystander = table.pg.connect("source")
+    with open(f"{directory}/worker", "r+b") as note:
+        note.write(struct.pack("i", bystander.get_backend_pid()))
+    assert table.source("SELECT pid FROM spools") == worker
+    table.source("INSERT INTO t VALUES (1)")
+    table.source("SET statement_timeout = '20s'; SELECT spool_stop('w')")
+    assert ask(bystander.cursor(), "SELECT state, pid FROM spools") == [("stopped", None)]
+    assert spooled(table) == [0, 1]
+
+
+def test_another_writer_is_neither_signalled_nor_awaited_for_ever(table):
+    directory = stopped_spool(table)
+    with (directory / "lock").open("r+") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        with pytest.raises(psycopg2.errors.ObjectInUse, match="not its worker"):
+            table.source("SELECT spool_drop('w', true)")
+        assert table.source("SELECT pid, batches FROM spools") == [(None, 1)]
+
+
+def test_a_spool_from_before_the_workers_own_lock_goes_on(table):
+    (stopped_spool(table) / "worker.lock").unlink()
+    table.source("INSERT INTO t VALUES (1)")
+    assert table.source("SELECT state, pid FROM spools") == [("stopped", None)]
+    table.source("SELECT spool_start('w'); SELECT spool_cut('w')")
+    assert spooled(table) == [0, 1]
 
 
 def test_the_workers_errors_reach_the_caller_and_the_view(table):

@@ -160,20 +160,26 @@ static bool try_new_slot(worker *w)
     return unchanged;
 }
 
+/* The copy is temporary until the spool has recorded where it starts, by which it is known as the spool's own. */
 static void copy_slot(const worker *w)
 {
-    Oid types[] = {TEXTOID, TEXTOID, BOOLOID};
-    Datum values[] = {CStringGetTextDatum(w->home->note.from_slot), CStringGetTextDatum(w->home->name),
-                      BoolGetDatum(is_temporary(w))};
+    Oid types[] = {TEXTOID, TEXTOID};
+    Datum values[] = {CStringGetTextDatum(w->home->note.from_slot), CStringGetTextDatum(w->home->name)};
+    cf_error error;
 
     StartTransactionCommand();
     PushActiveSnapshot(GetTransactionSnapshot());
     SPI_connect();
-    SPI_execute_with_args("SELECT pg_copy_logical_replication_slot($1::name, $2::name, $3, '" PLUGIN_NAME "')",
+    SPI_execute_with_args("SELECT pg_copy_logical_replication_slot($1::name, $2::name, true, '" PLUGIN_NAME "')",
                           lengthof(types), types, values, NULL, false, 0);
     SPI_finish();
     PopActiveSnapshot();
     CommitTransactionCommand();
+    compat_acquire_slot(w->home->name);
+    report_unless(spool_set_start(w->spool, MyReplicationSlot->data.confirmed_flush, 0, &error), &error);
+    if (!is_temporary(w))
+        ReplicationSlotPersist();
+    ReplicationSlotRelease();
 }
 
 static void make_slot(worker *w)
@@ -201,11 +207,12 @@ void worker_begin(worker *w)
     const ReplicationSlot *slot = SearchNamedReplicationSlot(w->home->name, true);
     cf_error error;
 
-    if (!slot || !spool_was_begun_with(w->spool, slot->data.confirmed_flush))
+    if (!slot)
         make_slot(w);
+    else if (!home_owns_slot(&w->spool->control, slot) || !spool_was_begun_with(w->spool, slot->data.confirmed_flush))
+        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+                errmsg("replication slot \"%s\" already exists", w->home->name),
+                errhint("Start a spool under another name, or drop that slot if nothing needs it."));
     MemoryContextSwitchTo(TopMemoryContext);
-    slot = SearchNamedReplicationSlot(w->home->name, true);
-    if (slot && w->spool->control.start_lsn == 0)
-        report_unless(spool_set_start(w->spool, slot->data.confirmed_flush, 0, &error), &error);
     report_unless(spool_make_ready(w->spool, &error), &error);
 }

@@ -8,8 +8,6 @@
 
 #include "access/htup_details.h"
 #include "access/xlog_internal.h"
-#include "common/hashfn.h"
-#include "storage/lock.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
@@ -18,30 +16,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-enum { LAUNCH_GRACE_MILLISECONDS = 3000, OWN_LOCK_SPACE = 0xCF };
-
-static LOCKTAG tag_of(const char *name)
-{
-    LOCKTAG tag;
-
-    SET_LOCKTAG_ADVISORY(tag, InvalidOid, 0, hash_bytes((const unsigned char *)name, (int)strlen(name)),
-                         OWN_LOCK_SPACE);
-    return tag;
-}
-
-void lock_name(const char *name)
-{
-    LOCKTAG tag = tag_of(name);
-
-    LockAcquire(&tag, ExclusiveLock, false, false);
-}
-
-void unlock_name(const char *name)
-{
-    LOCKTAG tag = tag_of(name);
-
-    LockRelease(&tag, ExclusiveLock, false);
-}
+enum { LAUNCH_GRACE_MILLISECONDS = 3000, OTHER_WRITER_GRACE_MILLISECONDS = 5000 };
 
 bool home_is_alive(home *h)
 {
@@ -83,6 +58,19 @@ void home_set_wanted(home *h, bool wanted)
     home_close_writer(h);
 }
 
+bool drop_own_slot(const char *name, const control *c)
+{
+    const ReplicationSlot *slot = SearchNamedReplicationSlot(name, true);
+
+    if (slot && !home_owns_slot(c, slot))
+        return false;
+
+    /* Whoever uses it now is not the worker, so that is an error rather than a wait. */
+    if (slot)
+        ReplicationSlotDrop(name, true);
+    return true;
+}
+
 /* The end of the last record. The insert position may lie beyond a page's header, where no record ends. */
 static XLogRecPtr record_end(XLogRecPtr lsn)
 {
@@ -93,12 +81,30 @@ static XLogRecPtr record_end(XLogRecPtr lsn)
 
 static void signal_worker(const home *h, int signal)
 {
-    if (h->running && h->note.pid && BackendPidGetProc(h->note.pid))
-        kill(h->note.pid, signal);
+    int pid = home_worker_pid(h);
+
+    /* Another server may share the directory. */
+    if (pid && BackendPidGetProc(pid))
+        kill(pid, signal);
+}
+
+/* A session is the writer only for a moment. Any other writer that is no worker would be waited for without end. */
+static void pause_for_worker(const home *h, int64_t *seen_at)
+{
+    if (h->worker_pid)
+        *seen_at = clock_milliseconds();
+    else if (clock_milliseconds() - *seen_at > OTHER_WRITER_GRACE_MILLISECONDS)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+                errmsg("spool \"%s\" is written by a process that is not its worker", h->name),
+                errhint("Stop any changecat capture into \"%s\". A worker from before an upgrade is in "
+                        "pg_stat_activity: end it with pg_terminate_backend, then call pgrepack_fmt.spool_start.",
+                        h->directory));
+    home_pause();
 }
 
 static void cut(home *h, XLogRecPtr upto)
 {
+    int64_t seen_at = clock_milliseconds();
     int asked = 0;
 
     /* Asynchronous commits are not flushed yet, and the worker reads only what is. */
@@ -107,11 +113,11 @@ static void cut(home *h, XLogRecPtr upto)
     for (; !h->control.ready || h->control.sealed_lsn < upto; home_refresh(h)) {
         if (!home_is_alive(h))
             home_report_failure(h);
-        if (asked != h->note.pid && h->note.phase == PHASE_STREAMING) {
+        if (asked != h->worker_pid && h->note.phase == PHASE_STREAMING) {
             signal_worker(h, SIGUSR2);
-            asked = h->note.pid;
+            asked = h->worker_pid;
         }
-        home_pause();
+        pause_for_worker(h, &seen_at);
     }
 }
 
@@ -179,9 +185,9 @@ Datum pgrepack_fmt_spool_cut(PG_FUNCTION_ARGS)
 
 static void end_worker(home *h)
 {
-    for (; h->running; home_refresh(h)) {
+    for (int64_t seen_at = clock_milliseconds(); h->running; home_refresh(h)) {
         signal_worker(h, SIGTERM);
-        home_pause();
+        pause_for_worker(h, &seen_at);
     }
 }
 
@@ -211,10 +217,10 @@ Datum pgrepack_fmt_spool_drop(PG_FUNCTION_ARGS)
     if (home_is_alive(h) && !deletes && h->control.ready)
         cut(h, record_end(wal_written()));
     end_worker(h);
-
-    const ReplicationSlot *slot = h->note.dropped ? NULL : SearchNamedReplicationSlot(h->name, true);
-    if (slot && slot->data.database == MyDatabaseId && strcmp(NameStr(slot->data.plugin), PLUGIN_NAME) == 0)
-        ReplicationSlotDrop(h->name, false);
+    if (!h->note.dropped && !drop_own_slot(h->name, &h->control))
+        ereport(WARNING, errmsg("replication slot \"%s\" was not dropped", h->name),
+                errdetail("It is not the one that was made for the spool, or something else has read from it."),
+                errhint("It keeps WAL. If nothing needs it, drop it with pg_drop_replication_slot."));
     h->note.dropped = true;
     if (deletes || !h->control.ready)
         home_delete(h->directory);

@@ -7,10 +7,6 @@
 #include "base/file.h"
 #include "spool/writer.h"
 
-/* Keeps two sessions from starting, stopping or dropping one spool at once. An error lets go of it too. */
-void lock_name(const char *name);
-void unlock_name(const char *name);
-
 /* Whether its worker runs. One that the launcher is about to start is given a moment. */
 bool home_is_alive(home *h);
 
@@ -20,5 +16,8 @@ void home_close_writer(home *h);
 
 /* Says whether the worker starts with the server, and forgets its last error. */
 void home_set_wanted(home *h, bool wanted);
+
+/* With no worker running: drops the spool's slot. False if a slot of that name is left, since it is not the spool's. */
+bool drop_own_slot(const char *name, const control *c);
 
 #endif

@@ -4,9 +4,12 @@
 
 #include "base/file.h"
 
+#include "common/file_perm.h"
+#include "common/hashfn.h"
 #include "pgstat.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "storage/lock.h"
 #include "storage/procarray.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -17,8 +20,9 @@
 #include <unistd.h>
 
 #define NOTE_FILE "worker"
+#define CLAIM_FILE "worker.lock"
 
-enum { PAUSE_MILLISECONDS = 2 };
+enum { PAUSE_MILLISECONDS = 2, OWN_LOCK_SPACE = 0xCF };
 
 char *spool_directory_setting;
 
@@ -57,11 +61,68 @@ List *spool_names(void)
     return names;
 }
 
+static LOCKTAG tag_of(const char *name)
+{
+    LOCKTAG tag;
+
+    SET_LOCKTAG_ADVISORY(tag, InvalidOid, 0, hash_bytes((const unsigned char *)name, (int)strlen(name)),
+                         OWN_LOCK_SPACE);
+    return tag;
+}
+
+void lock_name(const char *name)
+{
+    LOCKTAG tag = tag_of(name);
+
+    LockAcquire(&tag, ExclusiveLock, false, false);
+}
+
+void unlock_name(const char *name)
+{
+    LOCKTAG tag = tag_of(name);
+
+    LockRelease(&tag, ExclusiveLock, false);
+}
+
+/* Unlike the writer's lock, a classic one names its process. It goes when that closes any descriptor of the file. */
+bool home_claim(const home *h)
+{
+    spool_path path = spool_file(h->directory, CLAIM_FILE);
+    int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
+
+    if (fd >= 0 && fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0)
+        return true;
+    if (fd >= 0 && (errno == EAGAIN || errno == EACCES))
+        return false;
+    ereport(ERROR, errcode_for_file_access(), errmsg("could not lock \"%s\": %m", path.text));
+}
+
+int home_worker_pid(const home *h)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    int fd = open(spool_file(h->directory, CLAIM_FILE).text, O_RDONLY | O_CLOEXEC);
+    bool held = fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+
+    file_close(&fd);
+    return held ? Max(lock.l_pid, 0) : 0;
+}
+
+/* A spool records where its slot starts before the slot is made lasting, and confirms only what it has recorded. */
+bool home_owns_slot(const control *c, const ReplicationSlot *slot)
+{
+    XLogRecPtr confirmed = slot->data.confirmed_flush;
+
+    return slot->data.database == MyDatabaseId && strcmp(NameStr(slot->data.plugin), PLUGIN_NAME) == 0 &&
+           strcmp(NameStr(slot->data.name), c->slot) == 0 && c->start_lsn != 0 && confirmed >= c->start_lsn &&
+           confirmed <= c->complete_lsn;
+}
+
+/* It is synced, since a spool that forgot its from_slot would begin at another place. */
 bool note_write(const char *directory, const worker_note *note, cf_error *error)
 {
     spool_path path = spool_file(directory, NOTE_FILE);
-    int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    bool done = fd >= 0 ? file_write(fd, note, sizeof *note, path.text, error)
+    int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
+    bool done = fd >= 0 ? file_write(fd, note, sizeof *note, path.text, error) && file_sync(fd, path.text, error)
                         : fail_errno(error, "could not create \"%s\"", path.text);
 
     file_close(&fd);
@@ -85,7 +146,8 @@ void home_refresh(home *h)
     cf_error error;
 
     /* In this order, a worker that has ended is seen with all that it wrote. */
-    h->running = spool_is_locked(h->directory, ROLE_WRITER);
+    h->worker_pid = home_worker_pid(h);
+    h->running = h->worker_pid || spool_is_locked(h->directory, ROLE_WRITER);
     read_note(h->directory, &h->note);
     report_unless(control_read(h->directory, &h->control, &error), &error);
 }
@@ -153,13 +215,20 @@ void home_report_failure(const home *h)
             errcontext("worker of spool \"%s\"", h->name));
 }
 
-void home_delete(const char *directory)
+void home_empty(const char *directory)
 {
     cf_error error;
 
+    /* The note goes last: it keeps the directory from going with the rest, and marks an orphan to the end. */
     if (access(directory, F_OK) == 0 &&
-        !(spool_delete(directory, &error) && file_remove(spool_file(directory, NOTE_FILE).text, &error)))
+        !(spool_delete(directory, &error) && file_remove(spool_file(directory, CLAIM_FILE).text, &error) &&
+          file_remove(spool_file(directory, NOTE_FILE).text, &error)))
         ereport(WARNING, errmsg("%s", error.message));
+}
+
+void home_delete(const char *directory)
+{
+    home_empty(directory);
     rmdir(directory);
 }
 
@@ -167,6 +236,19 @@ bool home_is_orphan(const home *h)
 {
     return h->note.session_pid && !h->running &&
            (h->note.server_started != PgStartTime || BackendPidGetProc(h->note.session_pid) != h->note.session);
+}
+
+void home_delete_orphan(home *h)
+{
+    LOCKTAG tag = tag_of(h->name);
+
+    /* Since it was found, a new spool may have taken its place, or be about to. */
+    if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+        return;
+    home_refresh(h);
+    if (home_is_orphan(h))
+        home_delete(h->directory);
+    unlock_name(h->name);
 }
 
 bool home_is_of_this_session(const char *directory)

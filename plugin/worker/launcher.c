@@ -45,10 +45,10 @@ void launcher_register(void)
 
 static void resume(const char *name)
 {
-    const home *h = home_find(name);
+    home *h = home_find(name);
 
     if (home_is_orphan(h))
-        home_delete(h->directory);
+        home_delete_orphan(h);
     else if (h->control.worker_wanted && !h->running && !worker_launch(h, false))
         ereport(WARNING, errmsg("could not resume spool \"%s\": no background worker slot is free", name),
                 errhint("Raise max_worker_processes."));
@@ -73,6 +73,7 @@ void pgrepack_fmt_launcher_main(Datum argument)
         PG_CATCH();
         {
             MemoryContextSwitchTo(own);
+            LockReleaseAll(USER_LOCKMETHOD, true);
             EmitErrorReport();
             FlushErrorState();
         }

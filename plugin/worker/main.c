@@ -102,17 +102,18 @@ static void open_spool(worker *w)
     home *h = w->home;
     cf_error error;
 
-    w->spool =
-        spool_open(h->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
-    if (!w->spool && error.code == CF_ERROR_TEMPORARY && spool_is_locked(h->directory, ROLE_WRITER))
-        report_error(&error);
-
-    /* From here on the note is this worker's. */
     h->note.pid = MyProcPid;
     h->note.server_started = PgStartTime;
     h->note.sqlstate = 0;
     next_log_hook = emit_log_hook;
     emit_log_hook = note_error;
+    if (!home_claim(h)) {
+        /* The note is the other's. */
+        emit_log_hook = next_log_hook;
+        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("spool \"%s\" already has a worker", h->name));
+    }
+    w->spool =
+        spool_open(h->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
     report_unless(w->spool != NULL, &error);
     worker_set_phase(w, PHASE_STARTING);
 }

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct request {
     List *tables; /* in UTF-8 */
@@ -30,11 +31,25 @@ typedef struct own_worker {
     char name[NAMEDATALEN];
     char directory[MAXPGPATH];
     BackgroundWorkerHandle *handle;
-    bool is_new;
+    bool made_directory; /* what this session made is all that it removes */
+    bool made_files;
     bool temporary;
 } own_worker;
 
 static List *temporary_spools = NIL;
+
+static void drop_new_slot(const own_worker *c)
+{
+    control written = {0};
+    cf_error error;
+
+    if (!control_read(c->directory, &written, &error))
+        ereport(WARNING, errmsg("%s", error.message),
+                errhint("If replication slot \"%s\" is left, drop it with pg_drop_replication_slot.", c->name));
+    else if (!drop_own_slot(c->name, &written))
+        ereport(NOTICE, errmsg("replication slot \"%s\" was not made for this spool, and stays", c->name));
+    control_free(&written);
+}
 
 static void end_own_worker(int code, Datum argument)
 {
@@ -46,10 +61,12 @@ static void end_own_worker(int code, Datum argument)
         TerminateBackgroundWorker(c->handle);
         WaitForBackgroundWorkerShutdown(c->handle);
     }
-    if (c->is_new && !c->temporary && SearchNamedReplicationSlot(c->name, true))
-        ReplicationSlotDrop(c->name, false);
-    if (c->is_new)
-        home_delete(c->directory);
+    if (c->made_files && c->handle && !c->temporary)
+        drop_new_slot(c);
+    if (c->made_files)
+        home_empty(c->directory);
+    if (c->made_directory)
+        rmdir(c->directory);
     RESUME_INTERRUPTS();
 }
 
@@ -62,7 +79,8 @@ static void end_temporary_spools(int code, Datum argument)
         own_worker *c = lfirst(cell);
 
         /* It may have been dropped, and its name used again. */
-        c->is_new = home_is_of_this_session(c->directory);
+        c->made_files = home_is_of_this_session(c->directory);
+        c->made_directory &= c->made_files;
         end_own_worker(code, PointerGetDatum(c));
     }
 }
@@ -112,6 +130,19 @@ static void check_slot_to_copy(const char *name)
                 errhint("Name a logical slot of this database."));
 }
 
+static void check_no_batches(const home *h)
+{
+    listing files = {0};
+    cf_error error;
+
+    report_unless(access(h->directory, F_OK) != 0 || spool_list(h->directory, &files, &error), &error);
+    if (files.last > 0 || files.last_open > 0)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("directory \"%s\" has batch files but no control file", h->directory),
+            errhint("They stay readable with changecat. Give the spool another name, or move that directory away."));
+}
+
 static void check_new(const home *h, const request *r)
 {
     ListCell *cell;
@@ -119,6 +150,7 @@ static void check_new(const home *h, const request *r)
     if (SearchNamedReplicationSlot(h->name, true))
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("replication slot \"%s\" already exists", h->name),
                 errhint("Give the spool another name. from_slot starts it from a copy of that slot."));
+    check_no_batches(h);
     if (r->from_slot)
         check_slot_to_copy(r->from_slot);
     foreach (cell, selected_tables(r->selector))
@@ -139,7 +171,7 @@ static void check_resumable(const home *h, const request *r)
                 errhint("To resume it, give only its name."));
 }
 
-static void create_files(home *h, const request *r)
+static void create_files(home *h, const request *r, own_worker *c)
 {
     cf_source source = {
         .system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId, .selection = selection_of(r)};
@@ -156,8 +188,15 @@ static void create_files(home *h, const request *r)
     if (MakePGDirectory(root) != 0 && errno != EEXIST)
         ereport(ERROR, errcode_for_file_access(), errmsg("could not create directory \"%s\": %m", root),
                 errhint("The setting pgrepack_fmt.spool_directory chooses it."));
+    c->made_directory = access(h->directory, F_OK) != 0;
 
+    /* Opening refuses batch files, so under its lock the directory is known to hold nothing of anyone else's. */
     spool_writer *spool = home_open_writer(h);
+    if (spool->control.exists)
+        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+                errmsg("another process has begun a spool in \"%s\"", h->directory),
+                errhint("Give this one another name."));
+    c->made_files = true;
     spool->control.worker_role = GetUserId();
     spool->control.worker_wanted = !r->temporary;
     report_unless(
@@ -186,8 +225,8 @@ static void await_worker(home *h, const own_worker *c)
 
 static void start_worker(home *h, const request *r, own_worker *c)
 {
-    if (c->is_new)
-        create_files(h, r);
+    if (!h->control.exists)
+        create_files(h, r, c);
     else
         home_set_wanted(h, true);
     if (r->temporary)
@@ -205,7 +244,7 @@ static void start_worker(home *h, const request *r, own_worker *c)
 
 static void start(home *h, const request *r)
 {
-    own_worker c = {.is_new = !h->control.exists, .temporary = r->temporary};
+    own_worker c = {.temporary = r->temporary};
 
     if (!h->control.ready && GetTopTransactionIdIfAny() != InvalidTransactionId)
         ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),

@@ -71,19 +71,16 @@ static void acquire_slot(worker *w)
     follow_timeline(w);
     if (exists)
         compat_acquire_slot(w->home->name);
-    if (exists && strcmp(NameStr(MyReplicationSlot->data.plugin), PLUGIN_NAME) != 0)
+    if (exists && (MyReplicationSlot->data.database != MyDatabaseId ||
+                   strcmp(NameStr(MyReplicationSlot->data.plugin), PLUGIN_NAME) != 0))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("replication slot \"%s\" is not this spool's", w->home->name));
+                errmsg("replication slot \"%s\" is not this spool's", w->home->name), errhint(NEW_SPOOL_HINT));
 
     XLogRecPtr confirmed = exists ? MyReplicationSlot->data.confirmed_flush : 0;
-    if (!spool_check_slot(w->spool, exists,
-                          exists && compat_slot_is_invalid(MyReplicationSlot) ? "what it needs is gone" : NULL,
-                          confirmed, compat_wal_end(NULL), &error) ||
-        !spool_resume(w->spool, confirmed, &error)) {
-        strlcpy(error.hint, "This spool stays readable. Start a new one under another name, and drop this one.",
-                sizeof error.hint);
-        report_error(&error);
-    }
+    const char *invalidation = exists && compat_slot_is_invalid(MyReplicationSlot) ? "what it needs is gone" : NULL;
+    report_unless(spool_check_slot(w->spool, exists, invalidation, confirmed, compat_wal_end(NULL), &error) &&
+                      spool_resume(w->spool, confirmed, &error),
+                  &error);
 }
 
 static void confirm(const spool_writer *spool)

@@ -49,7 +49,7 @@ static void add_row(ReturnSetInfo *result, const home *h)
         [DIRECTORY] = CStringGetTextDatum(h->directory),
         [TABLES] = tables_of(c),
         [TEMPORARY] = BoolGetDatum(h->note.session_pid != 0),
-        [PID] = Int32GetDatum(h->note.pid),
+        [PID] = Int32GetDatum(h->worker_pid),
         [POSITION] = LSNGetDatum(c->complete_lsn),
         [LAG] = Int64GetDatum(end > c->complete_lsn ? (int64)(end - c->complete_lsn) : 0),
         [BATCHES] = Int64GetDatum(files.last ? (int64)(files.last - files.first + 1) : 0),
@@ -57,7 +57,7 @@ static void add_row(ReturnSetInfo *result, const home *h)
         [LAST_ERROR] = CStringGetTextDatum(h->note.message),
     };
     bool nulls[COLUMN_COUNT] = {[TABLES] = c->option_count == 0,
-                                [PID] = !h->running,
+                                [PID] = !h->worker_pid,
                                 [POSITION] = !c->ready,
                                 [LAG] = !c->ready,
                                 [LAST_ERROR] = !h->note.sqlstate};
@@ -72,17 +72,38 @@ Datum pgrepack_fmt_list_spools(PG_FUNCTION_ARGS)
     ListCell *cell;
 
     foreach (cell, spool_names()) {
-        const home *h = home_find(lfirst(cell));
+        home *h = home_find(lfirst(cell));
 
         if (home_is_orphan(h))
-            home_delete(h->directory);
+            home_delete_orphan(h);
         else if (h->control.exists && !h->note.dropped && h->control.source.database_oid == MyDatabaseId)
             add_row(result, h);
     }
     return 0;
 }
 
-/* A time is read as the server reads it, in the session's zone. */
+static bool ends_in_ago(const char *text)
+{
+    size_t length = strlen(text);
+
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    return length >= 3 && pg_strncasecmp(text + length - 3, "ago", 3) == 0 &&
+           !memchr(text, '/', length); /* as in America/Chicago */
+}
+
+/* A time is read as the server reads it, in the session's zone. The server has no relative times. */
+static cf_time time_of(const char *typed)
+{
+    cf_time time;
+    cf_error error;
+
+    if (!ends_in_ago(typed))
+        return DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in, CStringGetDatum(typed), 0, Int32GetDatum(-1)));
+    report_unless(cf_time_parse(server_to_utf8(typed), &time, &error), &error);
+    return time;
+}
+
 static void set_bound(cf_selector *selector, cf_rule rule, FunctionCallInfo fcinfo, int argument)
 {
     Oid type = get_fn_expr_argtype(fcinfo->flinfo, argument);
@@ -96,8 +117,7 @@ static void set_bound(cf_selector *selector, cf_rule rule, FunctionCallInfo fcin
 
         b.is_time = !cf_lsn_parse(typed, &b.lsn);
         if (b.is_time)
-            b.time =
-                DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in, CStringGetDatum(typed), 0, Int32GetDatum(-1)));
+            b.time = time_of(typed);
     } else {
         b.lsn = PG_GETARG_LSN(argument);
         b.time = PG_GETARG_TIMESTAMPTZ(argument);
