@@ -181,6 +181,7 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
                                       .origin_id = txn->origin_id,
                                       .origin = self->origin};
     p->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
+    tables_begin(p, txn->first_lsn);
     if (!p->skipping)
         ddl_begin(p, txn);
     leave(self, caller);

@@ -20,8 +20,9 @@ typedef struct touch {
     struct touch *next_in_queue;
     bool queued;
     bool examined;
-    bool was_unlogged; /* when it was last examined */
-    Oid transient;     /* of its last rewrite */
+    bool was_unlogged;   /* when it was last examined */
+    Oid transient;       /* of its last rewrite */
+    const char *lineage; /* of a partitioned table, when it was last examined */
 } touch;
 
 typedef struct ddl_tracker {
@@ -173,6 +174,37 @@ static void announce_selected(producer *p, const former_state *former, const cf_
         producer_emit(p, (cf_change){.op = CF_REPLACE, .table = table});
 }
 
+/* What a partition's description repeats of this table, as one text. */
+static const char *lineage_of(const description *d)
+{
+    StringInfoData text;
+
+    if (!d)
+        return "";
+    initStringInfo(&text);
+    appendStringInfoString(&text, quote_qualified_identifier(d->table.schema, d->table.name));
+    for (const cf_ancestor *up = d->table.ancestors; up < d->table.ancestors + d->table.ancestor_count; up++)
+        appendStringInfo(&text, " %u %s", up->oid, quote_qualified_identifier(up->schema, up->name));
+    return text.data;
+}
+
+/* Those that are partitioned themselves then find their own lineage changed, so each descendant is met once. */
+static void touch_partitions(ddl_tracker *t, touch *parent, const description *d)
+{
+    const char *lineage = lineage_of(d);
+    bool existed;
+    ListCell *cell;
+
+    if (!parent->lineage)
+        parent->lineage = MemoryContextStrdup(
+            t->memory, lineage_of(catalog_find_table(parent->oid, snapshot_without_transaction(t), &existed)));
+    if (strcmp(lineage, parent->lineage) == 0)
+        return;
+    parent->lineage = MemoryContextStrdup(t->memory, lineage);
+    foreach (cell, partitions_of(parent->oid))
+        enqueue(t, add_touch(t, lfirst_oid(cell)));
+}
+
 static void examine(producer *p, touch *relation)
 {
     bool exists;
@@ -183,6 +215,8 @@ static void examine(producer *p, touch *relation)
     if (kind && ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
                  get_rel_persistence(relation->oid) == RELPERSISTENCE_TEMP))
         return;
+    if ((d ? ((Form_pg_class)GETSTRUCT(d->row))->relkind : kind) == RELKIND_PARTITIONED_TABLE)
+        touch_partitions(p->ddl, relation, d);
 
     table_entry *entry = tables_entry(p, relation->oid);
     former_state former = {true, relation->was_unlogged, entry->left_out, tables_keep(entry->table), 0};
@@ -198,8 +232,16 @@ static void examine(producer *p, touch *relation)
     const cf_table *table = tables_keep(entry->table);
     if (p->watch)
         p->watch(p->sink_context, relation->oid, table ? d : NULL);
-    if (!relation->examined)
+    if (!relation->examined) {
+        bool was_left_out = former.left_out;
+
+        /* Where the cache differs from the catalogs, a transaction that was skipped has moved the table. */
         former = state_before_transaction(p, relation->oid, table);
+        entry->entered |= was_left_out && former.table;
+        if (last_sent && former.left_out)
+            tables_note_departure(p, last_sent);
+    }
+    entry->entered &= table != NULL;
     relation->examined = exists || former.existed;
     relation->was_unlogged = d && !d->logged;
     if (table) {
@@ -274,6 +316,13 @@ table_entry *ddl_rewrite(producer *p, Relation transient)
     if (first_row && entry->table && selector_takes_op(p->options.selector, CF_REPLACE))
         producer_emit(p, (cf_change){.op = CF_REPLACE, .table = entry->table});
     return entry;
+}
+
+bool ddl_has_examined(const producer *p, Oid oid)
+{
+    const touch *relation = p->ddl ? map_get(&p->ddl->touched, oid) : NULL;
+
+    return relation && relation->examined;
 }
 
 bool ddl_is_becoming_logged(const producer *p, Oid oid)

@@ -20,11 +20,17 @@ void ddl_commit(producer *p);
 /* For a row of a rewrite: the real table's entry, after a CF_REPLACE if the row is the first. */
 table_entry *ddl_rewrite(producer *p, Relation transient);
 
+/* Whether the table's entry comes from this transaction, rather than from the cache. */
+bool ddl_has_examined(const producer *p, Oid oid);
+
 /* During SET LOGGED, the real table still reads as unlogged. */
 bool ddl_is_becoming_logged(const producer *p, Oid oid);
 void ddl_free(producer *p);
 
 /* In dependents.c: the tables that change with a schema's name or an enum's labels, for which no message is sent. */
 List *tables_changed_indirectly(const ReorderBufferTXN *txn);
+
+/* Likewise for a partition when its parent is renamed or detached. These are only the direct ones. */
+List *partitions_of(Oid parent);
 
 #endif

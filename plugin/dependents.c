@@ -1,4 +1,4 @@
-/* Renaming a schema, or changing an enum's labels, sends no message for the tables that it changes. */
+/* Renaming a schema or a parent, or changing an enum's labels, sends no message for the tables that it changes. */
 #include "ddl.h"
 
 #include "access/htup_details.h"
@@ -6,6 +6,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_enum.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "storage/sinval.h"
@@ -79,4 +80,15 @@ List *tables_changed_indirectly(const ReorderBufferTXN *txn)
     List *tables = schemas ? add_tables_in_schemas(NIL, schemas) : NIL;
 
     return labels ? add_tables_with_enums(tables, labels) : tables;
+}
+
+List *partitions_of(Oid parent)
+{
+    List *partitions = NIL;
+    catalog_scan scan;
+
+    catalog_open(&scan, InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent, parent, NULL);
+    for (HeapTuple row; (row = catalog_next(&scan));)
+        partitions = lappend_oid(partitions, ((Form_pg_inherits)GETSTRUCT(row))->inhrelid);
+    return partitions;
 }

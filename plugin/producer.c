@@ -62,6 +62,8 @@ void producer_begin(producer *p)
 {
     p->begun = true;
     send_change(p, &(cf_change){.op = CF_BEGIN});
+    if (p->departed.size > 0 && !(p->transaction.flags & CF_NONTRANSACTIONAL))
+        tables_send_departures(p);
 }
 
 void producer_emit(producer *p, cf_change change)

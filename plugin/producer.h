@@ -14,6 +14,7 @@
 typedef struct table_entry {
     const cf_table *table; /* NULL if it is not selected */
     bool left_out;         /* by its name, although it is a logged table */
+    bool entered;          /* the selection, which has yet to be said */
     bool stale;
     bool introduced; /* this definition has been sent */
     bool has_own_types;
@@ -39,6 +40,10 @@ typedef struct producer {
     map ancestors; /* OIDs whose names are in some partition's description */
     uint64 names_changed;
     uint64 types_changed;
+    uint64 names_at_begin;     /* the count as the last transaction began */
+    XLogRecPtr renamed_before; /* no name has changed since */
+    bool sees_old_names;       /* that transaction may */
+    buffer departed;           /* of cf_table *: those whose CF_LEFT waits for a transaction that is sent anyway */
 
     cf_transaction transaction;
     bool begun;    /* its CF_BEGIN is out */
@@ -74,6 +79,16 @@ void producer_unpin(pinned *state);
 /* In tables.c. */
 void tables_watch(producer *p);
 void tables_free(producer *p);
+
+/* For each transaction, with the place of its first record. */
+void tables_begin(producer *p, XLogRecPtr first_lsn);
+
+/*
+ * That a table has left the selection, where only the cache knows it. Another run of decoding has another cache, so
+ * this must never be why a transaction is sent.
+ */
+void tables_note_departure(producer *p, const cf_table *table);
+void tables_send_departures(producer *p);
 
 /* The table's entry, up to date. A change that no DDL on the table announced is sent from here. */
 table_entry *tables_use(producer *p, Oid oid);

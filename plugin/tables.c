@@ -59,6 +59,47 @@ void tables_watch(producer *p)
     dlist_push_head(&producers, &p->link);
 }
 
+/*
+ * Renaming a schema or a parent does not wait for writers, so one that began earlier still sees the old names. It must
+ * neither use what was cached after the rename, nor leave its own view to the next transaction.
+ */
+void tables_begin(producer *p, XLogRecPtr first_lsn)
+{
+    bool saw_old_names = p->sees_old_names;
+
+    if (p->names_changed != p->names_at_begin)
+        p->renamed_before = p->transaction.commit_lsn;
+    p->sees_old_names = first_lsn < p->renamed_before;
+    p->names_changed += p->sees_old_names || saw_old_names;
+    p->names_at_begin = p->names_changed;
+}
+
+static void forget_departures(producer *p)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&p->departed, cf_table *); i++)
+        cf_table_release(BUFFER_ITEMS(&p->departed, const cf_table *)[i]);
+    buffer_free(&p->departed);
+}
+
+void tables_send_departures(producer *p)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&p->departed, cf_table *); i++)
+        producer_emit(
+            p,
+            (cf_change){.op = CF_SCHEMA, .flags = CF_LEFT, .table = BUFFER_ITEMS(&p->departed, const cf_table *)[i]});
+    forget_departures(p);
+}
+
+void tables_note_departure(producer *p, const cf_table *table)
+{
+    buffer_append(&p->departed, &table, sizeof(cf_table *));
+    if (p->departed.failed)
+        report_out_of_memory();
+    cf_table_retain(table);
+    if (p->begun)
+        tables_send_departures(p);
+}
+
 /* Its memory context is not touched: that may be gone already. */
 static void free_entry(void *entry)
 {
@@ -72,6 +113,7 @@ void tables_free(producer *p)
         dlist_delete(&p->link);
     map_free(&p->tables, free_entry);
     map_free(&p->ancestors, NULL);
+    forget_departures(p);
 }
 
 static void drop_plans(table_entry *entry)
@@ -158,7 +200,11 @@ void tables_introduce(producer *p, const cf_table *table, const cf_table *previo
         ddl_announce_table(p, table->ancestors[0].oid);
         tables_use(p, table->ancestors[0].oid);
     }
-    tables_entry(p, table->oid)->introduced = true;
+
+    table_entry *entry = tables_entry(p, table->oid);
+    flags |= entry->entered ? CF_ENTERED : 0;
+    entry->entered = false;
+    entry->introduced = true;
     producer_emit(p, (cf_change){.op = CF_SCHEMA, .flags = flags, .table = table, .previous = previous});
 }
 
@@ -172,10 +218,13 @@ static void refresh(producer *p, table_entry *entry, Oid oid)
     if (d && !d->logged)
         d->logged = ddl_is_becoming_logged(p, oid);
     tables_rebuild(p, entry, d);
-    if (entry->table && was_left_out)
-        tables_introduce(p, entry->table, NULL, CF_ENTERED);
-    else if (before && entry->left_out)
+    entry->entered = entry->table && (entry->entered || was_left_out);
+    if (!before || !entry->left_out)
+        return;
+    if (ddl_has_examined(p, oid))
         producer_emit(p, (cf_change){.op = CF_SCHEMA, .flags = CF_LEFT, .table = before});
+    else
+        tables_note_departure(p, before);
 }
 
 table_entry *tables_use(producer *p, Oid oid)

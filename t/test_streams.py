@@ -79,6 +79,134 @@ def test_files_out_of_order_are_refused(table):
     assert "oldest first" in table.refused("dump", files[0], files[2], files[1])
 
 
+FAMILY = """CREATE SCHEMA up; CREATE TABLE up.p (id int) PARTITION BY LIST (id);
+    CREATE TABLE middle PARTITION OF up.p DEFAULT PARTITION BY LIST (id); CREATE TABLE leaf PARTITION OF middle DEFAULT;
+    CREATE TABLE kept (id int)"""
+SELECTION = "up.p,kept"
+DEPARTURES = [
+    "ALTER TABLE up.p RENAME TO gone",
+    "ALTER TABLE up.p SET SCHEMA public",
+    "ALTER SCHEMA up RENAME TO down",
+    "ALTER TABLE up.p DETACH PARTITION middle",
+    "CREATE SCHEMA changefile; ALTER TABLE up.p SET SCHEMA changefile",
+]
+
+
+def from_origin(query):
+    return f"SELECT pg_replication_origin_session_setup('elsewhere'); {query}"
+
+
+@pytest.fixture
+def family(db):
+    db.source(FAMILY)
+    db.source("CREATE EXTENSION pgrepack_fmt; SELECT pg_replication_origin_create('elsewhere')")
+    db.create_slot()
+    yield db
+    wait_for(lambda: not db.source("SELECT FROM pg_stat_activity WHERE query ~ '^SELECT pg_replication_origin_sess'"))
+    db.source("SELECT pg_replication_origin_drop('elsewhere')")
+
+
+def sent(db, slot="s", after="0/0"):
+    """The events of each transaction, by its xid."""
+    found = {}
+    for xid, op, name, flags in db.source(
+        f"""SELECT c.xid, op, table_name, flags
+            FROM pg_logical_slot_peek_binary_changes('{slot}', NULL, NULL, 'tables', '{SELECTION}', 'origins', 'none'),
+            pgrepack_fmt.read_frames(data) c WHERE op NOT IN ('begin', 'commit') AND c.lsn > '{after}'"""
+    ):
+        found.setdefault(xid, []).append((op, name, *(flags or [])))
+    return found
+
+
+def mark(db, marks):
+    """Notes a place to which the slot could fall back."""
+    marks.append(db.source("SELECT pg_current_wal_flush_lsn()")[0][0])
+
+
+def assert_same_from_each(db, marks):
+    for place in marks:
+        db.source("SELECT pg_copy_logical_replication_slot('s', 'later')")
+        db.source(f"SELECT pg_replication_slot_advance('later', '{place}')")
+        assert list(sent(db, "later")) == list(sent(db, after=place)), place
+        db.source("SELECT pg_drop_replication_slot('later')")
+
+
+@pytest.mark.parametrize("departure", DEPARTURES)
+def test_partitions_leave_in_the_transaction_that_moves_their_ancestor(family, departure):
+    marks = []
+    family.commit("INSERT INTO leaf VALUES (1)")
+    mark(family, marks)
+    moving = family.commit(departure)
+    mark(family, marks)
+    family.commit("INSERT INTO leaf VALUES (2)")
+    assert list(sent(family))[-1] == moving and ("schema", "leaf", "left") in sent(family)[moving]
+    assert_same_from_each(family, marks)
+
+
+def test_partitions_enter_in_that_transaction_too(family):
+    family.source("ALTER TABLE up.p RENAME TO gone")
+    family.source("INSERT INTO leaf VALUES (1)")
+    back = family.commit("ALTER TABLE up.gone RENAME TO p")
+    events = sent(family)[back]
+    assert [(name, "entered" in flags) for _, name, *flags in events] == [("p", True), ("middle", True), ("leaf", True)]
+
+
+@pytest.mark.parametrize("use", ["INSERT INTO leaf VALUES (2)", "ANALYZE leaf"])
+def test_a_departure_that_only_the_cache_knows_waits_for_a_transaction(family, use):
+    marks = []
+    family.commit("INSERT INTO leaf VALUES (1)")
+    family.commit(from_origin(DEPARTURES[0]))
+    mark(family, marks)
+    silent = family.commit(use)
+    family.source("SELECT pg_logical_emit_message(false, 'outside', '')")
+    carrier = family.commit("INSERT INTO kept VALUES (1)")
+    events = sent(family)
+    assert silent not in events and events[0] == [("message", None)]
+    assert events[carrier][0] == ("schema", "leaf", "left")
+    assert_same_from_each(family, marks)
+
+
+@pytest.mark.parametrize("before, after", [("up", "down"), ("down", "up")])
+def test_a_writer_from_before_a_rename_does_not_depend_on_the_cache(family, before, after):
+    marks = []
+    if before != "up":
+        family.source(f"ALTER SCHEMA up RENAME TO {before}")
+    writer = family.pg.connect("source").cursor()
+    writer.execute("BEGIN; INSERT INTO leaf VALUES (1)")
+    for query in (f"ALTER SCHEMA {before} RENAME TO {after}", "INSERT INTO leaf VALUES (2)"):
+        family.commit(query)
+        mark(family, marks)
+    writer.execute("COMMIT")
+    mark(family, marks)
+    family.commit("INSERT INTO leaf VALUES (3)")
+    assert_same_from_each(family, marks)
+
+
+def test_a_slot_that_fell_back_is_no_restored_source(family):
+    """A copy of the slot stands for the position that a restart leaves."""
+
+    def fall_back(slot):
+        family.await_idle_slots()
+        family.source(f"SELECT pg_drop_replication_slot('{slot}')")
+        family.source(f"SELECT pg_copy_logical_replication_slot('earlier', '{slot}')")
+
+    family.source("SELECT pg_drop_replication_slot('s')")
+    family.capture("--no-snapshot", "--table", SELECTION)
+    family.create_slot("r")
+    family.source("INSERT INTO leaf VALUES (1)")
+    family.source(DEPARTURES[0])
+    family.create_slot("earlier")
+    family.source("INSERT INTO leaf VALUES (2)")
+    for number in range(2):
+        family.capture()
+        family.receive("-o", f"tables={SELECTION}", "-o", "operations=insert", slot="r")
+        fall_back("s")
+        fall_back("r")
+        family.source(f"INSERT INTO kept VALUES ({number})")
+    for source in (family.spool, family.stream):
+        assert [change["table"] for change in family.changes("--op=insert", source)] == ["leaf", "kept"]
+
+
 def test_a_lost_frame_is_a_gap(table):
     for number in range(3):
         table.source(f"INSERT INTO t VALUES ({number})")
