@@ -108,8 +108,13 @@ class Pair:
         return self.spool
 
     def start_capture(self, *options, **spawning):
+        """Returns once it streams, which it does only into a spool that is ready. The slot is active before that."""
+        streaming = f"""SELECT FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+                        WHERE slot_name = 's' AND state IN ('catchup', 'streaming')
+                        AND backend_start > '{self.now()}'"""
         process = self.pg.spawn("changecat", *self.capture_command(*options), **spawning)
-        wait_for(lambda: self.source("SELECT FROM pg_replication_slots WHERE slot_name = 's' AND active"))
+        wait_for(lambda: process.poll() is not None or self.source(streaming))
+        assert process.returncode is None, "capture ended before it streamed"
         return process
 
     def apply(self, *arguments):

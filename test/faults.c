@@ -4,12 +4,18 @@
  *   alloc  an allocation by the program's own code fails
  *   power  the machine loses power just before such a file operation: in FAULT_DIRECTORY, what was not fsynced is gone
  *   torn   the same, but names are kept, and files keep half of what was not fsynced
- * It creates the file FAULT_MARK when that happens.
+ * When that happens it creates the file FAULT_MARK, with a line for the operation and one for each caller. Nothing goes
+ * wrong once that exists. Under the kind "unsyncable", every fsync of a directory gives EINVAL.
+ *
+ * With FAULT_PLAN it is for a server. It then acts only in a spool's worker, and only on files in FAULT_DIRECTORY. Each
+ * worker reads its kind and its place from the file FAULT_PLAN.
  */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <execinfo.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -23,7 +29,7 @@ extern void *__libc_malloc(size_t size);
 extern void *__libc_calloc(size_t count, size_t size);
 extern void *__libc_realloc(void *memory, size_t size);
 
-enum { MOST_FILES = 256 };
+enum { MOST_FILES = 256, MOST_CALLERS = 32 };
 
 /* What a directory or file would hold after a loss of power. An open descriptor keeps a removed file's bytes. */
 typedef struct durable_name {
@@ -31,7 +37,9 @@ typedef struct durable_name {
     int fd;
 } durable_name;
 
-static const char *kind = "";
+static char kind[16];
+static const char *mark;
+static const char *plan;
 static const char *directory;
 static long countdown;
 static uintptr_t program_start;
@@ -44,11 +52,12 @@ static struct {
 } synced[MOST_FILES];
 static size_t synced_count;
 
-static const char *setting(const char *name)
+/* A copy, since a server writes its process title over the environment. */
+static const char *setting(const char *name, const char *otherwise)
 {
     const char *value = getenv(name);
 
-    return value ? value : "";
+    return value ? strdup(value) : otherwise;
 }
 
 static void note_synced(int fd)
@@ -102,28 +111,87 @@ static void lose_power(bool torn)
     _exit(99);
 }
 
-static bool is_due(void)
+static bool leave_mark(const char *operation)
 {
-    if (__atomic_sub_fetch(&countdown, 1, __ATOMIC_RELAXED) != 0)
+    int fd = open(mark, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    void *callers[MOST_CALLERS];
+
+    if (fd < 0)
         return false;
-    close(open(setting("FAULT_MARK"), O_WRONLY | O_CREAT, 0600));
+    dprintf(fd, "%s\n", operation);
+    backtrace_symbols_fd(callers, backtrace(callers, MOST_CALLERS), fd);
+    close(fd);
     return true;
 }
 
-static bool file_operation_fails(int cause)
+static bool is_due(const char *operation)
 {
-    if (!*kind || strcmp(kind, "alloc") == 0 || !is_due())
+    return __atomic_sub_fetch(&countdown, 1, __ATOMIC_RELAXED) == 0 && leave_mark(operation);
+}
+
+/* A background worker's entry begins with its name. */
+static bool is_spool_worker(void)
+{
+    static const char name[] = "pgrepack_fmt worker";
+    const char *const *entry = dlsym(RTLD_DEFAULT, "MyBgworkerEntry");
+
+    return entry && *entry && strncmp(*entry, name, strlen(name)) == 0;
+}
+
+static void arm_worker(void)
+{
+    FILE *file = fopen(plan, "re");
+
+    if (!file)
+        return;
+    if (fscanf(file, "%15s %ld", kind, &countdown) == 2)
+        note_names(true);
+    fclose(file);
+}
+
+static bool is_watched(const char *path)
+{
+    if (!plan)
+        return true;
+
+    size_t length = strlen(directory);
+    if (strncmp(path, directory, length) != 0 || (path[length] && path[length] != '/') || !is_spool_worker())
         return false;
-    if (strcmp(kind, "io") != 0)
-        lose_power(strcmp(kind, "torn") == 0);
+    if (!*kind)
+        arm_worker();
+    return true;
+}
+
+static bool is_watched_descriptor(int fd)
+{
+    char link[32];
+    char path[PATH_MAX] = "";
+
+    if (!plan)
+        return fd > STDERR_FILENO;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && is_watched(path);
+}
+
+static bool is_kind(const char *name)
+{
+    return strcmp(kind, name) == 0;
+}
+
+static bool file_operation_fails(const char *operation, int cause)
+{
+    if (!(is_kind("io") || is_kind("power") || is_kind("torn")) || !is_due(operation))
+        return false;
+    if (!is_kind("io"))
+        lose_power(is_kind("torn"));
     errno = cause;
     return true;
 }
 
-static bool allocation_fails(const void *caller)
+static bool allocation_fails(const char *operation, const void *caller)
 {
     bool fails =
-        (uintptr_t)caller >= program_start && (uintptr_t)caller < program_end && strcmp(kind, "alloc") == 0 && is_due();
+        (uintptr_t)caller >= program_start && (uintptr_t)caller < program_end && is_kind("alloc") && is_due(operation);
 
     errno = fails ? ENOMEM : errno;
     return fails;
@@ -144,32 +212,36 @@ static int note_program(struct dl_phdr_info *info, size_t size, void *unused)
 
 __attribute__((constructor)) static void start(void)
 {
-    directory = getenv("FAULT_DIRECTORY");
+    directory = setting("FAULT_DIRECTORY", NULL);
+    mark = setting("FAULT_MARK", "");
+    plan = setting("FAULT_PLAN", NULL);
+    if (plan)
+        return;
     note_names(true);
     dl_iterate_phdr(note_program, NULL);
-    countdown = strtol(setting("FAULT_AT"), NULL, 10);
-    kind = setting("FAULT_KIND");
+    countdown = strtol(setting("FAULT_AT", ""), NULL, 10);
+    snprintf(kind, sizeof kind, "%s", setting("FAULT_KIND", ""));
 }
 
 void *malloc(size_t size)
 {
-    return allocation_fails(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
+    return allocation_fails("malloc", __builtin_return_address(0)) ? NULL : __libc_malloc(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
-    return allocation_fails(__builtin_return_address(0)) ? NULL : __libc_calloc(count, size);
+    return allocation_fails("calloc", __builtin_return_address(0)) ? NULL : __libc_calloc(count, size);
 }
 
 void *realloc(void *memory, size_t size)
 {
-    return allocation_fails(__builtin_return_address(0)) ? NULL : __libc_realloc(memory, size);
+    return allocation_fails("realloc", __builtin_return_address(0)) ? NULL : __libc_realloc(memory, size);
 }
 
 /* A full disk takes half of the last write. */
 ssize_t write(int fd, const void *bytes, size_t size)
 {
-    bool fails = fd > STDERR_FILENO && file_operation_fails(ENOSPC);
+    bool fails = is_watched_descriptor(fd) && file_operation_fails("write", ENOSPC);
     ssize_t written = syscall(SYS_write, fd, bytes, fails ? size / 2 : size);
 
     return fails ? -1 : written;
@@ -177,7 +249,9 @@ ssize_t write(int fd, const void *bytes, size_t size)
 
 ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
 {
-    return file_operation_fails(ENOSPC) ? -1 : syscall(SYS_pwrite64, fd, bytes, size, offset);
+    bool fails = is_watched_descriptor(fd) && file_operation_fails("write", ENOSPC);
+
+    return fails ? -1 : syscall(SYS_pwrite64, fd, bytes, size, offset);
 }
 
 int fsync(int fd)
@@ -185,9 +259,16 @@ int fsync(int fd)
     struct stat status;
     struct stat own;
 
-    if (file_operation_fails(EIO))
+    if (!is_watched_descriptor(fd))
+        return (int)syscall(SYS_fsync, fd);
+    if (file_operation_fails("fsync", EIO) || fstat(fd, &status) != 0)
         return -1;
-    if (fstat(fd, &status) == 0 && !S_ISDIR(status.st_mode))
+    if (S_ISDIR(status.st_mode) && is_kind("unsyncable")) {
+        leave_mark("fsync");
+        errno = EINVAL;
+        return -1;
+    }
+    if (!S_ISDIR(status.st_mode))
         note_synced(fd);
     else if (directory && stat(directory, &own) == 0 && own.st_ino == status.st_ino)
         note_names(false);
@@ -196,15 +277,17 @@ int fsync(int fd)
 
 int rename(const char *from, const char *to)
 {
-    return file_operation_fails(EIO) ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
+    return is_watched(to) && file_operation_fails("rename", EIO) ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
 int linkat(int from_directory, const char *from, int to_directory, const char *to, int flags)
 {
-    return file_operation_fails(ENOSPC) ? -1 : (int)syscall(SYS_linkat, from_directory, from, to_directory, to, flags);
+    bool fails = is_watched(to) && file_operation_fails("link", ENOSPC);
+
+    return fails ? -1 : (int)syscall(SYS_linkat, from_directory, from, to_directory, to, flags);
 }
 
 int unlink(const char *path)
 {
-    return file_operation_fails(EIO) ? -1 : unlinkat(AT_FDCWD, path, 0);
+    return is_watched(path) && file_operation_fails("unlink", EIO) ? -1 : unlinkat(AT_FDCWD, path, 0);
 }
