@@ -18,7 +18,7 @@ def as_owner(db, database, statements):
 
 
 def has_run(db):
-    return f"LOG:  ran as postgres for {db.directory.name}" in db.pg.log.read_text()
+    return f"LOG:  ran as postgres for {db.directory.name}".encode() in db.pg.log.read_bytes()
 
 
 @pytest.fixture
