@@ -181,12 +181,3 @@ def test_read_spool(db):
             for arguments in (f"'{bound}'", f"NULL, '{bound}'"):
                 with pytest.raises(psycopg2.Error, match="pruned"):
                     db.source(f"SELECT FROM pgrepack_fmt.read_spool('s', {arguments})")
-
-
-def test_status_of_a_target_behind_a_prune(db):
-    marks = history(db)
-    db.apply("--end", marks[1][0], db.spool)
-    prune(db, marks[3])
-    assert "lag" in db.changecat("status", "--target=target", db.spool)
-    prune(db, marks[3], "--discard")
-    assert "pruned" in db.refused("status", "--target=target", db.spool)

@@ -16,8 +16,9 @@ POWER_LOST = 99
 
 # Every other failure ends the command with status 3. These, by the function they happen in, leave its result right.
 SURVIVED = {
-    "alloc": "plan_job",  # with no memory for a plan, apply takes the changes in their order
-    "io": "file_temporary",  # a name that cannot be removed stays behind in TMPDIR
+    "alloc": {"plan_job"},  # with no memory for a plan, apply takes the changes in their order
+    # A name that cannot be removed stays behind in TMPDIR. A discard that finds the disk full deletes first.
+    "io": {"file_temporary", "discard"},
 }
 
 
@@ -65,7 +66,7 @@ def faults(db, shim, long, tmp_path, record_property):
             if kind in ("power", "torn"):
                 assert done.returncode == POWER_LOST, place
             elif done.returncode == 0:
-                assert SURVIVED[kind] in callers_in(mark), place
+                assert SURVIVED[kind] & set(callers_in(mark)), place
             else:
                 assert done.returncode == 3 and b"error: " in done.stderr, (place, done.stderr, callers_in(mark))
             yield place, done

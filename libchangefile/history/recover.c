@@ -184,7 +184,9 @@ static bool check_batch(recovery *r, const frame *start, bool *foreign, cf_error
     const batch *place = &r->ends.place;
 
     r->ends_input = 0;
-    if (!sealed_parse_start(&r->ends, start, error) || (place->number == 0 && in->number == 0))
+    if (!sealed_parse_start(&r->ends, start, error))
+        return error->code != CF_ERROR_TEMPORARY; /* the decoder meets the same damage */
+    if (place->number == 0 && in->number == 0)
         return true;
     *foreign = in->number > 0 && (place->number != in->number || (in->spool_id && place->spool_id != in->spool_id));
     if (*foreign) {
