@@ -14,11 +14,13 @@ from harness.cluster import Cluster, wait_for
 KINDS = ["io", "power", "torn", "alloc"]
 POWER_LOST = 99
 
+# The operations that fail as on a full disk. Only prune --discard, which makes room and tries again, survives that.
+FULL_DISK = ("write", "link")
+
 # Every other failure ends the command with status 3. These, by the function they happen in, leave its result right.
 SURVIVED = {
-    "alloc": {"plan_job"},  # with no memory for a plan, apply takes the changes in their order
-    # A name that cannot be removed stays behind in TMPDIR. A discard that finds the disk full deletes first.
-    "io": {"file_temporary", "discard"},
+    "alloc": "plan_job",  # with no memory for a plan, apply takes the changes in their order
+    "io": "file_temporary",  # a name that cannot be removed stays behind in TMPDIR
 }
 
 
@@ -45,7 +47,7 @@ def shim(tmp_path_factory):
 def faults(db, shim, long, tmp_path, record_property):
     """Runs the command with a fault in each place in turn, until a run meets none."""
 
-    def run(kind, command, before, attempt=db.pg.attempt):
+    def run(kind, command, before, attempt=db.pg.attempt, makes_room=False):
         mark = db.directory / "mark"
         stride = 7 if kind == "alloc" and not long else 1
         for count, place in enumerate(itertools.count(1, stride)):
@@ -66,7 +68,7 @@ def faults(db, shim, long, tmp_path, record_property):
             if kind in ("power", "torn"):
                 assert done.returncode == POWER_LOST, place
             elif done.returncode == 0:
-                assert SURVIVED[kind] & set(callers_in(mark)), place
+                assert SURVIVED[kind] in callers_in(mark) or makes_room and operation_in(mark) in FULL_DISK, place
             else:
                 assert done.returncode == 3 and b"error: " in done.stderr, (place, done.stderr, callers_in(mark))
             yield place, done
@@ -179,9 +181,10 @@ def test_prune(table, faults, kind, options):
         shutil.rmtree(table.spool)
         shutil.copytree(whole, table.spool)
 
-    for place, _ in faults(kind, command, restore):
+    for place, done in faults(kind, command, restore, makes_room=bool(options)):
         table.changecat("verify", table.spool)
-        table.changecat(*command)
+        if done.returncode != 0:
+            table.changecat(*command)
         assert sorted(stored_ids(table, table.spool)) == ([4] if options else [0, 1, 2, 3, 4]), place
         assert [file.name for file in table.batches()] == ["0000000003.base.chg", "0000000004.chg"], place
 
@@ -302,7 +305,7 @@ class FaultyWorker:
             assert noted == later.diag.message_primary == error.diag.message_primary
         verb = {"link": "create", "unlink": "remove"}.get(operation, operation)
         assert error.diag.message_primary.startswith(f"could not {verb} ") and str(self.spool) in str(error)
-        if operation in ("write", "link"):
+        if operation in FULL_DISK:
             assert error.pgcode == "53100" and "spool_start" in error.diag.message_hint
 
     def check_recovery(self):

@@ -247,6 +247,7 @@ bool state_open(applier *a, cf_error *error)
     append_ascii(&a->selection, selection);
     buffer_string(&a->selection, *selection && a->mapping.text.size ? " " : "");
     append_ascii(&a->selection, buffer_text(&a->mapping.text));
+    a->selection.failed |= a->mapping.text.failed;
     if (!buffer_check(&a->selection, error) || !make_keys(a->keys, &a->source, a->options->name, error) ||
         !take_lock(a, error) || !target_begin(a, error) || !create_state(a, error) ||
         !(guard_job(a, NULL, NULL, error) || (error->sqlstate[0] && hint_at_grant(a, true, error))))

@@ -127,8 +127,12 @@ static bool read_facts(applier *a, apply_table *t, cf_error *error)
                       t->actual->columns[cf_table_find_column(t->actual, source->columns[source->key[i]].name)].number);
     buffer_char(&a->scratch, '}');
 
-    PGresult *result = session_prepared(&a->session, &facts_query, error, number_label(t->actual->oid).text,
-                                        arena_take_text(&t->memory, &a->scratch), a->as_replica ? "R" : "O", NULL);
+    const char *key = arena_take_text(&t->memory, &a->scratch);
+    if (t->memory.failed)
+        return fail_memory(error);
+
+    PGresult *result = session_prepared(&a->session, &facts_query, error, number_label(t->actual->oid).text, key,
+                                        a->as_replica ? "R" : "O", NULL);
     if (!result)
         return false;
     t->key_is_unique = field_flag(result, 0, 0);

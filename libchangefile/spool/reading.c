@@ -187,7 +187,7 @@ static bool refresh(follower *self, cf_reader *r, cf_error *error)
     /* The control file is read first, so that all that it promises is among the files that are found after. */
     if (!f->listed || clock_milliseconds() - f->control_read_at > CONTROL_MILLISECONDS) {
         f->control_read_at = clock_milliseconds();
-        if (!control_read(f->directory, &f->control, error) && !r->takes_damaged)
+        if (!control_read(f->directory, &f->control, error) && (!r->takes_damaged || error->code == CF_ERROR_TEMPORARY))
             return false;
     }
     if (f->control.exists && !f->control.ready) {
