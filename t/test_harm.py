@@ -125,3 +125,18 @@ def test_ddl_heeds_the_databases_lock_timeout(db):
     reader.execute("COMMIT")
     assert process.wait(60) == 0
     db.assert_equal()
+
+
+def test_a_pooler_that_cannot_be_probed_is_not_used(db, pooler):
+    through = pooler("pool_mode = transaction\nmax_client_conn = 1")
+    assert "a second connection" in db.refused("apply", "-d", through("target"), db.spool, status=3)
+
+
+def test_capture_lets_a_smart_shutdown_finish(own_pair):
+    db = own_pair()
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.start_capture()
+    db.source("INSERT INTO t VALUES (1)")
+    db.pg.control("restart", "-m", "smart")
+    db.source("INSERT INTO t VALUES (2)")
+    wait_for(lambda: len(db.changes("--op=insert", db.spool)) == 2)

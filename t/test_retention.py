@@ -376,3 +376,12 @@ def test_status_of_a_slot_that_cannot_feed_the_spool(table, replaced):
     text, status = failing_status(table, "-dsource")
     assert status["source"]["problem"] in text and "lag" not in text and "holds" not in text
     assert status["source"]["lag_bytes"] is None and status["source"]["held_bytes"] is None
+
+
+def test_a_copy_that_has_all_batches_needs_no_base(table):
+    grow(table, files=3)
+    copy = shutil.copytree(table.spool, table.directory / "copy", ignore=shutil.ignore_patterns("control", "lock"))
+    prune(table, "--discard")
+    shutil.copy(table.batches()[0], copy)
+    table.apply("--sync-schema", copy)
+    table.assert_equal()

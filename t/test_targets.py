@@ -22,7 +22,7 @@ def tenants(db):
 
 
 @pytest.mark.parametrize("maps", [MERGE, ["--map=*.*=c.*"], ["--map=t=c.t"], ["--map=b.*=c.*", "--map=a.t=c.t"]])
-@pytest.mark.parametrize("change", ["TRUNCATE a.t", "TRUNCATE b.t", "ALTER TABLE a.t ALTER v TYPE bigint"])
+@pytest.mark.parametrize("change", ["TRUNCATE a.t", "TRUNCATE b.t", "ALTER TABLE a.t ALTER v TYPE int USING v + 1"])
 def test_emptying_spares_a_merged_table(tenants, maps, change):
     db = tenants
     db.apply("--sync-schema", *maps, db.capture())
@@ -40,7 +40,8 @@ def test_a_table_that_was_never_seen_may_share(tenants):
     db.target("CREATE SCHEMA c; CREATE TABLE c.t AS SELECT i AS id, i AS v FROM generate_series(1, 2) i")
     db.capture("--no-snapshot")
     db.source("TRUNCATE a.t")
-    assert "table_shared" in db.refused_apply(*MERGE, db.capture())
+    db.target(re.search("UPDATE changefile.*", db.refused_apply(*MERGE, db.capture()))[0])
+    assert ids(db) == [1, 2]
 
 
 def test_a_table_that_stays_where_another_goes(tenants):
@@ -137,3 +138,32 @@ def test_names_that_are_swapped_by_hand(db, steps):
     db.target(swap)
     db.apply(db.spool)
     db.assert_equal()
+
+
+@pytest.mark.parametrize("change", ["ADD w int DEFAULT 7", "RENAME v TO w", "ALTER v TYPE numeric(3, 1)"])
+def test_a_merged_tables_columns_are_not_one_tables_to_change(tenants, change):
+    db = tenants
+    db.apply("--sync-schema", *MERGE, db.capture())
+    db.source("DELETE FROM b.t")
+    db.source(f"ALTER TABLE b.t {change}" + ("" if "TYPE" in change else f"; ALTER TABLE a.t {change}"))
+    assert "holds the rows of other tables too" in db.refused_apply("--sync-schema", *MERGE, db.capture())
+    db.target(f"ALTER TABLE c.t {change}")
+    db.apply("--sync-schema", *MERGE, db.spool)
+    assert db.target("TABLE c.t ORDER BY 1") == db.source("TABLE a.t UNION ALL TABLE b.t ORDER BY 1")
+
+
+def test_a_snapshot_spares_another_sources_rows(db):
+    db.new_database("other")
+    for number, database in enumerate(("source", "other"), 1):
+        db.pg.rows(database, f"CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES ({number})")
+    db.apply("--sync-schema", db.capture())
+    db.changecat("capture", "-dother", "-So", "--create-slot", "-Enow", "-D", db.directory / "other")
+    assert "table_shared" in db.refused_apply("--on-conflict=replace", db.directory / "other")
+    db.apply("--on-conflict=skip", db.directory / "other")
+    assert ids(db, "t") == [1, 2]
+    db.source("ALTER TABLE t RENAME TO u")
+    assert "holds the rows of other tables" in db.refused_apply("--sync-schema", db.capture())
+    db.pg.rows("other", "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY)")
+    db.changecat("capture", "-dother", "-Enow", "-D", db.directory / "other")
+    db.apply("--sync-schema", "--allow-drop", db.directory / "other")
+    assert 1 in ids(db, "t")

@@ -193,3 +193,41 @@ def test_no_name_of_ours_is_looked_up_in_that_path(db):
     db.source("UPDATE k SET n = 0; DELETE FROM k WHERE id = '1'; UPDATE bare SET n = 1; ALTER TABLE bare ADD c text")
     db.apply("--sync-schema", db.capture())
     db.assert_equal()
+
+
+def test_status_and_children_of_applys_tables(owned):
+    as_owner(owned, "target", TABLE)
+    owned.apply(owned.spool)
+    owned.target(
+        """CREATE TABLE app.kid () INHERITS (changefile.positions); ALTER TABLE app.kid OWNER TO app;
+           SET ROLE app; CREATE INDEX ON app.kid ((xid + app.f(1)))"""
+    )
+    owned.apply(owned.spool)
+    owned.target("ALTER TABLE changefile.positions OWNER TO app; GRANT ALL ON SCHEMA changefile TO app")
+    owned.target("SET ROLE app; CREATE INDEX ON changefile.positions ((xid + app.f(1)))")
+    [status] = owned.lines("status", "-dtarget", owned.spool)
+    assert status["target"]["position"] == owned.lines("info", owned.spool)[0]["end_lsn"] and not has_run(owned)
+
+
+@pytest.mark.parametrize(
+    "change, option", [("TRUNCATE app.t", "--fire-triggers"), ("ALTER TABLE app.t ALTER id TYPE int8", "--sync-schema")]
+)
+def test_code_that_a_foreign_key_brings_in(owned, change, option):
+    as_owner(owned, "target", TABLE + "CREATE TABLE u (id int REFERENCES t)")
+    owned.apply(owned.spool)
+    owned.target(
+        "SET ROLE app; CREATE INDEX ON app.u ((id + app.f(1)))"
+        if option == "--sync-schema"
+        else """CREATE TRIGGER x AFTER DELETE ON app.t FOR EACH ROW EXECUTE FUNCTION app.tf();
+                ALTER TABLE app.t ENABLE REPLICA TRIGGER x"""
+    )
+    owned.source(change)
+    assert "--trust app" in owned.refused_apply(option, owned.capture()) and not has_run(owned)
+
+
+def test_privileges_on_columns_get_a_hint(owned):
+    owned.target("CREATE SCHEMA app; CREATE TABLE app.t (id int PRIMARY KEY, v text); GRANT USAGE ON SCHEMA app TO app")
+    owned.target("GRANT CREATE ON DATABASE target TO app; GRANT SELECT, INSERT (id, v), UPDATE (id, v) ON app.t TO app")
+    owned.target(re.search("GRANT .*", owned.refused_apply(owned.spool, PGUSER="app"))[0])
+    owned.said("apply", "-dtarget", owned.spool, PGUSER="app")
+    owned.assert_equal()

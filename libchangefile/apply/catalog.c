@@ -1,6 +1,9 @@
 /* The target's catalogs and DDL, for the schema follower. */
 #include "apply/applier.h"
 
+/* How long a pooler may keep the second connection waiting. */
+enum { POOL_SECONDS = 10 };
+
 static bool find_table(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)
 {
     applier *a = context;
@@ -79,10 +82,12 @@ static bool execute(void *context, const char *sql, bool apart, cf_error *error)
     applier *a = context;
     session *s = apart && !a->options->dry_run ? &a->side : &a->session;
 
-    if (!s->connection &&
-        !(session_open(s, &(endpoint){a->options->connection, "target", a->observer, 0}, SESSION_LASTING, error) &&
-          session_set_encoding(s, a->source.encoding, error)))
-        return false;
+    if (!s->connection && !(session_open(s, &(endpoint){a->options->connection, "target", a->observer, POOL_SECONDS},
+                                         SESSION_LASTING, error) &&
+                            session_set_encoding(s, a->source.encoding, error)))
+        return with_hint(
+            error, "A new schema or enum label needs a second connection. Let the server, and any pool, give two.");
+    s->patience_seconds = 0;
     if (s == &a->side ? session_run(s, sql, error) : guarded_ddl(a, sql, error)) {
         if (strncmp(sql, "CREATE TABLE", strlen("CREATE TABLE")) != 0 || !(a->transaction.flags & CF_SNAPSHOT))
             observer_log(a->observer, "%s", sql);

@@ -36,7 +36,15 @@ static bool delete_rows(applier *a, const cf_table *actual, bool may_truncate, c
     buffer_string(&a->session.sql, quiets ? "SET LOCAL session_replication_role = replica;" : "");
     append_source(a, may_truncate ? "TRUNCATE" : "DELETE FROM", actual);
     buffer_string(&a->session.sql, quiets ? "; SET LOCAL session_replication_role = origin" : "");
-    return guarded_run(a, change->table, actual, error) || blame(a, actual, change, error);
+
+    bool as_replica = a->as_replica;
+
+    a->as_replica |= quiets;
+
+    bool done = guarded_run(a, change->table, actual, error);
+
+    a->as_replica = as_replica;
+    return done || blame(a, actual, change, error);
 }
 
 bool require_empty(applier *a, const cf_table *actual, const cf_change *change, cf_error *error)
@@ -200,13 +208,17 @@ bool restore_kept_columns(applier *a, const known_table *only, cf_error *error)
     return true;
 }
 
-/* `hint` is left empty unless another applier is the cause. */
+/* `hint` is left empty unless the state on the target may be wrong about it. */
 static bool find_sharing(applier *a, const cf_table *source, const cf_table *actual, bool *shared, buffer *hint,
                          cf_error *error)
 {
     mapping_place(&a->mapping, source, -1, shared);
-    *shared = *shared || follower_merges(&a->follower, source, actual->oid, true) ||
-              (!a->began_with_snapshot && mapping_may_merge(&a->mapping, source));
+    *shared = *shared || follower_merges(&a->follower, source, actual->oid, true);
+    if (!*shared && !a->began_with_snapshot && mapping_may_merge(&a->mapping, source)) {
+        *shared = true;
+        buffer_string(hint, "If the target has no rows but those that apply gave it, run this and apply again:\n"
+                            "UPDATE changefile.positions SET began_with_snapshot = true;");
+    }
     return *shared || state_finds_other_claim(a, source, actual, shared, hint, error);
 }
 
@@ -235,16 +247,19 @@ bool empty_table(applier *a, apply_table *t, const cf_change *change, cf_error *
 {
     known_table *known = map_get(&a->follower.known, change->table->oid);
     bool snapshot = change->op == CF_REPLACE && (change->transaction->flags & CF_SNAPSHOT);
-
-    a->pending.changes += !snapshot;
-    if (snapshot)
-        return map_get(&a->emptied, t->actual->oid) ||
-               (require_empty(a, t->actual, change, error) && map_put(&a->emptied, t->actual->oid, a, error));
-
     buffer hint = {0};
     bool shared;
-    bool done = find_sharing(a, change->table, t->actual, &shared, &hint, error) &&
+
+    a->pending.changes += !snapshot;
+    if (snapshot && map_get(&a->emptied, t->actual->oid))
+        return true;
+
+    /* A snapshot has all of this source's tables that go there. */
+    bool done = (snapshot ? map_put(&a->emptied, t->actual->oid, a, error) &&
+                                state_finds_other_claim(a, change->table, t->actual, &shared, &hint, error)
+                          : find_sharing(a, change->table, t->actual, &shared, &hint, error)) &&
                 (shared                      ? spare_shared_table(a, t->actual, change, &hint, error)
+                 : snapshot                  ? require_empty(a, t->actual, change, error)
                  : change->op == CF_TRUNCATE ? delete_rows(a, t->actual, t->may_truncate, change, error)
                                              : prepare_rewrite(a, known, t->actual, t->may_truncate, change, error));
 

@@ -142,9 +142,9 @@ static bool guard_with_hint(applier *a, const job *j, size_t *stopped_at, cf_err
         return true;
     for (size_t i = j->first; error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && !error->hint[0] && i < j->end; i++) {
         const cf_table *actual = window_entry(j->window, i)->table->actual;
-        const char *named = strstr(error->message, actual->name);
+        const char *named = strstr(error->message, "for table ");
 
-        if (named && strcmp(named, actual->name) == 0 && named > error->message && named[-1] == ' ') {
+        if (named && strcmp(named + strlen("for table "), actual->name) == 0) {
             hint_at_privileges(a, actual, error);
             *stopped_at = i;
         }

@@ -108,8 +108,8 @@ static bool hint_at_grant(applier *a, bool has_schema, cf_error *error)
         buffer_string(sql, "CREATE SCHEMA changefile AUTHORIZATION ");
     }
     escape_identifier(sql, PQuser(a->session.connection));
-    return with_hint(error, "Apply keeps its position in schema changefile. As the database's owner, run: %s;",
-                     buffer_text(sql));
+    return with_hint(error, "Apply keeps its position in schema changefile. As %s owner, run: %s;",
+                     has_schema ? "that schema's" : "the database's", buffer_text(sql));
 }
 
 static bool create_state(applier *a, cf_error *error)
@@ -118,13 +118,17 @@ static bool create_state(applier *a, cf_error *error)
     bool has_schema;
     bool has_tables;
 
-    if (!find_state(s, &has_schema, &has_tables, error))
+    /* Two appliers of different sources may come here at once, to create the state or to upgrade it. */
+    if (!session_run(
+            s,
+            "SELECT pg_advisory_xact_lock(hashtextextended('changefile', 0)) WHERE NOT EXISTS (SELECT FROM pg_class c"
+            " JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'changefile' AND relname = 'tables_target')",
+            error) ||
+        !find_state(s, &has_schema, &has_tables, error))
         return false;
     if (has_tables)
         return true;
 
-    /* Two appliers of different sources may come here at once. */
-    buffer_string(&s->sql, "SELECT pg_advisory_xact_lock(hashtextextended('changefile', 0));");
     buffer_string(&s->sql, has_schema ? "" : "CREATE SCHEMA IF NOT EXISTS changefile;");
     buffer_string(&s->sql, create_tables);
     return session_run_buffer(s, error) || hint_at_grant(a, has_schema, error);
@@ -157,7 +161,7 @@ static PGresult *query_position(session *s, buffer *keys, cf_error *error)
     return session_query(
         s, error,
         "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, selection, to_jsonb(p) ->> 'began_with_snapshot'"
-                                                        " FROM changefile.positions p WHERE " KEY_MATCHES,
+                                                        " FROM ONLY changefile.positions p WHERE " KEY_MATCHES,
         KEY_VALUES(keys), NULL);
 }
 
@@ -227,7 +231,7 @@ static bool load_tables(applier *a, cf_error *error)
         "SELECT definition, (SELECT oid FROM pg_class WHERE oid = target), CASE WHEN stamp <> $4 || target::oid"
         " THEN ARRAY(SELECT coalesce(attnum, 0::int2) FROM unnest(target_names) WITH ORDINALITY u(n, i)"
         "  LEFT JOIN pg_attribute ON attrelid = target AND attname = n::name ORDER BY i)"
-        " ELSE target_columns END, gone, stamp = $4 || target::oid FROM changefile.tables WHERE " KEY_MATCHES,
+        " ELSE target_columns END, gone, stamp = $4 || target::oid FROM ONLY changefile.tables WHERE " KEY_MATCHES,
         KEY_VALUES(a->keys), buffer_text(&a->database_stamp), NULL);
     bool done = result != NULL;
 
@@ -278,7 +282,7 @@ static void add_table(applier *a, steps *s, const known_table *known)
     buffer *text = &a->scratch;
 
     if (known->gone && !known->target_oid) {
-        steps_add_query(s, "DELETE FROM changefile.tables WHERE " KEY_MATCHES " AND source_oid = $4",
+        steps_add_query(s, "DELETE FROM ONLY changefile.tables WHERE " KEY_MATCHES " AND source_oid = $4",
                         KEY_VALUES(a->keys), number_label(known->table->oid).text, NULL);
         return;
     }
@@ -358,7 +362,7 @@ bool state_finds_other_claim(applier *a, const cf_table *source, const cf_table 
     static const named_query query = {
         "other_claim",
         "SELECT format('(system_identifier, database_oid, name) = (%s, %s, %L)', system_identifier, database_oid, name)"
-        " FROM changefile.tables WHERE target = $4::oid AND NOT " KEY_MATCHES
+        " FROM ONLY changefile.tables WHERE target = $4::oid AND NOT " KEY_MATCHES
         " AND (system_identifier, database_oid, source_oid) <> ($1::numeric, $2::oid, $5::oid) LIMIT 1"};
     PGresult *result = session_prepared(&a->session, &query, error, KEY_VALUES(a->keys), number_label(actual->oid).text,
                                         number_label(source->oid).text, NULL);
@@ -388,6 +392,30 @@ bool state_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *er
     return result || hint_at_grant(a, true, error);
 }
 
+/* The line of COPY's output that has these keys, from its next field on. */
+static void read_position_line(const char *line, buffer *keys, cf_target_status *status)
+{
+    static const char escapes[256] = {
+        ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['\v'] = 'v'};
+    arena memory = {0};
+    cf_value time;
+    char *rest;
+
+    for (int i = 0; i < 3; i++) {
+        for (const uint8_t *at = (const uint8_t *)buffer_text(&keys[i]); *at; at++)
+            if (escapes[*at] ? *line++ != '\\' || *line++ != escapes[*at] : *line++ != (char)*at)
+                return;
+        if (*line++ != '\t')
+            return;
+    }
+    status->xid = (uint32_t)strtoul(line, &rest, 10);
+    line = *rest ? strchr(rest + 1, '\t') : NULL;
+    status->has_position = line && cf_lsn_parse(line, &status->position) &&
+                           value_from_text(CF_TIMESTAMPTZ, (span){rest + 1, (size_t)(line - rest - 1)}, &memory, &time);
+    status->commit_time = status->has_position ? time.integer : 0;
+    arena_free(&memory);
+}
+
 static bool inspect(session *s, buffer *keys, cf_target_status *status, cf_error *error)
 {
     bool has_schema;
@@ -397,21 +425,24 @@ static bool inspect(session *s, buffer *keys, cf_target_status *status, cf_error
         return false;
     if (!has_tables)
         return true;
+    /* A query would evaluate whatever the table's owner has put into an index. */
+    if (!session_run(
+            s, "COPY changefile.positions (system_identifier, database_oid, name, xid, commit_time, end_lsn) TO STDOUT",
+            error))
+        return false;
+    for (char *line; session_next_row(s, &line) > 0; PQfreemem(line))
+        read_position_line(line, keys, status);
 
-    PGresult *stored = query_position(s, keys, error);
     PGresult *lock =
-        stored ? session_query(s, error,
-                               "SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
-                               " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-                               " AND (classid::int8 << 32 | objid::int8) = $1::int8",
-                               lock_number(keys, false).text, NULL)
-               : NULL;
-    if (PQntuples(stored) > 0) {
-        position p = position_in(stored);
-        *status = (cf_target_status){true, p.end_lsn, p.xid, p.time, false};
-    }
+        session_end_copy(s, error)
+            ? session_query(s, error,
+                            "SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
+                            " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+                            " AND (classid::int8 << 32 | objid::int8) = $1::int8",
+                            lock_number(keys, false).text, NULL)
+            : NULL;
+
     status->applier_running = PQntuples(lock) > 0;
-    PQclear(stored);
     PQclear(lock);
     return lock != NULL;
 }

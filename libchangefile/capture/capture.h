@@ -83,9 +83,11 @@ typedef enum confirming {
     CONFIRM_AS_USUAL,
     CONFIRM_APART,    /* a confirmation would make capture a synchronous standby that nobody has named */
     CONFIRM_NOT_HERE, /* the timeline has changed, which only a new connection can record */
+    CONFIRM_UNKNOWN,  /* the source could not be asked */
 } confirming;
 
 bool confirming_look(capture *c, confirming *how, cf_error *error);
+void confirming_rest(capture *c); /* when nothing has needed a look for a while */
 /* Ends the replication connection, and moves the slot without one. */
 bool confirm_apart(capture *c, cf_lsn lsn, cf_error *error);
 

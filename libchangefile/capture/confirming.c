@@ -42,25 +42,41 @@ static bool matches_only_by_star(const char *setting, const char *own_name, bool
     return done;
 }
 
+/* An open session would hold up a smart shutdown, so there is one only while positions come. */
+static session *second_connection(capture *c, session_kind kind, cf_error *error)
+{
+    session *s = kind == SESSION_REPLICATION ? &c->watch : &c->sql;
+
+    if ((s->connection && !s->lost) || session_open(s, &c->server, kind, error))
+        return s;
+    session_close(s);
+    return NULL;
+}
+
+void confirming_rest(capture *c)
+{
+    session_close(&c->sql);
+}
+
 /* A standby has no synchronous standbys, and gets some only by a promotion. */
 static bool look_at_timeline(capture *c, confirming *how, cf_error *error)
 {
+    session *s = second_connection(c, SESSION_REPLICATION, error);
     uint32_t timeline;
 
-    if ((!c->watch.connection && !session_open(&c->watch, &c->server, SESSION_REPLICATION, error)) ||
-        !timeline_ask(&c->watch, &timeline, error))
+    if (!s || !timeline_ask(s, &timeline, error))
         return false;
     *how = timeline == c->source.timeline ? CONFIRM_AS_USUAL : CONFIRM_NOT_HERE;
     return true;
 }
 
-bool confirming_look(capture *c, confirming *how, cf_error *error)
+static bool look_at_setting(capture *c, confirming *how, cf_error *error)
 {
-    if (c->on_standby)
-        return look_at_timeline(c, how, error);
 
     const char *own_name = PQparameterStatus(c->replication.connection, "application_name");
-    PGresult *result = session_query(&c->sql, error, "SHOW synchronous_standby_names", NULL);
+    PGresult *result = !second_connection(c, SESSION_LASTING, error)
+                           ? NULL
+                           : session_query(&c->sql, error, "SHOW synchronous_standby_names", NULL);
     bool unwanted = false;
     bool done = result && matches_only_by_star(PQgetvalue(result, 0, 0), own_name ? own_name : "", &unwanted, error);
 
@@ -73,9 +89,27 @@ bool confirming_look(capture *c, confirming *how, cf_error *error)
     return done;
 }
 
+bool confirming_look(capture *c, confirming *how, cf_error *error)
+{
+    bool was_unknown = *how == CONFIRM_UNKNOWN;
+
+    if ((c->on_standby ? look_at_timeline : look_at_setting)(c, how, error))
+        return true;
+    /* The server may be full, or shutting down. The stream itself shows whether it is gone. */
+    if (!error->sqlstate[0])
+        return false;
+    if (!was_unknown && !observer_stops(c->observer))
+        observer_log(c->observer, "warning: the slot stays where it is until a second connection works: %s",
+                     error->message);
+    *how = CONFIRM_UNKNOWN;
+    return true;
+}
+
 bool confirm_apart(capture *c, cf_lsn lsn, cf_error *error)
 {
     session_close(&c->replication);
+    if (!second_connection(c, SESSION_LASTING, error))
+        return false;
     /* It reads the WAL from the slot's restart position, however long that takes. */
     c->sql.patience_seconds = 0;
     for (int attempt = 1;; attempt++) {

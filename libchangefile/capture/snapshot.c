@@ -207,13 +207,7 @@ static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
             return false;
     }
 
-    PGresult *result = session_next_result(sql);
-    bool done = PQresultStatus(result) == PGRES_COMMAND_OK || session_fail(sql, result, error);
-
-    PQclear(result);
-    if (done)
-        PQclear(session_next_result(sql));
-    return done || with_prefix(error, "could not copy table %s: ", table->label);
+    return session_end_copy(sql, error) || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
 static bool copy_tables(snapshot *s, cf_error *error)

@@ -37,6 +37,7 @@ typedef struct stream {
     bool seal_wanted;
     cf_lsn last_keepalive;
     confirming confirming;
+    int64_t looked_at;
     cf_lsn looked_at_lsn; /* what was durable and what was received, when that was last found out */
     cf_lsn looked_at_received;
     cf_lsn confirmed;
@@ -79,9 +80,15 @@ static bool choose_confirmation(stream *st, cf_lsn *lsn, cf_error *error)
 {
     cf_lsn durable = durable_lsn(st);
 
-    if ((durable != st->looked_at_lsn || st->spool->received_lsn != st->looked_at_received) &&
-        !confirming_look(st->capture, &st->confirming, error))
+    bool looks = durable != st->looked_at_lsn || st->spool->received_lsn != st->looked_at_received ||
+                 st->confirming == CONFIRM_UNKNOWN;
+
+    if (looks && !confirming_look(st->capture, &st->confirming, error))
         return false;
+    if (looks)
+        st->looked_at = clock_milliseconds();
+    else if (clock_milliseconds() - st->looked_at >= SYNC_MILLISECONDS * 2)
+        confirming_rest(st->capture);
     st->looked_at_lsn = durable;
     st->looked_at_received = st->spool->received_lsn;
     *lsn = st->confirming == CONFIRM_AS_USUAL && !st->capture->unproven_timeline ? durable : 0;

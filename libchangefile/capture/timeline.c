@@ -42,7 +42,8 @@ static bool check_replay(capture *c, cf_error *error)
          "the standby has replayed up to %s on timeline %u, and the spool is at %s on timeline %u",
          cf_lsn_label(c->wal_end).text, c->source.timeline, cf_lsn_label(spool->last.end_lsn).text,
          spool->control.source.timeline);
-    return with_hint(error, "Wait until its replay has got there.");
+    return with_hint(error, "Wait until its replay has got there. If it never does, its primary has lost that history, "
+                            "and a new spool is needed.");
 }
 
 bool timeline_follow(capture *c, const slot_state *slot, cf_error *error)

@@ -187,7 +187,13 @@ static bool check_own_backend(session *s, const endpoint *server, cf_error *erro
     if (own == 0 || own == (uint64_t)PQbackendPID(s->connection))
         return own != 0;
 
-    bool has_other = connect_bare(&other, server, false, &ignored);
+    bool has_other = connect_bare(&other, server, false, error);
+
+    if (!has_other) {
+        session_close(&other);
+        return with_detail(error,
+                           "Behind a pooler, a second connection must show for a moment that sessions are not shared.");
+    }
 
     for (int round = 0; round < POOL_PROBES && present == own && !shared; round++) {
         uint64_t others = has_other ? hold_backend(&other, &shared) : 0;

@@ -191,6 +191,17 @@ int session_next_row(session *s, char **bytes)
     return size;
 }
 
+bool session_end_copy(session *s, cf_error *error)
+{
+    PGresult *result = session_next_result(s);
+    bool done = PQresultStatus(result) == PGRES_COMMAND_OK || session_fail(s, result, error);
+
+    PQclear(result);
+    if (done)
+        PQclear(session_next_result(s));
+    return done;
+}
+
 void session_await_task(session *s, task *work)
 {
     for (int64_t stopped_at = 0; !task_join(work, LOOK_MILLISECONDS);)

@@ -61,9 +61,10 @@ bool session_run_buffer(session *s, cf_error *error);
  * These wait for the server. If the observer says to stop and the server then takes more than a moment, or if patience
  * runs out, the statement is cancelled and the connection ends.
  */
-PGresult *session_next_result(session *s);       /* as PQgetResult */
-int session_next_row(session *s, char **bytes);  /* as PQgetCopyData */
-void session_await_task(session *s, task *work); /* which uses the connection on a thread of its own */
+PGresult *session_next_result(session *s);          /* as PQgetResult */
+int session_next_row(session *s, char **bytes);     /* as PQgetCopyData */
+bool session_end_copy(session *s, cf_error *error); /* after the last row */
+void session_await_task(session *s, task *work);    /* which uses the connection on a thread of its own */
 /* Waits that long at most for the server to send something, and reads it. False if the connection is lost. */
 bool session_await(session *s, int milliseconds, cf_error *error);
 

@@ -23,7 +23,7 @@
 #define COLUMNS_OF(oid) "LATERAL (SELECT * FROM pg_attribute WHERE attrelid = " oid " AND attnum > 0 OFFSET 0)"
 
 // clang-format off
-/* The tables given, their partitions, and those that their foreign keys act on. */
+/* The tables given, their partitions, and those that their foreign keys act on or are checked against anew. */
 #define TABLES \
     "tables(place, oid, given) AS (" \
     " SELECT place, to_regclass(name)::oid, given::name[] COLLATE \"C\"" \
@@ -31,6 +31,8 @@
     " UNION SELECT place, next.* FROM tables t, LATERAL (" \
     "  SELECT inhrelid, given FROM pg_inherits WHERE inhparent = t.oid AND " NOT_ONLY_READS \
     "   AND ($2 = '" TRUST_TO_ALTER "' OR (SELECT relispartition FROM pg_class WHERE oid = inhrelid))" \
+    "  UNION ALL SELECT tgconstrrelid, NULL FROM pg_trigger WHERE tgrelid = t.oid AND tgconstrrelid <> 0" \
+    "   AND $2 = '" TRUST_TO_ALTER "' AND given IS NOT NULL" \
     "  UNION ALL SELECT conrelid, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = conrelid" \
     "   AND NOT ('d' IN (confupdtype, confdeltype) AND attnum = ANY (conkey)))" \
     "  FROM pg_trigger, " ROW_OF("pg_constraint", "tgconstraint") " k" \

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { CONTROL_MILLISECONDS = 200, MOST_MISSING_BATCHES = 10000000 };
 
@@ -153,6 +154,14 @@ static bool add_new_files(spool_follower *f, cf_reader *r, cf_error *error)
     return true;
 }
 
+/* A copy may have been sent a base for batches that it still has, and those say more. */
+static bool has_all_batches(const char *directory, uint64_t last)
+{
+    while (last > 0 && access(batch_file(directory, last, BATCH_SEALED).text, F_OK) == 0)
+        last--;
+    return last == 0;
+}
+
 static bool list_files(spool_follower *f, cf_reader *r, cf_error *error)
 {
     listing files;
@@ -161,6 +170,8 @@ static bool list_files(spool_follower *f, cf_reader *r, cf_error *error)
         return false;
     if (!f->control.exists && files.last == 0 && files.last_open == 0)
         return r->follows || fail_not_a_spool(f->directory, error);
+    if (!f->control.exists && !base_is_owed(&files) && has_all_batches(f->directory, files.base))
+        files = (listing){.first = 1, .last = files.last};
     f->listed = true;
     f->next = files.last + 1;
     return reader_add_batches(r, f->directory, f->control.spool_id, &files, files.last, error);

@@ -35,6 +35,14 @@ static bool run_unless_inherited(alteration *a, cf_error *error)
     return true;
 }
 
+static bool fail_shared(const alteration *a, const cf_column *column, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED,
+         "cannot follow the change to column %s of table %s: its target holds the rows of other tables too",
+         table_column_label(a->after, (int)(column - a->after->columns)), a->after->label);
+    return with_hint(error, "Make that change on the target yourself, as suits all those rows, and apply again.");
+}
+
 static bool rename_column(alteration *a, int index, const char *name, cf_error *error)
 {
     buffer *sql = alter_column(a, "RENAME", a->columns[index].name);
@@ -70,7 +78,7 @@ static bool follow_drops(alteration *a, cf_error *error)
 
         if (index < 0 || table_column_numbered(a->after, number) >= 0)
             continue;
-        if (!a->drops) {
+        if (!a->follower->drop || a->shared) {
             if (!a->columns[index].identity && !set_not_null(a, index, false, error))
                 return false;
             continue;
@@ -119,6 +127,8 @@ static bool add_column(alteration *a, const cf_column *column, cf_error *error)
     if (a->model.column_count == CF_MAX_COLUMNS)
         return fail(error, CF_ERROR_REFUSED, "cannot add a column to table %s: it has the most that a table may have",
                     a->after->label);
+    if (a->shared && (value_present(value) || cf_table_find_column(&a->model, column->name) >= 0))
+        return fail_shared(a, column, error);
     if (!clear_name(a, column->name, error))
         return false;
 
@@ -181,7 +191,8 @@ static bool follow_column(alteration *a, const cf_column *column, int index, cf_
         return false;
     if (index < 0)
         return add_column(a, column, error) && set_not_null(a, a->model.column_count - 1, column->not_null, error);
-    return (!retyped || type_same(&a->columns[index].type, &column->type) || change_type(a, index, column, error)) &&
+    return (!retyped || type_same(&a->columns[index].type, &column->type) ||
+            (a->shared ? fail_shared(a, column, error) : change_type(a, index, column, error))) &&
            (!before || before->not_null == column->not_null || set_not_null(a, index, column->not_null, error));
 }
 
@@ -194,7 +205,8 @@ static bool follow_names_and_types(alteration *a, cf_error *error)
         const char *name = a->after->columns[i].name;
 
         if (found[i] >= 0 && strcmp(a->columns[found[i]].name, name) != 0 &&
-            !(clear_name(a, name, error) && rename_column(a, found[i], name, error)))
+            !(a->shared ? fail_shared(a, &a->after->columns[i], error)
+                        : clear_name(a, name, error) && rename_column(a, found[i], name, error)))
             return false;
     }
     for (int i = 0; i < a->after->column_count; i++)

@@ -13,7 +13,7 @@ typedef struct alteration {
     cf_table model;     /* the target's table, as the statements so far leave it */
     cf_column *columns; /* the model's */
     bool inherits;      /* it is a partition there, and gets its columns from its parent */
-    bool drops;         /* really drop columns */
+    bool shared;        /* other source tables go there too */
 } alteration;
 
 /* Each runs what is in `sql`, and empties that. */

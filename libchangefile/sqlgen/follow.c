@@ -163,9 +163,13 @@ static bool survey(schema_follower *f, const known_table *known, const cf_table 
 
     /* A table that stands for nothing yet was made for this one, and so was one that --map names. */
     bool mapped_by_name = strcmp(place.name, table->name) != 0;
-    bool leaves_others = s->own && !is_at(s->own, place) && !mapped_by_name && known->table &&
-                         follower_merges(f, known->table, s->own->oid, false);
-    bool joins_others = s->occupant && follower_merges(f, table, s->occupant->oid, false);
+    bool moves = s->own && !is_at(s->own, place) && !mapped_by_name && known->table;
+    bool leaves_others;
+    bool joins_others;
+
+    if (!is_shared(f, known->table, moves ? s->own : NULL, &leaves_others, error) ||
+        !is_shared(f, table, s->occupant, &joins_others, error))
+        return false;
 
     if (!mapped_by_name && (leaves_others ? !s->occupant : joins_others && s->own))
         return fail_merged_move(table, s, error);
@@ -205,13 +209,10 @@ static bool alter_table(schema_follower *f, const known_table *known, const cf_t
                     map_get(&f->known, table->ancestors[0].oid),
     };
 
-    bool shared = false;
-
     if (!a.columns)
         return fail_memory(error);
-    if (f->drop && !is_shared(f, table, s->own, &shared, error))
+    if (!is_shared(f, table, s->own, &a.shared, error))
         return false;
-    a.drops = f->drop && !shared;
     a.model.columns = memcpy(a.columns, s->own->columns, (size_t)s->own->column_count * sizeof(cf_column));
     return move_table(f, &a.model, follower_place(f, table, -1), error) && ddl_follow_columns(&a, error) &&
            (!reparented || !s->parent || attach(f, table, &a.model, s->parent, error)) && assume(f, &a.model, error);
