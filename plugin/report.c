@@ -25,17 +25,22 @@ static int state_of(const cf_error *error)
                                              : ERRCODE_INSUFFICIENT_RESOURCES;
 }
 
-/* The library's hints for a spool speak of changecat, and here every spool is a worker's. */
+/* Here every spool is a worker's, and the SQL functions have their own options. */
 static const char *hint_of(cf_error *error)
 {
-    cf_error of_capture = {0};
-
-    hint_new_spool(&of_capture);
-    if (strcmp(error->hint, of_capture.hint) == 0)
-        return NEW_SPOOL_HINT;
     if (error_is(error, SQLSTATE_DISK_FULL))
         return "Free some disk space, then call pgrepack_fmt.spool_start.";
-    return for_server(error->hint);
+    switch (error->reason) {
+    case CF_REASON_SPOOL_IS_OVER:
+        return NEW_SPOOL_HINT;
+    case CF_REASON_GAP:
+    case CF_REASON_START_IN_NET:
+        return psprintf("A start of '%s' goes on after that point.", error->facts[0]);
+    case CF_REASON_END_TOO_EARLY:
+        return psprintf("Give an end of '%s' or later.", error->facts[0]);
+    default:
+        return for_server(error->hint);
+    }
 }
 
 void report_error(cf_error *error)

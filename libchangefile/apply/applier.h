@@ -10,8 +10,8 @@
 #include "client/catalog.h"
 #include "client/connect.h"
 #include "client/trust.h"
-#include "history/row.h"
-#include "sqlgen/statement.h"
+#include "merge/row.h"
+#include "replay/statement.h"
 #include "stream/reader.h"
 
 #include <changefile/apply.h>

@@ -108,8 +108,7 @@ static bool resume(applier *a, cf_error *error)
     if (!first->discarded || a->reader->selector->start.given)
         return true;
     fail(error, CF_ERROR_REFUSED, "the spool's beginning was pruned, and the target has no position in what is left");
-    return with_hint(error, "If the target has the source's rows as of %s, give --start %s.",
-                     cf_lsn_label(first->start_lsn).text, cf_lsn_label(first->start_lsn).text);
+    return with_facts(error, CF_REASON_NO_BEGINNING, cf_lsn_label(first->start_lsn).text, "");
 }
 
 /* A wait for the server that a stop has ended is no failure. */

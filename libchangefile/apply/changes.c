@@ -15,7 +15,8 @@ static bool begin(applier *a, const cf_change *change, cf_error *error)
              !source_same_database(source, &a->source) ? "another database's changes"
              : source->patch != a->source.patch        ? "a patch"
                                                        : "another selection");
-        return with_hint(error, "Apply each in a run of its own, and a new selection under a new --name.");
+        with_hint(error, "Apply each in a run of its own.");
+        return with_reason(error, CF_REASON_OTHER_POSITION);
     }
     a->transaction = *change->transaction;
     a->transaction.origin = NULL;
@@ -90,7 +91,8 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     }
     if (change->op == CF_GAP && !a->options->accept_gaps) {
         fail_gap(change->transaction, error);
-        return with_hint(error, "--accept-gaps goes on past every gap.");
+        error->reason = CF_REASON_MARKED_GAP;
+        return false;
     }
     if (change->op == CF_GAP)
         observer_log(a->observer, "warning: going on past the gap between %s and %s",

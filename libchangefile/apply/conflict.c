@@ -4,26 +4,20 @@
 static const struct {
     const char *name;
     const char *meaning;
-    const char *overwriting; /* what --on-conflict replace does */
 } conflicts[CF_CONFLICT_KINDS] = {
     [CF_INSERT_EXISTS] = {"insert_exists",
-                          "a row with that key, or with another of its unique values, is there already",
-                          "overwrites that row"},
-    [CF_UPDATE_EXISTS] = {"update_exists", "another row has one of its new unique values",
-                          "deletes the row that has its new key"},
-    [CF_UPDATE_MISSING] = {"update_missing", "the row to update is not there", "inserts the row"},
-    [CF_DELETE_MISSING] = {"delete_missing", "the row to delete is not there", "does the same"},
-    [CF_UPDATE_DIFFERS] = {"update_differs", "the row has been changed again since", "overwrites the later change"},
-    [CF_DELETE_DIFFERS] = {"delete_differs", "the row has been changed again since", "deletes the row all the same"},
-    [CF_TABLE_NOT_EMPTY] = {"table_not_empty", "it has rows, and the source's table starts anew here",
-                            "deletes them first"},
+                          "a row with that key, or with another of its unique values, is there already"},
+    [CF_UPDATE_EXISTS] = {"update_exists", "another row has one of its new unique values"},
+    [CF_UPDATE_MISSING] = {"update_missing", "the row to update is not there"},
+    [CF_DELETE_MISSING] = {"delete_missing", "the row to delete is not there"},
+    [CF_UPDATE_DIFFERS] = {"update_differs", "the row has been changed again since"},
+    [CF_DELETE_DIFFERS] = {"delete_differs", "the row has been changed again since"},
+    [CF_TABLE_NOT_EMPTY] = {"table_not_empty", "it has rows, and the source's table starts anew here"},
     [CF_COLUMNS_LOST] = {"columns_lost",
-                         "a rewrite replaces its rows, which have values in columns that only the target has",
-                         "discards those values"},
-    [CF_HISTORY_MISSING] = {"history_missing", "it entered the selection here, and the input lacks its earlier rows",
-                            "does the same"},
+                         "a rewrite replaces its rows, which have values in columns that only the target has"},
+    [CF_HISTORY_MISSING] = {"history_missing", "it entered the selection here, and the input lacks its earlier rows"},
     [CF_TABLE_SHARED] = {"table_shared",
-                         "all its rows change here, and its target may hold the rows of other tables too", NULL},
+                         "all its rows change here, and its target may hold the rows of other tables too"},
 };
 
 const char *cf_conflict_name(cf_conflict_kind kind)
@@ -49,21 +43,6 @@ static const char *describe_change(applier *a, const cf_change *change)
 bool blame_change(applier *a, const cf_change *change, cf_error *error)
 {
     return with_prefix(error, "could not apply %s in %s: ", cf_op_name(change->op), describe_change(a, change));
-}
-
-static void hint_at_options(const applier *a, cf_conflict_kind kind, const cf_change *change, cf_error *error)
-{
-    if (kind == CF_TABLE_SHARED)
-        with_hint(error,
-                  "Delete or change this table's rows there yourself, and get past this with --on-conflict skip.");
-    else if (kind == CF_COLUMNS_LOST)
-        with_hint(error, "--on-conflict replace %s.", conflicts[kind].overwriting);
-    else
-        with_hint(error, "--on-conflict skip leaves the target as it is and goes on; --on-conflict replace %s.",
-                  conflicts[kind].overwriting);
-    if (change->transaction->xid && !a->source.patch && !(change->transaction->flags & CF_UNORDERED))
-        with_hint(error, "--skip-xid %u passes over the whole transaction. --dry-run lists every conflict.",
-                  change->transaction->xid);
 }
 
 cf_resolution resolve_conflict(applier *a, cf_conflict_kind kind, const cf_change *change, uint8_t *decided,
@@ -95,7 +74,10 @@ cf_resolution resolve_conflict(applier *a, cf_conflict_kind kind, const cf_chang
     if (decided)
         *decided = (uint8_t)(resolution + 1);
     if (resolution == CF_STOP)
-        hint_at_options(a, kind, change, error);
+        with_facts(error, CF_REASON_CONFLICT, conflicts[kind].name,
+                   change->transaction->xid && !a->source.patch && !(change->transaction->flags & CF_UNORDERED)
+                       ? number_label(change->transaction->xid).text
+                       : "");
     else
         a->pending.conflicts[kind]++;
     return resolution;

@@ -3,9 +3,9 @@
 
 #include "base/escape.h"
 #include "codec/table.h"
-#include "sqlgen/assumed.h"
-#include "sqlgen/ddl.h"
-#include "sqlgen/type.h"
+#include "schema/assumed.h"
+#include "schema/ddl.h"
+#include "schema/type.h"
 
 /* The real target, with the effect of the statements so far laid over it. */
 typedef struct rehearsal {
@@ -25,7 +25,8 @@ static void add_statement(void *context, const char *sql, bool apart)
 
     (void)apart;
     if (r->count++ == 0)
-        with_hint(r->error, "Run this on the target and then apply again, or give --sync-schema:");
+        with_hint(r->error, "Run this on the target and then apply again:");
+    with_reason(r->error, CF_REASON_SCHEMA_DIFFERS);
     with_hint(r->error, "%.*s;", (int)text.size, text.data);
 }
 

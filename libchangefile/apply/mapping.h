@@ -4,7 +4,7 @@
 
 #include "base/charset.h"
 #include "client/session.h"
-#include "sqlgen/follow.h"
+#include "schema/follow.h"
 #include "stream/pattern.h"
 
 typedef struct mapping {

@@ -126,7 +126,7 @@ static bool classify(trouble *t, cf_conflict_kind *kind, cf_error *error)
 static bool fail_to_overwrite(trouble *t, cf_conflict_kind kind, const char *reason, cf_error *error)
 {
     fail(error, CF_ERROR_CONFLICT, "conflict %s cannot be settled by replacing: %s", cf_conflict_name(kind), reason);
-    with_hint(error, "Mend the target's rows, or give --on-conflict skip.");
+    with_reason(error, CF_REASON_CANNOT_REPLACE);
     return blame_change(t->applier, &t->change, error);
 }
 

@@ -1,7 +1,7 @@
 /* The fast path: each table's net effect, as COPY and set-based statements. */
 #include "apply/applier.h"
 
-#include "history/merge.h"
+#include "merge/merge.h"
 
 enum { FEWEST_FOR_ARRAYS = 4, FEWEST_FOR_COPY = 48, COPY_BYTES = 64 * 1024, NET_OP_COUNT = NET_PROBE + 1 };
 

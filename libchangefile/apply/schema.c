@@ -126,8 +126,8 @@ static bool check_added_value(applier *a, const cf_table *table, int column, con
     fail(error, CF_ERROR_REFUSED,
          "column %s of table %s lacks, on the target, the value that ADD COLUMN gave the source's rows",
          table_column_label(table, column), table->label);
-    return with_hint(error, "Run this on the target and then apply again, or give --sync-schema:\n%s;",
-                     buffer_text(fix));
+    with_hint(error, "Run this on the target and then apply again:\n%s;", buffer_text(fix));
+    return with_reason(error, CF_REASON_SCHEMA_DIFFERS);
 }
 
 static bool check_added_values(applier *a, const known_table *known, const cf_table *table, const cf_table *actual,

@@ -187,7 +187,8 @@ static bool load_position(applier *a, cf_error *error)
         with_detail(error, "It has %s, and this run has %s.",
                     *PQgetvalue(result, 0, 4) ? PQgetvalue(result, 0, 4) : "everything",
                     *selection ? selection : "everything");
-        with_hint(error, "Give the same options as before, or another --name for a position of its own.");
+        with_hint(error, "Give the same options as before.");
+        with_reason(error, CF_REASON_OTHER_POSITION);
     }
     PQclear(result);
     return done;

@@ -3,7 +3,7 @@
 
 #include "base/escape.h"
 #include "codec/table.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 #include <stdlib.h>
 
@@ -114,7 +114,7 @@ static bool fail_needs_replica_role(applier *a, const apply_table *t, cf_error *
               grantable ? "As a superuser: GRANT SET ON PARAMETER session_replication_role TO %s;"
                         : "As a superuser: ALTER ROLE %s SET session_replication_role = replica;",
               buffer_text(&a->scratch));
-    return with_hint(error, "Or give --fire-triggers, if they are meant to fire.");
+    return with_reason(error, CF_REASON_WOULD_FIRE);
 }
 
 static bool read_facts(applier *a, apply_table *t, cf_error *error)

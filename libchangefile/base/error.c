@@ -33,6 +33,7 @@ __attribute__((format(printf, 4, 0))) static void append(char *text, size_t capa
 static void reset(cf_error *error, cf_error_code code)
 {
     error->code = code;
+    error_set_reason(error, CF_REASON_NONE, "", "");
     error->message[0] = error->detail[0] = error->hint[0] = error->sqlstate[0] = '\0';
 }
 
@@ -60,6 +61,13 @@ void error_set_errno(cf_error *error, const char *format, ...)
 void error_set_state(cf_error *error, const char *sqlstate)
 {
     snprintf(error->sqlstate, sizeof error->sqlstate, "%s", sqlstate);
+}
+
+void error_set_reason(cf_error *error, cf_reason reason, const char *first, const char *second)
+{
+    error->reason = reason;
+    escape_message(error->facts[0], sizeof error->facts[0], first, false);
+    escape_message(error->facts[1], sizeof error->facts[1], second, false);
 }
 
 bool error_is(const cf_error *error, const char *sqlstate)
@@ -123,4 +131,12 @@ bool observer_sleep(const cf_observer *observer, int milliseconds)
 const char *cf_version(void)
 {
     return CF_VERSION;
+}
+
+cf_label number_label(uint64_t number)
+{
+    cf_label label;
+
+    snprintf(label.text, sizeof label.text, "%llu", (unsigned long long)number);
+    return label;
 }

@@ -15,6 +15,7 @@ void error_add_prefix(cf_error *error, const char *format, ...) PRINTF_LIKE(2);
 
 #define SQLSTATE_DISK_FULL "53100"
 
+void error_set_reason(cf_error *error, cf_reason reason, const char *first, const char *second);
 void error_set_state(cf_error *error, const char *sqlstate);
 /* Whether it has this SQLSTATE, or is of this class of two characters. */
 bool error_is(const cf_error *error, const char *sqlstate);
@@ -30,7 +31,11 @@ static inline bool failure(void)
 #define fail_damaged(error, ...) fail(error, CF_ERROR_DAMAGED, __VA_ARGS__)
 #define with_detail(...) (error_add_detail(__VA_ARGS__), failure())
 #define with_hint(...) (error_add_hint(__VA_ARGS__), failure())
+#define with_facts(...) (error_set_reason(__VA_ARGS__), failure())
+#define with_reason(error, reason) with_facts(error, reason, "", "")
 #define with_prefix(...) (error_add_prefix(__VA_ARGS__), failure())
+
+cf_label number_label(uint64_t number);
 
 /* Zeroed memory, or NULL with the error set. */
 void *allocate(size_t size, cf_error *error);

@@ -155,15 +155,13 @@ static bool obtain_slot(capture *c, cf_error *error)
     if (slot.exists && options->create_slot) {
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" already exists, and \"%s\" is not its spool", c->slot,
              options->directory);
-        return with_hint(
-            error,
-            "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.");
+        return with_reason(error, CF_REASON_SLOT_EXISTS);
     }
     if (slot.exists)
         return create_spool(c, false, error);
     if (!options->create_slot) {
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" does not exist", c->slot);
-        return with_hint(error, "--create-slot makes it.");
+        return with_reason(error, CF_REASON_NO_SLOT);
     }
     return options->from_slot     ? begin_from_slot(c, options->from_slot, error)
            : options->no_snapshot ? begin_bare(c, error)

@@ -273,7 +273,7 @@ static bool record_use(capture *c, cf_error *error)
 
     if (!command && spool->has_command)
         observer_log(c->observer, "warning: this spool's files wait for a command after sealing, and prune keeps them; "
-                                  "give --on-seal again, or --on-seal '' to do without");
+                                  "give the command again, or an empty one to do without");
     if (!command || spool->has_command == (*command != '\0'))
         return true;
     spool->has_command = *command != '\0';

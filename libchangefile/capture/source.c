@@ -72,7 +72,7 @@ bool source_check_slot(const char *name, const slot_state *slot, bool any_plugin
     if (any_plugin || strcmp(slot->plugin, PLUGIN_NAME) == 0)
         return true;
     fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" uses plugin \"%s\", not " PLUGIN_NAME, name, slot->plugin);
-    return with_hint(error, "To start from a copy of it, give a new --slot with --create-slot --from-slot %s.", name);
+    return with_facts(error, CF_REASON_OTHER_PLUGIN, name, "");
 }
 
 static bool check_wal_level(capture *c, cf_error *error)
@@ -221,7 +221,7 @@ bool source_drop_slot(capture *c, cf_error *error)
     if (c->spool && c->spool->control.ready && slot.confirmed > c->spool->control.complete_lsn) {
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" is ahead of spool \"%s\", so it may feed another",
              c->slot, c->options->directory);
-        return with_hint(error, "If nothing needs it, give --drop-slot with --slot %s and no directory.", c->slot);
+        return with_facts(error, CF_REASON_OTHERS_SLOT, c->slot, "");
     }
     for (int attempt = 1;; attempt++) {
         PGresult *result = session_query(&c->sql, error, "SELECT pg_drop_replication_slot($1)", c->slot, NULL);

@@ -317,11 +317,3 @@ cf_lsn field_lsn(const PGresult *result, int row, int column)
 
     return cf_lsn_parse(PQgetvalue(result, row, column), &lsn) ? lsn : 0;
 }
-
-cf_label number_label(uint64_t number)
-{
-    cf_label label;
-
-    snprintf(label.text, sizeof label.text, "%llu", (unsigned long long)number);
-    return label;
-}

@@ -72,7 +72,6 @@ bool session_await(session *s, int milliseconds, cf_error *error);
 uint64_t field_number(const PGresult *result, int row, int column);
 bool field_flag(const PGresult *result, int row, int column);
 cf_lsn field_lsn(const PGresult *result, int row, int column);
-cf_label number_label(uint64_t number);
 
 /* SQL for a timestamptz as a cf_time. */
 #define SQL_TIME(expression) "((extract(epoch FROM " expression ") - 946684800) * 1000000)::int8"

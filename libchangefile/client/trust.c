@@ -260,13 +260,8 @@ int trust_first_table(const PGresult *result)
     return (int)field_number(result, 0, PLACE) - 1;
 }
 
-/* As a shell takes it, and then the list of names. */
 static void append_authors(const session *s, const PGresult *result, buffer *out, charset *converter)
 {
-    buffer name = {0};
-    bool plain = true;
-    buffer list = {0};
-
     for (int i = 0; i < PQntuples(result); i++) {
         int earlier = 0;
 
@@ -274,16 +269,9 @@ static void append_authors(const session *s, const PGresult *result, buffer *out
             earlier++;
         if (earlier < i)
             continue;
-        name.size = 0;
-        escape_label(&name, in_utf8(s, converter, PQgetvalue(result, i, AUTHOR)));
-        plain &= !buffer_text(&name)[strspn(buffer_text(&name), "abcdefghijklmnopqrstuvwxyz0123456789_")];
-        buffer_string(&list, i ? "," : "");
-        for (const char *at = buffer_text(&name); *at; at++)
-            buffer_append(&list, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+        buffer_string(out, i ? "," : "");
+        escape_label(out, in_utf8(s, converter, PQgetvalue(result, i, AUTHOR)));
     }
-    buffer_printf(out, plain ? "%s" : "'%s'", buffer_text(&list));
-    buffer_free(&name);
-    buffer_free(&list);
 }
 
 bool trust_fail(session *s, const PGresult *result, cf_error *error)
@@ -308,8 +296,8 @@ bool trust_fail(session *s, const PGresult *result, cf_error *error)
     }
     text.size = 0;
     append_authors(s, result, &text, &converter);
-    with_hint(error, "Connect as the owner of that code. Or, if its authors may have your rights, give --trust %s",
-              buffer_text(&text));
+    with_hint(error, "Connect as the owner of that code.");
+    with_facts(error, CF_REASON_UNTRUSTED, buffer_text(&text), "");
     charset_free(&converter);
     buffer_free(&text);
     return false;

@@ -17,7 +17,7 @@ bool fail_gap(const cf_transaction *t, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "the input has a gap: the transactions between %s and %s were lost",
          cf_lsn_label(t->commit_lsn).text, cf_lsn_label(t->end_lsn).text);
-    return with_hint(error, "--start %s goes on without them.", cf_lsn_label(t->end_lsn).text);
+    return with_facts(error, CF_REASON_GAP, cf_lsn_label(t->end_lsn).text, "");
 }
 
 bool fail_no_identity(const cf_change *change, cf_error *error)
@@ -26,6 +26,6 @@ bool fail_no_identity(const cf_change *change, cf_error *error)
          cf_op_name(change->op), change->table->label);
     with_detail(error, "The table has no usable replica identity. This is transaction %u, which ends at %s.",
                 change->transaction->xid, cf_lsn_label(change->transaction->end_lsn).text);
-    return with_hint(error, "On the source, give the table a primary key that is not deferrable, or REPLICA IDENTITY "
-                            "FULL. --exclude-table gets past what was logged without.");
+    with_hint(error, "On the source, give the table a primary key that is not deferrable, or REPLICA IDENTITY FULL.");
+    return with_reason(error, CF_REASON_TABLE_IN_THE_WAY);
 }

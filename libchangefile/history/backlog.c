@@ -1,6 +1,6 @@
 #include "history/backlog.h"
 
-#include "history/row.h"
+#include "merge/row.h"
 
 static bool keep_table(backlog *b, const cf_table *table, cf_error *error)
 {

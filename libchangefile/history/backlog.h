@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "codec/change.h"
-#include "history/sorter.h"
+#include "merge/sorter.h"
 
 /* Zeros, with `items.space` set. */
 typedef struct backlog {

@@ -57,8 +57,8 @@ static bool write_rows(compacted_table *t, cf_error *error)
     if (t->ledger.irregular) {
         fail(error, CF_ERROR_REFUSED, "cannot compact table %s: its changes are not one unbroken history",
              t->ledger.table->label);
-        return with_hint(
-            error, "A row is inserted twice, or changed after its delete. Leave the table out with --exclude-table.");
+        with_detail(error, "A row is inserted twice, or changed after its delete.");
+        return with_reason(error, CF_REASON_TABLE_IN_THE_WAY);
     }
     return backlog_replay(&t->compaction->later, put, t->compaction, error);
 }

@@ -2,7 +2,7 @@
 #ifndef HISTORY_LEDGER_H
 #define HISTORY_LEDGER_H
 
-#include "history/merge.h"
+#include "merge/merge.h"
 
 typedef struct ledger {
     const cf_table *table; /* the newest version */

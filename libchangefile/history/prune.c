@@ -112,10 +112,8 @@ static bool fold(pruning *p, cf_error *error)
 {
     if (write_base(p, &p->place, NULL, error))
         return true;
-    if (error->code == CF_ERROR_REFUSED || error_is(error, SQLSTATE_DISK_FULL))
-        with_hint(error,
-                  "Nothing was pruned. --discard deletes the old files without folding them, also on a full disk.");
-    return false;
+    return (error->code == CF_ERROR_REFUSED || error_is(error, SQLSTATE_DISK_FULL)) &&
+           with_reason(error, CF_REASON_CANNOT_FOLD);
 }
 
 /* A copy has no control file, but each of its batch files names the source too. */

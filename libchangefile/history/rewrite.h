@@ -2,7 +2,7 @@
 #ifndef HISTORY_REWRITE_H
 #define HISTORY_REWRITE_H
 
-#include "history/sorter.h"
+#include "merge/sorter.h"
 #include "stream/reader.h"
 #include "stream/writer.h"
 

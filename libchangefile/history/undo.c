@@ -1,7 +1,7 @@
 /* The second reading: each selected change with its row as it was, turned round. */
 #include "history/undo.h"
 
-#include "sqlgen/statement.h"
+#include "replay/statement.h"
 
 #include <stdlib.h>
 
@@ -294,7 +294,7 @@ static bool fail_nothing_selected(const undo *u, cf_error *error)
 
     fail(error, CF_ERROR_REFUSED, "there is nothing to undo: %s",
          unmatched ? unmatched : "the selection takes no change");
-    return with_hint(error, "\"changecat info --transactions\" lists what the input holds.");
+    return with_reason(error, CF_REASON_NOTHING_SELECTED);
 }
 
 bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *error)

@@ -82,13 +82,13 @@ static bool judge_transaction(undo *u, const cf_transaction *t, const tally *cou
         return true;
     if (t->flags & CF_SNAPSHOT) {
         fail(error, CF_ERROR_REFUSED, "cannot undo the snapshot that the input begins with");
-        return with_hint(error, "Choose transactions with --xid, or with --start and --end.");
+        return with_reason(error, CF_REASON_SNAPSHOT_SELECTED);
     }
     if (counts->left > 0 && !u->options->partial) {
         fail(error, CF_ERROR_REFUSED, "the selection takes only part of transaction %u", t->xid);
         with_detail(error, "It leaves out %llu of its changes, such as one to table %s.",
                     (unsigned long long)counts->left, counts->left_table->label);
-        return with_hint(error, "--xid %u alone takes all of it. Give --partial if a part is what you mean.", t->xid);
+        return with_facts(error, CF_REASON_PARTLY_SELECTED, number_label(t->xid).text, "");
     }
     if (counts->altered)
         observer_log(&u->options->rewrite.observer,
@@ -109,9 +109,8 @@ static bool survey_change(undo *u, const cf_change *change, tally *counts, cf_er
         return false;
     if (change->op == CF_DROP && t->selected && selector_takes_change(u->options->selector, change)) {
         fail(error, CF_ERROR_REFUSED, "cannot undo the drop of table %s", change->table->label);
-        return with_hint(error,
-                         "This brings it back: changecat apply --sync-schema --table %s --end %s -d SCRATCH SPOOL",
-                         change->table->label, cf_lsn_label(change->transaction->commit_lsn).text);
+        return with_facts(error, CF_REASON_TABLE_DROPPED, change->table->label,
+                          cf_lsn_label(change->transaction->commit_lsn).text);
     }
     if (change->op == CF_SCHEMA && change->flags && t->selected)
         table_assign(&counts->altered, change->table);

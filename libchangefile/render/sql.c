@@ -7,8 +7,8 @@
 #include "codec/value.h"
 #include "render/enums.h"
 #include "render/withheld.h"
-#include "sqlgen/assumed.h"
-#include "sqlgen/statement.h"
+#include "replay/statement.h"
+#include "schema/assumed.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "render/text.h"
 
 #include "base/escape.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 #include <changefile/printer.h>
 

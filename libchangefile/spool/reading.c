@@ -21,13 +21,14 @@ typedef struct spool_follower {
 bool fail_missing_batch(const char *directory, uint64_t number, batch_form form, cf_error *error)
 {
     fail_damaged(error, "batch file \"%s\" is missing", batch_file(directory, number, form).text);
-    return with_hint(error, "Restore it from a copy, or save what is intact with \"changecat recover\".");
+    with_hint(error, "Restore it from a copy.");
+    return with_reason(error, CF_REASON_DAMAGED);
 }
 
 bool fail_not_a_spool(const char *directory, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "directory \"%s\" is not a spool", directory);
-    return with_hint(error, "\"changecat capture\" makes spools. To read other files, name each of them.");
+    return with_reason(error, CF_REASON_NOT_A_SPOOL);
 }
 
 input *batch_input(const char *directory, uint64_t spool_id, uint64_t number, batch_form form, bool *missing,
@@ -60,7 +61,8 @@ input *batch_input(const char *directory, uint64_t spool_id, uint64_t number, ba
 
 static bool fail_base_owed(const char *directory, cf_error *error)
 {
-    fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" cannot be read until \"prune --discard\" has finished", directory);
+    fail(error, CF_ERROR_TEMPORARY,
+         "spool \"%s\" cannot be read until the prune that discards its old files has finished", directory);
     return with_hint(error, "Wait for it, or run it again.");
 }
 

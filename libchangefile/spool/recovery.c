@@ -88,7 +88,7 @@ bool spool_recover(spool_writer *w, cf_error *error)
         return false;
     if (!c->exists && (files.last > 0 || files.last_open > 0)) {
         fail(error, CF_ERROR_REFUSED, "directory \"%s\" has batch files but no control file", w->directory);
-        return hint_new_spool(error);
+        return with_reason(error, CF_REASON_SPOOL_IS_OVER);
     }
     if (!c->exists || (!c->ready && c->sealed_number == 0))
         return true;

@@ -1,12 +1,6 @@
 /* Whether a source and its slot can go on with a spool. */
 #include "spool/writer.h"
 
-bool hint_new_spool(cf_error *error)
-{
-    return with_hint(error, "This spool stays readable. Start a new spool, with a snapshot, in another directory: "
-                            "drop the slot if it is still there, then run capture with --create-slot.");
-}
-
 bool spool_check_source(const spool_writer *w, const cf_source *source, cf_error *error)
 {
     const cf_source *own = &w->control.source;
@@ -56,7 +50,7 @@ bool spool_check_slot(const spool_writer *w, bool exists, const char *invalidati
     } else {
         return true;
     }
-    return hint_new_spool(error);
+    return with_reason(error, CF_REASON_SPOOL_IS_OVER);
 }
 
 bool spool_change_timeline(spool_writer *w, uint32_t timeline, cf_lsn switch_lsn, cf_error *error)
@@ -68,7 +62,7 @@ bool spool_change_timeline(spool_writer *w, uint32_t timeline, cf_lsn switch_lsn
         with_detail(error,
                     "Its timeline %u does not hold the spool's last transaction, which ends at %s on timeline %u.",
                     timeline, cf_lsn_label(w->last.end_lsn).text, c->source.timeline);
-        return hint_new_spool(error);
+        return with_reason(error, CF_REASON_SPOOL_IS_OVER);
     }
     c->source.timeline = timeline;
     c->complete_lsn = switch_lsn < c->complete_lsn ? switch_lsn : c->complete_lsn;

@@ -185,7 +185,7 @@ static bool fail_restored(const spool_writer *w, cf_error *error)
     fail(error, CF_ERROR_REFUSED,
          "the source lacks the last transaction of spool \"%s\": it was restored to an earlier point", w->directory);
     with_detail(error, "That is transaction %u, which ends at %s.", w->last.xid, cf_lsn_label(w->last.end_lsn).text);
-    return hint_new_spool(error);
+    return with_reason(error, CF_REASON_SPOOL_IS_OVER);
 }
 
 static bool open_file(spool_writer *w, cf_error *error)

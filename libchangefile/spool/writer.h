@@ -60,7 +60,6 @@ bool spool_was_begun_with(const spool_writer *w, cf_lsn confirmed);
 bool spool_check_source(const spool_writer *w, const cf_source *source, cf_error *error);
 bool spool_check_slot(const spool_writer *w, bool exists, const char *invalidation, cf_lsn confirmed, cf_lsn wal_end,
                       cf_error *error);
-bool hint_new_spool(cf_error *error);
 
 /* The source's timeline, which left the spool's at `switch_lsn`; 0 if it does not come from that one. */
 bool spool_change_timeline(spool_writer *w, uint32_t timeline, cf_lsn switch_lsn, cf_error *error);

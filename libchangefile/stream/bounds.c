@@ -81,8 +81,8 @@ static bool fail_hole(const cf_reader *r, const hole *h, const cf_transaction *n
     if (h->cause == HOLE_BETWEEN_FILES) {
         fail(error, CF_ERROR_REFUSED, "there is a gap: this file goes on from %s, but %s is at %s", to.text, holder(r),
              cf_lsn_label(h->from).text);
-        return with_hint(
-            error, "Give the files that come between. If nothing is missing, --start %s goes on from here.", to.text);
+        with_hint(error, "Give the files that come between.");
+        return with_facts(error, CF_REASON_GAP, to.text, "");
     }
     if (h->cause == HOLE_DISCARDED && h->from > 0)
         fail(error, CF_ERROR_REFUSED, "there is a gap: %s is at %s, and what came next was pruned", holder(r),
@@ -91,7 +91,7 @@ static bool fail_hole(const cf_reader *r, const hole *h, const cf_transaction *n
         fail(error, CF_ERROR_REFUSED, "the start %s in history that was %s", unsure ? "may lie" : "lies",
              h->cause == HOLE_LOST ? "lost" : "pruned");
     with_what_is_left(h, next, error);
-    return with_hint(error, "--start %s goes on without what is gone.", to.text);
+    return with_facts(error, CF_REASON_GAP, to.text, "");
 }
 
 static bool fail_end_in_hole(const cf_reader *r, const hole *h, const cf_transaction *next, cf_error *error)
@@ -99,8 +99,7 @@ static bool fail_end_in_hole(const cf_reader *r, const hole *h, const cf_transac
     fail(error, CF_ERROR_REFUSED, "the end %s in history that was pruned",
          r->selector->end.is_time && !h->time ? "may lie" : "lies");
     with_what_is_left(h, next, error);
-    return with_hint(error, "Give --end %s or later, or read a copy of the spool from before it was pruned.",
-                     cf_lsn_label(next ? next->end_lsn : h->to + 1).text);
+    return with_facts(error, CF_REASON_END_TOO_EARLY, cf_lsn_label(next ? next->end_lsn : h->to + 1).text, "");
 }
 
 /* `next` is NULL at the end of the input. */
@@ -158,7 +157,7 @@ static bool check_summed_up(cf_reader *r, const cf_transaction *t, cf_error *err
 
     if (is_inside(r, &s->end, t)) {
         fail_inside(r, "the end", t, error);
-        return with_hint(error, "Give --end %s or later, or read older files that still have that history.", end.text);
+        return with_facts(error, CF_REASON_END_TOO_EARLY, end.text, "");
     }
     if (!r->past_start && !bound_is_passed(&s->start, t->end_lsn, t->time)) {
         c->lenient |= b->file.is_base; /* it is passed over, so it need not go on from the last transaction */
@@ -169,12 +168,11 @@ static bool check_summed_up(cf_reader *r, const cf_transaction *t, cf_error *err
     bool overlaps = c->last.end_lsn > t->commit_lsn;
     if (b->file.is_base && (overlaps || (b->overtaken && !c->resumed))) {
         fail_inside(r, c->resumed ? "the target's position" : "the next transaction to read", t, error);
-        return with_hint(error, "--start %s goes on without what is gone.", end.text);
+        return with_facts(error, CF_REASON_GAP, end.text, "");
     }
     if ((t->flags & CF_UNORDERED) && !r->past_start && is_inside(r, &s->start, t)) {
         fail_inside(r, "the start", t, error);
-        return with_hint(error, "--start %s goes on after that point, and --start %s takes all that there is.",
-                         end.text, cf_lsn_label(beginning_of(r, t)).text);
+        return with_facts(error, CF_REASON_START_IN_NET, end.text, cf_lsn_label(beginning_of(r, t)).text);
     }
     return true;
 }

@@ -216,7 +216,7 @@ bool condition_fail_unreadable(const condition *c, cf_error *error)
         hint_labels(c->misfit.table, column, error);
     else
         error_add_hint(error, "Write it as %s.", literal_forms(column->storage ? column->storage : CF_INT8));
-    return with_hint(error, "If you meant a column of another table, choose that table with --table.");
+    return with_reason(error, CF_REASON_OTHER_COLUMN);
 }
 
 bool condition_finish(const condition *c, cf_error *error)

@@ -117,7 +117,9 @@ void input_free(input *in)
 
 bool input_fail_at(const input *in, uint64_t offset, cf_error *error)
 {
-    if (error->code == CF_ERROR_DAMAGED && !error->hint[0])
-        with_hint(error, "Restore the file from a copy, or save what is intact with \"changecat recover\".");
+    if (error->code == CF_ERROR_DAMAGED && !error->hint[0]) {
+        with_hint(error, "Restore the file from a copy.");
+        with_reason(error, CF_REASON_DAMAGED);
+    }
     return with_prefix(error, "\"%s\" at offset %llu: ", in->name, (unsigned long long)offset);
 }

@@ -24,7 +24,7 @@ static bool write_frame(void *context, span bytes, bool closing, cf_error *error
 static bool fail_exists(const char *path, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "file \"%s\" already exists", path);
-    return with_hint(error, "Choose another name, or give --force to overwrite it.");
+    return with_reason(error, CF_REASON_OUTPUT_EXISTS);
 }
 
 bool output_check(const cf_output *output, cf_error *error)

@@ -3,7 +3,7 @@
 
 #include "apply/mapping.h"
 #include "codec/value.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 #include "stream/selector.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "codec/stored.h"
 #include "codec/wire.h"
-#include "history/row.h"
+#include "merge/row.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

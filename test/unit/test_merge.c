@@ -1,6 +1,6 @@
 #include "samples.h"
 
-#include "history/merge.h"
+#include "merge/merge.h"
 
 static const cf_type types[] = {CF_INT4, CF_INT4, CF_INT4};
 

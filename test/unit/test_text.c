@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/map.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 #include <stdlib.h>
 

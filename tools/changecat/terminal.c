@@ -1,5 +1,6 @@
 #include "terminal.h"
 
+#include "advice.h"
 #include "options.h"
 
 #include <errno.h>
@@ -53,7 +54,12 @@ int report(const cf_error *error)
     fflush(stdout);
     print_line("error: ", error->message);
     print_line("detail: ", error->detail);
-    print_line("hint: ", error->hint);
+
+    /* Statements come last, so that they can be copied. */
+    bool has_statements = strchr(error->hint, '\n');
+
+    print_line("hint: ", has_statements ? advice_for(error) : error->hint);
+    print_line("hint: ", has_statements ? error->hint : advice_for(error));
     return error->code == CF_ERROR_USAGE       ? EXIT_USAGE
            : error->code == CF_ERROR_TEMPORARY ? EXIT_TRY_AGAIN
                                                : EXIT_FAILED;

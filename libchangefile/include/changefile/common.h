@@ -26,6 +26,39 @@ typedef enum cf_error_code {
     CF_ERROR_TEMPORARY, /* a retry may help: a connection, a lock, disk space, memory */
 } cf_error_code;
 
+/* A failure that one of the caller's options gets past. The hint leaves those out, for each front end to word. */
+typedef enum cf_reason {
+    CF_REASON_NONE,
+    CF_REASON_DAMAGED,          /* cf_recover saves what is intact */
+    CF_REASON_NOT_A_SPOOL,      /* capture makes one */
+    CF_REASON_OUTPUT_EXISTS,    /* it may be overwritten */
+    CF_REASON_GAP,              /* the first fact is a start that goes on past it */
+    CF_REASON_MARKED_GAP,       /* the same, or apply accepts gaps */
+    CF_REASON_START_IN_NET,     /* the facts are a start after the net effect, and one that takes it all */
+    CF_REASON_END_TOO_EARLY,    /* the first fact is the earliest end that the input can give */
+    CF_REASON_NO_BEGINNING,     /* the first fact is where what is left starts, if the target has the rows of then */
+    CF_REASON_TABLE_IN_THE_WAY, /* the selection may exclude it */
+    CF_REASON_OTHER_COLUMN,     /* a condition may be meant for another table */
+    CF_REASON_CANNOT_FOLD,      /* prune may discard */
+    CF_REASON_NOTHING_SELECTED,
+    CF_REASON_SNAPSHOT_SELECTED,
+    CF_REASON_PARTLY_SELECTED, /* the first fact is the xid */
+    CF_REASON_TABLE_DROPPED,   /* the facts are the table, and the last position at which it was there */
+    CF_REASON_SPOOL_IS_OVER,   /* a new spool must take its place */
+    CF_REASON_NO_SLOT,
+    CF_REASON_SLOT_EXISTS,
+    CF_REASON_OTHER_PLUGIN,   /* the first fact is the slot, which may be copied */
+    CF_REASON_OTHERS_SLOT,    /* the first fact is the slot, which may be dropped without naming a spool */
+    CF_REASON_UNTRUSTED,      /* the first fact is the list of roles to trust */
+    CF_REASON_OTHER_POSITION, /* apply needs another name for it */
+    CF_REASON_SCHEMA_DIFFERS, /* apply may follow the schema */
+    CF_REASON_WOULD_FIRE,     /* apply may fire triggers */
+    CF_REASON_CONFLICT,       /* the facts are its name, and its xid if that may be skipped */
+    CF_REASON_CANNOT_REPLACE, /* the conflict may be skipped */
+    CF_REASON_CANNOT_FOLLOW,  /* the transaction may be skipped */
+    CF_REASON_CANNOT_CREATE,  /* the table may be mapped to another */
+} cf_reason;
+
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
 typedef struct cf_error {
     cf_error_code code;
@@ -33,6 +66,8 @@ typedef struct cf_error {
     char detail[2048];
     char hint[4096];
     char sqlstate[6]; /* the server's; 08006 for a lost connection and 53100 for a full disk; otherwise "" */
+    cf_reason reason;
+    char facts[2][512];
 } cf_error;
 
 typedef enum cf_step { CF_FAILED = -1, CF_DONE = 0, CF_MORE = 1 } cf_step;

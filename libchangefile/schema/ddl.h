@@ -1,8 +1,8 @@
 /* What the parts of the schema follower share. */
-#ifndef SQLGEN_DDL_H
-#define SQLGEN_DDL_H
+#ifndef SCHEMA_DDL_H
+#define SCHEMA_DDL_H
 
-#include "sqlgen/follow.h"
+#include "schema/follow.h"
 
 /* One table on its way from `before` to `after`. */
 typedef struct alteration {

@@ -2,8 +2,8 @@
  * The statements that make a target follow schema changes. Tables and columns are known by number on both sides, so
  * names may be swapped and reused. Apply runs the statements, or shows them as a hint; a script prints them.
  */
-#ifndef SQLGEN_FOLLOW_H
-#define SQLGEN_FOLLOW_H
+#ifndef SCHEMA_FOLLOW_H
+#define SCHEMA_FOLLOW_H
 
 #include "base/arena.h"
 #include "base/bytes.h"

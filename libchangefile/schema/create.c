@@ -1,9 +1,9 @@
 /* Creating schemas, enums, tables and keys. */
-#include "sqlgen/ddl.h"
+#include "schema/ddl.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 #include <stdio.h>
 
@@ -119,7 +119,8 @@ static bool rename_label(schema_follower *f, const cf_column *before, const cf_c
         if (strcmp(before->labels[i].name, label->name) == 0) {
             fail(error, CF_ERROR_REFUSED, "cannot follow enum \"%s\": label \"%s\" was renamed to one that was in use",
                  column->base_type.name, former);
-            return with_hint(error, "Rename the labels on the target, and get past this transaction with --skip-xid.");
+            with_hint(error, "Rename the labels on the target.");
+            return with_reason(error, CF_REASON_CANNOT_FOLLOW);
         }
     }
     if (!former || !has_label(labels, former) || has_label(labels, label->name))
@@ -203,8 +204,9 @@ static bool append_partition_key(schema_follower *f, const cf_table *table, cf_e
             buffer_reset(&f->sql);
             fail(error, CF_ERROR_REFUSED, "cannot create table %s: it is partitioned by %s", table->label,
                  table->partition_key[i] ? "an excluded column" : "an expression");
-            return with_hint(error, "Expressions from the source are never run on the target. Create the table there "
-                                    "yourself, or send its rows to a plain table with --map.");
+            with_hint(error,
+                      "Expressions from the source are never run on the target. Create the table there yourself.");
+            return with_reason(error, CF_REASON_CANNOT_CREATE);
         }
         buffer_string(&f->sql, i ? ", " : "");
         escape_identifier(&f->sql, table->columns[index].name);

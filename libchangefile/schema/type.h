@@ -1,6 +1,6 @@
 /* Types and partition bounds as SQL. Nothing from the source gets through but quoted names and values. */
-#ifndef SQLGEN_TYPE_H
-#define SQLGEN_TYPE_H
+#ifndef SCHEMA_TYPE_H
+#define SCHEMA_TYPE_H
 
 #include "base/bytes.h"
 

@@ -1,9 +1,9 @@
 /* Following whole tables: creation, names, partitions and drops. */
-#include "sqlgen/ddl.h"
+#include "schema/ddl.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
-#include "sqlgen/statement.h"
+#include "replay/statement.h"
 
 /* The target's tables that one event is about. Each is a reference, or NULL. */
 typedef struct scene {

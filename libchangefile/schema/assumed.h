@@ -1,8 +1,8 @@
 /* A target that cannot be asked, as for a script. It is taken to have what the statements so far have given it. */
-#ifndef SQLGEN_ASSUMED_H
-#define SQLGEN_ASSUMED_H
+#ifndef SCHEMA_ASSUMED_H
+#define SCHEMA_ASSUMED_H
 
-#include "sqlgen/follow.h"
+#include "schema/follow.h"
 
 /* Zeros, with `emit` and `context` set. */
 typedef struct assumed_target {

@@ -3,11 +3,11 @@
  * key's are folded by the table of rules in merge.c. An update that changes a key leaves one key and arrives at
  * another, and a link carries the row between the two.
  */
-#ifndef HISTORY_MERGE_H
-#define HISTORY_MERGE_H
+#ifndef MERGE_MERGE_H
+#define MERGE_MERGE_H
 
-#include "history/row.h"
-#include "history/sorter.h"
+#include "merge/row.h"
+#include "merge/sorter.h"
 
 typedef enum net_op {
     NET_DELETE, /* old_row has the key */

@@ -1,6 +1,6 @@
 /* Rows that outlive the reader's step: copies, keys, and the form in which they spill. */
-#ifndef HISTORY_ROW_H
-#define HISTORY_ROW_H
+#ifndef MERGE_ROW_H
+#define MERGE_ROW_H
 
 #include "base/arena.h"
 #include "codec/table.h"

@@ -1,4 +1,4 @@
-#include "history/merge.h"
+#include "merge/merge.h"
 
 #include "base/file.h"
 #include "codec/change.h"

@@ -1,4 +1,4 @@
-#include "sqlgen/assumed.h"
+#include "schema/assumed.h"
 
 #include "codec/table.h"
 

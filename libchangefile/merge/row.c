@@ -1,4 +1,4 @@
-#include "history/row.h"
+#include "merge/row.h"
 
 #include <stdlib.h>
 #include <strings.h>

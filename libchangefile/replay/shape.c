@@ -1,12 +1,12 @@
 /* Which columns a change matches and writes on its target. */
-#include "sqlgen/statement.h"
+#include "replay/statement.h"
 
 #include "base/charset.h"
 #include "base/escape.h"
 #include "codec/change.h"
 #include "codec/table.h"
 #include "codec/value.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 static void describe_column(target_column *target, const cf_column *source, const cf_column *actual, arena *memory,
                             buffer *text)

@@ -1,4 +1,4 @@
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 #include "base/escape.h"
 #include "codec/table.h"

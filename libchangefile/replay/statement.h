@@ -2,8 +2,8 @@
  * The one builder of statements that change rows. The same statement takes its values from parameters (the ordered
  * path), from arrays (the fast path) or from literals (scripts).
  */
-#ifndef SQLGEN_STATEMENT_H
-#define SQLGEN_STATEMENT_H
+#ifndef REPLAY_STATEMENT_H
+#define REPLAY_STATEMENT_H
 
 #include "base/arena.h"
 #include "base/bytes.h"

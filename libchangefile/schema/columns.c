@@ -1,11 +1,11 @@
 /* Following a table's columns and keys. */
-#include "sqlgen/ddl.h"
+#include "schema/ddl.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
 #include "codec/value.h"
-#include "sqlgen/statement.h"
-#include "sqlgen/type.h"
+#include "replay/statement.h"
+#include "schema/type.h"
 
 /* For each column of `after`, its index in the model, or -1. */
 typedef int column_map[CF_MAX_COLUMNS];

@@ -1,8 +1,8 @@
 /* What is remembered of each source table, and the events that wait to be followed. */
-#include "sqlgen/follow.h"
+#include "schema/follow.h"
 
 #include "codec/table.h"
-#include "sqlgen/type.h"
+#include "schema/type.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Items of bytes, sorted by key and then by arrival. Past a shared budget they spill to one temporary file. */
-#ifndef HISTORY_SORTER_H
-#define HISTORY_SORTER_H
+#ifndef MERGE_SORTER_H
+#define MERGE_SORTER_H
 
 #include "base/arena.h"
 #include "base/bytes.h"

@@ -1,4 +1,4 @@
-#include "sqlgen/statement.h"
+#include "replay/statement.h"
 
 #include "base/escape.h"
 #include "codec/value.h"

@@ -1,4 +1,4 @@
-#include "history/sorter.h"
+#include "merge/sorter.h"
 
 #include "base/file.h"
 

@@ -1,0 +1,87 @@
+#include "advice.h"
+
+#include "options.h"
+
+#include <string.h>
+
+/* %1 and %2 stand for the error's facts. */
+static const char *const advice[] = {
+    [CF_REASON_DAMAGED] = "Or save what is intact with \"changecat recover\".",
+    [CF_REASON_NOT_A_SPOOL] = "\"changecat capture\" makes spools. To read other files, name each of them.",
+    [CF_REASON_OUTPUT_EXISTS] = "Choose another name, or give --force to overwrite it.",
+    [CF_REASON_GAP] = "--start %1 goes on without what is gone.",
+    [CF_REASON_MARKED_GAP] = "--start %1 goes on without what is gone. --accept-gaps goes on past every gap.",
+    [CF_REASON_START_IN_NET] = "--start %1 goes on after that point, and --start %2 takes all that there is.",
+    [CF_REASON_END_TOO_EARLY] = "Give --end %1 or later, or read older files that still have that history.",
+    [CF_REASON_NO_BEGINNING] = "If the target has the source's rows as of %1, give --start %1.",
+    [CF_REASON_TABLE_IN_THE_WAY] = "--exclude-table leaves the table out, and so gets past this.",
+    [CF_REASON_OTHER_COLUMN] = "If you meant a column of another table, choose that table with --table.",
+    [CF_REASON_CANNOT_FOLD] =
+        "Nothing was pruned. --discard deletes the old files without folding them, also on a full disk.",
+    [CF_REASON_NOTHING_SELECTED] = "\"changecat info --transactions\" lists what the input holds.",
+    [CF_REASON_SNAPSHOT_SELECTED] = "Choose transactions with --xid, or with --start and --end.",
+    [CF_REASON_PARTLY_SELECTED] = "--xid %1 alone takes all of it. Give --partial if a part is what you mean.",
+    [CF_REASON_TABLE_DROPPED] =
+        "This brings it back: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
+    [CF_REASON_SPOOL_IS_OVER] = "This spool stays readable. Start a new spool, with a snapshot, in another directory: "
+                                "drop the slot if it is still there, then run capture with --create-slot.",
+    [CF_REASON_NO_SLOT] = "--create-slot makes it.",
+    [CF_REASON_SLOT_EXISTS] =
+        "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",
+    [CF_REASON_OTHER_PLUGIN] = "To start from a copy of it, give a new --slot with --create-slot --from-slot %1.",
+    [CF_REASON_OTHERS_SLOT] = "If nothing needs it, give --drop-slot with --slot %1 and no directory.",
+    [CF_REASON_UNTRUSTED] = "Or, if its authors may have your rights, give --trust %1",
+    [CF_REASON_OTHER_POSITION] = "Another selection or mapping needs a position of its own, under another --name.",
+    [CF_REASON_SCHEMA_DIFFERS] = "--sync-schema mends this by itself.",
+    [CF_REASON_WOULD_FIRE] = "Or give --fire-triggers, if they are meant to fire.",
+    [CF_REASON_CANNOT_REPLACE] = "Mend the target's rows, or give --on-conflict skip.",
+    [CF_REASON_CANNOT_FOLLOW] = "Then get past this transaction with --skip-xid.",
+    [CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
+};
+
+#define SKIP_OR_REPLACE "--on-conflict skip leaves the target as it is and goes on; --on-conflict replace "
+
+static const char *const conflict_advice[CF_CONFLICT_KINDS] = {
+    [CF_INSERT_EXISTS] = SKIP_OR_REPLACE "overwrites that row.",
+    [CF_UPDATE_EXISTS] = SKIP_OR_REPLACE "deletes the row that has its new key.",
+    [CF_UPDATE_MISSING] = SKIP_OR_REPLACE "inserts the row.",
+    [CF_DELETE_MISSING] = SKIP_OR_REPLACE "does the same.",
+    [CF_UPDATE_DIFFERS] = SKIP_OR_REPLACE "overwrites the later change.",
+    [CF_DELETE_DIFFERS] = SKIP_OR_REPLACE "deletes the row all the same.",
+    [CF_TABLE_NOT_EMPTY] = SKIP_OR_REPLACE "deletes them first.",
+    [CF_COLUMNS_LOST] = "--on-conflict replace discards those values.",
+    [CF_HISTORY_MISSING] = SKIP_OR_REPLACE "does the same.",
+    [CF_TABLE_SHARED] = "Delete or change this table's rows there yourself, and get past this with --on-conflict skip.",
+};
+
+/* A fact is an option's value, so it is quoted as a shell needs. */
+static char *put_fact(char *out, const char *fact)
+{
+    if (!fact[strspn(fact, "abcdefghijklmnopqrstuvwxyzABCDEF0123456789_/.,")])
+        return stpcpy(out, fact);
+    for (*out++ = '\''; *fact; fact++)
+        out = *fact == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, fact, 1);
+    return stpcpy(out, "'");
+}
+
+static char *put_advice(char *out, const char *wording, const cf_error *error)
+{
+    for (; wording && *wording; wording++)
+        out = *wording == '%' ? put_fact(out, error->facts[*++wording - '1']) : mempcpy(out, wording, 1);
+    return out;
+}
+
+const char *advice_for(const cf_error *error)
+{
+    static char text[512 + 4 * sizeof error->facts];
+    char *end = put_advice(text, (size_t)error->reason < LENGTH(advice) ? advice[error->reason] : NULL, error);
+
+    for (cf_conflict_kind kind = 0; error->reason == CF_REASON_CONFLICT && kind < CF_CONFLICT_KINDS; kind++)
+        if (strcmp(cf_conflict_name(kind), error->facts[0]) == 0)
+            end = put_advice(end, conflict_advice[kind], error);
+    if (error->reason == CF_REASON_CONFLICT && error->facts[1][0])
+        end = put_advice(end, "\n--skip-xid %2 passes over the whole transaction. --dry-run lists every conflict.",
+                         error);
+    *end = '\0';
+    return text;
+}
