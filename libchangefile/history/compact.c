@@ -190,18 +190,19 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
                     .early.items.space = &w->space,
                     .altering.items.space = &w->space,
                     .later.items.space = &w->space};
-    const position *last = &reader->continuity.last;
 
-    reader->verbatim = true;
+    reader_keep_empty_transactions(reader);
 
     bool done = read_history(&c, reader, error);
     if (done && c.has_begun) {
+        position last = reader_position(reader);
+
         /* It stands for the last transaction that was read, so that the input can go on from it. */
         c.transaction.flags = CF_UNORDERED | (c.is_snapshot ? CF_SNAPSHOT : 0);
-        c.transaction.xid = last->xid;
-        c.transaction.end_lsn = last->end_lsn;
-        if (c.is_snapshot || c.transaction.commit_lsn > last->end_lsn)
-            c.transaction.commit_lsn = last->end_lsn;
+        c.transaction.xid = last.xid;
+        c.transaction.end_lsn = last.end_lsn;
+        if (c.is_snapshot || c.transaction.commit_lsn > last.end_lsn)
+            c.transaction.commit_lsn = last.end_lsn;
         done = write_result(&c, error);
     }
     map_free(&c.tables, free_table);

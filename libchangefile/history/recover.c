@@ -2,6 +2,7 @@
 #include "history/rewrite.h"
 
 #include "history/backlog.h"
+#include "stream/reader_state.h"
 
 typedef struct recovery {
     rewrite rewrite;

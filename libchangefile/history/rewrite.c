@@ -34,16 +34,15 @@ cf_step rewrite_read(rewrite *w, cf_reader *reader, const cf_change **change, cf
     const cf_observer *observer = &w->options->observer;
     cf_step step = cf_reader_next(reader, change, error);
 
-    if (step == CF_DONE && !w->has_source && reader->decoder.start_count > 0) {
-        cf_source last = reader->decoder.source;
-        return rewrite_from(w, &last, reader->selector, error) ? CF_DONE : CF_FAILED;
-    }
-    if (step == CF_MORE && (*change)->op == CF_BEGIN && !rewrite_from(w, (*change)->source, reader->selector, error))
+    if (step == CF_DONE && !w->has_source && reader_start_count(reader) > 0)
+        return rewrite_from(w, reader_source(reader), reader_selector(reader), error) ? CF_DONE : CF_FAILED;
+    if (step == CF_MORE && (*change)->op == CF_BEGIN &&
+        !rewrite_from(w, (*change)->source, reader_selector(reader), error))
         return CF_FAILED;
     if (++w->progress.changes % CHANGES_BETWEEN_REPORTS != 0 || step != CF_MORE)
         return step;
     w->progress.done = cf_reader_count(reader).bytes;
-    w->progress.total = reader->counts.total_bytes;
+    w->progress.total = cf_reader_count(reader).total_bytes;
     if (observer->progress)
         observer->progress(observer->context, &w->progress);
     if (!observer_stops(observer))

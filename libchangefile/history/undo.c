@@ -2,6 +2,7 @@
 #include "history/undo.h"
 
 #include "replay/statement.h"
+#include "stream/reader_state.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,7 @@
 #include "spool/reading.h"
 
 #include "base/clock.h"
+#include "stream/reader_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -2,6 +2,7 @@
 #include "spool/writer.h"
 
 #include "spool/reading.h"
+#include "stream/reader_state.h"
 
 static bool copy_transactions(spool_writer *w, cf_reader *r, cf_writer **out, cf_error *error)
 {

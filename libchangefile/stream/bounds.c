@@ -1,4 +1,4 @@
-#include "stream/reader.h"
+#include "stream/reader_state.h"
 
 #include <stdio.h>
 

@@ -3,14 +3,7 @@
 #define STREAM_CONTINUITY_H
 
 #include "codec/message.h"
-
-/* A transaction, as far as it is needed to know it again. */
-typedef struct position {
-    cf_lsn end_lsn;
-    uint32_t xid;
-    cf_time time;
-    uint32_t timeline;
-} position;
+#include "stream/position.h"
 
 typedef struct continuity {
     position last; /* end_lsn is 0 before the first */

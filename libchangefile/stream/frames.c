@@ -1,5 +1,5 @@
 /* The reader's frames: which of them reach the decoder, and when. */
-#include "stream/reader.h"
+#include "stream/reader_state.h"
 
 static cf_step fail_at_frame(const cf_reader *r, cf_error *error)
 {
@@ -44,7 +44,7 @@ static cf_step fail_without_start(cf_reader *r, const frame *f, cf_error *error)
     return fail_at_frame(r, error);
 }
 
-cf_step reader_peek_start(cf_reader *r, cf_error *error)
+cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_error *error)
 {
     frame f;
     cf_step step = peek_frame(r, &f, error);
@@ -53,7 +53,11 @@ cf_step reader_peek_start(cf_reader *r, cf_error *error)
         return step;
     if (f.kind != FRAME_START)
         return fail_without_start(r, &f, error);
-    return sealed_parse_start(&r->ends, &f, error) ? CF_MORE : fail_at_frame(r, error);
+    if (!sealed_parse_start(&r->ends, &f, error))
+        return fail_at_frame(r, error);
+    *source = r->ends.source;
+    *place = r->ends.place;
+    return CF_MORE;
 }
 
 /*

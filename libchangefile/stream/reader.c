@@ -1,5 +1,5 @@
 /* The reader's inputs, and which changes it hands out. */
-#include "stream/reader.h"
+#include "stream/reader_state.h"
 
 #include "base/clock.h"
 
@@ -47,6 +47,57 @@ void cf_reader_set_filter(cf_reader *r, cf_filter_fn filter, void *context)
 void cf_reader_follow(cf_reader *r)
 {
     r->follows = true;
+}
+
+cf_selector *reader_selector(const cf_reader *r)
+{
+    return r->selector;
+}
+
+bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_error *error)
+{
+    return continuity_resume(&r->continuity, source, last, error);
+}
+
+void reader_keep_empty_transactions(cf_reader *r)
+{
+    r->verbatim = true;
+}
+
+void reader_set_impatient(cf_reader *r, bool impatient)
+{
+    for (size_t i = r->first_input; i < BUFFER_COUNT(&r->inputs, input *); i++)
+        BUFFER_ITEMS(&r->inputs, input *)[i]->impatient = impatient;
+}
+
+position reader_position(const cf_reader *r)
+{
+    return r->continuity.last;
+}
+
+bool reader_is_past_start(const cf_reader *r)
+{
+    return r->past_start;
+}
+
+uint64_t reader_start_count(const cf_reader *r)
+{
+    return r->decoder.start_count;
+}
+
+const cf_source *reader_source(const cf_reader *r)
+{
+    return &r->decoder.source;
+}
+
+const batch *reader_place(const cf_reader *r)
+{
+    return &r->decoder.place;
+}
+
+bool reader_can_rewind(const cf_reader *r)
+{
+    return !r->has_other_inputs;
 }
 
 void reader_set_follower(cf_reader *r, follower *next)

@@ -1,5 +1,5 @@
 /* Passing over a sealed file by its footer. */
-#include "stream/reader.h"
+#include "stream/reader_state.h"
 
 /* Whether a footer could make a difference. */
 static bool footer_matters(const cf_reader *r)
