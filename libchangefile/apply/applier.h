@@ -111,6 +111,7 @@ typedef struct applier {
     const cf_observer *observer;
     cf_apply_result *result;
     cf_reader *reader;
+    batch first_place;
     cf_source source;
     buffer source_selection;
     buffer keys[3]; /* the position's: system identifier, database OID and name, as text */

@@ -90,22 +90,23 @@ static bool take_source(applier *a, const cf_source *source, cf_error *error)
 static cf_step await_source(applier *a, cf_error *error)
 {
     cf_reader *reader = a->reader;
+    cf_source source;
     cf_step step;
 
-    while ((step = reader_peek_start(reader, error)) == CF_DONE)
+    while ((step = reader_peek_start(reader, &source, &a->first_place, error)) == CF_DONE)
         if ((!a->options->follow && !reader_is_stalled(reader)) || observer_stops(a->observer) ||
             (step = cf_reader_wait(reader, error)) != CF_MORE)
             return step;
-    return step == CF_MORE && take_source(a, &reader->ends.source, error) ? CF_MORE : CF_FAILED;
+    return step == CF_MORE && take_source(a, &source, error) ? CF_MORE : CF_FAILED;
 }
 
 static bool resume(applier *a, cf_error *error)
 {
-    const batch *first = &a->reader->ends.place;
+    const batch *first = &a->first_place;
 
     if (a->has_position)
-        return continuity_resume(&a->reader->continuity, &a->source, a->stored, error);
-    if (!first->discarded || a->reader->selector->start.given)
+        return reader_resume(a->reader, &a->source, a->stored, error);
+    if (!first->discarded || reader_selector(a->reader)->start.given)
         return true;
     fail(error, CF_ERROR_REFUSED, "the spool's beginning was pruned, and the target has no position in what is left");
     return with_facts(error, CF_REASON_NO_BEGINNING, cf_lsn_label(first->start_lsn).text, "");
@@ -133,7 +134,7 @@ static bool apply_history(applier *a, cf_error *error)
             return true;
         /* The server's passing troubles, and the lock that a lost connection's process still holds. */
         if (error->code != CF_ERROR_TEMPORARY || (connected && !error->sqlstate[0]) || !a->options->follow ||
-            !has_connected || a->reader->has_other_inputs)
+            !has_connected || !reader_can_rewind(a->reader))
             return false;
         if (!backoff_pause(&pauses, a->result->transactions > committed, a->observer, error->message))
             return true;
@@ -158,7 +159,7 @@ static bool write_patch(applier *a, int fd, uint64_t *checksum, cf_error *error)
     bool done = rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && filter_into(&w, a->reader, error), error);
 
     *checksum = w.checksum;
-    if (done && a->source.patch && a->reader->decoder.start_count > 1) {
+    if (done && a->source.patch && reader_start_count(a->reader) > 1) {
         fail(error, CF_ERROR_USAGE, "cannot apply several patches at once");
         return with_hint(error, "Apply each in a run of its own.");
     }
@@ -187,25 +188,19 @@ static bool apply_patch(applier *a, cf_error *error)
     return done;
 }
 
-static void set_impatience(cf_reader *reader, bool impatient)
-{
-    for (size_t i = reader->first_input; i < BUFFER_COUNT(&reader->inputs, input *); i++)
-        BUFFER_ITEMS(&reader->inputs, input *)[i]->impatient = impatient;
-}
-
 static bool apply(applier *a, cf_error *error)
 {
     if (!mapping_parse(&a->mapping, a->options->maps, a->options->map_count, error))
         return false;
     /* What a pipe has given is applied without waiting for more, and a silent one does not hold up a stop. */
-    set_impatience(a->reader, true);
+    reader_set_impatient(a->reader, true);
 
     cf_step step = await_source(a, error);
     if (step != CF_MORE)
         return step == CF_DONE;
-    if (!a->source.patch && !selector_makes_patch(a->reader->selector))
+    if (!a->source.patch && !selector_makes_patch(reader_selector(a->reader)))
         return apply_history(a, error);
-    set_impatience(a->reader, false);
+    reader_set_impatient(a->reader, false);
     return apply_patch(a, error);
 }
 

@@ -104,10 +104,10 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
  * Commits do not wait for the disk, since the position is in each. This one does, and so makes all before it durable.
  * It also moves the position over transactions that held nothing selected.
  */
-static bool save_progress(applier *a, cf_error *error)
+static bool save_progress(applier *a, bool may_move, cf_error *error)
 {
-    const continuity *order = &a->reader->continuity;
-    bool moves = order->last.end_lsn > a->stored.end_lsn && a->reader->past_start;
+    position last = reader_position(a->reader);
+    bool moves = may_move && last.end_lsn > a->stored.end_lsn && reader_is_past_start(a->reader);
     outcome out;
 
     if (a->one_transaction || !a->has_position || !(moves || a->unflushed))
@@ -116,13 +116,13 @@ static bool save_progress(applier *a, cf_error *error)
         !guard_job(a, NULL, NULL, error))
         return false;
     steps_reset(&a->steps);
-    state_add_position(a, &a->steps, moves ? order->last : a->stored);
+    state_add_position(a, &a->steps, moves ? last : a->stored);
     steps_add(&a->steps, "COMMIT", 0, ANY_COUNT);
     if (!steps_run(&a->steps, &a->session, &out)) {
         *error = out.error;
         return false;
     }
-    a->stored = moves ? order->last : a->stored;
+    a->stored = moves ? last : a->stored;
     a->unflushed = false;
     return true;
 }
@@ -158,7 +158,7 @@ static cf_step pause_at_end(applier *a, int64_t *saved_at, cf_error *error)
         return CF_DONE;
     if (!a->in_transaction && !a->one_transaction && now - *saved_at >= IDLE_SAVE_MILLISECONDS) {
         *saved_at = now;
-        if (!save_progress(a, error) ||
+        if (!save_progress(a, true, error) ||
             (now - a->described_at >= DESCRIPTION_MILLISECONDS && !forget_descriptions(a, error)))
             return CF_FAILED;
     }
@@ -203,6 +203,5 @@ bool apply_changes(applier *a, cf_error *error)
         count_committed(a);
     }
     target_rollback(a);
-    a->reader->past_start &= done && !cut_short;
-    return a->session.lost ? done : save_progress(a, done ? error : &earlier) && done;
+    return a->session.lost ? done : save_progress(a, done && !cut_short, done ? error : &earlier) && done;
 }

@@ -244,7 +244,7 @@ static bool load_tables(applier *a, cf_error *error)
 
 bool state_open(applier *a, cf_error *error)
 {
-    const char *selection = selector_describe(a->reader->selector, a->source.selection);
+    const char *selection = selector_describe(reader_selector(a->reader), a->source.selection);
 
     if (!selection)
         return fail_memory(error);

@@ -11,7 +11,7 @@ static size_t transaction_count(const window *w)
 bool window_begin(applier *a, cf_error *error)
 {
     window *w = a->window;
-    window_transaction t = {a->transaction, a->reader->decoder.source.timeline, BUFFER_COUNT(&w->entries, entry)};
+    window_transaction t = {a->transaction, reader_source(a->reader)->timeline, BUFFER_COUNT(&w->entries, entry)};
 
     /* Windows start small, so that the server has work early. */
     if (a->window_limit == 0)
