@@ -2,6 +2,7 @@
 
 #include "report.h"
 
+#include "codec/frame.h"
 #include "render/text.h"
 #include "stream/reader.h"
 

@@ -2,6 +2,7 @@
 #ifndef HISTORY_UNDO_H
 #define HISTORY_UNDO_H
 
+#include "codec/decoder.h"
 #include "history/backlog.h"
 #include "history/ledger.h"
 #include "history/rewrite.h"
