@@ -115,5 +115,5 @@ clean: ## remove all that was built
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
 
--include test/targets.mk packaging/targets.mk
+-include tests/targets.mk packaging/targets.mk
 -include $(LIBRARY_OBJECTS:.o=.d) $(TOOL_OBJECTS:.o=.d)

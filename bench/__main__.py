@@ -10,7 +10,7 @@ from bench import report
 from bench.measure import SETTINGS
 from bench.scenarios import SCENARIOS
 from bench.workload import WORKLOADS, Workload
-from harness.cluster import Cluster
+from tests.harness.cluster import Cluster
 
 HEADLINE = ["bulk", "oltp", "churn", "docs"]
 SLOW_PEERS = {"wal2json", "decoderbufs"}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.cluster import Cluster
+from tests.harness.cluster import Cluster
 
 SETTINGS: dict[str, object] = {
     "shared_buffers": "2GB",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.measure import fresh, stopwatch, timed
 from bench.workload import WORKLOADS
-from harness.cluster import Cluster, sections, wait_for
+from tests.harness.cluster import Cluster, sections, wait_for
 
 Rows = Iterator[tuple[str, str]]
 EXAMPLES = Path(__file__).parent.parent / "examples"

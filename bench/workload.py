@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.measure import fresh, size_of, stopwatch, timed
-from harness.cluster import Cluster, sections, wait_for
+from tests.harness.cluster import Cluster, sections, wait_for
 
 WORKLOADS = Path(__file__).parent / "workloads"
 OPTIONS: dict[str, dict[str, str]] = {

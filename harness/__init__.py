@@ -1,1 +1,0 @@
-"""What the tests and the benchmarks share: throwaway clusters, and SQL files in sections."""

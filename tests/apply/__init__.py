@@ -1,0 +1,1 @@
+"""Apply, into real targets."""

@@ -1,0 +1,204 @@
+"""Tests against real servers. They need an installation, such as scripts/with-install makes."""
+
+import json
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.harness.cluster import Cluster, CommandFailed, wait_for
+
+
+class Pair:
+    """A source and a target database in one cluster, and a directory for files."""
+
+    def __init__(self, pg, encoding="UTF8"):
+        self.pg = pg
+        self.directory = Path(tempfile.mkdtemp(dir=pg.root))
+        self.spool = self.directory / "spool"
+        self.stream = self.directory / "changes.chg"
+        self.target_encoding = encoding if encoding == "SQL_ASCII" else "UTF8"
+        pg.rows("postgres", f"CREATE DATABASE source TEMPLATE template0 ENCODING '{encoding}'")
+        self.new_database("target")
+
+    def new_database(self, name, template="template0"):
+        self.pg.drop_database(name)
+        self.pg.rows("postgres", f"CREATE DATABASE {name} TEMPLATE {template} ENCODING '{self.target_encoding}'")
+
+    def close(self):
+        self.pg.end_children()
+        if self.source("SELECT FROM pg_extension WHERE extname = 'pgrepack_fmt'"):
+            self.source("SELECT pgrepack_fmt.spool_drop(name, true) FROM pgrepack_fmt.spools WHERE NOT temporary")
+        for (name,) in self.pg.rows(
+            "postgres", "SELECT datname FROM pg_database WHERE datname !~ '^(template|postgres)'"
+        ):
+            self.pg.drop_database(name)
+        self.pg.rows("postgres", "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+        for (name,) in self.pg.rows("postgres", "SELECT rolname FROM pg_roles WHERE oid >= 16384"):
+            self.pg.rows("postgres", f"DROP OWNED BY {name}; DROP ROLE {name}")
+        shutil.rmtree(self.directory)
+        shutil.rmtree(self.pg.data / "pgrepack_fmt", ignore_errors=True)
+
+    def source(self, query, user="postgres"):
+        return self.pg.rows("source", query, user)
+
+    def target(self, query, user="postgres"):
+        return self.pg.rows("target", query, user)
+
+    def both(self, query):
+        self.source(query)
+        self.target(query)
+
+    def commit(self, query):
+        """Runs one transaction on the source, and gives its xid."""
+        return self.source(f"{query}; SELECT txid_current()")[0][0]
+
+    def lsn(self):
+        return self.pg.value("source", "SELECT pg_current_wal_insert_lsn()")
+
+    def now(self):
+        return self.pg.value("source", "SELECT clock_timestamp()::text")
+
+    def changecat(self, *arguments, **options):
+        """Its standard output."""
+        return self.pg.run("changecat", *arguments, **options).decode(errors="surrogateescape")
+
+    def said(self, *arguments, **options):
+        """Its standard error."""
+        done = self.pg.attempt("changecat", *arguments, **options)
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stderr.decode()
+
+    def refused(self, *arguments, status=1, **options):
+        with pytest.raises(CommandFailed) as caught:
+            self.changecat(*arguments, **options)
+        assert caught.value.status == status, caught.value
+        return caught.value.errors
+
+    def lines(self, *arguments):
+        return [json.loads(line) for line in self.changecat(*arguments, "--format=json").split("\n") if line]
+
+    def changes(self, *arguments):
+        return [line for line in self.lines("dump", *arguments) if line["op"] not in ("begin", "commit", "schema")]
+
+    def create_slot(self, name="s", plugin="pgrepack_fmt"):
+        self.source(f"SELECT pg_create_logical_replication_slot('{name}', '{plugin}')")
+
+    def await_idle_slots(self):
+        wait_for(lambda: not self.source("SELECT FROM pg_replication_slots WHERE active"))
+
+    def receive(self, *options, slot="s", file=None):
+        file = file or self.stream
+        end = self.pg.wal_end("source")
+        self.pg.run("pg_recvlogical", "-dsource", "-S", slot, "--start", "--no-loop", "-E", end, "-f", file, *options)
+        self.await_idle_slots()
+        return file
+
+    def messages(self, slot="s", options=""):
+        query = f"SELECT data FROM pg_logical_slot_get_binary_changes('{slot}', NULL, NULL{options})"
+        return [bytes(data) for (data,) in self.source(query)]
+
+    def capture_command(self, *options):
+        return ("capture", "-d", "source", "--slot", "s", "--create-slot", "-D", self.spool, *options)
+
+    def capture(self, *options):
+        self.changecat(*self.capture_command("--endpos", "now", *options))
+        return self.spool
+
+    def start_capture(self, *options, **spawning):
+        """Returns once it streams, which it does only into a spool that is ready. The slot is active before that."""
+        streaming = f"""SELECT FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+                        WHERE slot_name = 's' AND state IN ('catchup', 'streaming')
+                        AND backend_start > '{self.now()}'"""
+        process = self.pg.spawn("changecat", *self.capture_command(*options), **spawning)
+        wait_for(lambda: process.poll() is not None or self.source(streaming))
+        assert process.returncode is None, "capture ended before it streamed"
+        return process
+
+    def apply(self, *arguments):
+        return self.said("apply", "-d", "target", *arguments)
+
+    def refused_apply(self, *arguments, **options):
+        return self.refused("apply", "-d", "target", *arguments, **options)
+
+    def batches(self):
+        return sorted(self.spool.glob("*.chg"))
+
+    def assert_equal(self, target="target"):
+        assert self.pg.contents(target) == self.pg.contents("source")
+
+    def assert_has_source_rows(self, target="target"):
+        """The target may have kept more tables and columns."""
+        assert self.pg.contents(target, like="source") == self.pg.contents("source")
+
+
+def stop(process):
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(timeout=30) == 0
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster(logical_decoding_work_mem="64kB") as pg:
+        yield pg
+
+
+@pytest.fixture
+def pairs(cluster):
+    made = []
+
+    def make(encoding="UTF8"):
+        made.append(Pair(cluster, encoding))
+        return made[-1]
+
+    yield make
+    for pair in made:
+        pair.close()
+
+
+@pytest.fixture
+def db(pairs):
+    return pairs()
+
+
+@pytest.fixture
+def own_pair():
+    """Makes pairs in clusters of their own, for tests that restart or reconfigure the server."""
+    clusters = []
+
+    def make(**settings):
+        clusters.append(Cluster(**settings))
+        return Pair(clusters[-1])
+
+    yield make
+    for pg in clusters:
+        pg.__exit__()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="the long forms of the random and the limit tests")
+    parser.addoption("--seed", type=int, help="only this seed of the random tests")
+    parser.addoption("--tally", type=Path, help="a file to which the counts are appended")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        chosen = metafunc.config.option.seed
+        metafunc.parametrize("seed", range(1, 41 if metafunc.config.option.long else 4) if chosen is None else [chosen])
+
+
+@pytest.fixture
+def long(request):
+    return request.config.option.long
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    counts = [len(terminalreporter.stats.get(kind, [])) for kind in ("passed", "failed", "error")]
+    if config.option.tally and not hasattr(config, "workerinput"):
+        with config.option.tally.open("a") as file:
+            file.write(f"{counts[0]} {counts[1] + counts[2]}\n")
+    reports = terminalreporter.stats.get("passed", [])
+    if faults := sum(value for report in reports for name, value in report.user_properties if name == "faults"):
+        terminalreporter.write_line(f"faults injected: {faults}")

@@ -1,0 +1,1 @@
+"""The promises that take several parts together."""

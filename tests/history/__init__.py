@@ -1,0 +1,1 @@
+"""Undo, filter, compact, prune and recover."""

@@ -1,0 +1,1 @@
+"""The plugin, its SQL functions and its worker."""
