@@ -1,53 +1,27 @@
-/* The target's catalogs and DDL, for the schema follower. */
-#include "apply/applier.h"
-
-/* How long a pooler may keep the second connection waiting. */
-enum { POOL_SECONDS = 10 };
+/* Answers the sync from the real target, and runs its statements there. */
+#include "apply/catalog.h"
 
 static bool find_table(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)
 {
-    applier *a = context;
-    session *s = &a->session;
-    arena memory = {0};
-    cf_table description;
-    cf_column *columns = NULL;
+    target_catalog *c = context;
 
-    *found = NULL;
-    if (place) {
-        static const named_query query = {"find_table",
-                                          "SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-                                          " WHERE nspname = $1 AND relname = $2"};
-        PGresult *result = session_prepared(s, &query, error, place->schema, place->name, NULL);
-
-        oid = PQntuples(result) ? (uint32_t)field_number(result, 0, 0) : 0;
-        PQclear(result);
-        if (!result)
-            return false;
-    }
-
-    bool done = oid == 0 || (session_describe(s, oid, true, &memory, &description, &columns, error) &&
-                             (!columns || (*found = cf_table_create(&description, error))));
-    arena_free(&memory);
-    if (*found && a->follower.events) {
-        const cf_table **kept = buffer_extend(&a->found_tables, sizeof(cf_table *));
-
-        if (!kept)
-            return fail_memory(error);
-        *kept = cf_table_retain(*found);
-    }
-    return done;
+    if (!target_find_table(c->target, place, oid, found, error))
+        return false;
+    if (*found && c->sync.events)
+        guard_add_table(&c->found, NULL, *found, 0);
+    return true;
 }
 
 static bool find_type(void *context, const cf_type_name *type, bool *exists, buffer *labels, cf_error *error)
 {
-    PGresult *result = session_query(&((applier *)context)->session, error,
+    PGresult *result = session_query(&((target_catalog *)context)->target->session, error,
                                      "SELECT enumlabel FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace"
                                      " LEFT JOIN pg_enum ON enumtypid = t.oid WHERE nspname = $1 AND typname = $2",
                                      type->schema, type->name, NULL);
 
     *exists = PQntuples(result) > 0;
     if (*exists && type->kind != 'e')
-        trust_add_type(&((applier *)context)->found_types, type->schema, type->name);
+        trust_add_type(&((target_catalog *)context)->found.subject, type->schema, type->name);
     for (int i = 0; i < PQntuples(result); i++)
         if (!PQgetisnull(result, i, 0))
             buffer_append(labels, PQgetvalue(result, i, 0), (size_t)PQgetlength(result, i, 0) + 1);
@@ -57,7 +31,7 @@ static bool find_type(void *context, const cf_type_name *type, bool *exists, buf
 
 static bool find_schema(void *context, const char *schema, bool *exists, cf_error *error)
 {
-    PGresult *result = session_query(&((applier *)context)->session, error,
+    PGresult *result = session_query(&((target_catalog *)context)->target->session, error,
                                      "SELECT FROM pg_namespace WHERE nspname = $1", schema, NULL);
 
     *exists = PQntuples(result) > 0;
@@ -68,7 +42,7 @@ static bool find_schema(void *context, const char *schema, bool *exists, cf_erro
 static bool primary_key_name(void *context, const cf_table *actual, buffer *name, cf_error *error)
 {
     PGresult *result =
-        session_query(&((applier *)context)->session, error,
+        session_query(&((target_catalog *)context)->target->session, error,
                       "SELECT conname FROM pg_constraint WHERE conrelid = $1 AND contype = 'p' AND conparentid = 0",
                       number_label(actual->oid).text, NULL);
 
@@ -79,23 +53,17 @@ static bool primary_key_name(void *context, const cf_table *actual, buffer *name
 
 static bool execute(void *context, const char *sql, bool apart, cf_error *error)
 {
-    applier *a = context;
-    session *s = apart && !a->options->dry_run ? &a->side : &a->session;
+    target_catalog *c = context;
+    const cf_apply_options *options = c->target->options;
 
-    if (!s->connection && !(session_open(s, &(endpoint){a->options->connection, "target", a->observer, POOL_SECONDS},
-                                         SESSION_LASTING, error) &&
-                            session_set_encoding(s, a->source.encoding, error)))
-        return with_hint(
-            error, "A new schema or enum label needs a second connection. Let the server, and any pool, give two.");
-    s->patience_seconds = 0;
-    if (s == &a->side ? session_run(s, sql, error) : guarded_ddl(a, sql, error)) {
-        if (strncmp(sql, "CREATE TABLE", strlen("CREATE TABLE")) != 0 || !(a->transaction.flags & CF_SNAPSHOT))
-            observer_log(a->observer, "%s", sql);
+    if (apart && !options->dry_run ? target_run_apart(c->target, sql, error)
+                                   : guarded_ddl(&c->found, c->target, sql, error)) {
+        if (strncmp(sql, "CREATE TABLE", strlen("CREATE TABLE")) != 0 || !(c->transaction->flags & CF_SNAPSHOT))
+            observer_log(&options->observer, "%s", sql);
         return true;
     }
-
-    with_detail(error, "The statement, for transaction %u at %s, was: %s", a->transaction.xid,
-                cf_lsn_label(a->transaction.end_lsn).text, sql);
+    with_detail(error, "The statement, for transaction %u at %s, was: %s", c->transaction->xid,
+                cf_lsn_label(c->transaction->end_lsn).text, sql);
     return with_prefix(error, "could not follow a schema change: ");
 }
 
@@ -103,18 +71,33 @@ static table_place map_table(void *context, const cf_table *table, int ancestor)
 {
     bool shared;
 
-    return mapping_place(&((applier *)context)->mapping, table, ancestor, &shared);
+    return mapping_place(((target_catalog *)context)->mapping, table, ancestor, &shared);
+}
+
+bool catalog_is_shared(target_catalog *c, const cf_table *source, const cf_table *actual, bool *shared, buffer *hint,
+                       cf_error *error)
+{
+    mapping_place(c->mapping, source, -1, shared);
+    *shared = *shared || sync_merges(&c->sync, source, actual->oid, true);
+    if (!*shared && !c->store->began_with_snapshot && mapping_may_merge(c->mapping, source)) {
+        *shared = true;
+        if (hint)
+            buffer_string(hint, "If the target has no rows but those that apply gave it, run this and apply again:\n"
+                                "UPDATE changefile.positions SET began_with_snapshot = true;");
+    }
+    return *shared || store_find_other_claim(c->store, source, actual, shared, hint, error);
 }
 
 static bool is_shared(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
 {
-    return table_is_shared(context, source, actual, shared, error);
+    return catalog_is_shared(context, source, actual, shared, NULL, error);
 }
 
-schema_target catalog_interface(applier *a)
+void catalog_init(target_catalog *c)
 {
-    return (schema_target){
-        .context = a,
+    c->sync.drop = c->target->options->drop;
+    c->sync.target = (schema_target){
+        .context = c,
         .find_table = find_table,
         .find_type = find_type,
         .find_schema = find_schema,
@@ -125,10 +108,16 @@ schema_target catalog_interface(applier *a)
     };
 }
 
-bool catalog_find(applier *a, const cf_table *source, const cf_table **actual, bool *shared, cf_error *error)
+bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error)
 {
-    table_place place = mapping_place(&a->mapping, source, -1, shared);
+    table_place place = mapping_place(c->mapping, source, -1, by_rule);
 
     *actual = NULL;
-    return check_target_schema(place.schema, source, error) && find_table(a, &place, 0, actual, error);
+    return check_target_schema(place.schema, source, error) && target_find_table(c->target, &place, 0, actual, error);
+}
+
+void catalog_free(target_catalog *c)
+{
+    sync_free(&c->sync);
+    guard_free(&c->found);
 }

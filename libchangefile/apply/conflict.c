@@ -1,5 +1,8 @@
-/* Naming a conflict, and deciding about it. */
-#include "apply/applier.h"
+/* The words for each conflict, and the rules on which answers it can take. */
+#include "apply/conflict.h"
+
+#include "codec/change.h"
+#include "replay/shape.h"
 
 static const struct {
     const char *name;
@@ -25,11 +28,9 @@ const char *cf_conflict_name(cf_conflict_kind kind)
     return (size_t)kind < LENGTH(conflicts) ? conflicts[kind].name : "unknown";
 }
 
-static const char *describe_change(applier *a, const cf_change *change)
+static const char *describe_change(buffer *text, const cf_change *change)
 {
-    buffer *text = &a->scratch;
 
-    buffer_reset(text);
     buffer_printf(text, "table %s, ", change->table->label);
     if (op_is_row(change->op)) {
         buffer_string(text, change->table->key_count ? "key " : "row ");
@@ -40,24 +41,29 @@ static const char *describe_change(applier *a, const cf_change *change)
     return buffer_text(text);
 }
 
-bool blame_change(applier *a, const cf_change *change, cf_error *error)
+bool blame_change(const cf_change *change, cf_error *error)
 {
-    return with_prefix(error, "could not apply %s in %s: ", cf_op_name(change->op), describe_change(a, change));
+    buffer text = {0};
+
+    with_prefix(error, "could not apply %s in %s: ", cf_op_name(change->op), describe_change(&text, change));
+    buffer_free(&text);
+    return false;
 }
 
-cf_resolution resolve_conflict(applier *a, cf_conflict_kind kind, const cf_change *change, uint8_t *decided,
-                               cf_error *error)
+cf_resolution conflict_resolve(const cf_apply_options *options, cf_apply_result *counts, cf_conflict_kind kind,
+                               const cf_change *change, uint8_t *decided, cf_error *error)
 {
-    const cf_apply_options *options = a->options;
+    buffer text = {0};
     cf_resolution resolution = options->on_conflict;
 
-    fail(error, CF_ERROR_CONFLICT, "conflict %s in %s: %s", conflicts[kind].name, describe_change(a, change),
+    fail(error, CF_ERROR_CONFLICT, "conflict %s in %s: %s", conflicts[kind].name, describe_change(&text, change),
          conflicts[kind].meaning);
+    buffer_free(&text);
     if (decided && *decided) {
         resolution = *decided - 1;
     } else {
         if (options->resolve)
-            resolution = options->resolve(a->observer->context, &(cf_conflict){kind, change, error->message});
+            resolution = options->resolve(options->observer.context, &(cf_conflict){kind, change, error->message});
 
         /* Rows cannot be both replaced and left alone, and other tables' rows are never ours to delete. */
         if ((kind == CF_COLUMNS_LOST && resolution == CF_SKIP) ||
@@ -66,7 +72,7 @@ cf_resolution resolve_conflict(applier *a, cf_conflict_kind kind, const cf_chang
         if (options->dry_run && resolution == CF_STOP)
             resolution = kind == CF_COLUMNS_LOST ? CF_OVERWRITE : CF_SKIP;
         if (resolution != CF_STOP && !(options->dry_run && options->resolve))
-            observer_log(a->observer, "%s%s", error->message,
+            observer_log(&options->observer, "%s%s", error->message,
                          options->dry_run        ? ""
                          : resolution == CF_SKIP ? "; skipped"
                                                  : "; replaced");
@@ -75,10 +81,10 @@ cf_resolution resolve_conflict(applier *a, cf_conflict_kind kind, const cf_chang
         *decided = (uint8_t)(resolution + 1);
     if (resolution == CF_STOP)
         with_facts(error, CF_REASON_CONFLICT, conflicts[kind].name,
-                   change->transaction->xid && !a->source.patch && !(change->transaction->flags & CF_UNORDERED)
+                   change->transaction->xid && !change->source->patch && !(change->transaction->flags & CF_UNORDERED)
                        ? number_label(change->transaction->xid).text
                        : "");
     else
-        a->pending.conflicts[kind]++;
+        counts->conflicts[kind]++;
     return resolution;
 }

@@ -1,3 +1,4 @@
+/* Parsing the rules, and matching tables against them. */
 #include "apply/mapping.h"
 
 #include "codec/value.h"

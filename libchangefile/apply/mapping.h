@@ -1,10 +1,10 @@
-/* --map: where a source table's rows go. */
+/* The mapping: where a source table's rows go. */
 #ifndef APPLY_MAPPING_H
 #define APPLY_MAPPING_H
 
 #include "base/charset.h"
 #include "client/session.h"
-#include "schema/follow.h"
+#include "schema/tracked.h"
 #include "stream/pattern.h"
 
 typedef struct mapping {

@@ -1,41 +1,40 @@
-/*
- * The ordered path, which defines what apply does: one statement for each change. They go in pipelined chunks, each
- * under a savepoint. When one fails, the chunk is run again up to it, and that change is then dealt with alone.
- */
-#include "apply/applier.h"
+/* Sends chunks of changes, each under a savepoint, and deals alone with the change that made one fail. */
+#include "apply/ordered.h"
 
-#include "codec/table.h"
+#include "apply/conflict.h"
+#include "merge/row.h"
 
 enum { LARGEST_CHUNK = 1000 };
 
 /* One change that did not go through. */
 typedef struct trouble {
-    applier *applier;
+    ordered_run *run;
     entry *entry;
     cf_change change;
     outcome outcome;
 } trouble;
 
-static steps *start_attempt(applier *a)
+static pipeline *start_attempt(ordered_run *r)
 {
-    steps_reset(&a->steps);
-    steps_add(&a->steps, "SAVEPOINT chunk", 0, ANY_COUNT)->tag = SIZE_MAX;
-    steps_add(&a->steps, SET_TARGETS_PATH, 0, ANY_COUNT)->tag = SIZE_MAX;
-    return &a->steps;
+    pipeline_reset(&r->requests);
+    pipeline_add(&r->requests, "SAVEPOINT chunk", 0, ANY_COUNT)->tag = SIZE_MAX;
+    pipeline_add(&r->requests, SET_TARGETS_PATH, 0, ANY_COUNT)->tag = SIZE_MAX;
+    return &r->requests;
 }
 
-/* CF_MORE if the steps all went through. CF_DONE if they were undone, and the outcome says why. */
-static cf_step attempt(applier *a, outcome *out, cf_error *error)
+/* CF_MORE if the requests all went through. CF_DONE if they were undone, and the outcome says why. */
+static cf_step attempt(ordered_run *r, outcome *out, cf_error *error)
 {
 
-    bool well = steps_run(&a->steps, &a->session, out);
+    bool well = pipeline_run(&r->requests, r->target, out);
 
-    if (!well && (a->session.lost || !out->failed || out->failed->tag == SIZE_MAX)) {
+    if (!well && (r->target->session.lost || !out->failed || out->failed->tag == SIZE_MAX)) {
         *error = out->error;
         return CF_FAILED;
     }
 
-    if (!session_run(&a->session, well ? SET_OWN_PATH "; RELEASE chunk" : "ROLLBACK TO chunk; RELEASE chunk", error))
+    if (!session_run(&r->target->session, well ? SET_OWN_PATH "; RELEASE chunk" : "ROLLBACK TO chunk; RELEASE chunk",
+                     error))
         return CF_FAILED;
 
     return well ? CF_MORE : CF_DONE;
@@ -48,8 +47,8 @@ static bool is_unique_violation(const trouble *t)
 
 static bool fail_statement(trouble *t, cf_error *error)
 {
-    applier *a = t->applier;
-    const apply_table *table = t->entry->table;
+    ordered_run *r = t->run;
+    const bound_table *table = t->entry->table;
     int column = t->outcome.failed ? t->outcome.failed->checked_column - 1 : -1;
     bool bad_value = column >= 0 || error_is(&t->outcome.error, "22");
 
@@ -60,28 +59,27 @@ static bool fail_statement(trouble *t, cf_error *error)
     else if (t->outcome.count != ANY_COUNT)
         fail(error, CF_ERROR_CONFLICT, "it matched %lld rows on the target", (long long)t->outcome.count);
     if (bad_value)
-        hint_at_types(a, table, column, error);
-    if (bad_value && !error->hint[0])
-        hint_at_labels(a, table, error);
-    hint_at_privileges(a, table->actual, error);
-    return blame_change(a, &t->change, error);
+        binding_hint_at_types(table, column, error);
+    r->refuser = bad_value && !error->hint[0] ? table->target.source : NULL;
+    target_hint_at_privileges(r->target, table->actual, error);
+    return blame_change(&t->change, error);
 }
 
 /* Runs a change of apply's own making, and as a move if an identity column asks for that. */
 static cf_step try_change(trouble *t, const cf_change *change, cf_error *error)
 {
-    applier *a = t->applier;
-    apply_table *table = t->entry->table;
+    ordered_run *r = t->run;
+    bound_table *table = t->entry->table;
 
-    if (!add_change_steps(a, start_attempt(a), change, table, 0, error))
+    if (!rows_add_change(r->rows, start_attempt(r), change, table, 0, error))
         return CF_FAILED;
 
-    cf_step step = attempt(a, &t->outcome, error);
-    if (step != CF_DONE || t->outcome.count != 0 || !shape_trusts_identity(&a->shape, &table->target))
+    cf_step step = attempt(r, &t->outcome, error);
+    if (step != CF_DONE || t->outcome.count != 0 || !shape_trusts_identity(&r->rows->shape, &table->target))
         return step;
-    shape_relocate(&a->shape, &table->target, STATEMENT_MOVE);
-    add_row_step(a, start_attempt(a), table, change->old_row, change->new_row, 0);
-    return attempt(a, &t->outcome, error);
+    shape_relocate(&r->rows->shape, &table->target, STATEMENT_MOVE);
+    rows_add_one(r->rows, start_attempt(r), table, change->old_row, change->new_row, 0);
+    return attempt(r, &t->outcome, error);
 }
 
 static cf_change variant(const trouble *t, cf_op op, const cf_value *old_row, const cf_value *new_row)
@@ -98,7 +96,7 @@ static cf_change variant(const trouble *t, cf_op op, const cf_value *old_row, co
 
 static bool classify(trouble *t, cf_conflict_kind *kind, cf_error *error)
 {
-    applier *a = t->applier;
+    ordered_run *r = t->run;
     const cf_change *change = &t->change;
     bool deletes = change->op == CF_DELETE;
 
@@ -111,13 +109,13 @@ static bool classify(trouble *t, cf_conflict_kind *kind, cf_error *error)
         return true;
 
     cf_change by_key = variant(t, CF_DELETE, change->old_row, NULL);
-    if (!shape_of_change(&a->shape, &t->entry->table->target, &by_key, error))
+    if (!shape_of_change(&r->rows->shape, &t->entry->table->target, &by_key, error))
         return false;
-    a->shape.kind = STATEMENT_PROBE;
-    add_row_step(a, start_attempt(a), t->entry->table, by_key.old_row, NULL, 0);
+    r->rows->shape.kind = STATEMENT_PROBE;
+    rows_add_one(r->rows, start_attempt(r), t->entry->table, by_key.old_row, NULL, 0);
 
     outcome probed;
-    cf_step absent = attempt(a, &probed, error);
+    cf_step absent = attempt(r, &probed, error);
     if (absent == CF_DONE)
         *kind = deletes ? CF_DELETE_DIFFERS : CF_UPDATE_DIFFERS;
     return absent != CF_FAILED;
@@ -127,7 +125,7 @@ static bool fail_to_overwrite(trouble *t, cf_conflict_kind kind, const char *rea
 {
     fail(error, CF_ERROR_CONFLICT, "conflict %s cannot be settled by replacing: %s", cf_conflict_name(kind), reason);
     with_reason(error, CF_REASON_CANNOT_REPLACE);
-    return blame_change(t->applier, &t->change, error);
+    return blame_change(&t->change, error);
 }
 
 static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
@@ -160,12 +158,12 @@ static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
     return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
 }
 
-static bool run_alone(applier *a, window *w, size_t index, cf_error *error)
+static bool run_alone(ordered_run *r, size_t index, cf_error *error)
 {
-    trouble t = {.applier = a, .entry = window_entry(w, index)};
+    trouble t = {.run = r, .entry = window_entry(r->window, index)};
     cf_conflict_kind kind;
 
-    t.change = entry_change(a, w, t.entry);
+    t.change = entry_change(r->window, t.entry);
 
     cf_step step = try_change(&t, &t.change, error);
     if (step != CF_DONE)
@@ -178,21 +176,23 @@ static bool run_alone(applier *a, window *w, size_t index, cf_error *error)
     if (!classify(&t, &kind, error))
         return false;
 
-    cf_resolution resolution = resolve_conflict(a, kind, &t.change, &t.entry->resolution, error);
+    cf_resolution resolution =
+        conflict_resolve(r->target->options, r->counts, kind, &t.change, &t.entry->resolution, error);
     if (resolution == CF_STOP && cause.detail[0])
         with_detail(error, "%s", cause.detail);
     return resolution == CF_SKIP || (resolution == CF_OVERWRITE && overwrite(&t, kind, error));
 }
 
-bool run_ordered(applier *a, window *w, size_t first, size_t end, size_t *stopped_at, cf_error *error)
+bool ordered_apply(ordered_run *r, size_t first, size_t end, cf_error *error)
 {
+    window *w = r->window;
     size_t chunk = LARGEST_CHUNK;
     size_t suspect = end; /* the entry that is known to fail */
     outcome out;
 
-    for (size_t at = first; (*stopped_at = at) < end;) {
+    for (size_t at = first; (r->stopped_at = at) < end;) {
         if (at == suspect) {
-            if (!run_alone(a, w, at++, error))
+            if (!run_alone(r, at++, error))
                 return false;
             suspect = end;
             chunk = 1;
@@ -200,15 +200,15 @@ bool run_ordered(applier *a, window *w, size_t first, size_t end, size_t *stoppe
         }
 
         size_t limit = at + chunk < suspect ? at + chunk : suspect;
-        steps *s = start_attempt(a);
+        pipeline *s = start_attempt(r);
         for (size_t i = at; i < limit; i++) {
-            cf_change change = entry_change(a, w, window_entry(w, i));
+            cf_change change = entry_change(w, window_entry(w, i));
 
-            if (!add_change_steps(a, s, &change, window_entry(w, i)->table, i, error))
+            if (!rows_add_change(r->rows, s, &change, window_entry(w, i)->table, i, error))
                 limit = suspect = i;
         }
 
-        cf_step step = attempt(a, &out, error);
+        cf_step step = attempt(r, &out, error);
         if (step == CF_FAILED)
             return false;
         if (step == CF_DONE)

@@ -1,76 +1,81 @@
-/* Rows as parameters, as arrays and as COPY data. */
-#include "apply/applier.h"
+/* Values in the forms that the server takes, and the statements that are worth preparing. */
+#include "apply/rows.h"
 
 #include "codec/table.h"
 #include "codec/wire.h"
+#include "merge/row.h"
+#include "replay/statement.h"
 
-#include <stdio.h>
 #include <xxhash.h>
 
 enum { MOST_STATEMENTS = 8192 };
 
 typedef struct cached_statement {
-    prepared prepared;
+    uint64_t number;
+    const char *sql;
     span shape;
-    span slots;
+    span parameters;
 } cached_statement;
 
-static span shape_bytes(const applier *a, const apply_table *t)
+static span shape_bytes(const row_writer *w, const bound_table *t)
 {
-    return (span){(const char *)&a->shape,
-                  offsetof(shape, columns) + (size_t)t->target.source->column_count * sizeof *a->shape.columns};
+    return (span){(const char *)&w->shape,
+                  offsetof(shape, columns) + (size_t)t->target.source->column_count * sizeof *w->shape.columns};
 }
 
-/* NULL if there are too many, or no memory: the statement is then in `scratch` and `slots`. */
-static cached_statement *statement_for_shape(applier *a, apply_table *t)
+/* NULL if there are too many, or no memory: the statement is then in `scratch` and `parameters`. */
+static cached_statement *statement_for_shape(row_writer *w, bound_table *t)
 {
-    span bytes = shape_bytes(a, t);
+    span bytes = shape_bytes(w, t);
     uint64_t hash = XXH3_64bits(bytes.data, bytes.size);
     cached_statement *cached = map_get(&t->statements, hash);
     cf_error ignored;
 
     if (cached && span_equal(cached->shape, bytes))
         return cached;
-    buffer_reset(&a->scratch);
-    buffer_reset(&a->slots);
-    statement_with_parameters(&a->scratch, &t->target, &a->shape, &a->slots);
-    if (cached || a->statement_count >= MOST_STATEMENTS || a->scratch.failed || a->slots.failed ||
+    buffer_reset(&w->scratch);
+    buffer_reset(&w->parameters);
+    statement_with_parameters(&w->scratch, &t->target, &w->shape, &w->parameters);
+    if (cached || w->statement_count >= MOST_STATEMENTS || w->scratch.failed || w->parameters.failed ||
         !(cached = arena_zeroed(&t->memory, 1, sizeof *cached)))
         return NULL;
-    snprintf(cached->prepared.name, sizeof cached->prepared.name, "s%llu", (unsigned long long)++a->statement_serial);
-    cached->prepared.sql = arena_text(&t->memory, a->scratch.data, a->scratch.size);
+    cached->number = ++w->last_number;
+    cached->sql = arena_text(&t->memory, w->scratch.data, w->scratch.size);
     cached->shape = (span){arena_copy(&t->memory, bytes.data, bytes.size), bytes.size};
-    cached->slots = (span){arena_copy(&t->memory, a->slots.data, a->slots.size), a->slots.size};
+    cached->parameters = (span){arena_copy(&t->memory, w->parameters.data, w->parameters.size), w->parameters.size};
     if (t->memory.failed || !map_put(&t->statements, hash, cached, &ignored))
         return NULL;
-    a->statement_count++;
+    w->statement_count++;
     return cached;
 }
 
-void add_row_step(applier *a, steps *s, apply_table *t, const cf_value *old_row, const cf_value *new_row, size_t tag)
+void rows_add_one(row_writer *w, pipeline *s, bound_table *t, const cf_value *old_row, const cf_value *new_row,
+                  size_t tag)
 {
-    cached_statement *cached = statement_for_shape(a, t);
-    span slot_bytes = cached ? cached->slots : buffer_span(&a->slots);
-    const slot *slots = (const slot *)(const void *)slot_bytes.data;
-    int count = (int)(slot_bytes.size / sizeof(slot));
-    step *st = steps_add(s, cached ? NULL : buffer_text(&a->scratch), count, a->shape.kind == STATEMENT_PROBE ? 0 : 1);
+    cached_statement *cached = statement_for_shape(w, t);
+    span parameter_bytes = cached ? cached->parameters : buffer_span(&w->parameters);
+    const parameter *parameters = (const parameter *)(const void *)parameter_bytes.data;
+    int count = (int)(parameter_bytes.size / sizeof(parameter));
+    request *rq =
+        pipeline_add(s, cached ? NULL : buffer_text(&w->scratch), count, w->shape.kind == STATEMENT_PROBE ? 0 : 1);
 
-    s->memory.failed |= !cached && (a->scratch.failed || a->slots.failed);
-    st->prepared = cached ? &cached->prepared : NULL;
-    st->tag = tag;
+    s->memory.failed |= !cached && (w->scratch.failed || w->parameters.failed);
+    rq->sql = cached ? cached->sql : rq->sql;
+    rq->number = cached ? cached->number : 0;
+    rq->tag = tag;
     for (int i = 0; i < count; i++) {
-        const cf_value *value = slot_value(slots[i], old_row, new_row);
-        bool binary = t->target.columns[slots[i].column].binary;
+        const cf_value *value = parameter_value(parameters[i], old_row, new_row);
+        bool binary = t->target.columns[parameters[i].column].binary;
 
         if (!value_present(value))
             continue;
         if (binary && value->cell == CF_BYTES && value->type != CF_NUMERIC && value->type != CF_JSONB) {
-            step_set(st, i, value_span(value), true);
+            request_set(rq, i, value_span(value), true);
             continue;
         }
-        a->scratch.size = 0;
-        (binary ? value_append_wire : value_append_text)(&a->scratch, value);
-        step_set(st, i, steps_keep(s, &a->scratch), binary);
+        w->scratch.size = 0;
+        (binary ? value_append_wire : value_append_text)(&w->scratch, value);
+        request_set(rq, i, pipeline_keep(s, &w->scratch), binary);
     }
 }
 
@@ -97,48 +102,49 @@ static void start_array(buffer *out, cf_type type, size_t count)
         buffer_be32(out, header[i]);
 }
 
-static span array_of(applier *a, steps *s, const apply_table *t, slot which, bool binary, const row_pair *rows,
-                     size_t count)
+static span array_of(row_writer *w, pipeline *s, const bound_table *t, parameter which, bool binary,
+                     const row_pair *rows, size_t count)
 {
-    cf_type type = which.role == SLOT_FLAG ? CF_BOOL
-                   : binary                ? t->target.source->columns[which.column].storage
-                                           : CF_TEXT;
+    cf_type type = which.role == PARAMETER_FLAG ? CF_BOOL
+                   : binary                     ? t->target.source->columns[which.column].storage
+                                                : CF_TEXT;
 
-    start_array(&a->scratch, type, count);
+    start_array(&w->scratch, type, count);
     for (size_t i = 0; i < count; i++) {
-        const cf_value *value = slot_value(which, rows[i].old_row, rows[i].new_row);
+        const cf_value *value = parameter_value(which, rows[i].old_row, rows[i].new_row);
         cf_value flag = value_of_integer(CF_BOOL, value->cell == CF_UNCHANGED);
 
-        append_field(&a->scratch, which.role == SLOT_FLAG ? &flag : value, binary || which.role == SLOT_FLAG);
+        append_field(&w->scratch, which.role == PARAMETER_FLAG ? &flag : value, binary || which.role == PARAMETER_FLAG);
     }
-    return steps_keep(s, &a->scratch);
+    return pipeline_keep(s, &w->scratch);
 }
 
-void add_array_step(applier *a, steps *s, apply_table *t, const row_pair *rows, size_t count, int64_t expected)
+void rows_add_arrays(row_writer *w, pipeline *s, bound_table *t, const row_pair *rows, size_t count, int64_t expected)
 {
-    buffer_reset(&a->scratch);
-    buffer_reset(&a->slots);
-    statement_with_arrays(&a->scratch, &t->target, &a->shape, &a->slots);
+    buffer_reset(&w->scratch);
+    buffer_reset(&w->parameters);
+    statement_with_arrays(&w->scratch, &t->target, &w->shape, &w->parameters);
 
-    int slot_count = (int)BUFFER_COUNT(&a->slots, slot);
-    step *st = steps_add(s, buffer_text(&a->scratch), slot_count, expected);
-    s->memory.failed |= a->scratch.failed || a->slots.failed;
-    for (int i = 0; i < slot_count; i++) {
-        slot which = BUFFER_ITEMS(&a->slots, slot)[i];
-        step_set(st, i, array_of(a, s, t, which, t->target.columns[which.column].binary, rows, count), true);
+    int parameter_count = (int)BUFFER_COUNT(&w->parameters, parameter);
+    request *rq = pipeline_add(s, buffer_text(&w->scratch), parameter_count, expected);
+    s->memory.failed |= w->scratch.failed || w->parameters.failed;
+    for (int i = 0; i < parameter_count; i++) {
+        parameter which = BUFFER_ITEMS(&w->parameters, parameter)[i];
+        request_set(rq, i, array_of(w, s, t, which, t->target.columns[which.column].binary, rows, count), true);
     }
 }
 
-void add_fit_steps(applier *a, steps *s, const apply_table *t, const row_pair *rows, size_t count, size_t tag)
+void rows_add_fit_checks(row_writer *w, pipeline *s, const bound_table *t, const row_pair *rows, size_t count,
+                         size_t tag)
 {
     for (int i = 0; t->checks_fit && count > 0 && i < t->target.source->column_count; i++) {
-        if (!t->facts[i].fit_check)
+        if (!t->fit_checks[i])
             continue;
 
-        step *st = steps_add(s, t->facts[i].fit_check, 1, 0);
-        st->tag = tag;
-        st->checked_column = i + 1;
-        step_set(st, 0, array_of(a, s, t, (slot){i, SLOT_NEW}, false, rows, count), true);
+        request *rq = pipeline_add(s, t->fit_checks[i], 1, 0);
+        rq->tag = tag;
+        rq->checked_column = i + 1;
+        request_set(rq, 0, array_of(w, s, t, (parameter){i, PARAMETER_NEW}, false, rows, count), true);
     }
 }
 
@@ -193,31 +199,47 @@ static void append_text_rows(buffer *out, const target_table *target, const row_
     }
 }
 
-void add_copy_step(applier *a, steps *s, apply_table *t, const row_pair *rows, size_t count)
+void rows_add_copy(row_writer *w, pipeline *s, bound_table *t, const row_pair *rows, size_t count)
 {
-    buffer_reset(&a->scratch);
-    statement_copy(&a->scratch, &t->target, t->copies_binary);
+    buffer_reset(&w->scratch);
+    statement_copy(&w->scratch, &t->target, t->copies_binary);
 
-    step *st = steps_add(s, buffer_text(&a->scratch), 0, (int64_t)count);
-    a->scratch.size = 0;
-    (t->copies_binary ? append_binary_rows : append_text_rows)(&a->scratch, &t->target, rows, count);
-    st->copy_data = steps_keep(s, &a->scratch);
+    request *rq = pipeline_add(s, buffer_text(&w->scratch), 0, (int64_t)count);
+    w->scratch.size = 0;
+    (t->copies_binary ? append_binary_rows : append_text_rows)(&w->scratch, &t->target, rows, count);
+    rq->copy_data = pipeline_keep(s, &w->scratch);
 }
 
-bool update_is_lifted(const apply_table *t, const cf_change *change)
+bool update_is_staged(const bound_table *t, const cf_change *change)
 {
     return change->op == CF_UPDATE && (change->transaction->flags & CF_UNORDERED) &&
            (t->has_other_unique || change_moves_key(change));
 }
 
-bool add_change_steps(applier *a, steps *s, const cf_change *change, apply_table *t, size_t tag, cf_error *error)
+bool rows_add_change(row_writer *w, pipeline *s, const cf_change *change, bound_table *t, size_t tag, cf_error *error)
 {
-    if (!shape_of_change(&a->shape, &t->target, change, error))
+    if (!shape_of_change(&w->shape, &t->target, change, error))
         return false;
-    if (update_is_lifted(t, change))
-        shape_relocate(&a->shape, &t->target, STATEMENT_LIFT);
+    if (update_is_staged(t, change))
+        shape_relocate(&w->shape, &t->target, STATEMENT_STAGE);
     if (change->new_row)
-        add_fit_steps(a, s, t, &(row_pair){change->old_row, change->new_row}, 1, tag);
-    add_row_step(a, s, t, change->old_row, change->new_row, tag);
+        rows_add_fit_checks(w, s, t, &(row_pair){change->old_row, change->new_row}, 1, tag);
+    rows_add_one(w, s, t, change->old_row, change->new_row, tag);
     return true;
+}
+
+bool rows_release_table(row_writer *w, target *on, bound_table *t, cf_error *error)
+{
+    const cached_statement *cached;
+
+    for (size_t at = 0; t && (cached = map_next(&t->statements, &at)); w->statement_count--)
+        pipeline_deallocate(on, cached->number);
+    binding_free(t);
+    return on->session.sql.size == 0 || session_run_buffer(&on->session, error);
+}
+
+void rows_free(row_writer *w)
+{
+    buffer_free(&w->scratch);
+    buffer_free(&w->parameters);
 }

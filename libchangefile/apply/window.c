@@ -1,73 +1,35 @@
-/* Gathering changes into windows, and cutting those into jobs. */
-#include "apply/applier.h"
+/* Copying changes into a window, and sorting them by table. */
+#include "apply/window.h"
 
-enum { FIRST_WINDOW = 1024 * 1024, LARGEST_WINDOW = 24 * 1024 * 1024, ENTRY_COST = 128 };
+#include "codec/change.h"
+#include "merge/row.h"
 
-static size_t transaction_count(const window *w)
+enum { ENTRY_COST = 128 };
+
+bool window_begin(window *w, const cf_transaction *transaction, uint32_t timeline, cf_error *error)
 {
-    return BUFFER_COUNT(&w->transactions, window_transaction);
-}
+    window_transaction t = {*transaction, timeline, BUFFER_COUNT(&w->entries, entry)};
 
-bool window_begin(applier *a, cf_error *error)
-{
-    window *w = a->window;
-    window_transaction t = {a->transaction, reader_source(a->reader)->timeline, BUFFER_COUNT(&w->entries, entry)};
-
-    /* Windows start small, so that the server has work early. */
-    if (a->window_limit == 0)
-        a->window_limit = a->options->window_bytes ? a->options->window_bytes : FIRST_WINDOW;
     BUFFER_PUSH(&w->transactions, t);
     w->bytes += ENTRY_COST;
     return buffer_check(&w->transactions, error);
 }
 
-/* Goes on in the other window, whose job is done: job_submit has waited for it. */
-static bool turn_window(applier *a, cf_error *error)
+bool window_add(window *w, bound_table *t, const cf_change *change, cf_error *error)
 {
-    window *w = a->window = a->window == a->windows ? a->windows + 1 : a->windows;
 
-    arena_reset(&w->memory);
-    w->entries.size = w->transactions.size = w->bytes = w->whole_count = 0;
-    w->fires = false;
-    return !a->in_transaction || window_begin(a, error);
-}
-
-static bool submit(applier *a, bool with_open, cf_error *error)
-{
-    window *w = a->window;
-    size_t whole = w->whole_count;
-
-    with_open = with_open && whole < transaction_count(w) &&
-                window_transaction_at(w, whole)->first < BUFFER_COUNT(&w->entries, entry);
-    if (whole == 0 && !with_open)
-        return true;
-    w->whole_count = 0;
-    return (whole == 0 || job_submit(a, w, 0, whole, true, error)) &&
-           (!with_open || job_submit(a, w, whole, whole + 1, false, error)) && turn_window(a, error);
-}
-
-static bool submit_full(applier *a, cf_error *error)
-{
-    if (!a->options->window_bytes)
-        a->window_limit = a->window_limit * 2 < LARGEST_WINDOW ? a->window_limit * 2 : LARGEST_WINDOW;
-    return submit(a, true, error);
-}
-
-bool window_add(applier *a, apply_table *t, const cf_change *change, cf_error *error)
-{
-    window *w = a->window;
     const cf_table *table = t->target.source;
 
     if (change->op != CF_INSERT && change->op != CF_ROW && !change->old_row &&
         (table->key_count == 0 || change->op == CF_DELETE))
         return fail_no_identity(change, error);
     if (change->op != CF_UPDATE && change->new_row && !row_is_whole(change->new_row, table->column_count))
-        return shape_of_change(&a->shape, &t->target, change, error);
+        return shape_of_change(&(shape){0}, &t->target, change, error);
 
     entry e = {t,
                row_copy(&w->memory, table, change->old_row),
                row_copy(&w->memory, table, change->new_row),
-               (uint32_t)transaction_count(w) - 1,
+               (uint32_t)BUFFER_COUNT(&w->transactions, window_transaction) - 1,
                (uint8_t)change->op,
                0};
     BUFFER_PUSH(&w->entries, e);
@@ -77,46 +39,46 @@ bool window_add(applier *a, apply_table *t, const cf_change *change, cf_error *e
     w->bytes += ENTRY_COST + row_size(change->new_row, table->column_count) +
                 row_size(change->old_row, table->column_count) +
                 (size_t)table->column_count * sizeof(cf_value) * (change->old_row && change->new_row ? 2 : 1);
-
-    /* A transaction is split only if it would make the window much too large. */
-    return w->bytes < a->window_limit + (a->options->window_bytes ? a->window_limit : LARGEST_WINDOW) / 2 ||
-           submit_full(a, error);
+    return true;
 }
 
-bool window_commit(applier *a, cf_error *error)
+void window_clear(window *w)
 {
-    window *w = a->window;
-
-    a->in_transaction = false;
-    w->whole_count = transaction_count(w);
-    if (w->bytes >= a->window_limit)
-        return submit_full(a, error);
-
-    /* The rest of a split transaction commits alone, and so does one whose deferred triggers must fire. */
-    return !((a->target_open && !a->one_transaction) || (w->fires && a->options->fire_triggers)) ||
-           submit(a, false, error);
+    arena_reset(&w->memory);
+    w->entries.size = w->transactions.size = w->bytes = 0;
+    w->fires = false;
 }
 
-bool flush_whole(applier *a, cf_error *error)
+void window_free(window *w)
 {
-    a->in_transaction = false;
-    return submit(a, false, error) && job_await(a, error);
+    arena_free(&w->memory);
+    buffer_free(&w->entries);
+    buffer_free(&w->transactions);
 }
 
-bool flush_all(applier *a, cf_error *error)
+void window_group(const window *w, size_t first, size_t end, buffer *groups, arena *memory)
 {
-    return submit(a, true, error) && job_await(a, error) && target_begin(a, error);
-}
+    groups->size = 0;
+    for (size_t i = first; i < end; i++) {
+        bound_table *t = window_entry(w, i)->table;
 
-void windows_free(applier *a)
-{
-    for (size_t i = 0; i < LENGTH(a->windows); i++) {
-        arena_free(&a->windows[i].memory);
-        buffer_free(&a->windows[i].entries);
-        buffer_free(&a->windows[i].transactions);
-        a->windows[i] = (window){0};
-        steps_free(&a->jobs[i].plan);
-        steps_free(&a->jobs[i].tail);
+        if (t->group >= BUFFER_COUNT(groups, group) || BUFFER_ITEMS(groups, group)[t->group].table != t) {
+            t->group = BUFFER_COUNT(groups, group);
+            buffer_append(groups, &(group){.table = t}, sizeof(group));
+        }
+        if ((memory->failed |= groups->failed))
+            return;
+        BUFFER_ITEMS(groups, group)[t->group].count++;
     }
-    a->window = a->windows;
+    for (size_t i = 0; i < BUFFER_COUNT(groups, group); i++) {
+        group *g = &BUFFER_ITEMS(groups, group)[i];
+
+        g->entries = arena_alloc(memory, g->count * sizeof *g->entries);
+        g->count = 0;
+    }
+    for (size_t i = first; !memory->failed && i < end; i++) {
+        group *g = &BUFFER_ITEMS(groups, group)[window_entry(w, i)->table->group];
+
+        g->entries[g->count++] = i;
+    }
 }

@@ -6,29 +6,29 @@
 #include "codec/table.h"
 #include "codec/value.h"
 #include "render/enums.h"
-#include "render/withheld.h"
+#include "render/spill.h"
+#include "replay/order.h"
 #include "replay/statement.h"
-#include "schema/assumed.h"
+#include "schema/model.h"
+#include "schema/sync.h"
 
 #include <stdlib.h>
 
 typedef struct script_table {
     target_table target;
     arena memory;
-    bool lifted;
 } script_table;
 
 struct script {
     char encoding[32];
     buffer *out; /* the printer's, or the withheld text */
-    withheld withheld;
-    enum_steps enums;
-    bool begun;    /* BEGIN has been printed */
-    map tables;    /* OID to script_table */
-    buffer lifted; /* of script_table *: those with rows in a holding table */
-    buffer events; /* of schema_event */
-    assumed_target assumed;
-    schema_follower follower;
+    spill_buffer spill;
+    enum_changes enums;
+    bool begun; /* BEGIN has been printed */
+    map tables; /* OID to script_table */
+    replay_order order;
+    target_model model;
+    schema_sync sync;
     shape shape;
 };
 
@@ -47,14 +47,12 @@ void script_free(struct script *s)
 {
     if (!s)
         return;
-    schema_events_clear(&s->events);
-    buffer_free(&s->events);
-    buffer_free(&s->lifted);
+    order_free(&s->order);
     map_free(&s->tables, free_table);
-    follower_free(&s->follower);
-    assumed_free(&s->assumed);
+    sync_free(&s->sync);
+    model_free(&s->model);
     enums_free(&s->enums);
-    withheld_free(&s->withheld);
+    spill_free(&s->spill);
     free(s);
 }
 
@@ -80,8 +78,8 @@ static void begin(cf_printer *p, const cf_change *change)
 
     /* Labels may have to go ahead of it. A snapshot that is the first to name its enums creates them whole. */
     bool withholds =
-        p->options.sync_schema && (!(change->transaction->flags & CF_SNAPSHOT) || s->assumed.enums.count > 0);
-    s->out = withholds ? &s->withheld.text : &p->out;
+        p->options.sync_schema && (!(change->transaction->flags & CF_SNAPSHOT) || s->model.enums.count > 0);
+    s->out = withholds ? &s->spill.text : &p->out;
     enums_begin(&s->enums, change->transaction, withholds);
 }
 
@@ -94,7 +92,7 @@ static bool commit(cf_printer *p, cf_error *error)
     if (s->out == &p->out)
         return true;
     enums_print_ahead(&s->enums, &p->out);
-    return withheld_release(&s->withheld, &p->out, error);
+    return spill_release(&s->spill, &p->out, error);
 }
 
 static void emit_ddl(void *printer, const char *sql, bool apart)
@@ -109,46 +107,13 @@ static void emit_ddl(void *printer, const char *sql, bool apart)
     }
 }
 
-static bool open_script(cf_printer *p, cf_error *error)
-{
-    struct script *s = p->script = allocate(sizeof *s, error);
-
-    if (!s)
-        return false;
-    s->out = &p->out;
-    s->assumed = (assumed_target){.emit = emit_ddl, .context = p};
-    s->follower = (schema_follower){.target = assumed_interface(&s->assumed), .drop = p->options.drop};
-    buffer_string(&p->out, "\\set ON_ERROR_STOP on\n");
-
-    /* The target's own functions, as in a CHECK or an index, need its usual search_path. */
-    for (const pinned_setting *pin = pinned_settings; pin < pinned_settings + PINNED_SETTING_COUNT; pin++)
-        if (strcmp(pin->name, "search_path") != 0)
-            buffer_printf(&p->out, "SET %s = '%s';\n", pin->name, pin->value);
-    buffer_string(&p->out, "SET row_security = off;\nSET session_replication_role = replica;\n");
-    return !p->options.sync_schema || withheld_init(&s->withheld, error);
-}
-
-static void settle(cf_printer *p)
-{
-    struct script *s = p->script;
-
-    for (size_t i = 0; i < BUFFER_COUNT(&s->lifted, script_table *); i++) {
-        script_table *table = BUFFER_ITEMS(&s->lifted, script_table *)[i];
-
-        statement_settle(s->out, &table->target);
-        buffer_string(s->out, ";\n");
-        table->lifted = false;
-    }
-    s->lifted.size = 0;
-}
-
 /* A column that the script itself has made is a plain one. */
 static bool note_made_columns(struct script *s, target_table *target, cf_error *error)
 {
-    const known_table *known = map_get(&s->follower.known, target->source->oid);
+    const tracked_table *tracked = map_get(&s->sync.tracked, target->source->oid);
     const cf_table *made = NULL;
 
-    if (known && !s->follower.target.find_table(&s->assumed, NULL, known->target_oid, &made, error))
+    if (tracked && !s->sync.target.find_table(&s->model, NULL, tracked->target_oid, &made, error))
         return false;
     for (int i = 0; made && i < target->source->column_count; i++) {
         int index = cf_table_find_column(made, target->source->columns[i].name);
@@ -203,13 +168,9 @@ static bool print_row(cf_printer *p, script_table *table, const cf_change *chang
 
     /* A script cannot see the target's unique indexes, nor try again. */
     if (change->op == CF_UPDATE && (change->transaction->flags & CF_UNORDERED)) {
-        shape_relocate(&s->shape, &table->target, STATEMENT_LIFT);
-        if (!table->lifted) {
-            statement_create_holding(s->out, &table->target);
-            buffer_string(s->out, ";\n");
-            buffer_append(&s->lifted, &table, sizeof(script_table *));
-        }
-        table->lifted = true;
+        shape_relocate(&s->shape, &table->target, STATEMENT_STAGE);
+        if (!order_stage(&s->order, &table->target, error))
+            return false;
     } else if (shape_trusts_identity(&s->shape, &table->target)) {
         shape_relocate(&s->shape, &table->target, STATEMENT_MOVE);
     } else if (s->shape.kind == STATEMENT_UPDATE && !has_assignment(&s->shape, change->table)) {
@@ -217,11 +178,11 @@ static bool print_row(cf_printer *p, script_table *table, const cf_change *chang
     }
     statement_with_literals(s->out, &table->target, &s->shape, change);
     buffer_string(s->out, ";\n");
-    return buffer_check(&s->lifted, error);
+    return true;
 }
 
 /* What the script has made of an enum counts for more than one table's view of it. */
-static bool assume_former_enum(const schema_target *target, const cf_column *column, cf_error *error)
+static bool record_former_enum(const schema_target *target, const cf_column *column, cf_error *error)
 {
     buffer labels = {0};
     bool is_known = true;
@@ -229,66 +190,78 @@ static bool assume_former_enum(const schema_target *target, const cf_column *col
         column->label_count == 0 || target->find_type(target->context, &column->base_type, &is_known, &labels, error);
 
     buffer_free(&labels);
-    return asked && (is_known || target->assume_type(target->context, column, error));
+    return asked && (is_known || target->record_type(target->context, column, error));
 }
 
 /* A table that was there before the input began is taken to be on the target as it was then. */
-static bool assume_former_tables(struct script *s, cf_error *error)
+static bool record_former_tables(void *printer, const cf_change *next, bool *follows, cf_error *error)
 {
-    const schema_target *target = &s->follower.target;
+    struct script *s = ((cf_printer *)printer)->script;
+    const schema_target *target = &s->sync.target;
     map seen = {0};
     bool done = true;
 
-    for (size_t i = 0; done && i < BUFFER_COUNT(&s->events, schema_event); i++) {
-        const schema_event *event = &BUFFER_ITEMS(&s->events, schema_event)[i];
+    (void)next;
+    *follows = true;
+    for (size_t i = 0; done && i < BUFFER_COUNT(&s->order.events, schema_event); i++) {
+        const schema_event *event = &BUFFER_ITEMS(&s->order.events, schema_event)[i];
         const cf_table *before = event->op == CF_DROP ? event->table : event->previous;
         uint32_t oid = event->table->oid;
 
         /* Only a table's first event says that. In a compacted file, later ones follow it at once. */
-        if (map_get(&s->follower.known, oid) || map_get(&seen, oid))
+        if (map_get(&s->sync.tracked, oid) || map_get(&seen, oid))
             continue;
-        done = map_put(&seen, oid, s, error) && (!before || target->assume_table(target->context, before, error));
+        done = map_put(&seen, oid, s, error) && (!before || target->record_table(target->context, before, error));
         for (int c = 0; done && before && c < before->column_count; c++)
-            done = assume_former_enum(target, &before->columns[c], error);
+            done = record_former_enum(target, &before->columns[c], error);
     }
     map_free(&seen, NULL);
     return done;
 }
 
-/* Empties the tables whose rows a rewrite is about to replace, since the old values may not fit the new types. */
-static void empty_before_rewrite(cf_printer *p, const cf_table *rewritten)
+static bool is_news(void *printer, const cf_change *change)
 {
-    struct script *s = p->script;
-
-    for (size_t i = 0; i < BUFFER_COUNT(&s->events, schema_event); i++) {
-        const schema_event *event = &BUFFER_ITEMS(&s->events, schema_event)[i];
-        const cf_table *actual = map_get(&s->assumed.tables, event->table->oid);
-
-        if (actual && schema_event_is_rewritten(event, rewritten)) {
-            buffer_string(start_statement(p), actual->partition_strategy ? "DELETE FROM " : "DELETE FROM ONLY ");
-            escape_qualified(s->out, actual->schema, actual->name);
-            buffer_string(s->out, ";\n");
-        }
-    }
+    (void)change;
+    return ((cf_printer *)printer)->options.sync_schema;
 }
 
-static bool follow_schemas(cf_printer *p, const cf_change *next, cf_error *error)
+static bool empty_table(void *printer, const schema_event *event, cf_error *error)
 {
-    struct script *s = p->script;
-    const known_table *known = next->table ? map_get(&s->follower.known, next->table->oid) : NULL;
-    bool announced = !next->table || (known && known->table && table_identical(known->table, next->table));
+    struct script *s = ((cf_printer *)printer)->script;
+    const cf_table *actual = map_get(&s->model.tables, event->table->oid);
 
-    for (size_t i = 0; !announced && i < BUFFER_COUNT(&s->events, schema_event); i++)
-        announced = BUFFER_ITEMS(&s->events, schema_event)[i].table == next->table;
-    if ((!announced && !schema_events_add(&s->events, &(cf_change){.op = CF_SCHEMA, .table = next->table}, error)) ||
-        !assume_former_tables(s, error))
-        return false;
-    if (next->op == CF_REPLACE)
-        empty_before_rewrite(p, next->table);
+    (void)error;
+    if (actual) {
+        buffer_string(start_statement(printer), actual->partition_strategy ? "DELETE FROM " : "DELETE FROM ONLY ");
+        escape_qualified(s->out, actual->schema, actual->name);
+        buffer_string(s->out, ";\n");
+    }
+    return true;
+}
 
-    bool done = follow_events(&s->follower, &s->events, error);
-    schema_events_clear(&s->events);
-    return done;
+static bool follow_events(void *printer, cf_error *error)
+{
+    struct script *s = ((cf_printer *)printer)->script;
+
+    return sync_follow(&s->sync, &s->order.events, error) && enums_check(&s->enums, error);
+}
+
+static bool print_statement(void *printer, const target_table *table, const char *sql, cf_error *error)
+{
+    (void)table;
+    (void)error;
+    buffer_printf(start_statement(printer), "%s;\n", sql);
+    return true;
+}
+
+static bool is_announced(const struct script *s, const cf_table *table)
+{
+    const tracked_table *tracked = map_get(&s->sync.tracked, table->oid);
+    bool announced = tracked && tracked->table && table_identical(tracked->table, table);
+
+    for (size_t i = 0; !announced && i < BUFFER_COUNT(&s->order.events, schema_event); i++)
+        announced = BUFFER_ITEMS(&s->order.events, schema_event)[i].table == table;
+    return announced;
 }
 
 static bool print_table_change(cf_printer *p, const cf_change *change, cf_error *error)
@@ -308,27 +281,51 @@ static bool print_table_change(cf_printer *p, const cf_change *change, cf_error 
     return true;
 }
 
-static bool print_change(cf_printer *p, const cf_change *change, cf_error *error)
+static bool print_change(void *printer, const cf_change *change, cf_error *error)
 {
-    struct script *s = p->script;
-
     if (change->op == CF_BEGIN)
-        begin(p, change);
-    if (change->op != CF_UPDATE)
-        settle(p);
-    if (change->op == CF_SCHEMA || change->op == CF_DROP)
-        return !p->options.sync_schema || schema_events_add(&s->events, change, error);
-    if (p->options.sync_schema && !(follow_schemas(p, change, error) && enums_check(&s->enums, error)))
-        return false;
+        begin(printer, change);
     if (change->op == CF_COMMIT)
-        return commit(p, error);
+        return commit(printer, error);
     if (change->op == CF_GAP)
         return fail_gap(change->transaction, error);
-    return !change->table || print_table_change(p, change, error);
+    return !change->table || print_table_change(printer, change, error);
+}
+
+static bool open_script(cf_printer *p, cf_error *error)
+{
+    struct script *s = p->script = allocate(sizeof *s, error);
+
+    if (!s)
+        return false;
+    s->out = &p->out;
+    s->order = (replay_order){.context = p,
+                              .is_news = is_news,
+                              .check = record_former_tables,
+                              .empty = empty_table,
+                              .follow = follow_events,
+                              .run = print_statement,
+                              .take = print_change};
+    s->model = (target_model){.emit = emit_ddl, .context = p};
+    s->sync = (schema_sync){.target = model_interface(&s->model), .drop = p->options.drop};
+    buffer_string(&p->out, "\\set ON_ERROR_STOP on\n");
+
+    /* The target's own functions, as in a CHECK or an index, need its usual search_path. */
+    for (const pinned_setting *pin = pinned_settings; pin < pinned_settings + PINNED_SETTING_COUNT; pin++)
+        if (strcmp(pin->name, "search_path") != 0)
+            buffer_printf(&p->out, "SET %s = '%s';\n", pin->name, pin->value);
+    buffer_string(&p->out, "SET row_security = off;\nSET session_replication_role = replica;\n");
+    return !p->options.sync_schema || spill_init(&s->spill, error);
 }
 
 bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)
 {
-    return (p->script || open_script(p, error)) && print_change(p, change, error) &&
-           withheld_check(&p->script->withheld, error);
+    if (!p->script && !open_script(p, error))
+        return false;
+
+    struct script *s = p->script;
+    bool needs_table = p->options.sync_schema && change->table && change->op != CF_SCHEMA && change->op != CF_DROP;
+
+    return (!needs_table || is_announced(s, change->table) || order_announce(&s->order, change->table, error)) &&
+           order_take(&s->order, change, error) && spill_check(&s->spill, error);
 }

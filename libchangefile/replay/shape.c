@@ -1,5 +1,5 @@
-/* Which columns a change matches and writes on its target. */
-#include "replay/statement.h"
+/* From a change to its shape, and from two tables to how their columns correspond. */
+#include "replay/shape.h"
 
 #include "base/charset.h"
 #include "base/escape.h"
@@ -79,7 +79,7 @@ static bool match_row(shape *s, const cf_change *change, cf_error *error)
                               : value_present(&old_row[i]) ? MATCH_EXACTLY
                                                            : MATCH_NOT;
     for (int i = 0; i < table->key_count; i++) {
-        if (!value_present(slot_value((slot){table->key[i], SLOT_OLD}, old_row, change->new_row)))
+        if (!value_present(parameter_value((parameter){table->key[i], PARAMETER_OLD}, old_row, change->new_row)))
             return fail_no_identity(change, error);
         s->columns[table->key[i]].match = MATCH_KEY;
     }
@@ -108,7 +108,8 @@ bool shape_of_change(shape *s, const target_table *target, const cf_change *chan
             continue;
         if (s->kind == STATEMENT_UPDATE && (s->columns[i].match == MATCH_KEY || target->columns[i].always_identity)) {
             if (old_is_known &&
-                value_identical(slot_value((slot){i, SLOT_OLD}, change->old_row, change->new_row), value))
+                value_identical(parameter_value((parameter){i, PARAMETER_OLD}, change->old_row, change->new_row),
+                                value))
                 continue;
             if (!old_is_known) {
                 s->columns[i].match = MATCH_NEW_VALUE;
@@ -156,8 +157,8 @@ void append_row_identity(buffer *out, const cf_change *change)
         buffer_printf(out, "%s%s", i ? ", " : "", table_column_label(table, table->key_count ? table->key[i] : i));
     buffer_string(out, count < all ? ", ...)=(" : ")=(");
     for (int i = 0; i < count && (change->old_row || change->new_row); i++) {
-        const cf_value *value =
-            slot_value((slot){table->key_count ? table->key[i] : i, SLOT_OLD}, change->old_row, change->new_row);
+        const cf_value *value = parameter_value((parameter){table->key_count ? table->key[i] : i, PARAMETER_OLD},
+                                                change->old_row, change->new_row);
         span text = value_present(value) ? value_text(&scratch, value) : span_of("null");
         bool cut = text.size > LONGEST_VALUE;
 
@@ -169,11 +170,4 @@ void append_row_identity(buffer *out, const cf_change *change)
     buffer_string(out, count < all ? ", ...)" : ")");
     buffer_free(&scratch);
     charset_free(&converter);
-}
-
-bool check_target_schema(const char *schema, const cf_table *table, cf_error *error)
-{
-    return !schema_is_reserved(schema) ||
-           fail(error, CF_ERROR_REFUSED, "cannot apply changes of table %s in schema \"%s\", which is reserved",
-                table->label, schema);
 }

@@ -1,7 +1,9 @@
+/* The text of a statement of each shape. */
 #include "replay/statement.h"
 
 #include "base/escape.h"
 #include "codec/value.h"
+#include "schema/type.h"
 
 typedef enum supply { FROM_PARAMETERS, FROM_ARRAYS, FROM_LITERALS } supply;
 
@@ -10,56 +12,43 @@ typedef struct builder {
     const target_table *target;
     const shape *shape;
     supply supply;
-    buffer *slots;
+    buffer *parameters;
     const cf_change *change;
     int column_count;
 } builder;
 
-static const char role_letters[] = {[SLOT_OLD] = 'o', [SLOT_NEW] = 'n', [SLOT_FLAG] = 'f'};
+static const char role_letters[] = {[PARAMETER_OLD] = 'o', [PARAMETER_NEW] = 'n', [PARAMETER_FLAG] = 'f'};
 
-void append_literal(buffer *sql, const cf_value *value)
+static size_t parameter_number(const builder *b, parameter wanted)
 {
-    if (!value_present(value)) {
-        buffer_string(sql, "NULL");
-    } else if (value_is_text(value)) {
-        escape_literal(sql, value_span(value));
-    } else {
-        buffer_string(sql, value->type == CF_BYTEA ? "E'\\" : "'");
-        value_append_text(sql, value);
-        buffer_char(sql, '\'');
-    }
-}
-
-static size_t parameter_number(const builder *b, slot wanted)
-{
-    size_t count = BUFFER_COUNT(b->slots, slot);
-    const slot *last = count ? &BUFFER_ITEMS(b->slots, slot)[count - 1] : NULL;
+    size_t count = BUFFER_COUNT(b->parameters, parameter);
+    const parameter *last = count ? &BUFFER_ITEMS(b->parameters, parameter)[count - 1] : NULL;
 
     if (last && last->column == wanted.column && last->role == wanted.role)
         return count;
-    BUFFER_PUSH(b->slots, wanted);
+    BUFFER_PUSH(b->parameters, wanted);
     return count + 1;
 }
 
-static void append_value(const builder *b, int column, slot_role role)
+static void append_value(const builder *b, int column, parameter_role role)
 {
     const char *type = b->target->columns[column].type;
 
     if (b->supply == FROM_LITERALS)
-        append_literal(b->sql, slot_value((slot){column, role}, b->change->old_row, b->change->new_row));
+        append_literal(b->sql, parameter_value((parameter){column, role}, b->change->old_row, b->change->new_row));
     else if (b->supply == FROM_ARRAYS)
         buffer_printf(b->sql, "s.%c%d::%s", role_letters[role], column, type);
     else
-        buffer_printf(b->sql, "$%zu::%s", parameter_number(b, (slot){column, role}), type);
+        buffer_printf(b->sql, "$%zu::%s", parameter_number(b, (parameter){column, role}), type);
 }
 
-static void append_array(const builder *b, int column, slot_role role)
+static void append_array(const builder *b, int column, parameter_role role)
 {
     cf_type storage = b->target->columns[column].binary ? b->target->source->columns[column].storage : CF_TEXT;
-    size_t number = parameter_number(b, (slot){column, role});
+    size_t number = parameter_number(b, (parameter){column, role});
 
     buffer_printf(b->sql, "%spg_catalog.unnest($%zu::pg_catalog.%s[]) AS %c%d", number > 1 ? ", " : "", number,
-                  storage_rules[role == SLOT_FLAG ? CF_BOOL : storage].name, role_letters[role], column);
+                  storage_rules[role == PARAMETER_FLAG ? CF_BOOL : storage].name, role_letters[role], column);
 }
 
 /* In a select list, unnest steps through its arrays together and stores nothing. */
@@ -70,11 +59,11 @@ static void append_arrays(const builder *b, const char *keyword)
     buffer_printf(b->sql, "%s(SELECT ", keyword);
     for (int i = 0; i < b->column_count; i++) {
         if (b->shape->columns[i].match == MATCH_KEY)
-            append_array(b, i, SLOT_OLD);
+            append_array(b, i, PARAMETER_OLD);
         if (b->shape->columns[i].assignment != ASSIGN_NOT || b->shape->columns[i].match == MATCH_NEW_VALUE)
-            append_array(b, i, SLOT_NEW);
+            append_array(b, i, PARAMETER_NEW);
         if (b->shape->columns[i].assignment == ASSIGN_UNLESS_FLAGGED)
-            append_array(b, i, SLOT_FLAG);
+            append_array(b, i, PARAMETER_FLAG);
     }
     buffer_string(b->sql, ") s");
 }
@@ -85,7 +74,7 @@ static void append_table(buffer *sql, const target_table *target)
     buffer_string(sql, target->name);
 }
 
-static void append_equality(const builder *b, int column, slot_role role)
+static void append_equality(const builder *b, int column, parameter_role role)
 {
     const target_column *c = &b->target->columns[column];
 
@@ -99,14 +88,14 @@ static void append_exact_match(const builder *b, int column)
     const target_column *c = &b->target->columns[column];
 
     if (c->indexable) {
-        append_equality(b, column, SLOT_OLD);
+        append_equality(b, column, PARAMETER_OLD);
         buffer_string(b->sql, " AND ");
     }
     buffer_printf(b->sql,
                   "pg_catalog.num_nulls(t.%s)" EQUALS "0 AND pg_catalog.concat(t.%s) COLLATE pg_catalog.\"C\"" EQUALS
                   "pg_catalog.concat(",
                   c->name, c->name);
-    append_value(b, column, SLOT_OLD);
+    append_value(b, column, PARAMETER_OLD);
     buffer_printf(b->sql, "%s%s)", c->exact_type ? "::" : "", c->exact_type ? c->exact_type : "");
 }
 
@@ -125,7 +114,7 @@ static void append_conditions(const builder *b)
         else if (how == MATCH_EXACTLY)
             append_exact_match(b, i);
         else
-            append_equality(b, i, how == MATCH_KEY ? SLOT_OLD : SLOT_NEW);
+            append_equality(b, i, how == MATCH_KEY ? PARAMETER_OLD : PARAMETER_NEW);
         separator = " AND ";
     }
 }
@@ -161,7 +150,7 @@ static void append_new_value(const builder *b, int column, bool needs_type)
         buffer_printf(b->sql, "CASE WHEN s.f%d THEN t.%s ELSE ", column, name);
     else if (borrows_type)
         buffer_printf(b->sql, "CASE WHEN false THEN t.%s ELSE ", name);
-    append_value(b, column, SLOT_NEW);
+    append_value(b, column, PARAMETER_NEW);
     buffer_string(b->sql, how == ASSIGN_UNLESS_FLAGGED || borrows_type ? " END" : "");
 }
 
@@ -253,9 +242,9 @@ static void build_update(const builder *b)
     }
 }
 
-static void append_holding_name(buffer *sql, const target_table *target)
+static void append_staging_name(buffer *sql, const target_table *target)
 {
-    buffer_printf(sql, "pg_temp.changefile_lifted_%u", target->source->oid);
+    buffer_printf(sql, "pg_temp.changefile_staged_%u", target->source->oid);
 }
 
 static void build_move(const builder *b)
@@ -264,9 +253,9 @@ static void build_move(const builder *b)
     buffer_string(b->sql, " RETURNING ");
     append_new_values(b, true);
     buffer_string(b->sql, ") ");
-    if (b->shape->kind == STATEMENT_LIFT) {
+    if (b->shape->kind == STATEMENT_STAGE) {
         buffer_string(b->sql, "INSERT INTO ");
-        append_holding_name(b->sql, b->target);
+        append_staging_name(b->sql, b->target);
     } else {
         append_insert_head(b->sql, b->target, true);
     }
@@ -290,14 +279,14 @@ static void build(builder b)
         build_move(&b);
 }
 
-void statement_with_parameters(buffer *sql, const target_table *target, const shape *s, buffer *slots)
+void statement_with_parameters(buffer *sql, const target_table *target, const shape *s, buffer *parameters)
 {
-    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_PARAMETERS, .slots = slots});
+    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_PARAMETERS, .parameters = parameters});
 }
 
-void statement_with_arrays(buffer *sql, const target_table *target, const shape *s, buffer *slots)
+void statement_with_arrays(buffer *sql, const target_table *target, const shape *s, buffer *parameters)
 {
-    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_ARRAYS, .slots = slots});
+    build((builder){.sql = sql, .target = target, .shape = s, .supply = FROM_ARRAYS, .parameters = parameters});
 }
 
 void statement_with_literals(buffer *sql, const target_table *target, const shape *s, const cf_change *change)
@@ -318,20 +307,20 @@ void statement_delete_all(buffer *sql, const target_table *target)
     append_table(sql, target);
 }
 
-void statement_create_holding(buffer *sql, const target_table *target)
+void statement_create_staging(buffer *sql, const target_table *target)
 {
     buffer_string(sql, "CREATE TABLE ");
-    append_holding_name(sql, target);
+    append_staging_name(sql, target);
     buffer_string(sql, " AS SELECT ");
     append_names(sql, target, "", true);
     buffer_printf(sql, " FROM %s WITH NO DATA", target->name);
 }
 
-void statement_settle(buffer *sql, const target_table *target)
+void statement_unstage(buffer *sql, const target_table *target)
 {
     append_insert_head(sql, target, true);
     buffer_string(sql, " TABLE ");
-    append_holding_name(sql, target);
+    append_staging_name(sql, target);
     buffer_string(sql, "; DROP TABLE ");
-    append_holding_name(sql, target);
+    append_staging_name(sql, target);
 }

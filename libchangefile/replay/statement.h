@@ -5,107 +5,21 @@
 #ifndef REPLAY_STATEMENT_H
 #define REPLAY_STATEMENT_H
 
-#include "base/arena.h"
-#include "base/bytes.h"
-
-#include <changefile/change.h>
+#include "replay/shape.h"
 
 /* The target's own search path is in force, so every name and operator is qualified. */
 #define EQUALS " OPERATOR(pg_catalog.=) "
 
-typedef struct target_column {
-    const char *name;       /* quoted */
-    const char *type;       /* its base type without a modifier; NULL if unknown */
-    const char *exact_type; /* its type in full; NULL if the source's text is what it prints */
-    const char *equals;     /* what goes between the column and a value */
-    bool binary;            /* it takes the source's values in binary form */
-    bool indexable;         /* values that print alike are equal */
-    bool generated;
-    bool always_identity;
-} target_column;
-
-/* Where a source table's changes go. */
-typedef struct target_table {
-    const cf_table *source;
-    const char *name; /* quoted */
-    bool partitioned;
-    target_column *columns;   /* beside the source's */
-    const char **own_columns; /* quoted: those that only the target has, and does not generate */
-    int own_column_count;
-} target_table;
-
-/* Matches columns by name. Without `actual`, the target is taken to be like the source, but for its types. */
-bool target_table_init(target_table *target, const cf_table *source, const cf_table *actual, arena *memory,
-                       cf_error *error);
-
-typedef enum statement_kind {
-    STATEMENT_INSERT,
-    STATEMENT_UPDATE,
-    STATEMENT_DELETE,
-    STATEMENT_PROBE, /* counts the rows that match */
-    STATEMENT_MOVE,  /* an update as a delete and an insert, so that updates do not collide among themselves */
-    STATEMENT_LIFT,  /* a move whose insert goes to the table's holding table */
-} statement_kind;
-
-/* How a column finds the row. */
-typedef enum match { MATCH_NOT, MATCH_KEY, MATCH_EXACTLY, MATCH_NULL, MATCH_NEW_VALUE } match;
-
-/* How it is written. With arrays, each row may have a flag that says to leave it. */
-typedef enum assignment { ASSIGN_NOT, ASSIGN_VALUE, ASSIGN_UNLESS_FLAGGED } assignment;
-
-/* All that a statement's text depends on, apart from its table and its values. */
-typedef struct shape {
-    statement_kind kind;
-    struct {
-        uint8_t match;
-        uint8_t assignment;
-    } columns[CF_MAX_COLUMNS];
-} shape;
-
-/* An update of a GENERATED ALWAYS identity comes out as a move. Fails if nothing says which row is meant. */
-bool shape_of_change(shape *s, const target_table *target, const cf_change *change, cf_error *error);
-
-/* Turns an update into a move or a lift. */
-void shape_relocate(shape *s, const target_table *target, statement_kind kind);
-
-/* Whether an update is only right if an identity column is as it was, and must otherwise be a move. */
-bool shape_trusts_identity(const shape *s, const target_table *target);
-
-typedef enum slot_role { SLOT_OLD, SLOT_NEW, SLOT_FLAG } slot_role;
-
-/* What a parameter stands for. */
-typedef struct slot {
-    int column;
-    slot_role role;
-} slot;
-
-/* The value that an old or new slot has in a change. */
-static inline const cf_value *slot_value(slot s, const cf_value *old_row, const cf_value *new_row)
-{
-    bool from_old = s.role == SLOT_OLD && old_row && (old_row[s.column].cell != CF_UNCHANGED || !new_row);
-
-    return &(from_old ? old_row : new_row)[s.column];
-}
-
-/* These fill `slots`, in the order of the parameters. */
-void statement_with_parameters(buffer *sql, const target_table *target, const shape *s, buffer *slots);
-void statement_with_arrays(buffer *sql, const target_table *target, const shape *s, buffer *slots);
+/* These fill `parameters` with what each stands for. */
+void statement_with_parameters(buffer *sql, const target_table *target, const shape *s, buffer *parameters);
+void statement_with_arrays(buffer *sql, const target_table *target, const shape *s, buffer *parameters);
 void statement_with_literals(buffer *sql, const target_table *target, const shape *s, const cf_change *change);
 
 void statement_copy(buffer *sql, const target_table *target, bool binary);
 void statement_delete_all(buffer *sql, const target_table *target);
-void statement_create_holding(buffer *sql, const target_table *target);
+void statement_create_staging(buffer *sql, const target_table *target);
 
-/* Inserts what was lifted, and drops the holding table. */
-void statement_settle(buffer *sql, const target_table *target);
-
-/* NULL, or the value's text in quotes. */
-void append_literal(buffer *sql, const cf_value *value);
-
-/* The key, or else the whole old row, for a message: (id)=(7). */
-void append_row_identity(buffer *out, const cf_change *change);
-
-/* Refuses a table that changes must never reach. */
-bool check_target_schema(const char *schema, const cf_table *table, cf_error *error);
+/* Inserts what was staged, and drops the staging table. */
+void statement_unstage(buffer *sql, const target_table *target);
 
 #endif

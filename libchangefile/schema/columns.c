@@ -1,10 +1,10 @@
 /* Following a table's columns and keys. */
-#include "schema/ddl.h"
+#include "schema/columns.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
 #include "codec/value.h"
-#include "replay/statement.h"
+#include "schema/create.h"
 #include "schema/type.h"
 
 /* For each column of `after`, its index in the model, or -1. */
@@ -19,7 +19,7 @@ static const cf_column *column_before(const alteration *a, const cf_column *colu
 
 static buffer *alter_column(alteration *a, const char *verb, const char *name)
 {
-    buffer *sql = ddl_alter(a->follower, &a->model);
+    buffer *sql = ddl_alter(a->sync, &a->model);
 
     buffer_printf(sql, " %s COLUMN ", verb);
     escape_identifier(sql, name);
@@ -30,8 +30,8 @@ static buffer *alter_column(alteration *a, const char *verb, const char *name)
 static bool run_unless_inherited(alteration *a, cf_error *error)
 {
     if (!a->inherits)
-        return ddl_run(a->follower, error);
-    buffer_reset(&a->follower->sql);
+        return ddl_run(a->sync, error);
+    buffer_reset(&a->sync->sql);
     return true;
 }
 
@@ -58,7 +58,7 @@ static bool clear_name(alteration *a, const char *name, cf_error *error)
     int index = cf_table_find_column(&a->model, name);
 
     return index < 0 ||
-           rename_column(a, index, ddl_name_aside(a->follower, name, (uint32_t)a->columns[index].number), error);
+           rename_column(a, index, ddl_name_aside(a->sync, name, (uint32_t)a->columns[index].number), error);
 }
 
 static bool set_not_null(alteration *a, int index, bool not_null, cf_error *error)
@@ -67,18 +67,18 @@ static bool set_not_null(alteration *a, int index, bool not_null, cf_error *erro
         return true;
     a->columns[index].not_null = not_null;
     buffer_printf(alter_column(a, "ALTER", a->columns[index].name), " %s NOT NULL", not_null ? "SET" : "DROP");
-    return ddl_run(a->follower, error);
+    return ddl_run(a->sync, error);
 }
 
 static bool follow_drops(alteration *a, cf_error *error)
 {
     for (int i = 0; a->before && i < a->before->column_count; i++) {
         int number = a->before->columns[i].number;
-        int index = table_column_numbered(&a->model, known_binding(a->known, number));
+        int index = table_column_numbered(&a->model, tracked_binding(a->tracked, number));
 
         if (index < 0 || table_column_numbered(a->after, number) >= 0)
             continue;
-        if (!a->follower->drop || a->shared) {
+        if (!a->sync->drop || a->shared) {
             if (!a->columns[index].identity && !set_not_null(a, index, false, error))
                 return false;
             continue;
@@ -95,11 +95,11 @@ static bool follow_drops(alteration *a, cf_error *error)
 static void map_columns(const alteration *a, column_map found)
 {
     for (int i = 0; i < a->after->column_count; i++) {
-        found[i] = table_column_numbered(&a->model, known_binding(a->known, a->after->columns[i].number));
+        found[i] = table_column_numbered(&a->model, tracked_binding(a->tracked, a->after->columns[i].number));
 
         /* One that stands for no source column was added by hand, ahead of time. */
         int namesake = found[i] < 0 ? cf_table_find_column(&a->model, a->after->columns[i].name) : -1;
-        if (namesake >= 0 && !known_source_of(a->known, a->columns[namesake].number))
+        if (namesake >= 0 && !tracked_source_of(a->tracked, a->columns[namesake].number))
             found[i] = namesake;
     }
 }
@@ -107,7 +107,7 @@ static void map_columns(const alteration *a, column_map found)
 /* A partitioned table has no rows, so only its partitions know what their old ones got. */
 static const cf_value *added_value(const alteration *a, const cf_column *column)
 {
-    const buffer *events = a->follower->events;
+    const buffer *events = a->sync->events;
 
     for (size_t i = 0; a->after->partition_strategy && i < BUFFER_COUNT(events, schema_event); i++) {
         const cf_table *table = BUFFER_ITEMS(events, schema_event)[i].table;
@@ -187,7 +187,7 @@ static bool follow_column(alteration *a, const cf_column *column, int index, cf_
     bool is_enum_there = index >= 0 && a->columns[index].base_type.kind == 'e';
 
     if ((index < 0 || retyped || is_enum_there) &&
-        !ddl_ensure_type(a->follower, a->after, retyped ? NULL : before, column, error))
+        !ddl_ensure_type(a->sync, a->after, retyped ? NULL : before, column, error))
         return false;
     if (index < 0)
         return add_column(a, column, error) && set_not_null(a, a->model.column_count - 1, column->not_null, error);
@@ -217,7 +217,7 @@ static bool follow_names_and_types(alteration *a, cf_error *error)
 
 static bool drop_primary_key(alteration *a, cf_error *error)
 {
-    schema_follower *f = a->follower;
+    schema_sync *f = a->sync;
     buffer name = {0};
     bool done = f->target.primary_key_name(f->target.context, &a->model, &name, error) && buffer_check(&name, error);
 
@@ -237,7 +237,7 @@ static bool has_new_primary_key(const alteration *a)
 
     for (int i = 0; i < a->model.column_count; i++) {
         const cf_column *column = &a->columns[i];
-        int number = known_source_of(a->known, column->number);
+        int number = tracked_source_of(a->tracked, column->number);
         int index = number ? table_column_numbered(a->after, number) : cf_table_find_column(a->after, column->name);
 
         if (column->primary_key_position != (index < 0 ? 0 : a->after->columns[index].primary_key_position))
@@ -251,7 +251,7 @@ static bool has_new_primary_key(const alteration *a)
 
 static bool parent_keeps_key(const alteration *a)
 {
-    const known_table *parent = a->inherits ? map_get(&a->follower->known, a->after->ancestors[0].oid) : NULL;
+    const tracked_table *parent = a->inherits ? map_get(&a->sync->tracked, a->after->ancestors[0].oid) : NULL;
 
     for (int i = 0; parent && parent->table && i < parent->table->column_count; i++)
         if (parent->table->columns[i].primary_key_position > 0)
@@ -261,7 +261,7 @@ static bool parent_keeps_key(const alteration *a)
 
 bool ddl_follow_columns(alteration *a, cf_error *error)
 {
-    schema_follower *f = a->follower;
+    schema_sync *f = a->sync;
     bool new_key =
         a->before && !table_same_primary_key(a->before, a->after) && !has_new_primary_key(a) && !parent_keeps_key(a);
     bool new_identity = a->before && !table_same_identity(a->before, a->after);
@@ -281,7 +281,7 @@ bool ddl_follow_columns(alteration *a, cf_error *error)
     return true;
 }
 
-bool ddl_share_columns(schema_follower *f, const cf_table *from, const cf_table *to, cf_error *error)
+bool ddl_share_columns(schema_sync *f, const cf_table *from, const cf_table *to, cf_error *error)
 {
     for (const cf_column *column = from->columns; column < from->columns + from->column_count; column++) {
         if (cf_table_find_column(to, column->name) >= 0)

@@ -1,5 +1,5 @@
 /* Creating schemas, enums, tables and keys. */
-#include "schema/ddl.h"
+#include "schema/create.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
@@ -9,7 +9,7 @@
 
 #define ASIDE "_old_"
 
-static bool run(schema_follower *f, bool apart, cf_error *error)
+static bool run(schema_sync *f, bool apart, cf_error *error)
 {
     const char *sql = buffer_text(&f->sql);
     bool done = buffer_check(&f->sql, error) && (!f->memory.failed || fail_memory(error)) &&
@@ -19,24 +19,24 @@ static bool run(schema_follower *f, bool apart, cf_error *error)
     return done;
 }
 
-bool ddl_run(schema_follower *f, cf_error *error)
+bool ddl_run(schema_sync *f, cf_error *error)
 {
     return run(f, false, error);
 }
 
-bool ddl_run_apart(schema_follower *f, cf_error *error)
+bool ddl_run_apart(schema_sync *f, cf_error *error)
 {
     return run(f, true, error);
 }
 
-buffer *ddl_alter(schema_follower *f, const cf_table *table)
+buffer *ddl_alter(schema_sync *f, const cf_table *table)
 {
     buffer_string(&f->sql, "ALTER TABLE ");
     escape_qualified(&f->sql, table->schema, table->name);
     return &f->sql;
 }
 
-const char *ddl_name_aside(schema_follower *f, const char *name, uint32_t number)
+const char *ddl_name_aside(schema_sync *f, const char *name, uint32_t number)
 {
     enum { LONGEST_STEM = 48 };
     char aside[64];
@@ -58,7 +58,7 @@ bool name_is_aside(const char *name)
     return name[stem] && stem >= strlen(ASIDE) && strncmp(name + stem - strlen(ASIDE), ASIDE, strlen(ASIDE)) == 0;
 }
 
-bool ddl_ensure_schema(schema_follower *f, const char *schema, cf_error *error)
+bool ddl_ensure_schema(schema_sync *f, const char *schema, cf_error *error)
 {
     bool exists;
 
@@ -79,7 +79,7 @@ static bool has_label(const buffer *labels, const char *name)
     return false;
 }
 
-static void start_type_statement(schema_follower *f, const char *verb, const cf_type_name *type, const char *action,
+static void start_type_statement(schema_sync *f, const char *verb, const cf_type_name *type, const char *action,
                                  const char *label)
 {
     buffer_printf(&f->sql, "%s TYPE ", verb);
@@ -89,7 +89,7 @@ static void start_type_statement(schema_follower *f, const char *verb, const cf_
         escape_literal(&f->sql, span_of(label));
 }
 
-static bool create_enum(schema_follower *f, const cf_column *column, cf_error *error)
+static bool create_enum(schema_sync *f, const cf_column *column, cf_error *error)
 {
     if (!ddl_ensure_schema(f, column->base_type.schema, error))
         return false;
@@ -110,8 +110,8 @@ static const char *former_label(const cf_column *before, const cf_enum_label *la
     return NULL;
 }
 
-static bool rename_label(schema_follower *f, const cf_column *before, const cf_column *column,
-                         const cf_enum_label *label, buffer *labels, cf_error *error)
+static bool rename_label(schema_sync *f, const cf_column *before, const cf_column *column, const cf_enum_label *label,
+                         buffer *labels, cf_error *error)
 {
     const char *former = former_label(before, label);
 
@@ -135,7 +135,7 @@ static bool rename_label(schema_follower *f, const cf_column *before, const cf_c
     return ddl_run_apart(f, error);
 }
 
-static bool update_enum(schema_follower *f, const cf_column *before, const cf_column *column, buffer *labels,
+static bool update_enum(schema_sync *f, const cf_column *before, const cf_column *column, buffer *labels,
                         cf_error *error)
 {
     for (int i = 0; i < column->label_count; i++)
@@ -167,7 +167,7 @@ static bool fail_missing_type(const cf_table *table, const cf_column *column, cf
                             "Of types, only enums are created.");
 }
 
-bool ddl_ensure_type(schema_follower *f, const cf_table *table, const cf_column *before, const cf_column *column,
+bool ddl_ensure_type(schema_sync *f, const cf_table *table, const cf_column *before, const cf_column *column,
                      cf_error *error)
 {
     const schema_target *target = &f->target;
@@ -189,10 +189,10 @@ bool ddl_ensure_type(schema_follower *f, const cf_table *table, const cf_column 
                 buffer_check(&labels, error) &&
                 (exists ? update_enum(f, before, column, &labels, error) : create_enum(f, column, error));
     buffer_free(&labels);
-    return done && (!target->assume_type || target->assume_type(target->context, column, error));
+    return done && (!target->record_type || target->record_type(target->context, column, error));
 }
 
-static bool append_partition_key(schema_follower *f, const cf_table *table, cf_error *error)
+static bool append_partition_key(schema_sync *f, const cf_table *table, cf_error *error)
 {
     char strategy = table->partition_strategy;
 
@@ -215,7 +215,7 @@ static bool append_partition_key(schema_follower *f, const cf_table *table, cf_e
     return true;
 }
 
-bool ddl_append_bound(schema_follower *f, const cf_table *table, cf_error *error)
+bool ddl_append_bound(schema_sync *f, const cf_table *table, cf_error *error)
 {
     buffer_char(&f->sql, ' ');
     if (bound_append_sql(&f->sql, table->partition_bound))
@@ -249,7 +249,7 @@ static void append_primary_key(buffer *sql, const cf_table *table)
     buffer_string(sql, table->deferrable_key ? ") DEFERRABLE" : ")");
 }
 
-bool ddl_add_primary_key(schema_follower *f, const cf_table *table, const cf_table *target, cf_error *error)
+bool ddl_add_primary_key(schema_sync *f, const cf_table *table, const cf_table *target, cf_error *error)
 {
     if (!has_primary_key(table))
         return true;
@@ -258,7 +258,7 @@ bool ddl_add_primary_key(schema_follower *f, const cf_table *table, const cf_tab
     return ddl_run(f, error);
 }
 
-bool ddl_drop_identity_index(schema_follower *f, const cf_table *table, const cf_table *target, cf_error *error)
+bool ddl_drop_identity_index(schema_sync *f, const cf_table *table, const cf_table *target, cf_error *error)
 {
     buffer_string(&f->sql, "DROP INDEX IF EXISTS ");
     escape_identifier(&f->sql, target->schema);
@@ -266,7 +266,7 @@ bool ddl_drop_identity_index(schema_follower *f, const cf_table *table, const cf
     return ddl_run(f, error);
 }
 
-bool ddl_set_identity(schema_follower *f, const cf_table *table, const cf_table *target, cf_error *error)
+bool ddl_set_identity(schema_sync *f, const cf_table *table, const cf_table *target, cf_error *error)
 {
     char identity = table->replica_identity;
 
@@ -316,8 +316,7 @@ static void append_columns(buffer *sql, const cf_table *table, const cf_table *p
     buffer_string(sql, *separator == ',' ? ")" : parent ? "" : " ()");
 }
 
-bool ddl_create_table(schema_follower *f, const cf_table *table, table_place place, const cf_table *parent,
-                      cf_error *error)
+bool ddl_create_table(schema_sync *f, const cf_table *table, table_place place, const cf_table *parent, cf_error *error)
 {
     cf_table created = *table;
     cf_column *columns = arena_copy(&f->memory, table->columns, (size_t)table->column_count * sizeof *columns);
@@ -339,7 +338,7 @@ bool ddl_create_table(schema_follower *f, const cf_table *table, table_place pla
     for (int i = 0; i < table->column_count; i++)
         if (!ddl_ensure_type(f, table, NULL, &table->columns[i], error))
             return false;
-    buffer_printf(&f->sql, "CREATE TABLE %s", f->target.assume_table ? "IF NOT EXISTS " : "");
+    buffer_printf(&f->sql, "CREATE TABLE %s", f->target.record_table ? "IF NOT EXISTS " : "");
     escape_qualified(&f->sql, place.schema, place.name);
     if (parent) {
         buffer_string(&f->sql, " PARTITION OF ");
@@ -349,5 +348,5 @@ bool ddl_create_table(schema_follower *f, const cf_table *table, table_place pla
     return (!parent || ddl_append_bound(f, table, error)) &&
            (!created.partition_strategy || append_partition_key(f, table, error)) && ddl_run(f, error) &&
            (table->replica_identity == 'd' || ddl_set_identity(f, table, &created, error)) &&
-           (!f->target.assume_table || f->target.assume_table(f->target.context, &created, error));
+           (!f->target.record_table || f->target.record_table(f->target.context, &created, error));
 }

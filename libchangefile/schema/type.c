@@ -1,7 +1,9 @@
+/* The names of types, and constants that are checked as they are copied. */
 #include "schema/type.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
+#include "codec/value.h"
 
 enum { MODIFIER_HEADER = 4 };
 
@@ -220,4 +222,17 @@ bool bound_append_sql(buffer *out, const char *bound)
     else if (!at && (list = skip_word(out, bound, "FOR VALUES FROM ")))
         at = append_constants(out, skip_word(out, append_constants(out, list), " TO "));
     return at && !*at;
+}
+
+void append_literal(buffer *sql, const cf_value *value)
+{
+    if (!value_present(value)) {
+        buffer_string(sql, "NULL");
+    } else if (value_is_text(value)) {
+        escape_literal(sql, value_span(value));
+    } else {
+        buffer_string(sql, value->type == CF_BYTEA ? "E'\\" : "'");
+        value_append_text(sql, value);
+        buffer_char(sql, '\'');
+    }
 }

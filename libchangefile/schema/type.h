@@ -1,4 +1,4 @@
-/* Types and partition bounds as SQL. Nothing from the source gets through but quoted names and values. */
+/* Types, values and partition bounds as SQL. Nothing from the source gets through but quoted names and values. */
 #ifndef SCHEMA_TYPE_H
 #define SCHEMA_TYPE_H
 
@@ -14,6 +14,8 @@ void type_append_display(buffer *out, const cf_type_name *type);
 /* What follows a column's name to compare it by the equality of its base type. */
 void type_append_equals(buffer *out, const cf_column *column);
 
+/* NULL, or the value's text in quotes. */
+void append_literal(buffer *sql, const cf_value *value);
 /* False if the text is anything but keywords and constants in the shape of a bound. */
 bool bound_append_sql(buffer *out, const char *bound);
 

@@ -1,11 +1,11 @@
 /* A target that cannot be asked, as for a script. It is taken to have what the statements so far have given it. */
-#ifndef SCHEMA_ASSUMED_H
-#define SCHEMA_ASSUMED_H
+#ifndef SCHEMA_MODEL_H
+#define SCHEMA_MODEL_H
 
-#include "schema/follow.h"
+#include "schema/tracked.h"
 
 /* Zeros, with `emit` and `context` set. */
-typedef struct assumed_target {
+typedef struct target_model {
     void (*emit)(void *context, const char *sql, bool apart);
     void *context;
 
@@ -13,9 +13,9 @@ typedef struct assumed_target {
     map by_name; /* hash of a place to the OID that last had it */
     map enums;   /* hash of a name to its labels, each terminated, in a buffer */
     map schemas; /* hashes */
-} assumed_target;
+} target_model;
 
-schema_target assumed_interface(assumed_target *target);
-void assumed_free(assumed_target *target);
+schema_target model_interface(target_model *target);
+void model_free(target_model *target);
 
 #endif

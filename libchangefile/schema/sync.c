@@ -1,9 +1,10 @@
 /* Following whole tables: creation, names, partitions and drops. */
-#include "schema/ddl.h"
+#include "schema/sync.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
-#include "replay/statement.h"
+#include "schema/columns.h"
+#include "schema/create.h"
 
 /* The target's tables that one event is about. Each is a reference, or NULL. */
 typedef struct scene {
@@ -12,23 +13,23 @@ typedef struct scene {
     const cf_table *parent;   /* what stands for the source's parent, if that is partitioned */
 } scene;
 
-static bool find_by_oid(schema_follower *f, uint32_t oid, const cf_table **found, cf_error *error)
+static bool find_by_oid(schema_sync *f, uint32_t oid, const cf_table **found, cf_error *error)
 {
     return oid == 0 || f->target.find_table(f->target.context, NULL, oid, found, error);
 }
 
-static bool assume(schema_follower *f, const cf_table *description, cf_error *error)
+static bool record(schema_sync *f, const cf_table *description, cf_error *error)
 {
-    return !f->target.assume_table || f->target.assume_table(f->target.context, description, error);
+    return !f->target.record_table || f->target.record_table(f->target.context, description, error);
 }
 
-static bool is_shared(schema_follower *f, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
+static bool is_shared(schema_sync *f, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
 {
     *shared = false;
     return !actual || !f->target.is_shared || f->target.is_shared(f->target.context, source, actual, shared, error);
 }
 
-static bool rename_table(schema_follower *f, cf_table *model, const char *name, cf_error *error)
+static bool rename_table(schema_sync *f, cf_table *model, const char *name, cf_error *error)
 {
     buffer_string(ddl_alter(f, model), " RENAME TO ");
     escape_identifier(&f->sql, name);
@@ -36,12 +37,12 @@ static bool rename_table(schema_follower *f, cf_table *model, const char *name, 
     return ddl_run(f, error);
 }
 
-static bool rename_aside(schema_follower *f, cf_table *model, cf_error *error)
+static bool rename_aside(schema_sync *f, cf_table *model, cf_error *error)
 {
     return rename_table(f, model, ddl_name_aside(f, model->name, model->oid), error);
 }
 
-static bool move_table(schema_follower *f, cf_table *model, table_place place, cf_error *error)
+static bool move_table(schema_sync *f, cf_table *model, table_place place, cf_error *error)
 {
     bool renamed = strcmp(model->name, place.name) != 0;
 
@@ -57,7 +58,7 @@ static bool move_table(schema_follower *f, cf_table *model, table_place place, c
     return !renamed || rename_table(f, model, place.name, error);
 }
 
-static bool detach(schema_follower *f, const cf_table *partition, cf_error *error)
+static bool detach(schema_sync *f, const cf_table *partition, cf_error *error)
 {
     const cf_table *parent = NULL;
     cf_table model = *partition;
@@ -70,10 +71,10 @@ static bool detach(schema_follower *f, const cf_table *partition, cf_error *erro
     escape_qualified(&f->sql, partition->schema, partition->name);
     cf_table_release(parent);
     model.ancestor_count = 0;
-    return ddl_run(f, error) && assume(f, &model, error);
+    return ddl_run(f, error) && record(f, &model, error);
 }
 
-static bool attach(schema_follower *f, const cf_table *table, cf_table *model, const cf_table *parent, cf_error *error)
+static bool attach(schema_sync *f, const cf_table *table, cf_table *model, const cf_table *parent, cf_error *error)
 {
     if (!ddl_share_columns(f, parent, model, error) || !ddl_share_columns(f, model, parent, error))
         return false;
@@ -99,12 +100,12 @@ static bool is_at(const cf_table *table, table_place place)
 }
 
 /* Whether --map sends a partition to its parent's table, which its own schema changes must then leave alone. */
-static bool shares_parents_table(const schema_follower *f, const cf_table *table)
+static bool shares_parents_table(const schema_sync *f, const cf_table *table)
 {
-    table_place place = follower_place(f, table, -1);
+    table_place place = sync_place(f, table, -1);
 
     for (int i = 0; i < table->ancestor_count; i++) {
-        table_place above = follower_place(f, table, i);
+        table_place above = sync_place(f, table, i);
 
         if (strcmp(above.name, place.name) == 0 && strcmp(above.schema, place.schema) == 0)
             return true;
@@ -113,30 +114,30 @@ static bool shares_parents_table(const schema_follower *f, const cf_table *table
 }
 
 /* What must happen before other tables can take this one's name or bounds. */
-static bool make_way(schema_follower *f, const schema_event *event, cf_error *error)
+static bool make_way(schema_sync *f, const schema_event *event, cf_error *error)
 {
-    const known_table *known = follower_know(f, event, error);
+    const tracked_table *tracked = sync_track(f, event, error);
     const cf_table *table = event->table;
     const cf_table *own = NULL;
 
-    if (!known)
+    if (!tracked)
         return false;
-    if (!known->table || shares_parents_table(f, known->table) ||
-        (event->op != CF_DROP && table_same_parent(known->table, table)))
+    if (!tracked->table || shares_parents_table(f, tracked->table) ||
+        (event->op != CF_DROP && table_same_parent(tracked->table, table)))
         return true;
 
     bool shared = false;
-    bool done =
-        find_by_oid(f, known->target_oid, &own, error) && (!f->drop || is_shared(f, known->table, own, &shared, error));
+    bool done = find_by_oid(f, tracked->target_oid, &own, error) &&
+                (!f->drop || is_shared(f, tracked->table, own, &shared, error));
 
     if (!done || shared) {
         /* Other tables' rows are there too, so it stays as it is. */
     } else if (own && event->op == CF_DROP && f->drop) {
         buffer_string(&f->sql, "DROP TABLE IF EXISTS ");
         escape_qualified(&f->sql, own->schema, own->name);
-        done = ddl_run(f, error) && assume(f, &(cf_table){.oid = own->oid}, error);
-    } else if (own && own->ancestor_count > 0 && known->table->ancestor_count > 0 &&
-               !(event->op == CF_DROP && is_dropped_too(f->events, known->table->ancestors[0].oid))) {
+        done = ddl_run(f, error) && record(f, &(cf_table){.oid = own->oid}, error);
+    } else if (own && own->ancestor_count > 0 && tracked->table->ancestor_count > 0 &&
+               !(event->op == CF_DROP && is_dropped_too(f->events, tracked->table->ancestors[0].oid))) {
         done = detach(f, own, error);
     }
     cf_table_release(own);
@@ -153,28 +154,28 @@ static bool fail_merged_move(const cf_table *table, const scene *s, cf_error *er
                      s->own->label);
 }
 
-static bool survey(schema_follower *f, const known_table *known, const cf_table *table, scene *s, cf_error *error)
+static bool survey(schema_sync *f, const tracked_table *tracked, const cf_table *table, scene *s, cf_error *error)
 {
-    table_place place = follower_place(f, table, -1);
+    table_place place = sync_place(f, table, -1);
 
-    if (!find_by_oid(f, known->target_oid, &s->own, error) ||
+    if (!find_by_oid(f, tracked->target_oid, &s->own, error) ||
         (!(s->own && is_at(s->own, place)) && !f->target.find_table(f->target.context, &place, 0, &s->occupant, error)))
         return false;
 
     /* A table that stands for nothing yet was made for this one, and so was one that --map names. */
     bool mapped_by_name = strcmp(place.name, table->name) != 0;
-    bool moves = s->own && !is_at(s->own, place) && !mapped_by_name && known->table;
+    bool moves = s->own && !is_at(s->own, place) && !mapped_by_name && tracked->table;
     bool leaves_others;
     bool joins_others;
 
-    if (!is_shared(f, known->table, moves ? s->own : NULL, &leaves_others, error) ||
+    if (!is_shared(f, tracked->table, moves ? s->own : NULL, &leaves_others, error) ||
         !is_shared(f, table, s->occupant, &joins_others, error))
         return false;
 
     if (!mapped_by_name && (leaves_others ? !s->occupant : joins_others && s->own))
         return fail_merged_move(table, s, error);
-    if (s->occupant && (mapped_by_name || joins_others ||
-                        ((!s->own || leaves_others) && !follower_rival(f, known, s->occupant->oid)))) {
+    if (s->occupant &&
+        (mapped_by_name || joins_others || ((!s->own || leaves_others) && !sync_rival(f, tracked, s->occupant->oid)))) {
         cf_table_release(s->own);
         s->own = s->occupant;
         s->occupant = NULL;
@@ -182,8 +183,8 @@ static bool survey(schema_follower *f, const known_table *known, const cf_table 
     if (table->ancestor_count == 0)
         return true;
 
-    const known_table *parent = map_get(&f->known, table->ancestors[0].oid);
-    table_place above = follower_place(f, table, 0);
+    const tracked_table *parent = map_get(&f->tracked, table->ancestors[0].oid);
+    table_place above = sync_place(f, table, 0);
     if (!(parent && parent->target_oid ? find_by_oid(f, parent->target_oid, &s->parent, error)
                                        : f->target.find_table(f->target.context, &above, 0, &s->parent, error)))
         return false;
@@ -192,21 +193,21 @@ static bool survey(schema_follower *f, const known_table *known, const cf_table 
     return true;
 }
 
-static bool alter_table(schema_follower *f, const known_table *known, const cf_table *table, const scene *s,
+static bool alter_table(schema_sync *f, const tracked_table *tracked, const cf_table *table, const scene *s,
                         cf_error *error)
 {
-    static const known_table stranger = {0};
-    bool bound = known->table && known->target_oid == s->own->oid;
-    bool reparented = bound && !table_same_parent(known->table, table);
+    static const tracked_table stranger = {0};
+    bool bound = tracked->table && tracked->target_oid == s->own->oid;
+    bool reparented = bound && !table_same_parent(tracked->table, table);
     alteration a = {
-        .follower = f,
-        .known = bound ? known : &stranger,
-        .before = bound ? known->table : NULL,
+        .sync = f,
+        .tracked = bound ? tracked : &stranger,
+        .before = bound ? tracked->table : NULL,
         .after = table,
         .model = *s->own,
         .columns = arena_alloc(&f->memory, (size_t)(s->own->column_count + table->column_count) * sizeof(cf_column)),
         .inherits = s->own->ancestor_count > 0 && table->ancestor_count > 0 && !reparented &&
-                    map_get(&f->known, table->ancestors[0].oid),
+                    map_get(&f->tracked, table->ancestors[0].oid),
     };
 
     if (!a.columns)
@@ -214,29 +215,29 @@ static bool alter_table(schema_follower *f, const known_table *known, const cf_t
     if (!is_shared(f, table, s->own, &a.shared, error))
         return false;
     a.model.columns = memcpy(a.columns, s->own->columns, (size_t)s->own->column_count * sizeof(cf_column));
-    return move_table(f, &a.model, follower_place(f, table, -1), error) && ddl_follow_columns(&a, error) &&
-           (!reparented || !s->parent || attach(f, table, &a.model, s->parent, error)) && assume(f, &a.model, error);
+    return move_table(f, &a.model, sync_place(f, table, -1), error) && ddl_follow_columns(&a, error) &&
+           (!reparented || !s->parent || attach(f, table, &a.model, s->parent, error)) && record(f, &a.model, error);
 }
 
-static bool take_place(schema_follower *f, const schema_event *event, cf_error *error)
+static bool take_place(schema_sync *f, const schema_event *event, cf_error *error)
 {
-    const known_table *known = follower_know(f, event, error);
+    const tracked_table *tracked = sync_track(f, event, error);
     const cf_table *table = event->table;
-    table_place place = follower_place(f, table, -1);
+    table_place place = sync_place(f, table, -1);
     scene s = {0};
 
-    if (!known || !check_target_schema(place.schema, table, error))
+    if (!tracked || !check_target_schema(place.schema, table, error))
         return false;
-    if (shares_parents_table(f, table) && map_get(&f->known, table->ancestors[0].oid))
+    if (shares_parents_table(f, table) && map_get(&f->tracked, table->ancestors[0].oid))
         return true;
 
-    bool done = survey(f, known, table, &s, error);
+    bool done = survey(f, tracked, table, &s, error);
     if (done && s.occupant) {
         cf_table occupant = *s.occupant;
-        done = rename_aside(f, &occupant, error) && assume(f, &occupant, error);
+        done = rename_aside(f, &occupant, error) && record(f, &occupant, error);
     }
-    done =
-        done && (s.own ? alter_table(f, known, table, &s, error) : ddl_create_table(f, table, place, s.parent, error));
+    done = done &&
+           (s.own ? alter_table(f, tracked, table, &s, error) : ddl_create_table(f, table, place, s.parent, error));
     cf_table_release(s.own);
     cf_table_release(s.occupant);
     cf_table_release(s.parent);
@@ -244,21 +245,21 @@ static bool take_place(schema_follower *f, const schema_event *event, cf_error *
     return done;
 }
 
-static bool bind_anew(schema_follower *f, const schema_event *event, cf_error *error)
+static bool bind_anew(schema_sync *f, const schema_event *event, cf_error *error)
 {
-    known_table *known = map_get(&f->known, event->table->oid);
-    table_place place = follower_place(f, event->table, -1);
+    tracked_table *tracked = map_get(&f->tracked, event->table->oid);
+    table_place place = sync_place(f, event->table, -1);
     const cf_table *actual = NULL;
     bool bound = event->op == CF_DROP || (f->target.find_table(f->target.context, &place, 0, &actual, error) &&
-                                          known_bind(f, known, event->table, actual, error));
+                                          tracked_bind(f, tracked, event->table, actual, error));
 
     cf_table_release(actual);
     if (event->op == CF_DROP)
-        known_set_gone(f, known);
+        tracked_set_gone(f, tracked);
     return bound;
 }
 
-static bool follow_round(schema_follower *f, const buffer *events, cf_error *error)
+static bool follow_round(schema_sync *f, const buffer *events, cf_error *error)
 {
     const schema_event *all = BUFFER_ITEMS(events, schema_event);
     size_t count = BUFFER_COUNT(events, schema_event);
@@ -280,7 +281,7 @@ static bool follow_round(schema_follower *f, const buffer *events, cf_error *err
     return true;
 }
 
-bool follow_events(schema_follower *f, const buffer *events, cf_error *error)
+bool sync_follow(schema_sync *f, const buffer *events, cf_error *error)
 {
     const schema_event *all = BUFFER_ITEMS(events, schema_event);
     size_t count = BUFFER_COUNT(events, schema_event);

@@ -1,8 +1,10 @@
-/* What apply must know of a target table to write to it exactly. */
-#include "apply/applier.h"
+/* Reads a table's keys, triggers and sequences from the target, and judges how each column takes its values. */
+#include "apply/binding.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
+#include "codec/value.h"
+#include "replay/statement.h"
 #include "schema/type.h"
 
 #include <stdlib.h>
@@ -75,16 +77,16 @@ static void append_fit_check(buffer *sql, const cf_column *source, const cf_colu
     }
 }
 
-static void judge_columns(applier *a, apply_table *t)
+static void judge_columns(target *on, bound_table *t, buffer *sql)
 {
     enum { FIRST_SERVER_WITH_INFINITE_INTERVALS = 170000 };
     const cf_table *source = t->target.source;
-    bool reads_infinity_wrongly = a->source.server_version >= FIRST_SERVER_WITH_INFINITE_INTERVALS &&
-                                  PQserverVersion(a->session.connection) < FIRST_SERVER_WITH_INFINITE_INTERVALS;
+    bool reads_infinity_wrongly = on->source->server_version >= FIRST_SERVER_WITH_INFINITE_INTERVALS &&
+                                  PQserverVersion(on->session.connection) < FIRST_SERVER_WITH_INFINITE_INTERVALS;
 
     t->copies_binary = true;
-    t->facts = arena_zeroed(&t->memory, (size_t)source->column_count, sizeof *t->facts);
-    for (int i = 0; t->facts && i < source->column_count; i++) {
+    t->fit_checks = arena_zeroed(&t->memory, (size_t)source->column_count, sizeof *t->fit_checks);
+    for (int i = 0; t->fit_checks && i < source->column_count; i++) {
         const cf_column *actual = &t->actual->columns[cf_table_find_column(t->actual, source->columns[i].name)];
         target_column *column = &t->target.columns[i];
 
@@ -92,8 +94,8 @@ static void judge_columns(applier *a, apply_table *t)
         if (column->generated)
             continue;
         if (!always_fits(&source->columns[i], actual)) {
-            append_fit_check(&a->scratch, &source->columns[i], actual, column->exact_type);
-            t->facts[i].fit_check = arena_take_text(&t->memory, &a->scratch);
+            append_fit_check(sql, &source->columns[i], actual, column->exact_type);
+            t->fit_checks[i] = arena_take_text(&t->memory, sql);
             t->checks_fit = true;
         }
         t->writes_columns = true;
@@ -102,37 +104,37 @@ static void judge_columns(applier *a, apply_table *t)
     }
 }
 
-static bool fail_needs_replica_role(applier *a, const apply_table *t, cf_error *error)
+static bool fail_needs_replica_role(const target *on, const bound_table *t, buffer *sql, cf_error *error)
 {
     enum { FIRST_SERVER_THAT_GRANTS_SETTINGS = 150000 };
-    bool grantable = PQserverVersion(a->session.connection) >= FIRST_SERVER_THAT_GRANTS_SETTINGS;
+    bool grantable = PQserverVersion(on->session.connection) >= FIRST_SERVER_THAT_GRANTS_SETTINGS;
 
     fail(error, CF_ERROR_REFUSED, "cannot apply to table %s without firing its triggers, rules or foreign keys",
          t->actual->label);
-    escape_identifier(&a->scratch, PQuser(a->session.connection));
+    escape_identifier(sql, PQuser(on->session.connection));
     with_hint(error,
               grantable ? "As a superuser: GRANT SET ON PARAMETER session_replication_role TO %s;"
                         : "As a superuser: ALTER ROLE %s SET session_replication_role = replica;",
-              buffer_text(&a->scratch));
+              buffer_text(sql));
     return with_reason(error, CF_REASON_WOULD_FIRE);
 }
 
-static bool read_facts(applier *a, apply_table *t, cf_error *error)
+static bool read_facts(target *on, bound_table *t, buffer *sql, cf_error *error)
 {
     const cf_table *source = t->target.source;
 
-    buffer_char(&a->scratch, '{');
+    buffer_char(sql, '{');
     for (int i = 0; i < source->key_count; i++)
-        buffer_printf(&a->scratch, "%s%d", i ? "," : "",
+        buffer_printf(sql, "%s%d", i ? "," : "",
                       t->actual->columns[cf_table_find_column(t->actual, source->columns[source->key[i]].name)].number);
-    buffer_char(&a->scratch, '}');
+    buffer_char(sql, '}');
 
-    const char *key = arena_take_text(&t->memory, &a->scratch);
+    const char *key = arena_take_text(&t->memory, sql);
     if (t->memory.failed)
         return fail_memory(error);
 
-    PGresult *result = session_prepared(&a->session, &facts_query, error, number_label(t->actual->oid).text, key,
-                                        a->as_replica ? "R" : "O", NULL);
+    PGresult *result = session_prepared(&on->session, &facts_query, error, number_label(t->actual->oid).text, key,
+                                        on->as_replica ? "R" : "O", NULL);
     if (!result)
         return false;
     t->key_is_unique = field_flag(result, 0, 0);
@@ -140,22 +142,21 @@ static bool read_facts(applier *a, apply_table *t, cf_error *error)
     t->fires = field_flag(result, 0, 2);
     t->may_truncate = field_flag(result, 0, 3);
     PQclear(result);
-    return !t->fires || a->as_replica || a->options->fire_triggers || fail_needs_replica_role(a, t, error);
+    return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, sql, error);
 }
 
-static bool link_sequence(applier *a, apply_table *t, const PGresult *result, int row, cf_error *error)
+static bool link_sequence(target *on, bound_table *t, buffer *sql, const PGresult *result, int row, cf_error *error)
 {
     int column = cf_table_find_column(t->target.source, PQgetvalue(result, row, 0));
     const char *sequence = PQgetvalue(result, row, 1);
     bool descends = field_flag(result, row, 2);
-    buffer *sql = &a->scratch;
 
     if (column < 0 || !storage_is_number(t->target.source->columns[column].storage))
         return true;
     if (!field_flag(result, row, 5)) {
         fail(error, CF_ERROR_REFUSED, "cannot keep sequence %s ahead of the values in table %s", sequence,
              t->actual->label);
-        escape_identifier(sql, PQuser(a->session.connection));
+        escape_identifier(sql, PQuser(on->session.connection));
         return with_hint(error, "As its owner: GRANT SELECT, UPDATE ON SEQUENCE %s TO %s;", sequence, buffer_text(sql));
     }
     buffer_printf(sql,
@@ -165,44 +166,49 @@ static bool link_sequence(applier *a, apply_table *t, const PGresult *result, in
                   descends ? '<' : '>');
     t->sequences[t->sequence_count++] = (sequence_link){.column = column,
                                                         .descends = descends,
-                                                        .schema = arena_string(&t->memory, PQgetvalue(result, row, 6)),
-                                                        .name = arena_string(&t->memory, PQgetvalue(result, row, 7)),
+                                                        .place = {arena_string(&t->memory, PQgetvalue(result, row, 6)),
+                                                                  arena_string(&t->memory, PQgetvalue(result, row, 7))},
                                                         .advance = arena_take_text(&t->memory, sql)};
     return true;
 }
 
-static bool read_sequences(applier *a, apply_table *t, cf_error *error)
+static bool read_sequences(target *on, bound_table *t, buffer *sql, cf_error *error)
 {
-    PGresult *result = session_prepared(&a->session, &sequences_query, error, number_label(t->actual->oid).text, NULL);
+    PGresult *result = session_prepared(&on->session, &sequences_query, error, number_label(t->actual->oid).text, NULL);
     bool done = result && ((t->sequences = arena_zeroed(&t->memory, (size_t)PQntuples(result), sizeof *t->sequences)) ||
                            fail_memory(error));
 
     for (int i = 0; done && i < PQntuples(result); i++)
-        done = link_sequence(a, t, result, i, error);
+        done = link_sequence(on, t, sql, result, i, error);
     PQclear(result);
     return done;
 }
 
-apply_table *table_bind(applier *a, const cf_table *source, const cf_table *actual, cf_error *error)
+bound_table *binding_create(target *on, const cf_table *source, const cf_table *actual, cf_error *error)
 {
-    apply_table *t = allocate(sizeof *t, error);
+    bound_table *t = allocate(sizeof *t, error);
+    buffer sql = {0};
 
     if (!t)
         return NULL;
     t->actual = cf_table_retain(actual);
 
-    buffer_reset(&a->scratch);
-    if (target_table_init(&t->target, cf_table_retain(source), actual, &t->memory, error)) {
-        judge_columns(a, t);
-        if (read_facts(a, t, error) && read_sequences(a, t, error) && (!t->memory.failed || fail_memory(error)))
-            return t;
-    }
-    table_free(t);
-    return NULL;
+    bool done = target_table_init(&t->target, cf_table_retain(source), actual, &t->memory, error);
+
+    if (done)
+        judge_columns(on, t, &sql);
+    done = done && read_facts(on, t, &sql, error) && read_sequences(on, t, &sql, error) &&
+           (!t->memory.failed || fail_memory(error));
+    buffer_free(&sql);
+    if (!done)
+        binding_free(t);
+    return done ? t : NULL;
 }
 
-void table_free(apply_table *t)
+void binding_free(void *table)
 {
+    bound_table *t = table;
+
     if (!t)
         return;
     cf_table_release(t->target.source);
@@ -212,16 +218,26 @@ void table_free(apply_table *t)
     free(t);
 }
 
-bool table_unbind(applier *a, known_table *known, cf_error *error)
+void binding_hint_at_types(const bound_table *t, int only_column, cf_error *error)
 {
-    const prepared *statement;
+    const cf_table *source = t->target.source;
+    buffer sql = {0};
 
-    if (!known || !known->apply)
-        return true;
-    for (size_t at = 0; (statement = map_next(&known->apply->statements, &at)); a->statement_count--)
-        if (statement->ready)
-            buffer_printf(&a->session.sql, "DEALLOCATE %s;", statement->name);
-    table_free(known->apply);
-    known->apply = NULL;
-    return a->session.sql.size == 0 || session_run_buffer(&a->session, error);
+    for (int i = 0; i < source->column_count; i++) {
+        const cf_column *actual = &t->actual->columns[cf_table_find_column(t->actual, source->columns[i].name)];
+
+        if (type_same(&actual->type, &source->columns[i].type) || (only_column >= 0 && i != only_column) ||
+            (actual->storage == CF_TEXT && actual->base_type.modifier < 0))
+            continue;
+        buffer_reset(&sql);
+        buffer_printf(&sql, "ALTER TABLE %s ALTER COLUMN %s TYPE ", t->target.name, t->target.columns[i].name);
+        type_append_sql(&sql, &source->columns[i].type, true);
+        if (!(actual->storage == source->columns[i].storage && actual->storage != CF_OTHER) &&
+            !(storage_is_number(actual->storage) && storage_is_number(source->columns[i].storage))) {
+            buffer_printf(&sql, " USING %s::text::", t->target.columns[i].name);
+            type_append_sql(&sql, &source->columns[i].type, true);
+        }
+        with_hint(error, "%s;", buffer_text(&sql));
+    }
+    buffer_free(&sql);
 }

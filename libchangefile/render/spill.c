@@ -1,4 +1,4 @@
-#include "render/withheld.h"
+#include "render/spill.h"
 
 #include "base/file.h"
 
@@ -6,7 +6,7 @@ enum { MEMORY_BYTES = 8 * 1024 * 1024 };
 
 static bool spill(void *context, const void *bytes, size_t size)
 {
-    withheld *w = context;
+    spill_buffer *w = context;
 
     if (w->fd < 0 && (w->fd = file_temporary(&w->failure)) < 0)
         return false;
@@ -14,16 +14,16 @@ static bool spill(void *context, const void *bytes, size_t size)
     return file_write(w->fd, bytes, size, TEMPORARY_FILE_NAME, &w->failure);
 }
 
-bool withheld_init(withheld *w, cf_error *error)
+bool spill_init(spill_buffer *w, cf_error *error)
 {
-    *w = (withheld){.fd = -1};
+    *w = (spill_buffer){.fd = -1};
     buffer_reserve(&w->text, MEMORY_BYTES);
     w->text.drain = spill;
     w->text.drain_context = w;
     return buffer_check(&w->text, error);
 }
 
-bool withheld_check(const withheld *w, cf_error *error)
+bool spill_check(const spill_buffer *w, cf_error *error)
 {
     if (!w->failure.code)
         return buffer_check(&w->text, error);
@@ -31,10 +31,10 @@ bool withheld_check(const withheld *w, cf_error *error)
     return false;
 }
 
-static bool release_file(withheld *w, buffer *out, cf_error *error)
+static bool release_file(spill_buffer *w, buffer *out, cf_error *error)
 {
     buffer_flush(&w->text);
-    if (!withheld_check(w, error))
+    if (!spill_check(w, error))
         return false;
     for (uint64_t at = 0; at < w->spilled && !out->failed;) {
         ssize_t got = file_read_at(w->fd, w->text.data, MEMORY_BYTES, at, TEMPORARY_FILE_NAME, error);
@@ -49,16 +49,16 @@ static bool release_file(withheld *w, buffer *out, cf_error *error)
     return true;
 }
 
-bool withheld_release(withheld *w, buffer *out, cf_error *error)
+bool spill_release(spill_buffer *w, buffer *out, cf_error *error)
 {
-    if (!withheld_check(w, error) || (w->fd >= 0 && !release_file(w, out, error)))
+    if (!spill_check(w, error) || (w->fd >= 0 && !release_file(w, out, error)))
         return false;
     buffer_append(out, w->text.data, w->text.size);
     w->text.size = 0;
     return true;
 }
 
-void withheld_free(withheld *w)
+void spill_free(spill_buffer *w)
 {
     if (w->text.drain)
         file_close(&w->fd);

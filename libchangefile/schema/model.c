@@ -1,4 +1,5 @@
-#include "schema/assumed.h"
+/* Tables, enums and schemas, as the statements so far leave them. */
+#include "schema/model.h"
 
 #include "codec/table.h"
 
@@ -12,7 +13,7 @@ static uint64_t hash_of(const char *schema, const char *name)
 
 static bool find_table(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)
 {
-    assumed_target *t = context;
+    target_model *t = context;
     const uint32_t *named = place ? map_get(&t->by_name, hash_of(place->schema, place->name)) : &oid;
     const cf_table *table = named ? map_get(&t->tables, *named) : NULL;
     bool moved_on =
@@ -23,9 +24,9 @@ static bool find_table(void *context, const table_place *place, uint32_t oid, co
     return true;
 }
 
-static bool assume_table(void *context, const cf_table *description, cf_error *error)
+static bool record_table(void *context, const cf_table *description, cf_error *error)
 {
-    assumed_target *t = context;
+    target_model *t = context;
     const cf_table *table = description->name ? cf_table_create(description, error) : NULL;
 
     cf_table_release(map_remove(&t->tables, description->oid));
@@ -44,18 +45,18 @@ static bool assume_table(void *context, const cf_table *description, cf_error *e
 
 static bool find_type(void *context, const cf_type_name *type, bool *exists, buffer *labels, cf_error *error)
 {
-    const buffer *known = map_get(&((assumed_target *)context)->enums, hash_of(type->schema, type->name));
+    const buffer *tracked = map_get(&((target_model *)context)->enums, hash_of(type->schema, type->name));
 
     (void)error;
-    *exists = known || type->kind != 'e';
-    if (known)
-        buffer_append(labels, known->data, known->size);
+    *exists = tracked || type->kind != 'e';
+    if (tracked)
+        buffer_append(labels, tracked->data, tracked->size);
     return true;
 }
 
-static bool assume_type(void *context, const cf_column *column, cf_error *error)
+static bool record_type(void *context, const cf_column *column, cf_error *error)
 {
-    assumed_target *t = context;
+    target_model *t = context;
     buffer *labels =
         map_ensure(&t->enums, hash_of(column->base_type.schema, column->base_type.name), sizeof *labels, error);
 
@@ -70,7 +71,7 @@ static bool assume_type(void *context, const cf_column *column, cf_error *error)
 /* A schema is created, if it does not exist, the first time that it is asked for. */
 static bool find_schema(void *context, const char *schema, bool *exists, cf_error *error)
 {
-    assumed_target *t = context;
+    target_model *t = context;
 
     *exists = strcmp(schema, "public") == 0 || map_get(&t->schemas, hash_of(schema, ""));
     return map_put(&t->schemas, hash_of(schema, ""), t, error);
@@ -85,14 +86,14 @@ static bool primary_key_name(void *context, const cf_table *actual, buffer *name
 
 static bool execute(void *context, const char *sql, bool apart, cf_error *error)
 {
-    assumed_target *t = context;
+    target_model *t = context;
 
     (void)error;
     t->emit(t->context, sql, apart);
     return true;
 }
 
-schema_target assumed_interface(assumed_target *target)
+schema_target model_interface(target_model *target)
 {
     return (schema_target){
         .context = target,
@@ -101,8 +102,8 @@ schema_target assumed_interface(assumed_target *target)
         .find_schema = find_schema,
         .primary_key_name = primary_key_name,
         .execute = execute,
-        .assume_table = assume_table,
-        .assume_type = assume_type,
+        .record_table = record_table,
+        .record_type = record_type,
     };
 }
 
@@ -111,7 +112,7 @@ static void release_table(void *table)
     cf_table_release(table);
 }
 
-void assumed_free(assumed_target *target)
+void model_free(target_model *target)
 {
     map_free(&target->tables, release_table);
     map_free(&target->by_name, free);

@@ -1,0 +1,203 @@
+/* Puts apply's parts together, and feeds them. */
+#include "apply/applier.h"
+
+#include "apply/tables.h"
+#include "base/clock.h"
+#include "schema/hint.h"
+#include "stream/reader.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+enum { CHANGES_BETWEEN_REPORTS = 4096, DESCRIPTION_MILLISECONDS = 10000, IDLE_SAVE_MILLISECONDS = 1000 };
+
+struct applier {
+    apply_task *task;
+    const cf_observer *observer;
+    target target;
+    position_store store;
+    target_catalog catalog;
+    batcher batcher;
+    table_router router;
+    int64_t saved_at;
+    int64_t described_at;
+};
+
+applier *applier_open(apply_task *task, cf_error *error)
+{
+    const char *selection = selector_describe(reader_selector(task->reader), task->source.selection);
+    applier *a = selection || fail_memory(error) ? allocate(sizeof *a, error) : NULL;
+
+    if (!a)
+        return NULL;
+    a->task = task;
+    a->observer = &task->options->observer;
+    a->store = (position_store){.target = &a->target, .sync = &a->catalog.sync};
+    a->catalog = (target_catalog){.target = &a->target,
+                                  .store = &a->store,
+                                  .mapping = &task->mapping,
+                                  .transaction = &a->batcher.open.transaction};
+
+    bool done = target_open(&a->target, task->options, &task->source, error);
+
+    catalog_init(&a->catalog);
+    if (!done || !mapping_convert(&task->mapping, &a->target.session, error) ||
+        !store_open(&a->store, selection, buffer_text(&task->mapping.text),
+                    task->source.patch || task->options->dry_run, error)) {
+        applier_close(a);
+        return NULL;
+    }
+    batcher_init(&a->batcher, &a->store, task->result);
+    router_init(&a->router, &a->catalog, &a->batcher);
+    return a;
+}
+
+void applier_close(applier *a)
+{
+    if (!a)
+        return;
+    if (a->store.has_position) {
+        a->task->result->position = a->store.stored.end_lsn;
+        a->task->result->position_time = a->store.stored.time;
+    }
+    router_free(&a->router);
+    batcher_free(&a->batcher);
+    catalog_free(&a->catalog);
+    store_close(&a->store);
+    target_close(&a->target);
+    free(a);
+}
+
+const position *applier_position(const applier *a)
+{
+    return a->store.has_position ? &a->store.stored : NULL;
+}
+
+bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error)
+{
+    const buffer *rules = &a->task->mapping.text;
+
+    /* Under another mapping it is another patch. */
+    return store_claim_patch(
+        &a->store, rules->size ? XXH3_64bits_withSeed(rules->data, rules->size, checksum) : checksum, is_new, error);
+}
+
+static bool check_source(const cf_source *expected, const cf_source *source, cf_error *error)
+{
+    if (source_same_database(source, expected) && source->patch == expected->patch &&
+        strcmp(source->selection, expected->selection) == 0)
+        return true;
+    fail(error, CF_ERROR_REFUSED, "the input goes on with %s",
+         !source_same_database(source, expected) ? "another database's changes"
+         : source->patch != expected->patch      ? "a patch"
+                                                 : "another selection");
+    with_hint(error, "Apply each in a run of its own.");
+    return with_reason(error, CF_REASON_OTHER_POSITION);
+}
+
+static bool take(applier *a, const cf_change *change, cf_error *error)
+{
+    const cf_transaction *t = change->transaction;
+
+    if (change->op == CF_BEGIN) {
+        if (!check_source(&a->task->source, change->source, error))
+            return false;
+        a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
+    } else if (change->op == CF_GAP && !a->task->options->accept_gaps) {
+        fail_gap(t, error);
+        error->reason = CF_REASON_MARKED_GAP;
+        return false;
+    } else if (change->op == CF_GAP) {
+        observer_log(a->observer, "warning: going on past the gap between %s and %s", cf_lsn_label(t->commit_lsn).text,
+                     cf_lsn_label(t->end_lsn).text);
+    }
+    return router_take(&a->router, change, error);
+}
+
+/* With `may_move`, the position also moves over transactions that held nothing selected. */
+static bool save_progress(applier *a, bool may_move, cf_error *error)
+{
+    position last = reader_position(a->task->reader);
+    bool moves = may_move && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->task->reader);
+
+    return a->batcher.one_transaction || store_flush(&a->store, moves ? last : a->store.stored, error);
+}
+
+static void report_progress(applier *a)
+{
+    cf_reader_counts counts = cf_reader_count(a->task->reader);
+    uint64_t changes = a->task->result->changes + a->batcher.runner.pending.changes;
+
+    if (a->observer->progress)
+        a->observer->progress(a->observer->context, &(cf_progress){changes, counts.bytes, counts.total_bytes});
+}
+
+/* CF_MORE if there may be more to read. */
+static cf_step pause_at_end(applier *a, cf_error *error)
+{
+    int64_t now = clock_milliseconds();
+    bool idle = !a->batcher.in_transaction;
+
+    if (idle && !batcher_flush_whole(&a->batcher, error))
+        return CF_FAILED;
+    if (!a->task->options->follow && !reader_is_stalled(a->task->reader))
+        return CF_DONE;
+    if (idle && !a->batcher.one_transaction && now - a->saved_at >= IDLE_SAVE_MILLISECONDS) {
+        a->saved_at = now;
+        if (!save_progress(a, true, error))
+            return CF_FAILED;
+        if (now - a->described_at >= DESCRIPTION_MILLISECONDS) {
+            a->described_at = now;
+            if (!router_unbind_all(&a->router, error))
+                return CF_FAILED;
+        }
+    }
+    return observer_stops(a->observer) ? CF_DONE : cf_reader_wait(a->task->reader, error);
+}
+
+static bool read_changes(applier *a, cf_error *error)
+{
+    const cf_change *change;
+
+    a->saved_at = a->described_at = clock_milliseconds();
+    for (uint64_t count = 1;; count++) {
+        cf_step step = cf_reader_next(a->task->reader, &change, error);
+
+        if (step == CF_MORE ? !take(a, change, error) : step == CF_FAILED)
+            return false;
+        if (step == CF_DONE || count % CHANGES_BETWEEN_REPORTS == 0)
+            report_progress(a);
+        if (step == CF_DONE && (step = pause_at_end(a, error)) != CF_MORE)
+            return step == CF_DONE;
+        if (count % CHANGES_BETWEEN_REPORTS == 0 && observer_stops(a->observer))
+            return true;
+    }
+}
+
+bool applier_run(applier *a, cf_error *error)
+{
+    batcher *b = &a->batcher;
+    session *connection = &a->target.session;
+    bool done = read_changes(a, error);
+    bool cut_short = b->in_transaction || observer_stops(a->observer);
+    cf_error earlier;
+
+    /* Whatever went wrong, the transactions before it belong on the target. If one of those fails, that came first. */
+    if (!b->halted && !connection->lost && !batcher_flush_whole(b, &earlier)) {
+        *error = earlier;
+        done = false;
+    }
+    batcher_await(b, &earlier);
+    if (done && b->one_transaction && !cut_short) {
+        if (!a->task->options->dry_run &&
+            !session_run(connection, SET_TARGETS_PATH "; SET LOCAL synchronous_commit TO DEFAULT; COMMIT", error))
+            return false;
+        runner_count_commit(&b->runner);
+    }
+    runner_rollback(&b->runner);
+    if (!connection->lost && !save_progress(a, done && !cut_short, done ? error : &earlier))
+        done = false;
+    if (!done && b->runner.refuser)
+        hint_at_labels(&a->catalog.sync, b->runner.refuser, error);
+    return done;
+}

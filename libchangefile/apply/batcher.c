@@ -1,0 +1,122 @@
+/* When a window is full, and which of its transactions go together. */
+#include "apply/batcher.h"
+
+/* Windows start small, so that the server has work early. */
+enum { FIRST_WINDOW = 1024 * 1024, LARGEST_WINDOW = 24 * 1024 * 1024 };
+
+static size_t fixed_limit(const batcher *b)
+{
+    return b->runner.target->options->window_bytes;
+}
+
+void batcher_init(batcher *b, position_store *store, cf_apply_result *result)
+{
+    b->runner = (job_runner){.target = store->target, .store = store, .result = result};
+    b->one_transaction = b->target_open = target_in_transaction(store->target);
+    b->window = b->windows;
+    b->limit = fixed_limit(b) ? fixed_limit(b) : FIRST_WINDOW;
+    for (size_t i = 0; i < LENGTH(b->windows); i++) {
+        b->windows[i].source = store->target->source;
+        b->jobs[i].runner = &b->runner;
+    }
+}
+
+void batcher_free(batcher *b)
+{
+    for (size_t i = 0; i < LENGTH(b->windows); i++) {
+        window_free(&b->windows[i]);
+        job_free(&b->jobs[i]);
+    }
+    rows_free(&b->runner.rows);
+}
+
+bool batcher_await(batcher *b, cf_error *error)
+{
+    bool done = !b->running || job_finish(b->running, error);
+
+    b->running = NULL;
+    b->halted |= !done;
+    return done;
+}
+
+static bool submit_job(batcher *b, size_t first_transaction, size_t end_transaction, job_ending ending, cf_error *error)
+{
+    job *j = b->running == b->jobs ? b->jobs + 1 : b->jobs;
+
+    job_plan(j, b->window, first_transaction, end_transaction, b->target_open, ending);
+    b->target_open = ending != ENDS_WITH_COMMIT;
+    if (!batcher_await(b, error))
+        return false;
+    b->running = j;
+    return job_start(j) || batcher_await(b, error);
+}
+
+static bool submit(batcher *b, bool with_open, cf_error *error)
+{
+    const window *w = b->window;
+    size_t whole = b->whole_count;
+
+    with_open = with_open && whole < BUFFER_COUNT(&w->transactions, window_transaction) &&
+                window_transaction_at(w, whole)->first < BUFFER_COUNT(&w->entries, entry);
+    if (whole == 0 && !with_open)
+        return true;
+    b->whole_count = 0;
+    if ((whole > 0 && !submit_job(b, 0, whole, b->one_transaction ? ENDS_WHOLE : ENDS_WITH_COMMIT, error)) ||
+        (with_open && !submit_job(b, whole, whole + 1, ENDS_INSIDE, error)))
+        return false;
+    /* The other window's job is done, since this one's had to wait for it. */
+    b->window = w == b->windows ? b->windows + 1 : b->windows;
+    window_clear(b->window);
+    return !b->in_transaction || window_begin(b->window, &b->open.transaction, b->open.timeline, error);
+}
+
+static bool submit_full(batcher *b, cf_error *error)
+{
+    if (!fixed_limit(b))
+        b->limit = b->limit * 2 < LARGEST_WINDOW ? b->limit * 2 : LARGEST_WINDOW;
+    return submit(b, true, error);
+}
+
+bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
+{
+    b->open = (window_transaction){*begin->transaction, begin->source->timeline, 0};
+    b->open.transaction.origin = NULL;
+    b->in_transaction = true;
+    return window_begin(b->window, &b->open.transaction, b->open.timeline, error);
+}
+
+bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error)
+{
+    /* A transaction is split only if it would make the window much too large. */
+    return window_add(b->window, t, change, error) &&
+           (b->window->bytes < b->limit + (fixed_limit(b) ? b->limit : LARGEST_WINDOW) / 2 || submit_full(b, error));
+}
+
+bool batcher_commit(batcher *b, cf_error *error)
+{
+    b->in_transaction = false;
+    b->whole_count = BUFFER_COUNT(&b->window->transactions, window_transaction);
+    if (b->window->bytes >= b->limit)
+        return submit_full(b, error);
+    /* The rest of a split transaction commits alone, and so does one whose deferred triggers must fire. */
+    return !((b->target_open && !b->one_transaction) ||
+             (b->window->fires && b->runner.target->options->fire_triggers)) ||
+           submit(b, false, error);
+}
+
+bool batcher_flush_whole(batcher *b, cf_error *error)
+{
+    b->in_transaction = false;
+    return submit(b, false, error) && batcher_await(b, error);
+}
+
+bool batcher_flush_all(batcher *b, cf_error *error)
+{
+    if (!submit(b, true, error) || !batcher_await(b, error))
+        return false;
+
+    bool was_open = b->target_open;
+
+    b->target_open = true;
+    return was_open || session_run(&b->runner.target->session, "BEGIN", error);
+}

@@ -1,0 +1,37 @@
+/* Gathers changes into windows and cuts those into jobs. One job runs while the next window fills. */
+#ifndef APPLY_BATCHER_H
+#define APPLY_BATCHER_H
+
+#include "apply/job.h"
+
+typedef struct batcher {
+    job_runner runner;
+    bool one_transaction; /* on the target, for all of the input: a patch or a dry run */
+    bool target_open;     /* once the jobs so far are done */
+    bool halted;          /* after a failure: what is held must not be committed */
+    bool in_transaction;  /* of the source */
+    window_transaction open;
+    window windows[2];
+    window *window;
+    size_t whole_count; /* of its transactions */
+    size_t limit;
+    job jobs[2];
+    job *running;
+} batcher;
+
+/* It must not move afterwards. If the target's transaction is open, all goes into that one. */
+void batcher_init(batcher *b, position_store *store, cf_apply_result *result);
+void batcher_free(batcher *b);
+
+bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error);
+bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error);
+bool batcher_commit(batcher *b, cf_error *error);
+
+/* After each of these the connection is free. The first only waits for the running job. */
+bool batcher_await(batcher *b, cf_error *error);
+/* Commits the whole transactions that are held, and gives up any open one. */
+bool batcher_flush_whole(batcher *b, cf_error *error);
+/* Also runs what there is of the open one, and leaves the target's transaction open. */
+bool batcher_flush_all(batcher *b, cf_error *error);
+
+#endif

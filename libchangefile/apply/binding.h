@@ -1,0 +1,41 @@
+/* What apply must know of a target table to write to it exactly. */
+#ifndef APPLY_BINDING_H
+#define APPLY_BINDING_H
+
+#include "apply/target.h"
+#include "replay/shape.h"
+
+typedef struct sequence_link {
+    int column;
+    bool descends;
+    table_place place;
+    const char *advance; /* the statement */
+} sequence_link;
+
+/* A source table in one version, bound to the target's. It is replaced only when no window holds it. */
+typedef struct bound_table {
+    target_table target; /* first, so that the order of replay can hand it back */
+    const cf_table *actual;
+    const char *
+        *fit_checks; /* for each column, a query for the values in a text array that it would round or cut; or NULL */
+    sequence_link *sequences;
+    int sequence_count;
+    bool key_is_unique; /* on the target */
+    bool has_other_unique;
+    bool fires; /* a trigger or a rule */
+    bool may_truncate;
+    bool checks_fit;
+    bool copies_binary;
+    bool writes_columns;
+    arena memory;
+    map statements; /* the row writer's, in `memory` */
+    size_t group;   /* where a window's grouping last put it */
+} bound_table;
+
+/* The table must exist there, with all the source's columns. */
+bound_table *binding_create(target *on, const cf_table *source, const cf_table *actual, cf_error *error);
+void binding_free(void *table);
+/* Adds the statements that would give the column, or all if it is -1, the source's type. */
+void binding_hint_at_types(const bound_table *t, int only_column, cf_error *error);
+
+#endif

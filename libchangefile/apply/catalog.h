@@ -1,0 +1,27 @@
+/* The target's catalogs and DDL, as the schema sync sees them. */
+#ifndef APPLY_CATALOG_H
+#define APPLY_CATALOG_H
+
+#include "apply/mapping.h"
+#include "apply/store.h"
+
+typedef struct target_catalog {
+    target *target;
+    position_store *store;
+    mapping *mapping;
+    const cf_transaction *transaction; /* the source's open one */
+    schema_sync sync;
+    guard found; /* what the next DDL may touch */
+} target_catalog;
+
+/* Once the pointers are set. It must not move afterwards. */
+void catalog_init(target_catalog *c);
+void catalog_free(target_catalog *c);
+/* The table that the mapping names, or NULL. `by_rule` says whether a rule sends other tables there too. */
+bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error);
+/* Whether `actual` may hold other source tables' rows. `hint`, if not NULL, is for where the stored state may be wrong.
+ */
+bool catalog_is_shared(target_catalog *c, const cf_table *source, const cf_table *actual, bool *shared, buffer *hint,
+                       cf_error *error);
+
+#endif

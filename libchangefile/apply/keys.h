@@ -1,0 +1,16 @@
+/* How a position is known on a target, and whether apply has been there. */
+#ifndef APPLY_KEYS_H
+#define APPLY_KEYS_H
+
+#include "client/session.h"
+
+#include <changefile/change.h>
+
+/* What people typed is UTF-8, and the session's encoding is the source's. ASCII suits both. */
+void append_ascii(buffer *out, const char *text);
+/* Three texts: the system identifier, the database's OID and the name. */
+bool keys_make(buffer *keys, const cf_source *source, const char *name, cf_error *error);
+cf_label keys_lock_number(buffer *keys, bool patch);
+bool keys_find_tables(session *s, bool *has_schema, bool *has_tables, cf_error *error);
+
+#endif

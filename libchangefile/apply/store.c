@@ -1,0 +1,405 @@
+/* Creating, upgrading, loading and saving that state. */
+#include "apply/store.h"
+
+#include "apply/keys.h"
+#include "apply/renumber.h"
+#include "base/escape.h"
+#include "codec/table.h"
+#include "codec/value.h"
+
+#include <stdlib.h>
+
+#define KEY_COLUMNS "system_identifier numeric, database_oid oid, name text"
+#define KEY_MATCHES "(system_identifier, database_oid, name) = ($1::numeric, $2::oid, $3::text)"
+#define KEY_VALUES(keys) buffer_text(&(keys)[0]), buffer_text(&(keys)[1]), buffer_text(&(keys)[2])
+
+enum { LOCK_ATTEMPTS = 100, LOCK_PAUSE_MILLISECONDS = 50 };
+
+static const char create_tables[] =
+    "CREATE TABLE IF NOT EXISTS changefile.positions (" KEY_COLUMNS
+    ", selection text NOT NULL, end_lsn pg_lsn NOT NULL,"
+    " xid bigint NOT NULL, commit_time timestamptz NOT NULL, timeline bigint NOT NULL,"
+    " PRIMARY KEY (system_identifier, database_oid, name));"
+    "CREATE TABLE IF NOT EXISTS changefile.tables (" KEY_COLUMNS ", source_oid oid, definition bytea NOT NULL,"
+    " target regclass, target_columns smallint[] NOT NULL, gone boolean NOT NULL,"
+    " PRIMARY KEY (system_identifier, database_oid, name, source_oid));"
+    "CREATE TABLE IF NOT EXISTS changefile.patches (" KEY_COLUMNS ", checksum numeric,"
+    " applied_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (system_identifier, database_oid, name, checksum))";
+
+/*
+ * What release 0.1 lacked. A column's number follows it through a rename by hand, but pg_dump gives it another. So the
+ * numbers count only while the stamp shows the same table of the same database, and otherwise the names do.
+ */
+#define LATER_COLUMNS                                                                                                  \
+    "ALTER TABLE changefile.positions ADD IF NOT EXISTS began_with_snapshot boolean NOT NULL DEFAULT false;"           \
+    " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
+    " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
+
+/* The lock also waits out a killed applier's server process, whose last commit may still be on its way. */
+static bool take_lock(position_store *s, cf_error *error)
+{
+    for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+        PGresult *result = session_query(&s->target->session, error, "SELECT pg_try_advisory_lock($1::int8)",
+                                         keys_lock_number(s->keys, s->target->source->patch).text, NULL);
+        bool taken = result && field_flag(result, 0, 0);
+
+        PQclear(result);
+        if (taken || !result)
+            return taken;
+        if (!observer_sleep(&s->target->options->observer, LOCK_PAUSE_MILLISECONDS))
+            break;
+    }
+    fail(error, CF_ERROR_TEMPORARY, "another process is applying this source to the target under the name \"%s\"",
+         buffer_text(&s->keys[2]));
+    return with_hint(error, "Stop that one, or wait for it to end.");
+}
+
+static bool hint_at_grant(position_store *s, bool has_schema, cf_error *error)
+{
+    buffer *sql = &s->target->session.sql;
+
+    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE))
+        return false;
+    buffer_reset(sql);
+    if (has_schema) {
+        buffer_string(sql, "GRANT USAGE, CREATE ON SCHEMA changefile TO ");
+        escape_identifier(sql, PQuser(s->target->session.connection));
+        buffer_string(sql, "; GRANT ALL ON ALL TABLES IN SCHEMA changefile TO ");
+    } else {
+        buffer_string(sql, "CREATE SCHEMA changefile AUTHORIZATION ");
+    }
+    escape_identifier(sql, PQuser(s->target->session.connection));
+    with_hint(error, "Apply keeps its position in schema changefile. As %s owner, run: %s;",
+              has_schema ? "that schema's" : "the database's", buffer_text(sql));
+    buffer_reset(sql);
+    return false;
+}
+
+static bool create_state(position_store *s, cf_error *error)
+{
+    session *connection = &s->target->session;
+    bool has_schema;
+    bool has_tables;
+
+    /* Two appliers of different sources may come here at once, to create the state or to upgrade it. */
+    if (!session_run(
+            connection,
+            "SELECT pg_advisory_xact_lock(hashtextextended('changefile', 0)) WHERE NOT EXISTS (SELECT FROM pg_class c"
+            " JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'changefile' AND relname = 'tables_target')",
+            error) ||
+        !keys_find_tables(connection, &has_schema, &has_tables, error))
+        return false;
+    if (has_tables)
+        return true;
+
+    buffer_string(&connection->sql, has_schema ? "" : "CREATE SCHEMA IF NOT EXISTS changefile;");
+    buffer_string(&connection->sql, create_tables);
+    return session_run_buffer(connection, error) || hint_at_grant(s, has_schema, error);
+}
+
+static bool upgrade_state(position_store *s, cf_error *error)
+{
+    PGresult *result = session_query(&s->target->session, error,
+                                     "SELECT system_identifier || '/' || d.oid || '/', EXISTS (SELECT FROM pg_attribute"
+                                     "  WHERE attrelid = 'changefile.tables'::regclass AND attname = 'stamp')"
+                                     " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+                                     NULL);
+
+    if (!result)
+        return hint_at_grant(s, true, error);
+
+    bool is_current = field_flag(result, 0, 1);
+
+    buffer_reset(&s->database_stamp);
+    buffer_string(&s->database_stamp, PQgetvalue(result, 0, 0));
+    PQclear(result);
+    if (is_current || session_run(&s->target->session, LATER_COLUMNS, error))
+        return buffer_check(&s->database_stamp, error);
+    return error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) &&
+           with_hint(error, "Apply's state needs an upgrade. As its owner, run:\n" LATER_COLUMNS ";");
+}
+
+static bool load_position(position_store *s, cf_error *error)
+{
+    PGresult *result =
+        session_query(&s->target->session, error,
+                      "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, selection, began_with_snapshot FROM "
+                                                                      "ONLY changefile.positions WHERE " KEY_MATCHES,
+                      KEY_VALUES(s->keys), NULL);
+    const char *selection = buffer_text(&s->selection);
+    bool done = result || hint_at_grant(s, true, error);
+
+    s->has_position = PQntuples(result) > 0;
+    s->began_with_snapshot = s->has_position && field_flag(result, 0, 5);
+    if (s->has_position)
+        s->stored = (position){field_lsn(result, 0, 0), (uint32_t)field_number(result, 0, 1),
+                               (cf_time)field_number(result, 0, 2), (uint32_t)field_number(result, 0, 3)};
+    if (s->has_position && strcmp(PQgetvalue(result, 0, 4), selection) != 0) {
+        done = fail(error, CF_ERROR_REFUSED,
+                    "the position \"%s\" on the target was reached with another selection or mapping",
+                    buffer_text(&s->keys[2]));
+        with_detail(error, "It has %s, and this run has %s.",
+                    *PQgetvalue(result, 0, 4) ? PQgetvalue(result, 0, 4) : "everything",
+                    *selection ? selection : "everything");
+        with_hint(error, "Give the same options as before.");
+        with_reason(error, CF_REASON_OTHER_POSITION);
+    }
+    PQclear(result);
+    return done;
+}
+
+static bool load_table(position_store *s, const PGresult *result, int row, cf_error *error)
+{
+    size_t size;
+    unsigned char *definition = PQunescapeBytea((const unsigned char *)PQgetvalue(result, row, 0), &size);
+    const cf_table *table =
+        definition ? table_unpack((span){(char *)definition, size}, s->target->source->encoding, error) : NULL;
+    tracked_table *tracked = table ? map_ensure(&s->sync->tracked, table->oid, sizeof *tracked, error) : NULL;
+
+    if (!definition)
+        fail_memory(error);
+    PQfreemem(definition);
+    if (tracked)
+        table_assign(&tracked->table, table);
+    cf_table_release(table);
+    if (!tracked)
+        return false;
+    uint32_t target_oid = (uint32_t)field_number(result, row, 1);
+
+    tracked->gone = field_flag(result, row, 3);
+    for (char *at = PQgetvalue(result, row, 2); *at && at[1] && at[1] != '}';) {
+        int16_t number = (int16_t)strtol(at + 1, &at, 10);
+        BUFFER_PUSH(&tracked->bindings, number);
+    }
+    if (!target_oid)
+        return buffer_check(&tracked->bindings, error);
+    if (!field_flag(result, row, 4))
+        tracked_note_change(s->sync, tracked);
+    return buffer_check(&tracked->bindings, error) && tracked_claim(s->sync, tracked, target_oid, error) &&
+           (!PQgetisnull(result, row, 4) || renumber_bindings(s->target, tracked, error));
+}
+
+static bool load_tables(position_store *s, cf_error *error)
+{
+    PGresult *result = session_query(
+        &s->target->session, error,
+        "SELECT definition, (SELECT oid FROM pg_class WHERE oid = target), CASE WHEN stamp <> $4 || target::oid"
+        " THEN ARRAY(SELECT coalesce(attnum, 0::int2) FROM unnest(target_names) WITH ORDINALITY u(n, i)"
+        "  LEFT JOIN pg_attribute ON attrelid = target AND attname = n::name ORDER BY i)"
+        " ELSE target_columns END, gone, stamp = $4 || target::oid FROM ONLY changefile.tables WHERE " KEY_MATCHES,
+        KEY_VALUES(s->keys), buffer_text(&s->database_stamp), NULL);
+    bool done = result != NULL;
+
+    for (int i = 0; done && i < PQntuples(result); i++)
+        done = load_table(s, result, i, error);
+    PQclear(result);
+    return done;
+}
+
+static void add_table(position_store *s, pipeline *p, const tracked_table *tracked)
+{
+    const int16_t *numbers = BUFFER_ITEMS(&tracked->bindings, int16_t);
+    buffer *text = &s->target->session.sql;
+
+    if (tracked->gone && !tracked->target_oid) {
+        pipeline_add_query(p, "DELETE FROM ONLY changefile.tables WHERE " KEY_MATCHES " AND source_oid = $4",
+                           KEY_VALUES(s->keys), number_label(tracked->table->oid).text, NULL);
+        return;
+    }
+    buffer_reset(text);
+    append_hex(text, table_definition(tracked->table));
+    buffer_char(text, '\0');
+
+    size_t columns_at = text->size;
+    for (size_t i = 0; i < BUFFER_COUNT(&tracked->bindings, int16_t); i++)
+        buffer_printf(text, "%c%d", i ? ',' : '{', numbers[i]);
+    buffer_string(text, tracked->bindings.size ? "}" : "{}");
+    buffer_text(text);
+    p->memory.failed |= text->failed;
+    if (!text->failed)
+        pipeline_add_query(
+            p,
+            "INSERT INTO changefile.tables VALUES ($1, $2, $3, $4, decode($5, 'hex'), nullif($6::oid, 0), $7, $8,"
+            " ARRAY(SELECT attname::text FROM unnest($7::int2[]) WITH ORDINALITY u(n, i) LEFT JOIN pg_attribute"
+            "  ON attrelid = $6::oid AND attnum = n AND NOT attisdropped ORDER BY i), $9::text || $6::oid)"
+            " ON CONFLICT (system_identifier, database_oid, name, source_oid) DO UPDATE"
+            " SET (definition, target, target_columns, gone, target_names, stamp) = (excluded.definition, "
+            "excluded.target,"
+            " excluded.target_columns, excluded.gone, excluded.target_names, excluded.stamp)",
+            KEY_VALUES(s->keys), number_label(tracked->table->oid).text, text->data,
+            number_label(tracked->target_oid).text, text->data + columns_at, tracked->gone ? "t" : "f",
+            buffer_text(&s->database_stamp), NULL);
+    buffer_reset(text);
+}
+
+static void queue_tables(position_store *s, pipeline *p)
+{
+    buffer *unsaved = &s->sync->unsaved;
+
+    for (size_t i = 0; i < BUFFER_COUNT(unsaved, tracked_table *); i++) {
+        tracked_table *tracked = BUFFER_ITEMS(unsaved, tracked_table *)[i];
+
+        tracked->unsaved = false;
+        if (tracked->table)
+            add_table(s, p, tracked);
+    }
+    p->memory.failed |= unsaved->failed;
+    unsaved->size = 0;
+}
+
+void store_save_tables(position_store *s, const buffer *events)
+{
+    pipeline p = {0};
+    cf_error ignored;
+    outcome out;
+
+    for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
+        const tracked_table *tracked = sync_track(s->sync, &BUFFER_ITEMS(events, schema_event)[i], &ignored);
+
+        if (tracked && tracked->table)
+            add_table(s, &p, tracked);
+    }
+    pipeline_run(&p, s->target, &out);
+    pipeline_free(&p);
+}
+
+static void queue_position(position_store *s, pipeline *p, position at)
+{
+    cf_value time = value_of_integer(CF_TIMESTAMPTZ, at.time);
+
+    buffer text = {0};
+
+    value_append_text(&text, &time);
+    pipeline_add_query(
+        p,
+        "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+        " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE SET (end_lsn, xid, commit_time, timeline) ="
+        " (excluded.end_lsn, excluded.xid, excluded.commit_time, excluded.timeline)",
+        KEY_VALUES(s->keys), buffer_text(&s->selection), cf_lsn_label(at.end_lsn).text, number_label(at.xid).text,
+        buffer_text(&text), number_label(at.timeline).text, s->began_with_snapshot ? "t" : "f", NULL);
+    p->memory.failed |= text.failed;
+    buffer_free(&text);
+}
+
+bool store_find_other_claim(position_store *s, const cf_table *source, const cf_table *actual, bool *found,
+                            buffer *hint, cf_error *error)
+{
+    static const named_query query = {
+        "other_claim",
+        "SELECT format('(system_identifier, database_oid, name) = (%s, %s, %L)', system_identifier, database_oid, name)"
+        " FROM ONLY changefile.tables WHERE target = $4::oid AND NOT " KEY_MATCHES
+        " AND (system_identifier, database_oid, source_oid) <> ($1::numeric, $2::oid, $5::oid) LIMIT 1"};
+    PGresult *result = session_prepared(&s->target->session, &query, error, KEY_VALUES(s->keys),
+                                        number_label(actual->oid).text, number_label(source->oid).text, NULL);
+
+    *found = PQntuples(result) > 0;
+    if (*found && hint)
+        buffer_printf(hint,
+                      "Another source has been applied to that table. If none of its rows is left there, run this and "
+                      "apply again:\n"
+                      "DELETE FROM changefile.tables WHERE %s;",
+                      PQgetvalue(result, 0, 0));
+    PQclear(result);
+    return result != NULL;
+}
+
+bool store_claim_patch(position_store *s, uint64_t identity, bool *is_new, cf_error *error)
+{
+
+    PGresult *result =
+        session_query(&s->target->session, error,
+                      "INSERT INTO changefile.patches VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1",
+                      KEY_VALUES(s->keys), number_label(identity).text, NULL);
+
+    *is_new = PQntuples(result) > 0;
+    PQclear(result);
+    return result || hint_at_grant(s, true, error);
+}
+
+void store_guard(guard *g, size_t tag)
+{
+    static const char *const own_tables[] = {"positions", "tables", "patches"};
+
+    for (size_t i = 0; i < LENGTH(own_tables); i++)
+        guard_add_table(g, NULL, &(cf_table){.schema = "changefile", .name = own_tables[i]}, tag);
+}
+
+static bool pass_guard(position_store *s, cf_error *error)
+{
+    guard g = {0};
+
+    store_guard(&g, 0);
+    return guard_pass(&g, s->target, NULL, error) || hint_at_grant(s, true, error);
+}
+
+static bool run_and_free(position_store *s, pipeline *p, bool commits, cf_error *error)
+{
+    outcome out;
+
+    if (commits)
+        pipeline_add(p, "COMMIT", 0, ANY_COUNT);
+
+    bool done = pipeline_run(p, s->target, &out);
+
+    if (!done)
+        *error = out.error;
+    pipeline_free(p);
+    return done;
+}
+
+bool store_open(position_store *s, const char *selection, const char *mapping, bool stays_open, cf_error *error)
+{
+    const target *t = s->target;
+    pipeline p = {0};
+
+    append_ascii(&s->selection, selection);
+    buffer_string(&s->selection, *selection && *mapping ? " " : "");
+    append_ascii(&s->selection, mapping);
+    if (!buffer_check(&s->selection, error) || !keys_make(s->keys, t->source, t->options->name, error) ||
+        !take_lock(s, error) || !session_run(&s->target->session, "BEGIN", error) || !create_state(s, error) ||
+        !pass_guard(s, error))
+        return false;
+    s->sync->tracks_changes = !t->source->patch;
+    if (!t->source->patch && !(upgrade_state(s, error) && load_position(s, error) && load_tables(s, error)))
+        return false;
+    /* What a restore or an upgrade has made out of date is stored anew. */
+    queue_tables(s, &p);
+    return run_and_free(s, &p, !stays_open, error);
+}
+
+void store_close(position_store *s)
+{
+    for (size_t i = 0; i < LENGTH(s->keys); i++)
+        buffer_free(&s->keys[i]);
+    buffer_free(&s->selection);
+    buffer_free(&s->database_stamp);
+}
+
+void store_note_commit(position_store *s, position at)
+{
+    s->stored = at;
+    s->has_position = s->unflushed = true;
+}
+
+bool store_flush(position_store *s, position at, cf_error *error)
+{
+    pipeline p = {0};
+
+    if (!s->has_position || (at.end_lsn == s->stored.end_lsn && !s->unflushed))
+        return true;
+    if (!session_run(&s->target->session, "BEGIN; SET LOCAL synchronous_commit TO DEFAULT", error) ||
+        !pass_guard(s, error))
+        return false;
+    queue_position(s, &p, at);
+    if (!run_and_free(s, &p, true, error))
+        return false;
+    s->stored = at;
+    s->unflushed = false;
+    return true;
+}
+
+void store_queue(position_store *s, pipeline *p, position at)
+{
+    queue_tables(s, p);
+    queue_position(s, p, at);
+}

@@ -1,0 +1,24 @@
+/* Takes each change to the target's table. Schema changes are followed, or else checked for what would go wrong. */
+#ifndef APPLY_TABLES_H
+#define APPLY_TABLES_H
+
+#include "apply/truncate.h"
+#include "replay/order.h"
+
+typedef struct table_router {
+    target_catalog *catalog;
+    batcher *batcher;
+    truncator truncator;
+    replay_order order;
+    map bound;     /* source OID to bound_table */
+    bool skipping; /* the open transaction */
+} table_router;
+
+/* It must not move afterwards. */
+void router_init(table_router *r, target_catalog *catalog, batcher *b);
+void router_free(table_router *r);
+bool router_take(table_router *r, const cf_change *change, cf_error *error);
+/* Between transactions, with nothing held: the target's tables may have been altered. */
+bool router_unbind_all(table_router *r, cf_error *error);
+
+#endif

@@ -1,0 +1,37 @@
+/* One connection to the target, set up for apply. */
+#ifndef APPLY_TARGET_H
+#define APPLY_TARGET_H
+
+#include "base/map.h"
+#include "client/connect.h"
+#include "schema/tracked.h"
+
+#include <changefile/apply.h>
+
+/* Our own queries run with an empty search path. The target's code gets its usual one, for the time that it runs. */
+#define SET_TARGETS_PATH "SET LOCAL search_path TO DEFAULT"
+#define SET_OWN_PATH "SET LOCAL search_path = ''"
+
+typedef struct target {
+    const cf_apply_options *options;
+    const cf_source *source;
+    session session;
+    session side; /* for what must be committed at once */
+    bool as_replica;
+    bool has_lock_timeout;
+    buffer trusted_roles;
+    map prepared; /* the numbers of the statements that the session has */
+} target;
+
+/* The options and the source must outlive it. Close it also after a failure. */
+bool target_open(target *t, const cf_apply_options *options, const cf_source *source, cf_error *error);
+void target_close(target *t);
+bool target_in_transaction(const target *t);
+void target_rollback(target *t);
+bool target_run_apart(target *t, const char *sql, cf_error *error);
+/* By place, or by OID if that is NULL. Gives a reference, or NULL if there is no such table. */
+bool target_find_table(target *t, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error);
+/* Adds nothing unless permission was denied. */
+void target_hint_at_privileges(const target *t, const cf_table *actual, cf_error *error);
+
+#endif

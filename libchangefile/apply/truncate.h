@@ -1,0 +1,26 @@
+/* Truncates, snapshots and rewrites: the changes that empty a table. The target's transaction is open and idle. */
+#ifndef APPLY_TRUNCATE_H
+#define APPLY_TRUNCATE_H
+
+#include "apply/batcher.h"
+#include "apply/catalog.h"
+
+/* Zeros, with the pointers set. */
+typedef struct truncator {
+    target_catalog *catalog;
+    batcher *batcher;
+    buffer kept; /* the tables whose kept columns wait in a temporary table */
+    map checked; /* target OIDs that this snapshot has been checked against */
+} truncator;
+
+/* For CF_TRUNCATE and CF_REPLACE. */
+bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error);
+/* The same ahead of the DDL that goes with a rewrite. */
+bool truncate_early(truncator *tr, const cf_change *change, cf_error *error);
+bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_change *change, cf_error *error);
+/* Puts back the values of the columns that only the target has kept, once a table's new rows are there. */
+bool truncate_restore_columns(truncator *tr, const tracked_table *only, cf_error *error);
+bool truncate_end_transaction(truncator *tr, cf_error *error);
+void truncator_free(truncator *tr);
+
+#endif

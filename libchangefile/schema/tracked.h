@@ -1,0 +1,86 @@
+/* What is remembered of each source table, and of what stands for it on the target. */
+#ifndef SCHEMA_TRACKED_H
+#define SCHEMA_TRACKED_H
+
+#include "base/arena.h"
+#include "base/bytes.h"
+#include "base/map.h"
+#include "schema/events.h"
+
+/* A source table as it was last seen, and what stands for it on the target. */
+typedef struct tracked_table {
+    const cf_table *table;
+    uint32_t target_oid; /* 0 if nothing does */
+    buffer bindings;     /* of int16_t: for each source column number, the target's, or 0; dropped ones stay */
+    bool is_new;         /* created in this run, so that a namesake on the target is another table */
+    bool gone;
+    bool unsaved;
+} tracked_table;
+
+int tracked_binding(const tracked_table *tracked, int source_number);
+
+/* The source column number that a target column stands for, or 0. */
+int tracked_source_of(const tracked_table *tracked, int target_number);
+
+typedef struct table_place {
+    const char *schema;
+    const char *name;
+} table_place;
+
+typedef struct schema_target {
+    void *context;
+
+    /* By place, or by OID if that is NULL. Gives a reference, or NULL if there is no such table. */
+    bool (*find_table)(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error);
+
+    /* Appends each label of an enum, terminated. */
+    bool (*find_type)(void *context, const cf_type_name *type, bool *exists, buffer *labels, cf_error *error);
+    bool (*find_schema)(void *context, const char *schema, bool *exists, cf_error *error);
+    bool (*primary_key_name)(void *context, const cf_table *actual, buffer *name, cf_error *error);
+
+    /* With `apart`, the statement must be committed before the open transaction goes on. */
+    bool (*execute)(void *context, const char *sql, bool apart, cf_error *error);
+
+    /* Where a source table goes. NULL for the same place. */
+    table_place (*map)(void *context, const cf_table *table, int ancestor);
+
+    /* Whether `actual` may hold rows of other source tables than this one. NULL if it never does. */
+    bool (*is_shared)(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error);
+    /* For a target that cannot be asked: what it now has. */
+    bool (*record_table)(void *context, const cf_table *description, cf_error *error);
+    bool (*record_type)(void *context, const cf_column *column, cf_error *error);
+} schema_target;
+
+typedef struct schema_sync {
+    schema_target target;
+    map tracked;    /* source OID to tracked_table */
+    map claims;     /* target OID to a buffer of tracked_table *: those that have been bound to it, in that order */
+    buffer unsaved; /* of tracked_table *: those that have changed, if `tracks_changes` */
+    bool tracks_changes;
+    bool drop;            /* really drop columns and tables */
+    const buffer *events; /* those that are being followed */
+    buffer sql;
+    arena memory;
+} schema_sync;
+
+/* Binds the table and each of its columns, by name, to `actual`, which may be NULL. */
+bool tracked_bind(schema_sync *f, tracked_table *tracked, const cf_table *table, const cf_table *actual,
+                  cf_error *error);
+bool tracked_claim(schema_sync *f, tracked_table *tracked, uint32_t target_oid, cf_error *error);
+void tracked_note_change(schema_sync *f, tracked_table *tracked);
+void tracked_set_gone(schema_sync *f, tracked_table *tracked);
+
+/* Another source table that the target's table stands for, or NULL. */
+tracked_table *sync_rival(const schema_sync *f, const tracked_table *asking, uint32_t target_oid);
+
+/* Whether the mapping sends a source table of another name there too. One that is gone counts if `even_gone`. */
+bool sync_merges(const schema_sync *f, const cf_table *source, uint32_t target_oid, bool even_gone);
+/* The entry of a table, made from `previous` and the target if this is its first event. */
+tracked_table *sync_track(schema_sync *f, const schema_event *event, cf_error *error);
+table_place sync_place(const schema_sync *f, const cf_table *table, int ancestor);
+
+/* Refuses a schema that changes must never reach. */
+bool check_target_schema(const char *schema, const cf_table *table, cf_error *error);
+void sync_free(schema_sync *f);
+
+#endif
