@@ -4,7 +4,7 @@
 
 #include "codec/frame.h"
 #include "render/text.h"
-#include "stream/reader.h"
+#include "stream/reader_inputs.h"
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"

@@ -252,7 +252,7 @@ static const struct {
 /* How many of the next `limit` rows of the run can be passed over. False if they are malformed. */
 static bool count_misses(decoder *d, decoder_section *s, bool has_old, bool has_new, uint64_t *limit)
 {
-    const sieve *keys = d->find_sieve(d->sieve_context, s->table);
+    const sieve *keys = d->find_bloom(d->bloom_context, &d->transaction, s->table);
     const char *data = d->context_of_rows.data;
 
     if (!keys || !(has_old || has_new)) {
@@ -290,7 +290,7 @@ static cf_step read_row(decoder *d, cf_error *error)
 
     bool taken = s->wanted && !d->skipping;
     uint64_t count = d->run_left < d->changes_left ? d->run_left : d->changes_left;
-    if (taken && d->find_sieve) {
+    if (taken && d->find_bloom) {
         if (!count_misses(d, s, has_old, has_new, &count))
             return block_malformed(d, "rows", error);
         taken = count == 0;

@@ -11,14 +11,13 @@
 /* Start with zeros, and set the first group as needed. */
 typedef struct decoder {
     bool (*wants_table)(void *context, const cf_table *table);
+    void *context;
+    bloom_finder find_bloom;
+    void *bloom_context;
 
     /* If set, lost frames are no error: this is asked for definitions that went with them, and may return NULL. */
     const cf_table *(*find_lost_table)(void *context, uint32_t oid, uint32_t version);
-    void *context;
-
-    /* If this gives a sieve, the open transaction's rows of the table are left out where they miss it. */
-    const sieve *(*find_sieve)(void *context, const cf_table *table);
-    void *sieve_context;
+    void *lost_context;
 
     /* Of the last start frame. */
     bool started;

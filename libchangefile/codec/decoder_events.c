@@ -52,7 +52,7 @@ bool decoder_find_table(decoder *d, uint32_t oid, uint32_t version, decoder_tabl
     if (!d->find_lost_table)
         return fail_damaged(error, "the schema of the table with OID %u is missing", oid);
 
-    const cf_table *table = d->find_lost_table(d->context, oid, version);
+    const cf_table *table = d->find_lost_table(d->lost_context, oid, version);
     d->broken |= !table;
     return !table || (*entry = define_table(d, table, version, error));
 }

@@ -2,6 +2,7 @@
 #ifndef CODEC_SIEVE_H
 #define CODEC_SIEVE_H
 
+#include "codec/change.h"
 #include "codec/matrix.h"
 
 enum { SIEVE_BITS = 20 };
@@ -9,6 +10,9 @@ enum { SIEVE_BITS = 20 };
 typedef struct sieve {
     uint8_t bits[(1 << SIEVE_BITS) / 8];
 } sieve;
+
+/* The keys that are wanted of the table in this transaction, or NULL for all. */
+typedef const sieve *(*bloom_finder)(void *context, const cf_transaction *transaction, const cf_table *table);
 
 /* Each cell of the key is taken from `row`, or else from `other`. */
 void sieve_add(sieve *s, const cf_table *table, const cf_value *row, const cf_value *other);

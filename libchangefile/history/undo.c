@@ -2,7 +2,6 @@
 #include "history/undo.h"
 
 #include "replay/statement.h"
-#include "stream/reader_state.h"
 
 #include <stdlib.h>
 
@@ -199,14 +198,13 @@ static bool was_surveyed(void *context, const cf_table *table)
 }
 
 /* Before the first selected transaction, only the rows with the noted keys matter. */
-static const sieve *find_sieve(void *context, const cf_table *table)
+static const sieve *find_bloom(void *context, const cf_transaction *transaction, const cf_table *table)
 {
     undo *u = context;
     cf_error ignored;
     const undo_table *t = undo_table_of(u, table, &ignored);
 
-    return t && t->keyed && !t->all_keys && u->decoder->transaction.end_lsn < transaction_of(u, 0)->end_lsn ? u->sieve
-                                                                                                            : NULL;
+    return t && t->keyed && !t->all_keys && transaction->end_lsn < transaction_of(u, 0)->end_lsn ? u->sieve : NULL;
 }
 
 static bool read_history(undo *u, cf_selector *selector, cf_error *error)
@@ -220,9 +218,7 @@ static bool read_history(undo *u, cf_selector *selector, cf_error *error)
 
     if (reader) {
         cf_reader_set_filter(reader, was_surveyed, u);
-        reader->decoder.find_sieve = find_sieve;
-        reader->decoder.sieve_context = u;
-        u->decoder = &reader->decoder;
+        reader_set_bloom_filters(reader, find_bloom, u);
     }
     for (const cf_change *change; step == CF_MORE && !u->must_restart &&
                                   (step = rewrite_read(&u->rewrite, reader, &change, error)) == CF_MORE;) {

@@ -2,7 +2,6 @@
 #ifndef HISTORY_UNDO_H
 #define HISTORY_UNDO_H
 
-#include "codec/decoder.h"
 #include "history/backlog.h"
 #include "history/ledger.h"
 #include "history/rewrite.h"
@@ -23,10 +22,9 @@ typedef struct undo_table {
 typedef struct undo {
     const cf_undo_options *options;
     rewrite rewrite;
-    map tables;   /* OID to undo_table */
-    map keys;     /* hashes of the keys whose history is needed */
-    sieve *sieve; /* of the same keys */
-    const decoder *decoder;
+    map tables;          /* OID to undo_table */
+    map keys;            /* hashes of the keys whose history is needed */
+    sieve *sieve;        /* of the same keys */
     buffer transactions; /* of cf_transaction: those with selected changes, in order */
     bool needs_history;
     bool must_restart; /* a needed row came from a key that was not */

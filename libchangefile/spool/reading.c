@@ -1,7 +1,6 @@
 #include "spool/reading.h"
 
 #include "base/clock.h"
-#include "stream/reader_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,15 +8,15 @@
 
 enum { CONTROL_MILLISECONDS = 200, MOST_MISSING_BATCHES = 10000000 };
 
-typedef struct spool_follower {
-    follower base;
+typedef struct watched_spool {
+    spool_watcher base;
     control control;
     int64_t control_read_at;
     bool listed;
     uint64_t next;    /* the first batch that has not been added in its sealed form */
     ino_t open_inode; /* of that batch's open file, if that has been added */
     char directory[];
-} spool_follower;
+} watched_spool;
 
 bool fail_missing_batch(const char *directory, uint64_t number, batch_form form, cf_error *error)
 {
@@ -72,15 +71,14 @@ bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, 
 {
     if (base_is_owed(files))
         return fail_base_owed(directory, error);
-    for (uint64_t number = files->base        ? files->base
-                           : r->takes_damaged ? files->first
-                                              : 1;
-         number > 0 && number <= last; number++) {
+
+    uint64_t first = files->base ? files->base : reader_takes_damaged(r) ? files->first : 1;
+    for (uint64_t number = first; number > 0 && number <= last; number++) {
         bool missing;
         input *in = batch_input(directory, spool_id, number, number == files->base ? BATCH_BASE : BATCH_SEALED,
                                 &missing, error);
 
-        if (missing && r->takes_damaged && last - number < MOST_MISSING_BATCHES)
+        if (missing && reader_takes_damaged(r) && last - number < MOST_MISSING_BATCHES)
             continue;
         if (missing)
             return fail_missing_batch(directory, number, BATCH_SEALED, error);
@@ -113,7 +111,7 @@ bool batch_read_ends(const char *directory, const listing *files, uint64_t numbe
 }
 
 /* The next batch in one of its forms. It takes the place of its own open file, if that was added. */
-static bool add_next(spool_follower *f, cf_reader *r, batch_form form, bool *added, cf_error *error)
+static bool add_next(watched_spool *f, cf_reader *r, batch_form form, bool *added, cf_error *error)
 {
     bool missing;
     input *in = batch_input(f->directory, f->control.spool_id, f->next, form, &missing, error);
@@ -138,7 +136,7 @@ static bool add_next(spool_follower *f, cf_reader *r, batch_form form, bool *add
     return true;
 }
 
-static bool add_new_files(spool_follower *f, cf_reader *r, cf_error *error)
+static bool add_new_files(watched_spool *f, cf_reader *r, cf_error *error)
 {
     for (bool added = true; added;) {
         if (!add_next(f, r, BATCH_SEALED, &added, error))
@@ -165,14 +163,14 @@ static bool has_all_batches(const char *directory, uint64_t last)
     return last == 0;
 }
 
-static bool list_files(spool_follower *f, cf_reader *r, cf_error *error)
+static bool list_files(watched_spool *f, cf_reader *r, cf_error *error)
 {
     listing files;
 
     if (!spool_list(f->directory, &files, error))
         return false;
     if (!f->control.exists && files.last == 0 && files.last_open == 0)
-        return r->follows || fail_not_a_spool(f->directory, error);
+        return reader_follows(r) || fail_not_a_spool(f->directory, error);
     if (!f->control.exists && !base_is_owed(&files) && has_all_batches(f->directory, files.base))
         files = (listing){.first = 1, .last = files.last};
     f->listed = true;
@@ -181,7 +179,7 @@ static bool list_files(spool_follower *f, cf_reader *r, cf_error *error)
 }
 
 /* A base that has taken the place of the next batches is read instead, and the reader judges what is lost by that. */
-static bool add_later_base(spool_follower *f, cf_reader *r, cf_error *error)
+static bool add_later_base(watched_spool *f, cf_reader *r, cf_error *error)
 {
     listing files;
     bool added;
@@ -194,51 +192,51 @@ static bool add_later_base(spool_follower *f, cf_reader *r, cf_error *error)
     return add_next(f, r, BATCH_BASE, &added, error) && add_new_files(f, r, error);
 }
 
-static bool refresh(follower *self, cf_reader *r, cf_error *error)
+static bool refresh(spool_watcher *self, cf_reader *r, cf_error *error)
 {
-    spool_follower *f = (spool_follower *)self;
+    watched_spool *f = (watched_spool *)self;
 
     /* The control file is read first, so that all that it promises is among the files that are found after. */
     if (!f->listed || clock_milliseconds() - f->control_read_at > CONTROL_MILLISECONDS) {
         f->control_read_at = clock_milliseconds();
-        if (!control_read(f->directory, &f->control, error) && (!r->takes_damaged || error->code == CF_ERROR_TEMPORARY))
+        if (!control_read(f->directory, &f->control, error) &&
+            (!reader_takes_damaged(r) || error->code == CF_ERROR_TEMPORARY))
             return false;
     }
     if (f->control.exists && !f->control.ready) {
         fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is not ready: its %s has not finished", f->directory,
              f->control.snapshot ? "snapshot" : "start");
-        return r->follows || with_hint(error, "Wait for its writer, or run that again.");
+        return reader_follows(r) || with_hint(error, "Wait for its writer, or run that again.");
     }
     if (!f->listed && !list_files(f, r, error))
         return false;
-    r->complete_lsn = f->control.complete_lsn;
-    r->complete_time = f->control.complete_time;
-    if (!f->listed)
-        return true;
-    if (!add_new_files(f, r, error) || (f->next <= f->control.sealed_number && !add_later_base(f, r, error)))
+    if (f->listed &&
+        (!add_new_files(f, r, error) || (f->next <= f->control.sealed_number && !add_later_base(f, r, error))))
         return false;
-    r->newest_missing = f->next <= f->control.sealed_number + (f->control.durable_size > 0 && !f->open_inode);
-    return !r->newest_missing || r->takes_damaged ||
+
+    bool newest_missing =
+        f->listed && f->next <= f->control.sealed_number + (f->control.durable_size > 0 && !f->open_inode);
+    reader_note_spool_end(r, (position){f->control.complete_lsn, .time = f->control.complete_time}, newest_missing);
+    return !newest_missing || reader_takes_damaged(r) ||
            fail_missing_batch(f->directory, f->next, f->next <= f->control.sealed_number ? BATCH_SEALED : BATCH_OPEN,
                               error);
 }
 
-static void close_follower(follower *self)
+static void close_watcher(spool_watcher *self)
 {
-    control_free(&((spool_follower *)self)->control);
+    control_free(&((watched_spool *)self)->control);
     free(self);
 }
 
 static bool add_spool(cf_reader *r, const char *directory, cf_error *error)
 {
-    spool_follower *f = allocate(sizeof *f + strlen(directory) + 1, error);
+    watched_spool *f = allocate(sizeof *f + strlen(directory) + 1, error);
 
     if (!f)
         return false;
-    f->base = (follower){refresh, close_follower};
+    f->base = (spool_watcher){refresh, close_watcher};
     memcpy(f->directory, directory, strlen(directory) + 1);
-    r->has_spool = true;
-    reader_set_follower(r, &f->base);
+    reader_set_watcher(r, &f->base);
     return refresh(&f->base, r, error);
 }
 
@@ -264,15 +262,10 @@ static bool add_path(cf_reader *r, const char *path, cf_error *error)
 
 bool cf_reader_add_path(cf_reader *r, const char *path, cf_error *error)
 {
-    buffer_append(&r->paths, path, strlen(path) + 1);
-    return buffer_check(&r->paths, error) && add_path(r, path, error);
+    return reader_note_path(r, path, error) && add_path(r, path, error);
 }
 
 bool reader_rewind(cf_reader *r, cf_error *error)
 {
-    reader_reset(r);
-    for (size_t at = 0; at < r->paths.size; at += strlen(r->paths.data + at) + 1)
-        if (!add_path(r, r->paths.data + at, error))
-            return false;
-    return true;
+    return reader_restart(r, add_path, error);
 }

@@ -5,6 +5,7 @@
 #include "spool/control.h"
 #include "spool/directory.h"
 #include "stream/reader.h"
+#include "stream/reader_inputs.h"
 #include "stream/sealed.h"
 
 /* A batch file as an input, or NULL. If the file does not exist, that is no error, and `*missing` is set. */

@@ -2,7 +2,6 @@
 #include "spool/writer.h"
 
 #include "spool/reading.h"
-#include "stream/reader_state.h"
 
 static bool copy_transactions(spool_writer *w, cf_reader *r, cf_writer **out, cf_error *error)
 {
@@ -11,7 +10,7 @@ static bool copy_transactions(spool_writer *w, cf_reader *r, cf_writer **out, cf
     cf_step step;
 
     while ((step = cf_reader_next(r, &change, error)) == CF_MORE) {
-        if (!*out && !(*out = writer_create(&(cf_output){.path = path.text}, change->source, &r->decoder.place,
+        if (!*out && !(*out = writer_create(&(cf_output){.path = path.text}, change->source, reader_place(r),
                                             &w->access, error)))
             return false;
         if (!writer_write(*out, change, error))
@@ -39,7 +38,7 @@ bool spool_repack(spool_writer *w, cf_error *error)
         input_free(in);
         return false;
     }
-    r->has_spool = r->verbatim = true;
+    reader_keep_empty_transactions(r);
 
     bool done = reader_add_input(r, in, error) && copy_transactions(w, r, &out, error) &&
                 file_remove(batch_file(w->directory, number, BATCH_OPEN).text, error);

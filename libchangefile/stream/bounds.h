@@ -1,10 +1,9 @@
-/* Whether the input still has the transactions that the reader is to give, from its start to its end. */
+/* Which transactions a reader is to give, from its start to its end, and whether the input still has them. */
 #ifndef STREAM_BOUNDS_H
 #define STREAM_BOUNDS_H
 
-#include "codec/message.h"
-
-#include <changefile/reader.h>
+#include "stream/continuity.h"
+#include "stream/selector.h"
 
 typedef enum hole_cause { NO_HOLE, HOLE_DISCARDED, HOLE_BETWEEN_FILES, HOLE_LOST } hole_cause;
 
@@ -16,22 +15,27 @@ typedef struct hole {
     cf_time time; /* the latest in it; 0 if unknown */
 } hole;
 
+/* Zeros, with the first three set. */
 typedef struct bounds {
+    const cf_selector *selector;
+    continuity *continuity;
+    bool past_start;
+    bool past_end;
     hole hole;
     batch file;
     bool overtaken; /* the file is a base that took the place of files which were still to be read */
 } bounds;
 
-/* At each start frame, once the reader's continuity knows of it. */
-void bounds_enter_file(cf_reader *r, const batch *place);
+/* At each start frame, once the continuity knows of it. */
+void bounds_enter_file(bounds *b, const batch *place, bool takes_damaged);
 
-/* Before continuity_check, and before `past_start` takes the transaction in. */
-bool bounds_check(cf_reader *r, const cf_transaction *t, cf_error *error);
+/* At each transaction, before continuity_check. */
+bool bounds_check(bounds *b, const cf_transaction *t, cf_error *error);
 
-/* After that, for one that is no repeat: sets `past_start` and `past_end`. */
-void bounds_advance(cf_reader *r, const cf_transaction *t);
+/* After that, for one that is no repeat: moves on to it, and says whether the selector takes it. */
+bool bounds_admit(bounds *b, const cf_transaction *t);
 
-/* Whenever the input has no more. */
-bool bounds_finish(cf_reader *r, cf_error *error);
+/* Part of bounds_check. Call it with NULL whenever the input has no more. */
+bool bounds_check_hole(bounds *b, const cf_transaction *next, cf_error *error);
 
 #endif

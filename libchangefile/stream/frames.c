@@ -7,8 +7,10 @@ static cf_step fail_at_frame(const cf_reader *r, cf_error *error)
     return CF_FAILED;
 }
 
-void reader_free_passed_inputs(cf_reader *r)
+cf_step frames_peek(cf_reader *r, frame *f, cf_error *error)
 {
+    cf_step step = scanner_peek(&r->main, f, error);
+
     for (; r->first_input < r->main.at.index; r->first_input++) {
         input **in = &BUFFER_ITEMS(&r->inputs, input *)[r->first_input];
 
@@ -16,16 +18,16 @@ void reader_free_passed_inputs(cf_reader *r)
         input_free(*in);
         *in = NULL;
     }
+    r->frame_offset = r->main.at.offset;
+    return step;
 }
 
-static cf_step peek_frame(cf_reader *r, frame *f, cf_error *error)
+static cf_step peek_refusing_empty(cf_reader *r, frame *f, cf_error *error)
 {
-    cf_step step = scanner_peek(&r->main, f, error);
+    cf_step step = frames_peek(r, f, error);
 
-    reader_free_passed_inputs(r);
-    r->frame_offset = r->main.at.offset;
     if (step == CF_DONE && r->counts.frames == 0 && r->inputs.size > 0 && !r->follows && !r->has_spool &&
-        !r->main.torn_at_end && r->main.at.torn_frames == 0 && !reader_is_stalled(r)) {
+        !r->main.torn_at_end && r->main.at.torn_frames == 0 && !pipe_is_silent(r)) {
         fail_damaged(error, "file is empty");
         with_hint(error, "pg_recvlogical writes nothing until a transaction commits.");
         return fail_at_frame(r, error);
@@ -44,20 +46,16 @@ static cf_step fail_without_start(cf_reader *r, const frame *f, cf_error *error)
     return fail_at_frame(r, error);
 }
 
-cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_error *error)
+cf_step frames_peek_start(cf_reader *r, cf_error *error)
 {
     frame f;
-    cf_step step = peek_frame(r, &f, error);
+    cf_step step = peek_refusing_empty(r, &f, error);
 
     if (step != CF_MORE)
         return step;
     if (f.kind != FRAME_START)
         return fail_without_start(r, &f, error);
-    if (!sealed_parse_start(&r->ends, &f, error))
-        return fail_at_frame(r, error);
-    *source = r->ends.source;
-    *place = r->ends.place;
-    return CF_MORE;
+    return sealed_parse_start(&r->ends, &f, error) ? CF_MORE : fail_at_frame(r, error);
 }
 
 /*
@@ -89,26 +87,16 @@ static cf_step look_ahead(cf_reader *r, const frame *first, cf_error *error)
     return r->cleared || scanner_join(&r->main, &r->scout, error) ? CF_MORE : CF_FAILED;
 }
 
-static bool check_place(const input *in, const batch *place, cf_error *error)
-{
-    if (in->number == 0 || (place->number == in->number && (!in->spool_id || place->spool_id == in->spool_id)))
-        return true;
-    if (place->number == 0 || (in->spool_id && place->spool_id != in->spool_id))
-        return fail_damaged(error, "file does not belong to this spool");
-    return fail_damaged(error, "file holds batch %llu, not batch %llu", (unsigned long long)place->number,
-                        (unsigned long long)in->number);
-}
-
 static bool note_start(cf_reader *r, cf_error *error)
 {
     const decoder *d = &r->decoder;
 
     if (d->place.is_base)
         r->counts.pruned_batches = d->place.number;
-    if (!check_place(scanner_input(&r->main), &d->place, error) ||
+    if (!input_check_batch(scanner_input(&r->main), &d->place, error) ||
         !continuity_start(&r->continuity, &d->source, &d->place, r->main.at.index, error))
         return false;
-    bounds_enter_file(r, &d->place);
+    bounds_enter_file(&r->bounds, &d->place, r->takes_damaged);
     return true;
 }
 
@@ -125,10 +113,10 @@ static bool note_end(cf_reader *r, const frame *f, cf_error *error)
     return true;
 }
 
-cf_step reader_load_frame(cf_reader *r, cf_error *error)
+cf_step frames_load(cf_reader *r, cf_error *error)
 {
     frame f;
-    cf_step step = peek_frame(r, &f, error);
+    cf_step step = peek_refusing_empty(r, &f, error);
 
     if (step != CF_MORE)
         return step;
@@ -157,7 +145,7 @@ cf_step reader_load_frame(cf_reader *r, cf_error *error)
     scanner_pass(&r->main, &f);
 
     bool may_skip = f.kind == FRAME_START && sure_to_commit && in->seekable && r->frame_offset == 0;
-    return !may_skip || reader_try_skip(r, error) ? CF_MORE : CF_FAILED;
+    return !may_skip || skip_sealed_file(r, error) ? CF_MORE : CF_FAILED;
 }
 
 static void name_flags(uint16_t flags, char *text)
@@ -179,7 +167,7 @@ cf_step cf_reader_next_frame(cf_reader *r, cf_frame *result, cf_error *error)
 {
     frame f;
     span payload;
-    cf_step step = peek_frame(r, &f, error);
+    cf_step step = peek_refusing_empty(r, &f, error);
 
     if (step != CF_MORE)
         return step;

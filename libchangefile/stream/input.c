@@ -16,7 +16,7 @@ input *input_create(const char *name, cf_error *error)
     input *in = allocate(sizeof *in + strlen(name) + 1, error);
 
     if (in) {
-        in->fd = in->held_fd = -1;
+        in->fd = in->spill_fd = -1;
         memcpy(in->name, name, strlen(name) + 1);
     }
     return in;
@@ -89,18 +89,18 @@ ssize_t input_read(input *in, uint64_t offset, void *bytes, size_t size, bool ke
     if (in->seekable)
         return file_read_at(in->fd, bytes, size, in->base + offset, in->name, error);
     if (offset < in->consumed)
-        return file_read_at(in->held_fd, bytes, size < in->consumed - offset ? size : in->consumed - offset,
-                            offset - in->held_from, TEMPORARY_FILE_NAME, error);
+        return file_read_at(in->spill_fd, bytes, size < in->consumed - offset ? size : in->consumed - offset,
+                            offset - in->spill_from, TEMPORARY_FILE_NAME, error);
 
     ssize_t got = read_pipe(in, bytes, size, error);
     if (got <= 0)
         return got;
-    if (keep && ((in->held_fd < 0 && (in->held_fd = file_temporary(error)) < 0) ||
-                 !file_write_at(in->held_fd, bytes, (size_t)got, offset - in->held_from, TEMPORARY_FILE_NAME, error)))
+    if (keep && ((in->spill_fd < 0 && (in->spill_fd = file_temporary(error)) < 0) ||
+                 !file_write_at(in->spill_fd, bytes, (size_t)got, offset - in->spill_from, TEMPORARY_FILE_NAME, error)))
         return -1;
     in->consumed += (uint64_t)got;
     if (!keep)
-        in->held_from = in->consumed;
+        in->spill_from = in->consumed;
     return got;
 }
 
@@ -110,9 +110,19 @@ void input_free(input *in)
         return;
     if (in->by_path)
         file_close(&in->fd);
-    file_close(&in->held_fd);
+    file_close(&in->spill_fd);
     free(in->owned);
     free(in);
+}
+
+bool input_check_batch(const input *in, const batch *place, cf_error *error)
+{
+    if (in->number == 0 || (place->number == in->number && (!in->spool_id || place->spool_id == in->spool_id)))
+        return true;
+    if (place->number == 0 || (in->spool_id && place->spool_id != in->spool_id))
+        return fail_damaged(error, "file does not belong to this spool");
+    return fail_damaged(error, "file holds batch %llu, not batch %llu", (unsigned long long)place->number,
+                        (unsigned long long)in->number);
 }
 
 bool input_fail_at(const input *in, uint64_t offset, cf_error *error)

@@ -2,7 +2,7 @@
 #ifndef STREAM_INPUT_H
 #define STREAM_INPUT_H
 
-#include "base/bytes.h"
+#include "codec/message.h"
 
 #include <changefile/reader.h>
 
@@ -19,8 +19,8 @@ typedef struct input {
 
     /* What a look ahead takes from a pipe waits in a temporary file. */
     uint64_t consumed;
-    int held_fd;
-    uint64_t held_from;
+    int spill_fd;
+    uint64_t spill_from;
     bool impatient; /* a pipe with nothing to read counts as the end for now */
     bool closed;
 
@@ -40,6 +40,9 @@ bool input_open(input *in, cf_error *error);
 /* 0 at the end, -1 on failure. With `keep`, what comes from a pipe can be read once more. */
 ssize_t input_read(input *in, uint64_t offset, void *bytes, size_t size, bool keep, cf_error *error);
 void input_free(input *in);
+
+/* Fails if a file of a spool is not the batch that its name says. `place` is from its start frame. */
+bool input_check_batch(const input *in, const batch *place, cf_error *error);
 
 /* Adds the file and offset to an error about the input's contents. */
 bool input_fail_at(const input *in, uint64_t offset, cf_error *error);

@@ -1,7 +1,9 @@
-/* The reader's inputs, and which changes it hands out. */
-#include "stream/reader_state.h"
+/* The reader's life, and which changes it hands out. */
+#include "stream/reader.h"
 
 #include "base/clock.h"
+#include "stream/reader_inputs.h"
+#include "stream/reader_state.h"
 
 #include <stdlib.h>
 
@@ -20,7 +22,7 @@ static void wire_up(cf_reader *r)
     r->scout.looks_ahead = true;
     r->decoder.wants_table = wants_table;
     r->decoder.context = r;
-    r->past_start = !r->selector->start.given;
+    r->bounds = (bounds){r->selector, &r->continuity, .past_start = !r->selector->start.given};
 }
 
 cf_reader *cf_reader_create(cf_selector *selector, cf_error *error)
@@ -44,14 +46,26 @@ void cf_reader_set_filter(cf_reader *r, cf_filter_fn filter, void *context)
     r->filter_context = context;
 }
 
-void cf_reader_follow(cf_reader *r)
-{
-    r->follows = true;
-}
-
 cf_selector *reader_selector(const cf_reader *r)
 {
     return r->selector;
+}
+
+void reader_set_bloom_filters(cf_reader *r, bloom_finder find, void *context)
+{
+    r->decoder.find_bloom = find;
+    r->decoder.bloom_context = context;
+}
+
+cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_error *error)
+{
+    cf_step step = frames_peek_start(r, error);
+
+    if (step == CF_MORE) {
+        *source = r->ends.source;
+        *place = r->ends.place;
+    }
+    return step;
 }
 
 bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_error *error)
@@ -61,7 +75,7 @@ bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_erro
 
 void reader_keep_empty_transactions(cf_reader *r)
 {
-    r->verbatim = true;
+    r->keeps_empty = true;
 }
 
 void reader_set_impatient(cf_reader *r, bool impatient)
@@ -77,7 +91,7 @@ position reader_position(const cf_reader *r)
 
 bool reader_is_past_start(const cf_reader *r)
 {
-    return r->past_start;
+    return r->bounds.past_start;
 }
 
 uint64_t reader_start_count(const cf_reader *r)
@@ -100,16 +114,9 @@ bool reader_can_rewind(const cf_reader *r)
     return !r->has_other_inputs;
 }
 
-void reader_set_follower(cf_reader *r, follower *next)
-{
-    if (r->follower)
-        r->follower->close(r->follower);
-    r->follower = next;
-}
-
 static void free_state(cf_reader *r)
 {
-    reader_set_follower(r, NULL);
+    reader_set_watcher(r, NULL);
     for (size_t i = r->first_input; i < BUFFER_COUNT(&r->inputs, input *); i++)
         input_free(BUFFER_ITEMS(&r->inputs, input *)[i]);
     buffer_free(&r->inputs);
@@ -120,11 +127,15 @@ static void free_state(cf_reader *r)
     continuity_free(&r->continuity);
 }
 
-void reader_reset(cf_reader *r)
+bool reader_restart(cf_reader *r, bool (*add_path)(cf_reader *, const char *, cf_error *), cf_error *error)
 {
     free_state(r);
     memset(&r->has_spool, 0, sizeof *r - offsetof(cf_reader, has_spool));
     wire_up(r);
+    for (size_t at = 0; at < r->paths.size; at += strlen(r->paths.data + at) + 1)
+        if (!add_path(r, r->paths.data + at, error))
+            return false;
+    return true;
 }
 
 void cf_reader_close(cf_reader *r)
@@ -137,90 +148,14 @@ void cf_reader_close(cf_reader *r)
     free(r);
 }
 
-bool reader_add_input(cf_reader *r, input *in, cf_error *error)
-{
-    if (in->number == 0)
-        reader_set_follower(r, NULL);
-    r->has_other_inputs |= !in->by_path || !in->seekable;
-    buffer_append(&r->inputs, &in, sizeof(input *));
-    if (!buffer_check(&r->inputs, error)) {
-        input_free(in);
-        return false;
-    }
-    r->counts.files++;
-    r->counts.total_bytes += in->size;
-    return true;
-}
-
-void reader_replace_input(cf_reader *r, input *in)
-{
-    input **last = &BUFFER_ITEMS(&r->inputs, input *)[r->main.at.index];
-
-    r->counts.total_bytes += in->size - (*last)->size;
-    input_free(*last);
-    *last = in;
-    r->scouting = r->cleared = false;
-    scanner_seek(&r->main, 0);
-}
-
-bool cf_reader_add_fd(cf_reader *r, int fd, const char *name, cf_error *error)
-{
-    input *in = input_create(name, error);
-
-    if (in && !input_use_fd(in, fd, error)) {
-        input_free(in);
-        return false;
-    }
-    return in && reader_add_input(r, in, error);
-}
-
-bool cf_reader_add_memory(cf_reader *r, const void *bytes, size_t size, const char *name, cf_error *error)
-{
-    input *in = input_create(name, error);
-
-    if (!in)
-        return false;
-    in->memory = (span){bytes ? bytes : "", size};
-    in->seekable = true;
-    in->size = size;
-    return reader_add_input(r, in, error);
-}
-
-bool reader_add_copy(cf_reader *r, span bytes, const char *name, cf_error *error)
-{
-    void *copy = allocate(bytes.size, error);
-
-    if (!copy || !cf_reader_add_memory(r, memcpy(copy, bytes.data, bytes.size), bytes.size, name, error)) {
-        free(copy);
-        return false;
-    }
-    BUFFER_ITEMS(&r->inputs, input *)[BUFFER_COUNT(&r->inputs, input *) - 1]->owned = copy;
-    return true;
-}
-
-bool cf_reader_add_callback(cf_reader *r, cf_read_fn read, void *context, const char *name, cf_error *error)
-{
-    input *in = input_create(name, error);
-
-    if (!in)
-        return false;
-    in->read = read;
-    in->context = context;
-    return reader_add_input(r, in, error);
-}
-
 static bool open_transaction(cf_reader *r, cf_error *error)
 {
     const cf_transaction *t = &r->decoder.transaction;
-    const cf_selector *s = r->selector;
-    cf_step news = bounds_check(r, t, error) ? continuity_check(&r->continuity, t, error) : CF_FAILED;
+    cf_step news = bounds_check(&r->bounds, t, error) ? continuity_check(&r->continuity, t, error) : CF_FAILED;
 
     r->is_new = news == CF_MORE;
     r->counts.repeated_transactions += news == CF_DONE;
-    if (r->is_new)
-        bounds_advance(r, t);
-    r->decoder.skipping =
-        !r->is_new || !r->past_start || !selector_takes_xid(s, t->xid, t->xid) || !selector_takes_origin(s, t->origin);
+    r->decoder.skipping = !r->is_new || !bounds_admit(&r->bounds, t);
     return news != CF_FAILED;
 }
 
@@ -233,7 +168,7 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
     if (next->op == CF_BEGIN) {
         if (!open_transaction(r, error))
             return CF_FAILED;
-        r->begun = r->verbatim && !r->decoder.skipping && !r->past_end;
+        r->begun = r->keeps_empty && !r->decoder.skipping;
         return r->begun ? CF_MORE : CF_DONE;
     }
     if (next->op == CF_COMMIT) {
@@ -258,9 +193,12 @@ static cf_step finish(const cf_reader *r, cf_error *error)
 
 static cf_step run_out(cf_reader *r, cf_error *error)
 {
-    if (!bounds_finish(r, error) || !continuity_finish(&r->continuity, error) || !selector_check(r->selector, error))
+    bool silent = pipe_is_silent(r);
+
+    if ((!silent && !bounds_check_hole(&r->bounds, NULL, error)) || !continuity_finish(&r->continuity, error) ||
+        !selector_check(r->selector, error))
         return CF_FAILED;
-    return r->follows || reader_is_stalled(r) ? CF_DONE : finish(r, error);
+    return r->follows || silent ? CF_DONE : finish(r, error);
 }
 
 cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
@@ -270,13 +208,13 @@ cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
         *change = &r->decoder.change;
         return CF_MORE;
     }
-    while (!r->past_end) {
+    while (!r->bounds.past_end) {
         cf_step step = decoder_next(&r->decoder, error);
 
         if (!selector_check(r->selector, error))
             return CF_FAILED;
         if (step == CF_DONE) {
-            step = reader_load_frame(r, error);
+            step = frames_load(r, error);
             if (step == CF_MORE)
                 continue;
             return step == CF_DONE ? run_out(r, error) : CF_FAILED;
@@ -293,24 +231,23 @@ cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
 
 bool reader_is_stalled(const cf_reader *r)
 {
-    const input *in = r->inputs.size > 0 ? scanner_input(r->scouting ? &r->scout : &r->main) : NULL;
-
-    return in && !r->past_end && !in->seekable && !in->closed;
+    return pipe_is_silent(r);
 }
 
 cf_step cf_reader_wait(cf_reader *r, cf_error *error)
 {
     const bound *end = &r->selector->end;
-    cf_lsn complete = r->complete_lsn > r->continuity.last.end_lsn ? r->complete_lsn : r->continuity.last.end_lsn;
+    cf_lsn complete =
+        r->complete.end_lsn > r->continuity.last.end_lsn ? r->complete.end_lsn : r->continuity.last.end_lsn;
 
-    if (r->past_end || (end->given && bound_is_passed(end, complete + 1, r->complete_time)))
+    if (r->bounds.past_end || (end->given && bound_is_passed(end, complete + 1, r->complete.time)))
         return finish(r, error);
     if (reader_is_stalled(r))
         return CF_MORE;
-    if (!r->follower && (r->inputs.size == 0 || scanner_input(&r->main)->fd < 0 || !scanner_input(&r->main)->seekable))
+    if (!r->watcher && (r->inputs.size == 0 || scanner_input(&r->main)->fd < 0 || !scanner_input(&r->main)->seekable))
         return finish(r, error);
     clock_sleep(POLL_MILLISECONDS);
-    return !r->follower || r->follower->refresh(r->follower, r, error) ? CF_MORE : CF_FAILED;
+    return !r->watcher || r->watcher->refresh(r->watcher, r, error) ? CF_MORE : CF_FAILED;
 }
 
 cf_reader_counts cf_reader_count(const cf_reader *r)

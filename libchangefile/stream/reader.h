@@ -2,13 +2,16 @@
 #ifndef STREAM_READER_H
 #define STREAM_READER_H
 
-#include "codec/message.h"
+#include "codec/sieve.h"
 #include "stream/input.h"
 #include "stream/position.h"
 #include "stream/selector.h"
 
 /* Never NULL. */
 cf_selector *reader_selector(const cf_reader *r);
+
+/* Lets the reader leave out rows whose keys are not in the filter that `find` gives. */
+void reader_set_bloom_filters(cf_reader *r, bloom_finder find, void *context);
 
 /* Before reading: what the first start frame says. CF_DONE if there is none yet. The selection lasts until a read. */
 cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_error *error);
@@ -37,7 +40,7 @@ const batch *reader_place(const cf_reader *r);
 /* Whether all inputs are files or spools that were added by path, as reader_rewind in spool/reading.h needs. */
 bool reader_can_rewind(const cf_reader *r);
 
-/* Like cf_reader_add_memory, for memory that does not last. */
-bool reader_add_copy(cf_reader *r, span bytes, const char *name, cf_error *error);
+/* Forgets all that was read, and gives each path that was added to `add_path` again. The filter stays. */
+bool reader_restart(cf_reader *r, bool (*add_path)(cf_reader *, const char *, cf_error *), cf_error *error);
 
 #endif

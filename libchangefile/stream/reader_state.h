@@ -1,19 +1,11 @@
-/* The reader from the inside, for the files that make it up. */
+/* The reader from the inside, only for the files of this folder that make it up. */
 #ifndef STREAM_READER_STATE_H
 #define STREAM_READER_STATE_H
 
 #include "codec/decoder.h"
 #include "stream/bounds.h"
-#include "stream/continuity.h"
-#include "stream/reader.h"
 #include "stream/scanner.h"
 #include "stream/sealed.h"
-
-/* What keeps the last input up to date while the reader follows it. */
-typedef struct follower {
-    bool (*refresh)(struct follower *self, cf_reader *reader, cf_error *error);
-    void (*close)(struct follower *self);
-} follower;
 
 struct cf_reader {
     cf_selector *selector;
@@ -21,20 +13,19 @@ struct cf_reader {
     cf_filter_fn filter;
     void *filter_context;
     bool thorough;       /* read even the files that only repeat */
-    bool verbatim;       /* hand out empty transactions too, since a target's position may be one */
+    bool keeps_empty;    /* transactions */
     bool takes_damaged;  /* add a spool though files are missing from it */
     cf_summary *summary; /* if set, takes the footers of files that are selected whole */
     bool follows;
     buffer paths; /* of what was added by path, each terminated */
 
-    /* reader_reset clears all from here on. */
+    /* reader_restart clears all from here on. */
     bool has_spool;
     buffer inputs; /* of input *; NULL once passed */
     size_t first_input;
     bool has_other_inputs;
-    follower *follower;
-    cf_lsn complete_lsn; /* how far the followed spool was complete before it was last read to its end */
-    cf_time complete_time;
+    struct spool_watcher *watcher;
+    position complete;   /* how far the followed spool was complete before it was last read to its end */
     bool newest_missing; /* its control file tells of files that are not there */
 
     scanner main;
@@ -48,8 +39,6 @@ struct cf_reader {
     continuity continuity;
     bounds bounds;
 
-    bool past_start;
-    bool past_end;
     bool is_new;  /* the open transaction is no repeat */
     bool begun;   /* its CF_BEGIN has been handed out */
     bool pending; /* and the change that caused that has not */
@@ -57,24 +46,24 @@ struct cf_reader {
     cf_reader_counts counts;
 };
 
-/* Closes the last one, and takes `next` over. */
-void reader_set_follower(cf_reader *r, follower *next);
+/* Whether the input that has no more is a pipe that is only silent for now. */
+static inline bool pipe_is_silent(const cf_reader *r)
+{
+    const input *in = r->inputs.size > 0 ? scanner_input(r->scouting ? &r->scout : &r->main) : NULL;
 
-/* Takes the input over, also on failure. */
-bool reader_add_input(cf_reader *r, input *in, cf_error *error);
+    return in && !r->bounds.past_end && !in->seekable && !in->closed;
+}
 
-/* Reads `in` from its start, in place of the last input, which must have been read to its end. */
-void reader_replace_input(cf_reader *r, input *in);
+/* The main scanner's next frame. Inputs that it has passed are freed. */
+cf_step frames_peek(cf_reader *r, frame *f, cf_error *error);
 
-/* Goes back to how it was when created, but for its filter and its paths. */
-void reader_reset(cf_reader *r);
+/* Reads the start frame that must come next into `ends`, and stays before it. */
+cf_step frames_peek_start(cf_reader *r, cf_error *error);
 
-/* In frames.c: gives the decoder its next frame, once it is known that the transactions in it commit. */
-cf_step reader_load_frame(cf_reader *r, cf_error *error);
+/* Gives the decoder its next frame, once it is known that the transactions in it commit. */
+cf_step frames_load(cf_reader *r, cf_error *error);
 
-void reader_free_passed_inputs(cf_reader *r);
-
-/* In skip.c: passes over the rest of a sealed file, whose start frame was just loaded, if its footer allows. */
-bool reader_try_skip(cf_reader *r, cf_error *error);
+/* Passes over the rest of a sealed file, whose start frame was just loaded, if its footer allows. */
+bool skip_sealed_file(cf_reader *r, cf_error *error);
 
 #endif

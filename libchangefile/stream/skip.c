@@ -6,7 +6,7 @@ static bool footer_matters(const cf_reader *r)
 {
     const cf_selector *s = r->selector;
 
-    return r->summary || !r->past_start || selector_chooses_tables(s) || s->xids.size > 0 ||
+    return r->summary || !r->bounds.past_start || selector_chooses_tables(s) || s->xids.size > 0 ||
            (r->continuity.resumed && !r->thorough);
 }
 
@@ -42,11 +42,11 @@ static verdict judge(cf_reader *r, const Chg__Footer *footer)
         return READ_IT;
     if (footer->gaps > 0)
         return READ_IT;
-    if (!r->past_start && !bound_is_passed(&s->start, footer->last_end_lsn, footer->latest_time))
+    if (!r->bounds.past_start && !bound_is_passed(&s->start, footer->last_end_lsn, footer->latest_time))
         return NONE_SELECTED;
 
     /* Outside a spool, a footer does not tell whether the start lies inside a net effect. */
-    if (!r->past_start &&
+    if (!r->bounds.past_start &&
         (r->decoder.place.number == 0 || !bound_is_passed(&s->start, footer->first_end_lsn, footer->earliest_time)))
         return READ_IT;
     if (!selector_takes_xid(s, footer->snapshot || footer->messages ? 0 : footer->least_xid, footer->greatest_xid) ||
@@ -58,7 +58,7 @@ static verdict judge(cf_reader *r, const Chg__Footer *footer)
     return r->summary && all_selected && !footer->tables_omitted ? ALL_SUMMED : READ_IT;
 }
 
-bool reader_try_skip(cf_reader *r, cf_error *error)
+bool skip_sealed_file(cf_reader *r, cf_error *error)
 {
     input *in = scanner_input(&r->main);
     cf_error ignored;
@@ -77,13 +77,13 @@ bool reader_try_skip(cf_reader *r, cf_error *error)
     verdict v = judge(r, footer);
     if (v == READ_IT)
         return true;
-    if ((v != ALL_REPEATS && !bounds_check(r, &first, error)) ||
+    if ((v != ALL_REPEATS && !bounds_check(&r->bounds, &first, error)) ||
         continuity_check(&r->continuity, v == ALL_REPEATS ? &last : &first, error) == CF_FAILED)
         return input_fail_at(in, 0, error);
     if (v != ALL_REPEATS &&
         !(continuity_commit(&r->continuity, &first, error) && continuity_commit(&r->continuity, &last, error)))
         return false;
-    r->past_start |= v != ALL_REPEATS && bound_is_passed(&r->selector->start, last.end_lsn, footer->latest_time);
+    r->bounds.past_start |= v != ALL_REPEATS && bound_is_passed(&r->selector->start, last.end_lsn, footer->latest_time);
     if (v == ALL_SUMMED && !summary_add_footer(r->summary, &r->decoder.source, footer, error))
         return input_fail_at(in, 0, error);
     r->counts.repeated_transactions += v == ALL_REPEATS ? footer->transactions : 0;
