@@ -3,8 +3,7 @@
 #define BASE_BUFFER_H
 
 #include "base/error.h"
-
-#include <string.h>
+#include "base/span.h"
 
 typedef struct buffer {
     char *data;
@@ -56,6 +55,11 @@ static inline void buffer_char(buffer *b, char c)
 static inline void buffer_string(buffer *b, const char *text)
 {
     buffer_append(b, text, strlen(text));
+}
+
+static inline span buffer_span(const buffer *b)
+{
+    return (span){b->data ? b->data : "", b->size};
 }
 
 /* A buffer also serves as an array of any type. */

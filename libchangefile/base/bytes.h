@@ -31,25 +31,4 @@ BYTE_ORDER_FUNCTIONS(be, 16)
 BYTE_ORDER_FUNCTIONS(be, 32)
 BYTE_ORDER_FUNCTIONS(be, 64)
 
-/* Bytes that belong to someone else. */
-typedef struct span {
-    const char *data;
-    size_t size;
-} span;
-
-static inline span span_of(const char *text)
-{
-    return (span){text, strlen(text)};
-}
-
-static inline span buffer_span(const buffer *b)
-{
-    return (span){b->data ? b->data : "", b->size};
-}
-
-static inline bool span_equal(span a, span b)
-{
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
-}
-
 #endif

@@ -1,13 +1,31 @@
 #include "base/error.h"
 
+#include "base/character.h"
 #include "base/clock.h"
-#include "base/escape.h"
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+/* Cuts the text to fit. Backslashes stay, so that escaping twice changes nothing. */
+static void escape_message(char *out, size_t capacity, const char *text, bool keep_newlines)
+{
+    size_t used = 0;
+
+    for (span rest = span_of(text); rest.size > 0;) {
+        char escaped[LONGEST_ESCAPE];
+        bool kept = rest.data[0] == '\\' || (keep_newlines && (rest.data[0] == '\n' || rest.data[0] == '\t'));
+        size_t taken = kept ? copy_character(escaped, rest, 1) : terminal_character(escaped, rest);
+        size_t length = strlen(escaped);
+
+        if (used + length >= capacity)
+            break;
+        memcpy(out + used, escaped, length);
+        used += length;
+        rest = (span){rest.data + taken, rest.size - taken};
+    }
+    out[used] = '\0';
+}
 
 /* Formats onto the end of `text`. Messages quote users' names, so they are made safe here, once. */
 __attribute__((format(printf, 4, 0))) static void append(char *text, size_t capacity, bool lines, const char *format,

@@ -1,29 +1,6 @@
 #include "base/escape.h"
 
-#include <stdio.h>
-
-enum { LONGEST_ESCAPE = 16 };
-
-size_t utf8_length(span text)
-{
-    const uint8_t *b = (const uint8_t *)text.data;
-    size_t length = b[0] < 0x80 ? 1 : b[0] < 0xC2 ? 0 : b[0] < 0xE0 ? 2 : b[0] < 0xF0 ? 3 : b[0] < 0xF5 ? 4 : 0;
-
-    if (length > text.size)
-        return 0;
-    for (size_t i = 1; i < length; i++)
-        if ((b[i] & 0xC0) != 0x80)
-            return 0;
-    if (length >= 3 && ((b[0] == 0xE0 && b[1] < 0xA0) || (b[0] == 0xED && b[1] > 0x9F) ||
-                        (b[0] == 0xF0 && b[1] < 0x90) || (b[0] == 0xF4 && b[1] > 0x8F)))
-        return 0;
-    return length;
-}
-
-static bool is_control(uint8_t byte)
-{
-    return byte < 0x20 || byte == 0x7F;
-}
+#include "base/character.h"
 
 /* How many bytes at the start are printable ASCII other than a backslash and `quote`. */
 static inline size_t plain_length(span text, char quote)
@@ -48,48 +25,6 @@ static inline size_t plain_length(span text, char quote)
 
 /* Each of these writes the first character of `text` as a terminated string, and returns the bytes that it took. */
 typedef size_t (*escape_fn)(char *out, span text);
-
-static size_t copy_character(char *out, span text, size_t length)
-{
-    memcpy(out, text.data, length);
-    out[length] = '\0';
-    return length;
-}
-
-static bool short_escape(char *out, uint8_t byte, const char *bytes, const char *letters)
-{
-    const char *found = byte ? strchr(bytes, byte) : NULL;
-
-    if (found) {
-        out[0] = '\\';
-        out[1] = letters[found - bytes];
-        out[2] = '\0';
-    }
-    return found != NULL;
-}
-
-static size_t terminal_character(char *out, span text)
-{
-    const uint8_t *b = (const uint8_t *)text.data;
-    size_t length = utf8_length(text);
-
-    if (short_escape(out, b[0], "\n\r\t\\", "nrt\\"))
-        return 1;
-    if (length == 0 || is_control(b[0])) {
-        snprintf(out, LONGEST_ESCAPE, "\\x%02x", b[0]);
-        return 1;
-    }
-
-    /* C1 controls, line separators and the marks that reorder text. */
-    unsigned code = length == 2   ? (b[0] & 0x1Fu) << 6 | (b[1] & 0x3Fu)
-                    : length == 3 ? (b[0] & 0x0Fu) << 12 | (b[1] & 0x3Fu) << 6 | (b[2] & 0x3Fu)
-                                  : 0;
-    if ((code >= 0x80 && code < 0xA0) || (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069)) {
-        snprintf(out, LONGEST_ESCAPE, "\\u%04x", code);
-        return length;
-    }
-    return copy_character(out, text, length);
-}
 
 static size_t json_character(char *out, span text)
 {
@@ -168,25 +103,6 @@ void escape_literal(buffer *out, span text)
         }
     }
     escape_text(out, text, '\'', true, literal_character);
-}
-
-void escape_message(char *out, size_t capacity, const char *text, bool keep_newlines)
-{
-    size_t used = 0;
-
-    for (span rest = span_of(text); rest.size > 0;) {
-        char escaped[LONGEST_ESCAPE];
-        bool kept = rest.data[0] == '\\' || (keep_newlines && (rest.data[0] == '\n' || rest.data[0] == '\t'));
-        size_t taken = kept ? copy_character(escaped, rest, 1) : terminal_character(escaped, rest);
-        size_t length = strlen(escaped);
-
-        if (used + length >= capacity)
-            break;
-        memcpy(out + used, escaped, length);
-        used += length;
-        rest = (span){rest.data + taken, rest.size - taken};
-    }
-    out[used] = '\0';
 }
 
 void escape_label(buffer *out, span name)

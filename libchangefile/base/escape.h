@@ -7,9 +7,6 @@
 /* UTF-8 with control characters and stray bytes as backslash escapes. A `quote` other than 0 goes around it. */
 void escape_terminal(buffer *out, span text, char quote);
 
-/* The same into a fixed array, cut to fit. Backslashes stay, so that escaping twice changes nothing. */
-void escape_message(char *out, size_t capacity, const char *text, bool keep_newlines);
-
 /* A UTF-8 name for people: bare if it is plain, and otherwise in double quotes. */
 void escape_label(buffer *out, span name);
 
@@ -23,8 +20,5 @@ void escape_json_bytes(buffer *out, span text);
 void escape_identifier(buffer *out, const char *name);
 void escape_qualified(buffer *out, const char *schema, const char *name);
 void escape_literal(buffer *out, span text);
-
-/* The length of the valid UTF-8 character at the start of `text`, or 0. */
-size_t utf8_length(span text);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "codec/block.h"
 #include "codec/frame.h"
+#include "codec/matrix.h"
 #include "codec/message.h"
 #include "codec/sieve.h"
 

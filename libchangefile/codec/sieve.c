@@ -1,5 +1,7 @@
 #include "codec/sieve.h"
 
+#include "codec/matrix.h"
+
 #include <xxhash.h>
 
 static inline uint64_t mix(uint64_t hash, uint64_t part)

@@ -3,7 +3,8 @@
 #define CODEC_SIEVE_H
 
 #include "codec/change.h"
-#include "codec/matrix.h"
+
+struct matrix;
 
 enum { SIEVE_BITS = 20 };
 
@@ -18,7 +19,7 @@ typedef const sieve *(*bloom_finder)(void *context, const cf_transaction *transa
 void sieve_add(sieve *s, const cf_table *table, const cf_value *row, const cf_value *other);
 
 /* How many rows from `first` on, up to `limit` of them, surely have none of the keys. `data` is the block's. */
-size_t sieve_count_misses(const sieve *s, const cf_table *table, const matrix *m, const char *data, size_t first,
+size_t sieve_count_misses(const sieve *s, const cf_table *table, const struct matrix *m, const char *data, size_t first,
                           size_t limit);
 
 #endif

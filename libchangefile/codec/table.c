@@ -55,6 +55,12 @@ static Chg__Value *pack_value(arena *a, const cf_value *value)
     return message;
 }
 
+bool type_same(const cf_type_name *a, const cf_type_name *b)
+{
+    return a->array == b->array && a->modifier == b->modifier && strcmp(a->name, b->name) == 0 &&
+           strcmp(a->schema, b->schema) == 0;
+}
+
 static void pack_column(arena *a, const cf_column *column, Chg__Column *message)
 {
     message->number = (uint32_t)column->number;

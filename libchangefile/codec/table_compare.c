@@ -25,12 +25,6 @@ bool table_same_name(const cf_table *a, const cf_table *b)
     return strcmp(a->name, b->name) == 0 && strcmp(a->schema, b->schema) == 0;
 }
 
-bool type_same(const cf_type_name *a, const cf_type_name *b)
-{
-    return a->array == b->array && a->modifier == b->modifier && strcmp(a->name, b->name) == 0 &&
-           strcmp(a->schema, b->schema) == 0;
-}
-
 bool type_is_builtin(const cf_type_name *type)
 {
     return strcmp(type->schema, "pg_catalog") == 0;

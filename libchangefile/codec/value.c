@@ -1,7 +1,6 @@
 #include "codec/value.h"
 
 #include "base/clock.h"
-#include "codec/stored.h"
 
 #define LARGEST_DECIMAL INT64_C(999999999999999999)
 

@@ -11,6 +11,7 @@ enum { LARGEST_SCALE = 18, VALUE_SIZE_LIMIT = 1 << 30 };
 
 /* Cells that only the encoder takes: bytes as TOAST stores them. See stored.h. */
 enum { CELL_PGLZ = CF_BYTES + 1, CELL_LZ4 };
+enum { STORED_HEADER_SIZE = 4 };
 
 typedef struct storage_rule {
     const char *name; /* in pg_catalog */
@@ -57,6 +58,11 @@ static inline bool value_present(const cf_value *value)
 static inline span value_span(const cf_value *value)
 {
     return (span){value->bytes, value->size};
+}
+
+static inline size_t stored_expanded_size(span stored)
+{
+    return stored.size < STORED_HEADER_SIZE ? 0 : load_le32(stored.data) & (VALUE_SIZE_LIMIT - 1);
 }
 
 /* The same representation, which is stricter than equality. */

@@ -1,5 +1,5 @@
 /* The net effect of a history, as one transaction. */
-#include "history/rewrite.h"
+#include "history/compact.h"
 
 #include "history/backlog.h"
 #include "history/ledger.h"

@@ -1,5 +1,5 @@
 /* Folds a spool's oldest files into one base file. Once that is there, readers ignore the files that it stands for. */
-#include "history/rewrite.h"
+#include "history/compact.h"
 
 #include "spool/access.h"
 #include "spool/reading.h"

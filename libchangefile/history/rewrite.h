@@ -39,7 +39,7 @@ bool rewrite_write(void *context, const cf_change *change, cf_error *error);
 /* Completes the file if all went well, and frees all in any case. Returns the outcome. */
 bool rewrite_close(rewrite *w, bool went_well, cf_error *error);
 
+/* Writes all the reader's changes as they are. */
 bool filter_into(rewrite *w, cf_reader *reader, cf_error *error);
-bool compact_into(rewrite *w, cf_reader *reader, cf_error *error);
 
 #endif

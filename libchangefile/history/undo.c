@@ -1,5 +1,5 @@
 /* The second reading: each selected change with its row as it was, turned round. */
-#include "history/undo.h"
+#include "history/undo_survey.h"
 
 #include "replay/statement.h"
 

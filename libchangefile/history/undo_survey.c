@@ -1,5 +1,5 @@
 /* The first reading: which transactions are selected, whether whole, and which rows' history they need. */
-#include "history/undo.h"
+#include "history/undo_survey.h"
 
 #include <xxhash.h>
 

@@ -1,5 +1,5 @@
 /* Schemas and their changes, in a few words. */
-#include "render/printer.h"
+#include "render/difference.h"
 
 #include "base/escape.h"
 #include "codec/table.h"
@@ -71,7 +71,7 @@ static void compare_column(const wording *w, const cf_table *before, const cf_ta
         append_column(w, after, index);
         if (value_present(&column->added_value)) {
             buffer_string(w->out, " with value ");
-            append_plain_value(w->text, w->out, &column->added_value, after->encoding);
+            text_plain_value(w->text, w->out, &column->added_value, after->encoding);
         }
         return;
     }

@@ -1,8 +1,9 @@
 /* One JSON object for each change. */
-#include "render/printer.h"
+#include "render/formats.h"
 
 #include "base/escape.h"
 #include "codec/change.h"
+#include "render/difference.h"
 
 /* The table's phrases: its schema and name, then each column's key. */
 enum { TABLE_PHRASE, FIRST_COLUMN_PHRASE };
@@ -39,7 +40,7 @@ static void make_phrases(cf_printer *p, phrases *list)
 static void print_schema(cf_printer *p, const phrases *list, const cf_table *previous, uint32_t flags)
 {
     start_object(p, CF_SCHEMA);
-    printer_phrase(p, list, TABLE_PHRASE);
+    append_phrase(&p->out, list, TABLE_PHRASE);
     append_flags(p, flags, false);
     if (previous) {
         buffer difference = {0};
@@ -67,7 +68,7 @@ static void print_cells(cf_printer *p, const phrases *list, const char *opening,
             continue;
         if (!first)
             buffer_char(&p->out, ',');
-        printer_phrase(p, list, FIRST_COLUMN_PHRASE + i);
+        append_phrase(&p->out, list, FIRST_COLUMN_PHRASE + i);
         text_json_value(&p->text, &p->out, &row[i], table->encoding);
         first = false;
     }
@@ -91,21 +92,18 @@ static void print_unchanged(cf_printer *p, const cf_table *table, const cf_value
 
 static bool print_table_change(cf_printer *p, const cf_change *change, cf_error *error)
 {
-    bool fresh;
-    phrases *list = printer_phrases(p, change->table, &fresh, error);
+    const phrases *list = phrases_of(&p->phrases, change->table, make_phrases, p, error);
 
-    if (fresh)
-        make_phrases(p, list);
-    if (!phrases_check(list, error))
+    if (!list)
         return false;
     if (change->op == CF_SCHEMA) {
         print_schema(p, list, change->previous, change->flags);
         return true;
     }
-    if (fresh && change->op != CF_DROP)
+    if (list->fresh && change->op != CF_DROP)
         print_schema(p, list, NULL, 0);
     start_object(p, change->op);
-    printer_phrase(p, list, TABLE_PHRASE);
+    append_phrase(&p->out, list, TABLE_PHRASE);
     if (change->old_row)
         print_cells(p, list, ",\"old\":{", change->old_row);
     if (change->new_row)

@@ -1,9 +1,10 @@
 /* Aligned text for people. */
-#include "render/printer.h"
+#include "render/formats.h"
 
 #include "base/escape.h"
 #include "codec/change.h"
 #include "codec/table.h"
+#include "render/difference.h"
 
 #define DIM "\x1b[2m"
 #define RESET "\x1b[0m"
@@ -53,35 +54,21 @@ static void start_line(cf_printer *p, const cf_change *change, bool more_follows
     buffer_string(&p->out, more_follows ? " " : "");
 }
 
-void append_plain_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding)
+static void make_names(cf_printer *p, phrases *names)
 {
-    if (!value_present(value)) {
-        buffer_string(out, value->cell == CF_NULL ? "NULL" : "(unchanged)");
-    } else if (value->type == CF_BOOL) {
-        buffer_string(out, value->integer ? "true" : "false");
-    } else if (value->type >= CF_INT2 && value->type <= CF_NUMERIC) {
-        value_append_text(out, value);
-    } else if (value_is_text(value)) {
-        escape_terminal(out, text_of_value(text, value, encoding), '\'');
-    } else {
-        buffer_char(out, '\'');
-        value_append_text(out, value);
-        buffer_char(out, '\'');
+    for (int i = 0; i < names->table->column_count; i++) {
+        buffer_printf(&names->text, " %s%s=%s", p->options.color ? DIM : "", table_column_label(names->table, i),
+                      p->options.color ? RESET : "");
+        phrase_end(names);
     }
 }
 
 static bool print_row(cf_printer *p, const cf_change *change, cf_error *error)
 {
     const cf_table *table = change->table;
-    bool fresh;
-    phrases *names = printer_phrases(p, table, &fresh, error);
+    const phrases *names = phrases_of(&p->phrases, table, make_names, p, error);
 
-    for (int i = 0; fresh && i < table->column_count; i++) {
-        buffer_printf(&names->text, " %s%s=%s", p->options.color ? DIM : "", table_column_label(table, i),
-                      p->options.color ? RESET : "");
-        phrase_end(names);
-    }
-    if (!phrases_check(names, error))
+    if (!names)
         return false;
     start_line(p, change, table->column_count > 0);
     for (int i = 0; i < table->column_count; i++) {
@@ -91,11 +78,11 @@ static bool print_row(cf_printer *p, const cf_change *change, cf_error *error)
 
         if (!before && !after)
             continue;
-        printer_phrase(p, names, i);
-        append_plain_value(&p->text, &p->out, before ? before : after, table->encoding);
+        append_phrase(&p->out, names, i);
+        text_plain_value(&p->text, &p->out, before ? before : after, table->encoding);
         if (before && after && after->cell != CF_UNCHANGED && !value_identical(before, after)) {
             append_colored(p, &p->out, headings[CF_UPDATE].color, "->");
-            append_plain_value(&p->text, &p->out, after, table->encoding);
+            text_plain_value(&p->text, &p->out, after, table->encoding);
         }
     }
     if (!change->old_row && !change->new_row)

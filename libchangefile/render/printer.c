@@ -1,42 +1,6 @@
-#include "render/printer.h"
-
-#include "codec/table.h"
+#include "render/formats.h"
 
 #include <stdlib.h>
-
-static void free_phrases(void *entry)
-{
-    phrases *list = entry;
-
-    if (!list)
-        return;
-    cf_table_release(list->table);
-    buffer_free(&list->text);
-    buffer_free(&list->ends);
-    free(list);
-}
-
-phrases *printer_phrases(cf_printer *p, const cf_table *table, bool *fresh, cf_error *error)
-{
-    phrases *list = map_ensure(&p->phrases, table->oid, sizeof *list, error);
-
-    *fresh = list && list->table != table;
-    if (*fresh) {
-        table_assign(&list->table, table);
-        list->text.size = list->ends.size = 0;
-    }
-    return list;
-}
-
-void phrase_end(phrases *list)
-{
-    BUFFER_PUSH(&list->ends, list->text.size);
-}
-
-bool phrases_check(const phrases *list, cf_error *error)
-{
-    return list && buffer_check(&list->text, error) && buffer_check(&list->ends, error);
-}
 
 cf_printer *cf_printer_create(const cf_print_options *options, cf_write_fn write, void *context, cf_error *error)
 {
@@ -58,7 +22,7 @@ bool cf_printer_print(cf_printer *p, const cf_change *change, cf_error *error)
                                                   : print_plain(p, change, error);
 
     if (change->op == CF_DROP)
-        free_phrases(map_remove(&p->phrases, change->table->oid));
+        phrases_free(map_remove(&p->phrases, change->table->oid));
     return printed && buffer_check(&p->out, error) && charset_check(&p->text.charset, error) &&
            (!(text_failed(&p->text) || p->stamp.failed) || fail_memory(error));
 }
@@ -74,7 +38,7 @@ void cf_printer_close(cf_printer *p)
     if (!p)
         return;
     script_free(p->script);
-    map_free(&p->phrases, free_phrases);
+    map_free(&p->phrases, phrases_free);
     text_clear(&p->text);
     buffer_free(&p->stamp);
     buffer_free(&p->out);

@@ -1,5 +1,5 @@
 /* A script for psql. It holds no comments, since a name in one could end it. */
-#include "render/printer.h"
+#include "render/formats.h"
 
 #include "base/escape.h"
 #include "codec/change.h"

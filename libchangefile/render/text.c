@@ -39,6 +39,23 @@ bool value_is_finite_number(const cf_value *value)
     return value->type >= CF_INT2 && (value->type <= CF_INT8 || (cf_value_double(value, &number) && isfinite(number)));
 }
 
+void text_plain_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding)
+{
+    if (!value_present(value)) {
+        buffer_string(out, value->cell == CF_NULL ? "NULL" : "(unchanged)");
+    } else if (value->type == CF_BOOL) {
+        buffer_string(out, value->integer ? "true" : "false");
+    } else if (storage_is_number((cf_type)value->type)) {
+        value_append_text(out, value);
+    } else if (value_is_text(value)) {
+        escape_terminal(out, text_of_value(text, value, encoding), '\'');
+    } else {
+        buffer_char(out, '\'');
+        value_append_text(out, value);
+        buffer_char(out, '\'');
+    }
+}
+
 void text_json_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding)
 {
     if (!value_present(value)) {

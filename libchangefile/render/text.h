@@ -1,4 +1,4 @@
-/* Names and values as UTF-8, for every printer. */
+/* Names and values as UTF-8, for every format. */
 #ifndef RENDER_TEXT_H
 #define RENDER_TEXT_H
 
@@ -17,6 +17,9 @@ struct cf_text {
 /* These live until the next call. */
 span text_of_bytes(cf_text *text, span bytes, const char *encoding);
 span text_of_value(cf_text *text, const cf_value *value, const char *encoding);
+
+/* For people: quoted like a literal, and safe in a terminal. */
+void text_plain_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding);
 
 void text_json_name(cf_text *text, buffer *out, const char *name, const char *encoding);
 

@@ -1,5 +1,5 @@
 /* The lines of wal2json's format version 2. docs/changecat.md lists where ours differ. */
-#include "render/printer.h"
+#include "render/formats.h"
 
 #include "base/escape.h"
 #include "codec/change.h"
@@ -104,10 +104,10 @@ static void print_cells(cf_printer *p, const phrases *list, const cf_value *row,
             continue;
         if (!first)
             buffer_char(&p->out, ',');
-        printer_phrase(p, list, FIRST_COLUMN_PHRASE + 2 * i);
+        append_phrase(&p->out, list, FIRST_COLUMN_PHRASE + 2 * i);
         print_value(p, table, &table->columns[i], &row[i]);
         if (!identity)
-            printer_phrase(p, list, FIRST_COLUMN_PHRASE + 2 * i + 1);
+            append_phrase(&p->out, list, FIRST_COLUMN_PHRASE + 2 * i + 1);
         buffer_char(&p->out, '}');
         first = false;
     }
@@ -177,24 +177,21 @@ static void print_message(cf_printer *p, const cf_change *change)
 
 static bool print_table_change(cf_printer *p, const cf_change *change, cf_error *error)
 {
-    bool fresh;
-    phrases *list = printer_phrases(p, change->table, &fresh, error);
+    const phrases *list = phrases_of(&p->phrases, change->table, make_phrases, p, error);
 
-    if (fresh)
-        make_phrases(p, list);
-    if (!phrases_check(list, error))
+    if (!list)
         return false;
     start_object(p, (char)(!op_is_row(change->op)    ? 'T'
                            : change->op == CF_UPDATE ? 'U'
                            : change->op == CF_DELETE ? 'D'
                                                      : 'I'));
-    printer_phrase(p, list, TABLE_PHRASE);
+    append_phrase(&p->out, list, TABLE_PHRASE);
     if (change->new_row)
         print_cells(p, list, change->new_row, false);
     if (change->op == CF_UPDATE || change->op == CF_DELETE)
         print_cells(p, list, change->old_row ? change->old_row : change->new_row, true);
     if (op_is_row(change->op))
-        printer_phrase(p, list, KEY_PHRASE);
+        append_phrase(&p->out, list, KEY_PHRASE);
     buffer_string(&p->out, "}\n");
     return true;
 }

@@ -1,6 +1,6 @@
 /* Undo reads its input twice: first for what is selected and which rows that needs, then for those rows' history. */
-#ifndef HISTORY_UNDO_H
-#define HISTORY_UNDO_H
+#ifndef HISTORY_UNDO_SURVEY_H
+#define HISTORY_UNDO_SURVEY_H
 
 #include "history/backlog.h"
 #include "history/ledger.h"

@@ -1,0 +1,24 @@
+/* The output formats, each one function in a file of its own, and the cf_printer that they share. */
+#ifndef RENDER_FORMATS_H
+#define RENDER_FORMATS_H
+
+#include "render/phrases.h"
+#include "render/text.h"
+
+struct cf_printer {
+    cf_print_options options;
+    buffer out;
+    cf_text text;
+    map phrases;  /* by OID */
+    buffer stamp; /* what each line of the open transaction repeats */
+    size_t label_width;
+    struct script *script;
+};
+
+bool print_plain(cf_printer *p, const cf_change *change, cf_error *error);
+bool print_json(cf_printer *p, const cf_change *change, cf_error *error);
+bool print_wal2json(cf_printer *p, const cf_change *change, cf_error *error);
+bool print_sql(cf_printer *p, const cf_change *change, cf_error *error);
+void script_free(struct script *script);
+
+#endif

@@ -1,0 +1,36 @@
+/* The parts of a line that depend only on the table, made once. */
+#ifndef RENDER_PHRASES_H
+#define RENDER_PHRASES_H
+
+#include "base/buffer.h"
+#include "base/map.h"
+
+#include <changefile/printer.h>
+
+typedef struct phrases {
+    const cf_table *table;
+    bool fresh; /* the last phrases_of made them */
+    buffer text;
+    buffer ends; /* of size_t */
+} phrases;
+
+/* Adds each phrase to `text`, and ends it with phrase_end. */
+typedef void (*phrase_maker)(cf_printer *p, phrases *list);
+
+const phrases *phrases_of(map *by_oid, const cf_table *table, phrase_maker make, cf_printer *p, cf_error *error);
+void phrases_free(void *entry);
+
+static inline void phrase_end(phrases *list)
+{
+    BUFFER_PUSH(&list->ends, list->text.size);
+}
+
+static inline void append_phrase(buffer *out, const phrases *list, int index)
+{
+    const size_t *ends = BUFFER_ITEMS(&list->ends, size_t);
+    size_t start = index ? ends[index - 1] : 0;
+
+    buffer_append(out, list->text.data + start, ends[index] - start);
+}
+
+#endif
