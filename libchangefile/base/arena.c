@@ -1,3 +1,4 @@
+/* Takes an arena's memory from the system, and gives it back. */
 #include "base/arena.h"
 
 #include "base/buffer.h"

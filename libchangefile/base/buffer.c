@@ -1,3 +1,4 @@
+/* A buffer's slow paths: growing, draining and formatting. */
 #include "base/buffer.h"
 
 #include <errno.h>

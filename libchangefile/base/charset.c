@@ -1,3 +1,4 @@
+/* Converts with iconv, and mends where that differs from the server. */
 #include "base/charset.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Reads the system's clocks, and sleeps. */
 #include "base/clock.h"
 
 #include <time.h>

@@ -1,3 +1,4 @@
+/* Parses lengths of time. */
 #include "base/duration.h"
 
 #include "base/error.h"

@@ -1,3 +1,4 @@
+/* Words errors and log lines, with what they quote made safe. */
 #include "base/error.h"
 
 #include "base/character.h"

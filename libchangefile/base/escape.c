@@ -1,3 +1,4 @@
+/* Escapes text for each place where it may end up. */
 #include "base/escape.h"
 
 #include "base/character.h"

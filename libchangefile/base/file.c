@@ -1,3 +1,4 @@
+/* File operations, retried until they are complete. */
 #include "base/file.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Open addressing with linear probing. */
 #include "base/map.h"
 
 #include <stdlib.h>
@@ -6,13 +7,13 @@ static bool grow(map *m, cf_error *error)
 {
     map grown = {.capacity = m->capacity ? m->capacity * 2 : 16, .count = m->count};
 
-    grown.slots = allocate(grown.capacity * sizeof(map_slot), error);
-    if (!grown.slots)
+    grown.buckets = allocate(grown.capacity * sizeof(map_bucket), error);
+    if (!grown.buckets)
         return false;
     for (size_t i = 0; i < m->capacity; i++)
-        if (m->slots[i].value)
-            *map_locate(&grown, m->slots[i].key) = m->slots[i];
-    free(m->slots);
+        if (m->buckets[i].value)
+            *map_locate(&grown, m->buckets[i].key) = m->buckets[i];
+    free(m->buckets);
     *m = grown;
     return true;
 }
@@ -22,9 +23,9 @@ bool map_put(map *m, uint64_t key, void *value, cf_error *error)
     if (m->count * 2 >= m->capacity && !grow(m, error))
         return false;
 
-    map_slot *slot = map_locate(m, key);
-    m->count += slot->value == NULL;
-    *slot = (map_slot){key, value};
+    map_bucket *bucket = map_locate(m, key);
+    m->count += bucket->value == NULL;
+    *bucket = (map_bucket){key, value};
     return true;
 }
 
@@ -48,14 +49,14 @@ void *map_remove(map *m, uint64_t key)
 
     /* Move back each later entry that could not be found across the hole. */
     size_t mask = m->capacity - 1;
-    size_t hole = (size_t)(map_locate(m, key) - m->slots);
-    for (size_t i = (hole + 1) & mask; m->slots[i].value; i = (i + 1) & mask) {
-        if (((i - map_home(m, m->slots[i].key)) & mask) >= ((i - hole) & mask)) {
-            m->slots[hole] = m->slots[i];
+    size_t hole = (size_t)(map_locate(m, key) - m->buckets);
+    for (size_t i = (hole + 1) & mask; m->buckets[i].value; i = (i + 1) & mask) {
+        if (((i - map_home(m, m->buckets[i].key)) & mask) >= ((i - hole) & mask)) {
+            m->buckets[hole] = m->buckets[i];
             hole = i;
         }
     }
-    m->slots[hole].value = NULL;
+    m->buckets[hole].value = NULL;
     m->count--;
     return value;
 }
@@ -63,7 +64,7 @@ void *map_remove(map *m, uint64_t key)
 void *map_next(const map *m, size_t *position)
 {
     while (*position < m->capacity) {
-        void *value = m->slots[(*position)++].value;
+        void *value = m->buckets[(*position)++].value;
         if (value)
             return value;
     }
@@ -73,8 +74,8 @@ void *map_next(const map *m, size_t *position)
 void map_free(map *m, void (*release)(void *))
 {
     for (size_t i = 0; release && i < m->capacity; i++)
-        if (m->slots[i].value)
-            release(m->slots[i].value);
-    free(m->slots);
+        if (m->buckets[i].value)
+            release(m->buckets[i].value);
+    free(m->buckets);
     *m = (map){0};
 }

@@ -4,13 +4,13 @@
 
 #include "base/error.h"
 
-typedef struct map_slot {
+typedef struct map_bucket {
     uint64_t key;
     void *value;
-} map_slot;
+} map_bucket;
 
 typedef struct map {
-    map_slot *slots;
+    map_bucket *buckets;
     size_t capacity;
     size_t count;
 } map;
@@ -20,13 +20,13 @@ static inline size_t map_home(const map *m, uint64_t key)
     return (size_t)((key * 0x9E3779B97F4A7C15u) >> 32) & (m->capacity - 1);
 }
 
-static inline map_slot *map_locate(const map *m, uint64_t key)
+static inline map_bucket *map_locate(const map *m, uint64_t key)
 {
     size_t i = map_home(m, key);
 
-    while (m->slots[i].value && m->slots[i].key != key)
+    while (m->buckets[i].value && m->buckets[i].key != key)
         i = (i + 1) & (m->capacity - 1);
-    return &m->slots[i];
+    return &m->buckets[i];
 }
 
 static inline void *map_get(const map *m, uint64_t key)

@@ -1,4 +1,4 @@
-/* Small steps through typed text, in ASCII whatever the locale. Each moves `*at` past what it took. */
+/* Takes small pieces of typed text, in ASCII whatever the locale. Each call moves `*at` past what it took. */
 #ifndef BASE_SCAN_H
 #define BASE_SCAN_H
 

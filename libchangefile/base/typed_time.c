@@ -1,3 +1,4 @@
+/* Parses dates, times and their zones. */
 #include "base/typed_time.h"
 
 #include "base/duration.h"

@@ -1,3 +1,4 @@
+/* Names of operations, and errors about changes. */
 #include "codec/change.h"
 
 bool source_same_database(const cf_source *a, const cf_source *b)

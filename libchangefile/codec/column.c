@@ -1,5 +1,5 @@
 /* A column in the block's streams: its tags, then its integers, then its strings. */
-#include "codec/matrix.h"
+#include "codec/columnar.h"
 
 enum { LONGEST_RECORD = 2048 };
 
@@ -8,7 +8,7 @@ static bool all_alike(const uint8_t *tags, size_t count)
     return memcmp(tags, tags + 1, count - 1) == 0;
 }
 
-static void encode_lengths_and_bytes(streams *s, int64_t *slots, size_t count, const char *heap)
+static void encode_lengths_and_bytes(streams *s, int64_t *words, size_t count, const char *heap)
 {
     int64_t *lengths = arena_alloc(&s->scratch, count * sizeof *lengths);
     size_t total = 0;
@@ -16,8 +16,8 @@ static void encode_lengths_and_bytes(streams *s, int64_t *slots, size_t count, c
     if (!lengths)
         return;
     for (size_t i = 0; i < count; i++) {
-        lengths[i] = (int64_t)slot_length(slots[i]);
-        total += slot_length(slots[i]);
+        lengths[i] = (int64_t)ref_length(words[i]);
+        total += ref_length(words[i]);
     }
     sequence_encode(s, lengths, count);
 
@@ -25,22 +25,22 @@ static void encode_lengths_and_bytes(streams *s, int64_t *slots, size_t count, c
     if (!out)
         return;
     for (size_t i = 0; i < count; i++) {
-        size_t length = slot_length(slots[i]);
+        size_t length = ref_length(words[i]);
 
         if (length <= HEAP_SLACK)
-            memcpy(out, heap + slot_offset(slots[i]), HEAP_SLACK);
+            memcpy(out, heap + ref_offset(words[i]), HEAP_SLACK);
         else
-            memcpy(out, heap + slot_offset(slots[i]), length);
+            memcpy(out, heap + ref_offset(words[i]), length);
         out += length;
     }
     s->data.size += total;
     streams_cut(s, total);
 }
 
-static void encode_strings(streams *s, int64_t *slots, size_t count, const char *heap)
+static void encode_strings(streams *s, int64_t *words, size_t count, const char *heap)
 {
     dictionary d;
-    bool repeats = dictionary_build(&d, slots, count, heap, &s->scratch);
+    bool repeats = dictionary_build(&d, words, count, heap, &s->scratch);
 
     if (count > 1)
         streams_number(s, repeats ? (int64_t)d.count : 0);
@@ -48,19 +48,19 @@ static void encode_strings(streams *s, int64_t *slots, size_t count, const char 
         encode_lengths_and_bytes(s, d.entries, d.count, heap);
         sequence_encode(s, d.indexes, count);
     } else if (count > 0) {
-        encode_lengths_and_bytes(s, slots, count, heap);
+        encode_lengths_and_bytes(s, words, count, heap);
     }
 }
 
-static void encode_column(streams *s, const uint8_t *tags, int64_t *slots, size_t rows, const char *heap)
+static void encode_column(streams *s, const uint8_t *tags, int64_t *words, size_t rows, const char *heap)
 {
     if (all_alike(tags, rows)) {
         streams_number(s, 0);
         streams_number(s, tags[0]);
         if (tag_has_integer(tags[0]))
-            sequence_encode(s, slots, rows);
+            sequence_encode(s, words, rows);
         else if (tag_has_bytes(tags[0]))
-            encode_strings(s, slots, rows, heap);
+            encode_strings(s, words, rows, heap);
         return;
     }
 
@@ -72,37 +72,37 @@ static void encode_column(streams *s, const uint8_t *tags, int64_t *slots, size_
         return;
     sequence_encode_bytes(s, tags, rows);
     for (size_t i = 0; i < rows; i++) {
-        slots[integer_count] = strings[string_count] = slots[i];
+        words[integer_count] = strings[string_count] = words[i];
         integer_count += tag_has_integer(tags[i]);
         string_count += tag_has_bytes(tags[i]);
     }
-    sequence_encode(s, slots, integer_count);
+    sequence_encode(s, words, integer_count);
     encode_strings(s, strings, string_count, heap);
 }
 
 /* The same layout, for the commonest case by far in a stream of small transactions. */
-static void encode_single_row(const matrix *m, size_t columns, const char *heap, streams *s)
+static void encode_single_row(const columnar_rows *m, size_t columns, const char *heap, streams *s)
 {
     int64_t *first = (int64_t *)(void *)buffer_reserve(&s->numbers, 2 * columns * sizeof *first);
     int64_t *number = first;
 
     for (size_t i = 0; first && i < columns; i++) {
         unsigned tag = m->tags[i * m->capacity];
-        const int64_t *slot = &m->slots[i * m->capacity];
+        const int64_t *word = &m->words[i * m->capacity];
 
         *number++ = tag;
         if (tag_has_integer(tag)) {
-            *number++ = *slot;
+            *number++ = *word;
         } else if (tag_has_bytes(tag)) {
-            *number++ = (int64_t)slot_length(*slot);
-            buffer_append(&s->data, heap + slot_offset(*slot), slot_length(*slot));
-            s->text_bytes += slot_length(*slot);
+            *number++ = (int64_t)ref_length(*word);
+            buffer_append(&s->data, heap + ref_offset(*word), ref_length(*word));
+            s->text_bytes += ref_length(*word);
         }
     }
     s->numbers.size += (size_t)(number - first) * sizeof *first;
 }
 
-void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *s)
+void columnar_encode(columnar_rows *m, const cf_table *table, const char *heap, streams *s)
 {
     size_t columns = (size_t)table->column_count;
 
@@ -112,7 +112,7 @@ void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *
         size_t before = s->data.size;
 
         arena_reset(&s->scratch);
-        encode_column(s, m->tags + i * m->capacity, m->slots + i * m->capacity, m->rows, heap);
+        encode_column(s, m->tags + i * m->capacity, m->words + i * m->capacity, m->rows, heap);
         if (storage_rules[table->columns[i].storage].width == 0 && table->columns[i].storage != CF_NUMERIC)
             s->text_bytes += s->data.size - before;
         if ((table->columns[i].storage == CF_JSON || table->columns[i].storage == CF_JSONB) &&
@@ -121,48 +121,48 @@ void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *
     }
 }
 
-/* Reads lengths, and turns them into slots. */
-static inline bool decode_lengths_and_bytes(cursor *c, int64_t *slots, size_t count, const char *data)
+/* Reads lengths, and turns them into words. */
+static inline bool decode_lengths_and_bytes(cursor *c, int64_t *words, size_t count, const char *data)
 {
-    if (!sequence_decode(c, slots, count))
+    if (!sequence_decode(c, words, count))
         return false;
     for (size_t i = 0; i < count; i++) {
-        const char *bytes = cursor_take(c, (uint64_t)slots[i]);
+        const char *bytes = cursor_take(c, (uint64_t)words[i]);
 
         if (!bytes)
             return false;
-        slots[i] = slot_of((size_t)(bytes - data), (size_t)slots[i]);
+        words[i] = bytes_ref((size_t)(bytes - data), (size_t)words[i]);
     }
     return true;
 }
 
-static bool decode_strings(cursor *c, int64_t *slots, size_t count, const char *data)
+static bool decode_strings(cursor *c, int64_t *words, size_t count, const char *data)
 {
     int64_t entry_count = 0;
 
     if (count > 1 && (!cursor_number(c, &entry_count) || (uint64_t)entry_count > count))
         return false;
     if (entry_count == 0)
-        return decode_lengths_and_bytes(c, slots, count, data);
+        return decode_lengths_and_bytes(c, words, count, data);
 
     int64_t *entries = arena_alloc(c->scratch, (size_t)entry_count * sizeof *entries);
     return entries && decode_lengths_and_bytes(c, entries, (size_t)entry_count, data) &&
-           sequence_decode_indexes(c, entries, (size_t)entry_count, slots, count);
+           sequence_decode_indexes(c, entries, (size_t)entry_count, words, count);
 }
 
 /* Cells of the other tags are checked when their row is read. */
-static inline bool cell_is_valid(unsigned tag, int64_t slot, cf_type type, const char *data)
+static inline bool cell_is_valid(unsigned tag, int64_t word, cf_type type, const char *data)
 {
     const storage_rule *rule = &storage_rules[type];
 
     if (tag >= TAG_INTEGER)
-        return rule->integer && slot >= rule->least && slot <= rule->most && (tag == TAG_INTEGER || type == CF_NUMERIC);
+        return rule->integer && word >= rule->least && word <= rule->most && (tag == TAG_INTEGER || type == CF_NUMERIC);
     if (tag == TAG_BYTES)
-        return type == CF_TEXT || bytes_are_valid((span){data + slot_offset(slot), slot_length(slot)}, type);
+        return type == CF_TEXT || bytes_are_valid((span){data + ref_offset(word), ref_length(word)}, type);
     return tag != TAG_PADDED || type == CF_TEXT;
 }
 
-static bool decode_single_cell(cursor *c, uint8_t *tag, int64_t *slot, cf_type type, const char *data)
+static bool decode_single_cell(cursor *c, uint8_t *tag, int64_t *word, cf_type type, const char *data)
 {
     int64_t number;
 
@@ -171,8 +171,8 @@ static bool decode_single_cell(cursor *c, uint8_t *tag, int64_t *slot, cf_type t
     *tag = (uint8_t)number;
     if (*tag <= TAG_SAME)
         return true;
-    return (tag_has_integer(*tag) ? cursor_number(c, slot) : decode_lengths_and_bytes(c, slot, 1, data)) &&
-           cell_is_valid(*tag, *slot, type, data);
+    return (tag_has_integer(*tag) ? cursor_number(c, word) : decode_lengths_and_bytes(c, word, 1, data)) &&
+           cell_is_valid(*tag, *word, type, data);
 }
 
 VECTORIZED static bool narrow_tags(uint8_t *restrict tags, const int64_t *restrict wide, size_t rows, size_t *integers,
@@ -193,18 +193,18 @@ VECTORIZED static bool narrow_tags(uint8_t *restrict tags, const int64_t *restri
     return invalid == 0;
 }
 
-static bool decode_column(cursor *c, uint8_t *tags, int64_t *slots, size_t rows, cf_type type, const char *data)
+static bool decode_column(cursor *c, uint8_t *tags, int64_t *words, size_t rows, cf_type type, const char *data)
 {
     size_t integer_count;
     size_t string_count;
 
-    if (!sequence_decode(c, slots, rows) || !narrow_tags(tags, slots, rows, &integer_count, &string_count))
+    if (!sequence_decode(c, words, rows) || !narrow_tags(tags, words, rows, &integer_count, &string_count))
         return false;
     if (integer_count == rows) {
-        if (!sequence_decode(c, slots, rows))
+        if (!sequence_decode(c, words, rows))
             return false;
     } else if (string_count == rows) {
-        if (!decode_strings(c, slots, rows, data))
+        if (!decode_strings(c, words, rows, data))
             return false;
     } else {
         int64_t *dense = arena_zeroed(c->scratch, integer_count + string_count + 1, sizeof *dense);
@@ -215,23 +215,23 @@ static bool decode_column(cursor *c, uint8_t *tags, int64_t *slots, size_t rows,
             !decode_strings(c, dense + integer_count, string_count, data))
             return false;
         for (size_t i = 0; i < rows; i++) {
-            slots[i] = dense[tag_has_integer(tags[i]) ? next_integer : next_string];
+            words[i] = dense[tag_has_integer(tags[i]) ? next_integer : next_string];
             next_integer += tag_has_integer(tags[i]);
             next_string += tag_has_bytes(tags[i]);
         }
     }
     for (size_t i = 0; i < rows; i++)
-        if (!cell_is_valid(tags[i], slots[i], type, data))
+        if (!cell_is_valid(tags[i], words[i], type, data))
             return false;
     return true;
 }
 
-bool matrix_decode(matrix *m, const cf_table *table, size_t rows, const char *data, cursor *c, arena *memory)
+bool columnar_decode(columnar_rows *m, const cf_table *table, size_t rows, const char *data, cursor *c, arena *memory)
 {
-    *m = (matrix){0};
+    *m = (columnar_rows){0};
     if (rows == 0)
         return true;
-    if (!matrix_grow(m, table, rows, memory))
+    if (!columnar_grow(m, table, rows, memory))
         return false;
     m->rows = rows;
     for (size_t i = 0; i < (size_t)table->column_count; i++) {
@@ -239,8 +239,8 @@ bool matrix_decode(matrix *m, const cf_table *table, size_t rows, const char *da
 
         if (rows > 1)
             arena_reset(c->scratch);
-        if (!(rows == 1 ? decode_single_cell(c, m->tags + i, m->slots + i, type, data)
-                        : decode_column(c, m->tags + i * rows, m->slots + i * rows, rows, type, data)))
+        if (!(rows == 1 ? decode_single_cell(c, m->tags + i, m->words + i, type, data)
+                        : decode_column(c, m->tags + i * rows, m->words + i * rows, rows, type, data)))
             return false;
     }
     return true;

@@ -1,3 +1,4 @@
+/* Walks through a block's transactions and rows. */
 #include "codec/decoder_events.h"
 
 enum { LONGEST_PAIRED_SEARCH = 16 };
@@ -8,8 +9,8 @@ typedef struct decoder_section {
     const cf_table *table; /* bound at its first row, since the block may define it before that */
     bool wanted;
     bool decoded;
-    matrix old_rows;
-    matrix new_rows;
+    columnar_rows old_rows;
+    columnar_rows new_rows;
     size_t next_old;
     size_t next_new;
 } decoder_section;
@@ -130,7 +131,7 @@ static bool read_layout(decoder *d)
     d->run_codes = numbers;
     d->run_lengths = numbers + runs;
     d->context_of_rows =
-        (matrix_context){data.data, BUFFER_ITEMS(&d->large, buffer), BUFFER_COUNT(&d->large, buffer), &d->expanded};
+        (columnar_context){data.data, BUFFER_ITEMS(&d->large, buffer), BUFFER_COUNT(&d->large, buffer), &d->expanded};
     return sequence_decode(&c, d->run_codes, runs) && sequence_decode(&c, d->run_lengths, runs) &&
            locate_sections(d, &c);
 }
@@ -233,8 +234,8 @@ static bool decode_section(decoder *d, decoder_section *s)
     if (cells > d->cells_left)
         return false;
     d->cells_left -= cells;
-    s->decoded = matrix_decode(&s->old_rows, s->table, s->fields[SECTION_OLD_ROWS], data, c, &d->memory) &&
-                 matrix_decode(&s->new_rows, s->table, s->fields[SECTION_NEW_ROWS], data, c, &d->memory) &&
+    s->decoded = columnar_decode(&s->old_rows, s->table, s->fields[SECTION_OLD_ROWS], data, c, &d->memory) &&
+                 columnar_decode(&s->new_rows, s->table, s->fields[SECTION_NEW_ROWS], data, c, &d->memory) &&
                  c->numbers == c->numbers_end && c->data == c->data_end;
     return s->decoded;
 }
@@ -252,7 +253,7 @@ static const struct {
 /* How many of the next `limit` rows of the run can be passed over. False if they are malformed. */
 static bool count_misses(decoder *d, decoder_section *s, bool has_old, bool has_new, uint64_t *limit)
 {
-    const sieve *keys = d->find_bloom(d->bloom_context, &d->transaction, s->table);
+    const bloom_filter *keys = d->find_bloom(d->bloom_context, &d->transaction, s->table);
     const char *data = d->context_of_rows.data;
 
     if (!keys || !(has_old || has_new)) {
@@ -266,9 +267,9 @@ static bool count_misses(decoder *d, decoder_section *s, bool has_old, bool has_
     /* Taken in short stretches, a run with old and new rows is not searched again and again. */
     *limit = has_old && has_new && *limit > LONGEST_PAIRED_SEARCH ? LONGEST_PAIRED_SEARCH : *limit;
     if (has_new)
-        *limit = sieve_count_misses(keys, s->table, &s->new_rows, data, s->next_new, *limit);
+        *limit = bloom_count_misses(keys, s->table, &s->new_rows, data, s->next_new, *limit);
     if (has_old)
-        *limit = sieve_count_misses(keys, s->table, &s->old_rows, data, s->next_old, *limit);
+        *limit = bloom_count_misses(keys, s->table, &s->old_rows, data, s->next_old, *limit);
     return true;
 }
 
@@ -311,8 +312,10 @@ static cf_step read_row(decoder *d, cf_error *error)
 
     cf_value *new_row = has_new ? d->rows[0] : NULL;
     cf_value *old_row = has_old ? d->rows[1] : NULL;
-    if ((new_row && !matrix_row(&s->new_rows, s->table, s->next_new - 1, NULL, &d->context_of_rows, new_row, error)) ||
-        (old_row && !matrix_row(&s->old_rows, s->table, s->next_old - 1, new_row, &d->context_of_rows, old_row, error)))
+    if ((new_row &&
+         !columnar_row(&s->new_rows, s->table, s->next_new - 1, NULL, &d->context_of_rows, new_row, error)) ||
+        (old_row &&
+         !columnar_row(&s->old_rows, s->table, s->next_old - 1, new_row, &d->context_of_rows, old_row, error)))
         return CF_FAILED;
     hand_out(d, run_kinds[d->run_code % RUN_KINDS].op, s->table);
     d->change.old_row = old_row;

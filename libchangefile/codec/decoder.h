@@ -4,10 +4,10 @@
 
 #include "base/map.h"
 #include "codec/block.h"
+#include "codec/bloom.h"
+#include "codec/columnar.h"
 #include "codec/frame.h"
-#include "codec/matrix.h"
 #include "codec/message.h"
-#include "codec/sieve.h"
 
 /* Start with zeros, and set the first group as needed. */
 typedef struct decoder {
@@ -59,7 +59,7 @@ typedef struct decoder {
     uint64_t run_left;
     uint64_t cells_left;
     int64_t run_code;
-    matrix_context context_of_rows;
+    columnar_context context_of_rows;
     cf_value rows[2][CF_MAX_COLUMNS];
 } decoder;
 

@@ -1,3 +1,4 @@
+/* Decodes a block's events, and keeps the tables that they define. */
 #include "codec/decoder_events.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Lists a column's distinct values, as long as that pays. */
 #include "codec/dictionary.h"
 
 #include "base/bytes.h"
@@ -24,8 +25,8 @@ static inline fingerprint fingerprint_of(int64_t value, const char *heap)
     if (!heap)
         return (fingerprint){(uint64_t)value, 0, 0};
 
-    const char *bytes = heap + slot_offset(value);
-    size_t n = slot_length(value);
+    const char *bytes = heap + ref_offset(value);
+    size_t n = ref_length(value);
     if (n > SHORT_TEXT)
         return (fingerprint){XXH3_64bits(bytes, n), 0, n};
 
@@ -46,7 +47,7 @@ static inline size_t home_of(fingerprint f, int bits)
 static inline bool same_value(fingerprint a, fingerprint b, int64_t value_a, int64_t value_b, const char *heap)
 {
     return ((a.head ^ b.head) | (a.tail ^ b.tail) | (a.length ^ b.length)) == 0 &&
-           (a.length <= SHORT_TEXT || memcmp(heap + slot_offset(value_a), heap + slot_offset(value_b), a.length) == 0);
+           (a.length <= SHORT_TEXT || memcmp(heap + ref_offset(value_a), heap + ref_offset(value_b), a.length) == 0);
 }
 
 /* Indexes every `stride`th value, and gives up past `most` entries. */

@@ -11,24 +11,24 @@ typedef struct dictionary {
 } dictionary;
 
 /*
- * If `heap` is NULL the values are integers. Otherwise each names bytes in it, as offset << 32 | length.
+ * If `heap` is NULL the values are integers. Otherwise each is a bytes_ref into it.
  * False if a dictionary would not pay.
  */
 bool dictionary_build(dictionary *d, const int64_t *values, size_t count, const char *heap, arena *memory);
 
-static inline int64_t slot_of(size_t offset, size_t length)
+static inline int64_t bytes_ref(size_t offset, size_t length)
 {
     return (int64_t)(offset << 32 | length);
 }
 
-static inline size_t slot_offset(int64_t slot)
+static inline size_t ref_offset(int64_t ref)
 {
-    return (size_t)((uint64_t)slot >> 32);
+    return (size_t)((uint64_t)ref >> 32);
 }
 
-static inline size_t slot_length(int64_t slot)
+static inline size_t ref_length(int64_t ref)
 {
-    return (uint32_t)slot;
+    return (uint32_t)ref;
 }
 
 #endif

@@ -1,3 +1,4 @@
+/* Adds changes to the block, and decides when that is full. */
 #include "codec/encoder_block.h"
 
 #include "codec/stored.h"
@@ -145,12 +146,12 @@ static section *open_section(encoder *e, encoder_table *entry)
     return s;
 }
 
-static bool append_row(encoder *e, matrix *m, const cf_table *table, const cf_value *row, const cf_value *like)
+static bool append_row(encoder *e, columnar_rows *m, const cf_table *table, const cf_value *row, const cf_value *like)
 {
     /* Odd capacities keep the columns out of each other's cache sets. */
-    if (m->rows == m->capacity && !matrix_grow(m, table, m->capacity * 3 + (m->capacity ? 8 : 1), &e->memory))
+    if (m->rows == m->capacity && !columnar_grow(m, table, m->capacity * 3 + (m->capacity ? 8 : 1), &e->memory))
         return false;
-    matrix_append(m, table, row, like, &e->heap);
+    columnar_append(m, table, row, like, &e->heap);
     e->weight += (size_t)(table->column_count + 1) * CELL_WEIGHT;
     return true;
 }
@@ -321,7 +322,7 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
         record_transaction(e);
         e->in_transaction = false;
 
-        /* A follower waits for a frame that ends between transactions, so one follows each that does not. */
+        /* A reader waits for a frame that ends between transactions, so one follows each that does not. */
         return (e->packed && !e->continues && e->weight < PACKED_BLOCK_WEIGHT) || encoder_flush(e, error);
     }
     if (!write_change(e, change, error))

@@ -1,14 +1,11 @@
-/*
- * Changes to frames. All its memory hangs from the struct, so a sink may leave by longjmp and encoder_free still
- * gives everything back.
- */
+/* Changes to frames. All its memory hangs from the struct, so a sink may leave by longjmp without a leak. */
 #ifndef CODEC_ENCODER_H
 #define CODEC_ENCODER_H
 
 #include "base/map.h"
 #include "codec/block.h"
+#include "codec/columnar.h"
 #include "codec/frame.h"
-#include "codec/matrix.h"
 #include "codec/message.h"
 
 /* Start with zeros, and set `packed` and the sink, level and sealing in `frames`. */

@@ -1,3 +1,4 @@
+/* Packs the block that was filled into a frame. */
 #include "codec/encoder_block.h"
 
 /* Below this, an entropy table for each column is not worth the source's time. */
@@ -56,8 +57,8 @@ static void encode_section(encoder *e, section *s)
     size_t numbers_before = out->numbers.size;
     size_t data_before = out->data.size;
 
-    matrix_encode(&s->old_rows, s->table, e->heap.data, out);
-    matrix_encode(&s->new_rows, s->table, e->heap.data, out);
+    columnar_encode(&s->old_rows, s->table, e->heap.data, out);
+    columnar_encode(&s->new_rows, s->table, e->heap.data, out);
 
     uint32_t fields[SECTION_FIELD_COUNT] = {
         [SECTION_OID] = s->table->oid,

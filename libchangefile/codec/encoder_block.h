@@ -17,8 +17,8 @@ typedef struct section {
     const cf_table *table;
     uint32_t version;
     int64_t index;
-    matrix old_rows;
-    matrix new_rows;
+    columnar_rows old_rows;
+    columnar_rows new_rows;
 } section;
 
 static inline void push_number(buffer *b, int64_t number)

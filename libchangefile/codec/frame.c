@@ -1,3 +1,4 @@
+/* Writes, parses, checks and expands frames. */
 #include "codec/frame.h"
 
 #include <xxhash.h>

@@ -1,3 +1,4 @@
+/* Parses typed values, type by type. */
 #include "codec/literal.h"
 
 #include "base/duration.h"

@@ -1,3 +1,4 @@
+/* Packs and unpacks protobuf messages, the start message among them. */
 #include "codec/message.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* numeric's digits to decimals and text, and text to its binary form. */
 #include "codec/numeric.h"
 
 static const int powers[] = {1, 10, 100, 1000, 10000};

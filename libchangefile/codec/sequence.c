@@ -1,3 +1,4 @@
+/* Packs integers into as few bits as they need, and unpacks them. */
 #include "codec/sequence.h"
 
 #include "codec/dictionary.h"
@@ -5,7 +6,7 @@
 enum {
     MODE_BITS = 0x7F,
     MODE_DELTA = 0x80,
-    MODE_STEP = 0x100,
+    MODE_FACTOR = 0x100, /* "step" in docs/format.md */
     MODE_DICTIONARY = -1,
     SMALLEST_CUT = 512,
     SAMPLES = 32,
@@ -101,19 +102,19 @@ VECTORIZED static void take_differences(int64_t *values, size_t count)
         values[i] = (int64_t)((uint64_t)values[i + 1] - (uint64_t)values[i]);
 }
 
-static uint64_t common_step(const int64_t *values, size_t count, int64_t least)
+static uint64_t common_factor(const int64_t *values, size_t count, int64_t least)
 {
-    uint64_t step = 0;
+    uint64_t factor = 0;
 
-    for (size_t i = 0; i < count && step != 1; i++) {
+    for (size_t i = 0; i < count && factor != 1; i++) {
         for (uint64_t other = distance(values[i], least); other != 0;) {
-            uint64_t rest = step % other;
+            uint64_t rest = factor % other;
 
-            step = other;
+            factor = other;
             other = rest;
         }
     }
-    return step;
+    return factor;
 }
 
 VECTORIZED static void extract_plane(uint8_t *restrict plane, const int64_t *restrict values, size_t count,
@@ -158,18 +159,18 @@ static void encode_plain(streams *s, int64_t *values, size_t count, range r, boo
         r = measure(values, count);
     }
 
-    uint64_t step = r.spread > UINT8_MAX && count > 4 ? common_step(values, count, r.least) : 1;
-    int bits = bit_width(r.spread / step);
-    streams_number(s, bits | (delta ? MODE_DELTA : 0) | (step > 1 ? MODE_STEP : 0));
+    uint64_t factor = r.spread > UINT8_MAX && count > 4 ? common_factor(values, count, r.least) : 1;
+    int bits = bit_width(r.spread / factor);
+    streams_number(s, bits | (delta ? MODE_DELTA : 0) | (factor > 1 ? MODE_FACTOR : 0));
     streams_number(s, r.least);
-    if (step > 1) {
-        streams_number(s, (int64_t)step);
+    if (factor > 1) {
+        streams_number(s, (int64_t)factor);
         for (size_t i = 0; i < count; i++)
-            values[i] = (int64_t)(distance(values[i], r.least) / step);
+            values[i] = (int64_t)(distance(values[i], r.least) / factor);
     }
     if (delta)
         streams_number(s, first);
-    write_planes(s, values, count, step > 1 ? 0 : r.least, bits);
+    write_planes(s, values, count, factor > 1 ? 0 : r.least, bits);
 }
 
 static void encode(streams *s, int64_t *values, size_t count, bool may_use_dictionary)
@@ -218,7 +219,7 @@ VECTORIZED void sequence_encode_bytes(streams *s, const uint8_t *values, size_t 
 
     /* Mostly there are two, NULL and one other, and then a bit for each is enough. */
     int bits = between ? bit_width((uint64_t)(most - least)) : 1;
-    streams_number(s, between ? bits : bits | MODE_STEP);
+    streams_number(s, between ? bits : bits | MODE_FACTOR);
     streams_number(s, least);
     if (!between)
         streams_number(s, most - least);
@@ -246,15 +247,15 @@ static bool decode_plain(cursor *c, int64_t mode, uint64_t *values, size_t count
     int bits = (int)(mode & MODE_BITS);
     bool delta = mode & MODE_DELTA;
     int64_t base;
-    int64_t step = 1;
+    int64_t factor = 1;
 
-    if ((mode & ~(int64_t)(MODE_BITS | MODE_DELTA | MODE_STEP)) || bits > 64 || !cursor_number(c, &base) ||
-        ((mode & MODE_STEP) && !cursor_number(c, &step)) || (delta && !cursor_number(c, (int64_t *)values)))
+    if ((mode & ~(int64_t)(MODE_BITS | MODE_DELTA | MODE_FACTOR)) || bits > 64 || !cursor_number(c, &base) ||
+        ((mode & MODE_FACTOR) && !cursor_number(c, &factor)) || (delta && !cursor_number(c, (int64_t *)values)))
         return false;
     values += delta;
     count -= delta;
     for (size_t i = 0; i < count; i++)
-        values[i] = step == 1 ? (uint64_t)base : 0;
+        values[i] = factor == 1 ? (uint64_t)base : 0;
     for (int shift = 0; shift < bits; shift += 8) {
         int width = field_width(bits - shift);
         const char *plane = cursor_take(c, plane_size(count, width));
@@ -263,8 +264,8 @@ static bool decode_plain(cursor *c, int64_t mode, uint64_t *values, size_t count
             return false;
         add_plane(values, (const uint8_t *)plane, count, shift, width);
     }
-    for (size_t i = 0; step != 1 && i < count; i++)
-        values[i] = (uint64_t)base + values[i] * (uint64_t)step;
+    for (size_t i = 0; factor != 1 && i < count; i++)
+        values[i] = (uint64_t)base + values[i] * (uint64_t)factor;
     if (delta) {
         uint64_t sum = *(values - 1);
 

@@ -1,3 +1,4 @@
+/* Expands pglz and lz4. */
 #include "codec/stored.h"
 
 #include <lz4.h>

@@ -1,3 +1,4 @@
+/* Packs and unpacks table definitions, and counts references to them. */
 #include "codec/table.h"
 
 #include "base/charset.h"
@@ -300,11 +301,11 @@ void cf_table_release(const cf_table *table)
     }
 }
 
-void table_assign(const cf_table **slot, const cf_table *table)
+void table_assign(const cf_table **holder, const cf_table *table)
 {
-    const cf_table *old = *slot;
+    const cf_table *old = *holder;
 
-    *slot = cf_table_retain(table);
+    *holder = cf_table_retain(table);
     cf_table_release(old);
 }
 

@@ -40,7 +40,7 @@ bool schema_is_reserved(const char *schema);
 /* The storage of a type that is no domain. */
 cf_type type_storage(const cf_type_name *type);
 
-/* Replaces the reference in `*slot`. Either may be NULL. */
-void table_assign(const cf_table **slot, const cf_table *table);
+/* Replaces the reference in `*holder`. Either may be NULL. */
+void table_assign(const cf_table **holder, const cf_table *table);
 
 #endif

@@ -1,3 +1,4 @@
+/* Checks values against their storage types, and gives them out. */
 #include "codec/value.h"
 
 #include "base/clock.h"

@@ -1,3 +1,4 @@
+/* Values to and from PostgreSQL's binary form. */
 #include "codec/wire.h"
 
 #include "codec/numeric.h"

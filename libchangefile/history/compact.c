@@ -1,8 +1,8 @@
 /* The net effect of a history, as one transaction. */
 #include "history/compact.h"
 
-#include "history/backlog.h"
-#include "history/ledger.h"
+#include "history/change_queue.h"
+#include "history/net_rows.h"
 
 #include <stdlib.h>
 
@@ -11,15 +11,15 @@ typedef struct compaction {
     bool has_begun;
     bool is_snapshot;
     cf_transaction transaction;
-    map tables;       /* OID to compacted_table */
-    backlog early;    /* what must keep its place among schema changes; the transaction's end is not yet known */
-    backlog altering; /* schema changes that came together, and that no rows may come between */
-    backlog later;    /* one table's updates and inserts, which go after its deletes */
+    map tables;            /* OID to compacted_table */
+    change_queue early;    /* what must keep its place among schema changes; the transaction's end is not yet known */
+    change_queue altering; /* schema changes that came together, and that no rows may come between */
+    change_queue later;    /* one table's updates and inserts, which go after its deletes */
     bool writing;
 } compaction;
 
 typedef struct compacted_table {
-    ledger ledger;
+    net_rows rows;
     compaction *compaction;
     bool entered;
 } compacted_table;
@@ -28,45 +28,45 @@ static bool put(void *context, const cf_change *change, cf_error *error)
 {
     compaction *c = context;
 
-    return c->writing ? rewrite_write(c->rewrite, change, error) : backlog_add(&c->early, 0, change, error);
+    return c->writing ? rewrite_write(c->rewrite, change, error) : change_queue_add(&c->early, 0, change, error);
 }
 
 static bool take_net(void *context, const net_change *net, cf_error *error)
 {
     const compacted_table *t = context;
     compaction *c = t->compaction;
-    cf_change change = {.table = t->ledger.table, .old_row = net->old_row, .new_row = net->new_row};
+    cf_change change = {.table = t->rows.table, .old_row = net->old_row, .new_row = net->new_row};
 
     if (net->op == NET_PROBE)
         return true;
-    change.op = net->op == NET_DELETE                  ? CF_DELETE
-                : net->op == NET_UPDATE                ? CF_UPDATE
-                : c->is_snapshot && t->ledger.complete ? CF_ROW
-                                                       : CF_INSERT;
-    if (t->ledger.complete && net->op != NET_INSERT)
+    change.op = net->op == NET_DELETE                ? CF_DELETE
+                : net->op == NET_UPDATE              ? CF_UPDATE
+                : c->is_snapshot && t->rows.complete ? CF_ROW
+                                                     : CF_INSERT;
+    if (t->rows.complete && net->op != NET_INSERT)
         return fail(error, CF_ERROR_REFUSED, "cannot compact table %s: a row is changed that was never there",
                     change.table->label);
-    return net->op == NET_DELETE || t->ledger.complete ? put(c, &change, error)
-                                                       : backlog_add(&c->later, net->op, &change, error);
+    return net->op == NET_DELETE || t->rows.complete ? put(c, &change, error)
+                                                     : change_queue_add(&c->later, net->op, &change, error);
 }
 
 static bool write_rows(compacted_table *t, cf_error *error)
 {
-    if (!ledger_drain(&t->ledger, take_net, error))
+    if (!net_rows_drain(&t->rows, take_net, error))
         return false;
-    if (t->ledger.irregular) {
+    if (t->rows.irregular) {
         fail(error, CF_ERROR_REFUSED, "cannot compact table %s: its changes are not one unbroken history",
-             t->ledger.table->label);
+             t->rows.table->label);
         with_detail(error, "A row is inserted twice, or changed after its delete.");
         return with_reason(error, CF_REASON_TABLE_IN_THE_WAY);
     }
-    return backlog_replay(&t->compaction->later, put, t->compaction, error);
+    return change_queue_replay(&t->compaction->later, put, t->compaction, error);
 }
 
 static void free_table(void *entry)
 {
     if (entry)
-        ledger_free(&((compacted_table *)entry)->ledger);
+        net_rows_free(&((compacted_table *)entry)->rows);
     free(entry);
 }
 
@@ -74,17 +74,17 @@ static bool take_schema(compaction *c, compacted_table *t, const cf_change *chan
 {
     /* Rows that the target has from before must be changed before DDL meets them. */
     bool must_write =
-        !t->ledger.complete && t->ledger.merge && !(c->is_snapshot && table_same_shape(t->ledger.table, change->table));
+        !t->rows.complete && t->rows.merge && !(c->is_snapshot && table_same_shape(t->rows.table, change->table));
 
     if (must_write && c->is_snapshot)
         return fail(error, CF_ERROR_REFUSED,
                     "cannot compact table %s, which entered the selection without its rows and was then altered",
                     change->table->label);
-    if ((must_write && !write_rows(t, error)) || !ledger_redefine(&t->ledger, change->table, error))
+    if ((must_write && !write_rows(t, error)) || !net_rows_redefine(&t->rows, change->table, error))
         return false;
-    t->ledger.complete |= (change->flags & CF_CREATED) != 0;
+    t->rows.complete |= (change->flags & CF_CREATED) != 0;
     t->entered |= (change->flags & CF_ENTERED) != 0;
-    return c->is_snapshot || backlog_add(&c->altering, 0, change, error);
+    return c->is_snapshot || change_queue_add(&c->altering, 0, change, error);
 }
 
 static bool take_table_change(compaction *c, const cf_change *change, cf_error *error)
@@ -94,22 +94,22 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
     if (!t)
         return false;
     t->compaction = c;
-    t->ledger.space = &c->rewrite->space;
-    t->ledger.output.context = t;
+    t->rows.space = &c->rewrite->space;
+    t->rows.output.context = t;
     if (op_is_row(change->op))
-        return (t->ledger.table == change->table ||
+        return (t->rows.table == change->table ||
                 (take_schema(c, t, &(cf_change){.op = CF_SCHEMA, .table = change->table}, error) &&
-                 backlog_replay(&c->altering, put, c, error))) &&
-               ledger_add(&t->ledger, change, 0, error);
+                 change_queue_replay(&c->altering, put, c, error))) &&
+               net_rows_add(&t->rows, change, 0, error);
     if (change->op == CF_TRUNCATE || change->op == CF_REPLACE)
-        return ledger_empty(&t->ledger, error) && ledger_redefine(&t->ledger, change->table, error) &&
+        return net_rows_empty(&t->rows, error) && net_rows_redefine(&t->rows, change->table, error) &&
                (c->is_snapshot || put(c, change, error));
     if (change->op == CF_SCHEMA && !(change->flags & CF_LEFT))
         return take_schema(c, t, change, error);
 
     /* A target keeps a dropped table with its rows. A snapshot has only the tables that there are. */
-    bool done =
-        c->is_snapshot || ((!t->ledger.table || write_rows(t, error)) && backlog_add(&c->altering, 0, change, error));
+    bool done = c->is_snapshot ||
+                ((!t->rows.table || write_rows(t, error)) && change_queue_add(&c->altering, 0, change, error));
     free_table(map_remove(&c->tables, change->table->oid));
     return done;
 }
@@ -134,7 +134,7 @@ static bool read_history(compaction *c, cf_reader *reader, cf_error *error)
         if (change->op == CF_BEGIN && t->time != 0)
             c->transaction.time = t->time;
         if (change->op != CF_SCHEMA && change->op != CF_DROP && c->altering.items.count > 0 &&
-            !backlog_replay(&c->altering, put, c, error))
+            !change_queue_replay(&c->altering, put, c, error))
             return false;
         if (change->table && !take_table_change(c, change, error))
             return false;
@@ -144,8 +144,8 @@ static bool read_history(compaction *c, cf_reader *reader, cf_error *error)
 
 static int compare_tables(const void *a, const void *b)
 {
-    const cf_table *x = (*(compacted_table *const *)a)->ledger.table;
-    const cf_table *y = (*(compacted_table *const *)b)->ledger.table;
+    const cf_table *x = (*(compacted_table *const *)a)->rows.table;
+    const cf_table *y = (*(compacted_table *const *)b)->rows.table;
 
     return x->ancestor_count != y->ancestor_count ? x->ancestor_count - y->ancestor_count
                                                   : (x->oid > y->oid) - (x->oid < y->oid);
@@ -153,8 +153,8 @@ static int compare_tables(const void *a, const void *b)
 
 static bool write_table(compaction *c, compacted_table *t, cf_error *error)
 {
-    const cf_table *table = t->ledger.table;
-    bool whole = t->ledger.complete || table->partition_strategy;
+    const cf_table *table = t->rows.table;
+    bool whole = t->rows.complete || table->partition_strategy;
 
     if (c->is_snapshot &&
         (!put(c, &(cf_change){.op = CF_SCHEMA, .flags = whole || !t->entered ? 0 : CF_ENTERED, .table = table},
@@ -177,7 +177,7 @@ static bool write_result(compaction *c, cf_error *error)
     c->rewrite->transaction = &c->transaction;
 
     bool done = buffer_check(&tables, error) && put(c, &(cf_change){.op = CF_BEGIN}, error) &&
-                backlog_replay(&c->early, put, c, error);
+                change_queue_replay(&c->early, put, c, error);
     for (size_t i = 0; done && i < BUFFER_COUNT(&tables, void *); i++)
         done = write_table(c, BUFFER_ITEMS(&tables, compacted_table *)[i], error);
     buffer_free(&tables);
@@ -206,9 +206,9 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
         done = write_result(&c, error);
     }
     map_free(&c.tables, free_table);
-    backlog_clear(&c.early);
-    backlog_clear(&c.altering);
-    backlog_clear(&c.later);
+    change_queue_clear(&c.early);
+    change_queue_clear(&c.altering);
+    change_queue_clear(&c.later);
     return done;
 }
 

@@ -1,12 +1,12 @@
 /* Writes what a reader salvages. Each transaction waits until it is known to be whole. */
-#include "history/backlog.h"
+#include "history/change_queue.h"
 #include "history/rewrite.h"
 #include "stream/salvage.h"
 
 typedef struct recovery {
     rewrite rewrite;
     cf_selector *selector;
-    backlog waiting;
+    change_queue waiting;
 } recovery;
 
 static bool take_source(void *context, const cf_source *source, cf_error *error)
@@ -27,13 +27,13 @@ static bool take_change(void *context, const cf_change *change, cf_error *error)
     recovery *r = context;
 
     if (change->op == CF_BEGIN) {
-        backlog_clear(&r->waiting);
+        change_queue_clear(&r->waiting);
         return true;
     }
     if (change->op != CF_COMMIT)
-        return backlog_add(&r->waiting, 0, change, error);
+        return change_queue_add(&r->waiting, 0, change, error);
     return write_mark(r, CF_BEGIN, change->transaction, error) &&
-           backlog_replay(&r->waiting, rewrite_write, &r->rewrite, error) &&
+           change_queue_replay(&r->waiting, rewrite_write, &r->rewrite, error) &&
            write_mark(r, CF_COMMIT, change->transaction, error);
 }
 
@@ -49,6 +49,6 @@ bool cf_recover(cf_reader *reader, const cf_rewrite_options *options, cf_summary
     salvage_sink sink = {&r, &options->observer, take_source, take_change, take_gap};
     bool done = rewrite_open(&r.rewrite, options, written, error) && reader_salvage(reader, &sink, error);
 
-    backlog_clear(&r.waiting);
+    change_queue_clear(&r.waiting);
     return rewrite_close(&r.rewrite, done, error);
 }

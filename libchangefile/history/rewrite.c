@@ -1,3 +1,4 @@
+/* Settles the source of a new file, writes it, and reports progress. */
 #include "history/rewrite.h"
 
 enum { DEFAULT_MEMORY = 96 * 1024 * 1024, CHANGES_BETWEEN_REPORTS = 4096 };

@@ -53,8 +53,9 @@ static bool reverse_update(undo *u, uint64_t mark, const cf_change *change, cf_e
         }
     }
     return !differs ||
-           backlog_add(&u->inverse, ~mark,
-                       &(cf_change){.op = CF_UPDATE, .table = table, .old_row = expected, .new_row = restored}, error);
+           change_queue_add(&u->inverse, ~mark,
+                            &(cf_change){.op = CF_UPDATE, .table = table, .old_row = expected, .new_row = restored},
+                            error);
 }
 
 static bool reverse(undo *u, uint64_t mark, const cf_table *table, const cf_value *before, const cf_value *after,
@@ -67,7 +68,7 @@ static bool reverse(undo *u, uint64_t mark, const cf_table *table, const cf_valu
         return reverse_update(u, mark, &change, error);
     if (op == CF_DELETE && !row_is_whole(before, table->column_count))
         return fail_unknown_row(u, mark, &change, error);
-    return backlog_add(
+    return change_queue_add(
         &u->inverse, ~mark,
         &(cf_change){
             .op = op == CF_DELETE ? CF_INSERT : CF_DELETE, .table = table, .old_row = after, .new_row = before},
@@ -79,14 +80,14 @@ static bool reverse_marked(void *context, uint64_t mark, const cf_value *before,
     undo_table *t = context;
 
     return t->undo->must_restart ||
-           reverse(t->undo, mark, t->ledger.rows, before, after, after ? CF_UPDATE : CF_DELETE, error);
+           reverse(t->undo, mark, t->rows.row_version, before, after, after ? CF_UPDATE : CF_DELETE, error);
 }
 
 static bool restore_row(void *context, const net_change *net, cf_error *error)
 {
     undo_table *t = context;
 
-    return !net->new_row || reverse(t->undo, t->emptied_at, t->ledger.table, net->new_row, NULL, CF_DELETE, error);
+    return !net->new_row || reverse(t->undo, t->emptied_at, t->rows.table, net->new_row, NULL, CF_DELETE, error);
 }
 
 static bool take_emptying(undo_table *t, const cf_change *change, uint64_t mark, cf_error *error)
@@ -96,15 +97,15 @@ static bool take_emptying(undo_table *t, const cf_change *change, uint64_t mark,
     if (mark && change->op == CF_REPLACE && t->reshaped_in == change->transaction->end_lsn)
         return fail(error, CF_ERROR_REFUSED, "cannot undo the rewrite of table %s: it changed the table's columns",
                     change->table->label);
-    if (mark && !t->ledger.complete) {
+    if (mark && !t->rows.complete) {
         fail(error, CF_ERROR_REFUSED, "cannot undo the %s of table %s: the input does not hold all its earlier rows",
              what, change->table->label);
         return with_hint(error, "That takes a spool that begins with a snapshot.");
     }
     t->emptied_at = mark;
     return (!mark ||
-            (ledger_redefine(&t->ledger, change->table, error) && ledger_drain(&t->ledger, restore_row, error))) &&
-           ledger_empty(&t->ledger, error) && ledger_redefine(&t->ledger, change->table, error);
+            (net_rows_redefine(&t->rows, change->table, error) && net_rows_drain(&t->rows, restore_row, error))) &&
+           net_rows_empty(&t->rows, error) && net_rows_redefine(&t->rows, change->table, error);
 }
 
 static bool same_columns(const cf_table *a, const cf_table *b)
@@ -119,15 +120,15 @@ static bool take_schema(undo_table *t, const cf_change *change, cf_error *error)
 {
     if (change->previous && !same_columns(change->previous, change->table))
         t->reshaped_in = change->transaction->end_lsn;
-    t->ledger.complete |= (change->flags & CF_CREATED) != 0;
+    t->rows.complete |= (change->flags & CF_CREATED) != 0;
 
     /* While it was out of the selection, its rows may have changed unseen. */
     if (change->flags & (CF_ENTERED | CF_LEFT)) {
-        t->ledger.complete = false;
-        if (!ledger_drain(&t->ledger, NULL, error))
+        t->rows.complete = false;
+        if (!net_rows_drain(&t->rows, NULL, error))
             return false;
     }
-    return ledger_redefine(&t->ledger, change->table, error);
+    return net_rows_redefine(&t->rows, change->table, error);
 }
 
 static bool row_is_needed(undo *u, undo_table *t, const cf_change *change)
@@ -157,10 +158,10 @@ static bool take_row(undo *u, undo_table *t, const cf_change *change, uint64_t m
 
     /* An update or delete that names no row may have been any row's. */
     if (table->key_count == 0 && undo_needs_history(change)) {
-        t->ledger.complete = false;
-        return ledger_drain(&t->ledger, NULL, error);
+        t->rows.complete = false;
+        return net_rows_drain(&t->rows, NULL, error);
     }
-    return ledger_add(&t->ledger, change, waits ? mark : 0, error);
+    return net_rows_add(&t->rows, change, waits ? mark : 0, error);
 }
 
 static bool forget_all(undo *u, cf_error *error)
@@ -168,8 +169,8 @@ static bool forget_all(undo *u, cf_error *error)
     undo_table *t;
 
     for (size_t at = 0; (t = map_next(&u->tables, &at));) {
-        t->ledger.complete = false;
-        if (!ledger_drain(&t->ledger, NULL, error))
+        t->rows.complete = false;
+        if (!net_rows_drain(&t->rows, NULL, error))
             return false;
     }
     return true;
@@ -183,8 +184,8 @@ static bool take_change(undo *u, const cf_change *change, uint64_t *mark, cf_err
         return false;
 
     uint64_t own_mark = mark && undo_selects(u, t, change) ? ++*mark : 0;
-    t->ledger.space = &u->rewrite.space;
-    t->ledger.output = (merge_output){t, NULL, reverse_marked};
+    t->rows.space = &u->rewrite.space;
+    t->rows.output = (merge_output){t, NULL, reverse_marked};
     if (op_is_row(change->op))
         return take_row(u, t, change, own_mark, error);
     if (!t->keyed || change->op == CF_DROP)
@@ -198,13 +199,13 @@ static bool was_surveyed(void *context, const cf_table *table)
 }
 
 /* Before the first selected transaction, only the rows with the noted keys matter. */
-static const sieve *find_bloom(void *context, const cf_transaction *transaction, const cf_table *table)
+static const bloom_filter *find_bloom(void *context, const cf_transaction *transaction, const cf_table *table)
 {
     undo *u = context;
     cf_error ignored;
     const undo_table *t = undo_table_of(u, table, &ignored);
 
-    return t && t->keyed && !t->all_keys && transaction->end_lsn < transaction_of(u, 0)->end_lsn ? u->sieve : NULL;
+    return t && t->keyed && !t->all_keys && transaction->end_lsn < transaction_of(u, 0)->end_lsn ? u->bloom : NULL;
 }
 
 static bool read_history(undo *u, cf_selector *selector, cf_error *error)
@@ -242,7 +243,7 @@ static void free_table(void *entry)
 {
     undo_table *t = entry;
 
-    ledger_free(&t->ledger);
+    net_rows_free(&t->rows);
     cf_table_release(t->judged);
     cf_table_release(t->keyed);
     free(t);
@@ -260,10 +261,10 @@ static bool gather_inverse(undo *u, cf_selector *by_transaction, cf_error *error
     do {
         for (size_t at = 0; (t = map_next(&u->tables, &at));) {
             table_assign(&t->judged, NULL);
-            ledger_free(&t->ledger);
-            t->ledger = (ledger){0};
+            net_rows_free(&t->rows);
+            t->rows = (net_rows){0};
         }
-        backlog_clear(&u->inverse);
+        change_queue_clear(&u->inverse);
         u->must_restart = false;
         if (!read_history(u, by_transaction, error))
             return false;
@@ -281,7 +282,7 @@ static bool write_patch(undo *u, cf_error *error)
     u->rewrite.transaction = &patch;
     u->rewrite.source.patch = true;
     return rewrite_write(&u->rewrite, &(cf_change){.op = CF_BEGIN}, error) &&
-           backlog_replay(&u->inverse, rewrite_write, &u->rewrite, error) &&
+           change_queue_replay(&u->inverse, rewrite_write, &u->rewrite, error) &&
            rewrite_write(&u->rewrite, &(cf_change){.op = CF_COMMIT}, error);
 }
 
@@ -305,13 +306,13 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
     bool done = rewrite_open(&u.rewrite, &options->rewrite, written, error);
 
     u.inverse.items.space = &u.rewrite.space;
-    done = done && (u.sieve = allocate(sizeof *u.sieve, error)) && undo_survey(&u, &by_transaction, error) &&
+    done = done && (u.bloom = allocate(sizeof *u.bloom, error)) && undo_survey(&u, &by_transaction, error) &&
            (u.transactions.size > 0 || fail_nothing_selected(&u, error)) &&
            gather_inverse(&u, &by_transaction, error) && write_patch(&u, error);
-    backlog_clear(&u.inverse);
+    change_queue_clear(&u.inverse);
     map_free(&u.tables, free_table);
     map_free(&u.keys, NULL);
-    free(u.sieve);
+    free(u.bloom);
     buffer_free(&u.transactions);
     buffer_free(&u.key);
     buffer_free(&by_transaction.description);

@@ -65,7 +65,7 @@ static bool note_need(undo *u, undo_table *t, const cf_change *change, cf_error 
         !op_is_row(change->op) || u->keys.count >= MOST_KEYS || (t->keyed && !table_same_key(t->keyed, table));
     table_assign(&t->keyed, table);
     if (!t->needs_all)
-        sieve_add(u->sieve, table, change->old_row, change->new_row);
+        bloom_add(u->bloom, table, change->old_row, change->new_row);
     return t->needs_all || map_put(&u->keys, undo_key_hash(u, table, change->old_row, change->new_row), u, error);
 }
 

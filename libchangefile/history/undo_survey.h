@@ -2,8 +2,8 @@
 #ifndef HISTORY_UNDO_SURVEY_H
 #define HISTORY_UNDO_SURVEY_H
 
-#include "history/backlog.h"
-#include "history/ledger.h"
+#include "history/change_queue.h"
+#include "history/net_rows.h"
 #include "history/rewrite.h"
 
 typedef struct undo_table {
@@ -14,7 +14,7 @@ typedef struct undo_table {
 
     const cf_table *keyed; /* the version whose keys were noted; NULL if no history is needed */
     bool needs_all;
-    ledger ledger;
+    net_rows rows;
     uint64_t emptied_at; /* the mark of the truncate or rewrite whose rows are being given */
     cf_lsn reshaped_in;  /* the last transaction that changed its columns */
 } undo_table;
@@ -24,12 +24,12 @@ typedef struct undo {
     rewrite rewrite;
     map tables;          /* OID to undo_table */
     map keys;            /* hashes of the keys whose history is needed */
-    sieve *sieve;        /* of the same keys */
+    bloom_filter *bloom; /* of the same keys */
     buffer transactions; /* of cf_transaction: those with selected changes, in order */
     bool needs_history;
     bool must_restart; /* a needed row came from a key that was not */
     buffer key;
-    backlog inverse;
+    change_queue inverse;
     arena scratch;
 } undo;
 

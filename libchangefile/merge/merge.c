@@ -1,3 +1,4 @@
+/* Sorts changes by key, and folds each key's by a table of rules. */
 #include "merge/merge.h"
 
 #include "base/file.h"
@@ -17,15 +18,15 @@ typedef enum key_state {
     STATE_COUNT,
 } key_state;
 
-typedef enum step_op { INSERT, UPDATE, DELETE, LEAVE, ARRIVE, OP_COUNT } step_op;
+typedef enum edit_op { INSERT, UPDATE, DELETE, LEAVE, ARRIVE, OP_COUNT } edit_op;
 
 typedef enum action {
-    BEGIN_ROW,  /* the step's row is the key's row */
+    BEGIN_ROW,  /* the edit's row is the key's row */
     ADOPT_ROW,  /* the key's first row becomes known; then the rule for UPDATED holds */
-    CHANGE_ROW, /* the step's cells replace the row's, but for the unchanged ones */
+    CHANGE_ROW, /* the edit's cells replace the row's, but for the unchanged ones */
     FORGET_ROW, /* a new row is gone, and leaves no trace */
     DELETE_ROW, /* a row that was there at first, or may have been, is gone */
-    LINK_ROW,   /* the row goes into the step's link */
+    LINK_ROW,   /* the row goes into the edit's link */
     IRREGULAR,  /* no source does this; the key starts anew */
 } action;
 
@@ -44,8 +45,8 @@ static const struct {
 /* clang-format on */
 
 /*
- * A step on one key. The same shape serves for a row with its history, where `kind` is a key_state, `old_row` is what
- * the first step knew of it, and `new_row` is what it is now.
+ * An edit of one key. The same shape serves for a row with its history, where `kind` is a key_state, `old_row` is what
+ * the first edit knew of it, and `new_row` is what it is now.
  */
 typedef struct record {
     uint8_t kind;
@@ -64,7 +65,7 @@ void merge_init(merge *m, const cf_table *table, sort_space *space)
     *m = (merge){.table = table,
                  .borrows = space->budget == 0,
                  .link_index = -1,
-                 .steps.space = space,
+                 .edits.space = space,
                  .waiting.space = space,
                  .arrivals.space = space};
     m->seed = m->borrows ? 0 : (uint64_t)cf_time_now();
@@ -72,7 +73,7 @@ void merge_init(merge *m, const cf_table *table, sort_space *space)
 
 void merge_clear(merge *m)
 {
-    sorter_clear(&m->steps);
+    sorter_clear(&m->edits);
     sorter_clear(&m->waiting);
     sorter_clear(&m->arrivals);
     buffer_free(&m->links);
@@ -80,7 +81,7 @@ void merge_clear(merge *m)
     buffer_free(&m->packed);
     arena_free(&m->memory);
     arena_free(&m->spare);
-    if (m->steps.space)
+    if (m->edits.space)
         file_close(&m->link_index);
     m->link_count = 0;
     m->irregular = false;
@@ -120,13 +121,13 @@ static bool put(merge *m, sorter *into, span key, const record *r, cf_error *err
            sorter_add(into, key, bytes, error);
 }
 
-static bool add_step(merge *m, const cf_change *change, const cf_value *keyed, const record *step, cf_error *error)
+static bool add_edit(merge *m, const cf_change *change, const cf_value *keyed, const record *edit, cf_error *error)
 {
     m->key.size = 0;
     if (!row_append_key(&m->key, m->table, keyed, keyed == change->new_row ? change->old_row : change->new_row))
         return fail_no_identity(change, error);
-    return put(m, step->kind == ARRIVE && (change->transaction->flags & CF_UNORDERED) ? &m->arrivals : &m->steps,
-               buffer_span(&m->key), step, error);
+    return put(m, edit->kind == ARRIVE && (change->transaction->flags & CF_UNORDERED) ? &m->arrivals : &m->edits,
+               buffer_span(&m->key), edit, error);
 }
 
 static bool settle_arrivals(merge *m, cf_error *error)
@@ -135,14 +136,14 @@ static bool settle_arrivals(merge *m, cf_error *error)
     cf_step more;
 
     while ((more = sorter_next(&m->arrivals, &item, error)) == CF_MORE)
-        if (!sorter_add(&m->steps, item.key, item.payload, error))
+        if (!sorter_add(&m->edits, item.key, item.payload, error))
             return false;
     sorter_clear(&m->arrivals);
     return more == CF_DONE;
 }
 
 /* A row with no key is its own key. Where nothing can ever name it, it keeps its place instead. */
-static bool add_keyless(merge *m, step_op op, const cf_value *row, cf_error *error)
+static bool add_keyless(merge *m, edit_op op, const cf_value *row, cf_error *error)
 {
     XXH128_hash_t hash = {0};
     bool can_be_named = m->table->replica_identity == 'f';
@@ -152,15 +153,15 @@ static bool add_keyless(merge *m, step_op op, const cf_value *row, cf_error *err
         row_pack(&m->key, m->table, row);
         hash = XXH3_128bits_withSeed(m->key.data, m->key.size, m->seed);
     }
-    return put(m, &m->steps, (span){(const char *)&hash, can_be_named ? sizeof hash : 0},
+    return put(m, &m->edits, (span){(const char *)&hash, can_be_named ? sizeof hash : 0},
                &(record){.kind = op, .new_row = row}, error);
 }
 
 bool merge_add(merge *m, const cf_change *change, uint64_t mark, cf_error *error)
 {
     const cf_table *table = m->table;
-    step_op op = change->op == CF_UPDATE ? UPDATE : change->op == CF_DELETE ? DELETE : INSERT;
-    record step = {op, change->old_row != NULL, 0, mark, change->old_row, change->new_row};
+    edit_op op = change->op == CF_UPDATE ? UPDATE : change->op == CF_DELETE ? DELETE : INSERT;
+    record edit = {op, change->old_row != NULL, 0, mark, change->old_row, change->new_row};
 
     if (m->arrivals.count > 0 && (op != UPDATE || change->transaction->end_lsn != m->arrivals_of) &&
         !settle_arrivals(m, error))
@@ -174,12 +175,12 @@ bool merge_add(merge *m, const cf_change *change, uint64_t mark, cf_error *error
                 add_keyless(m, INSERT, row_overlay(&m->memory, table, change->old_row, change->new_row), error));
     }
     if (op != UPDATE || !change_moves_key(change))
-        return add_step(m, change, op == DELETE ? change->old_row : change->new_row, &step, error);
-    step.kind = LEAVE;
-    step.link = m->link_count++;
-    return add_step(m, change, change->old_row, &step, error) &&
-           add_step(m, change, change->new_row,
-                    &(record){.kind = ARRIVE, .link = step.link, .new_row = change->new_row}, error);
+        return add_edit(m, change, op == DELETE ? change->old_row : change->new_row, &edit, error);
+    edit.kind = LEAVE;
+    edit.link = m->link_count++;
+    return add_edit(m, change, change->old_row, &edit, error) &&
+           add_edit(m, change, change->new_row,
+                    &(record){.kind = ARRIVE, .link = edit.link, .new_row = change->new_row}, error);
 }
 
 static bool store_link(merge *m, uint64_t link, const record *row, cf_error *error)
@@ -195,7 +196,7 @@ static bool store_link(merge *m, uint64_t link, const record *row, cf_error *err
 
     span bytes = pack(m, row);
     return buffer_check(&m->packed, error) && (m->link_index >= 0 || (m->link_index = file_temporary(error)) >= 0) &&
-           sort_space_write(m->steps.space, bytes, &extent, error) &&
+           sort_space_write(m->edits.space, bytes, &extent, error) &&
            file_write_at(m->link_index, &extent, sizeof extent, link * sizeof extent, TEMPORARY_FILE_NAME, error);
 }
 
@@ -208,7 +209,7 @@ static bool load_link(merge *m, uint64_t link, record *row, cf_error *error)
         return true;
     }
     return file_read_at(m->link_index, &extent, sizeof extent, link * sizeof extent, TEMPORARY_FILE_NAME, error) > 0 &&
-           sort_space_read(m->steps.space, extent, &m->packed, error) && unpack(m, buffer_span(&m->packed), row, error);
+           sort_space_read(m->edits.space, extent, &m->packed, error) && unpack(m, buffer_span(&m->packed), row, error);
 }
 
 /* Frees all but the rows of `kept`, which may be NULL, once a long history has piled up. */
@@ -254,41 +255,41 @@ static bool give_marked(merge *m, const merge_output *out, uint64_t mark, const 
     return (!m->memory.failed || fail_memory(error)) && out->marked(out->context, mark, before, after, error);
 }
 
-static bool take_step(merge *m, const merge_output *out, record *row, const record *step, cf_error *error)
+static bool take_edit(merge *m, const merge_output *out, record *row, const record *edit, cf_error *error)
 {
     action what;
 
-    while ((what = rules[row->kind][step->kind].action) == IRREGULAR || what == ADOPT_ROW) {
+    while ((what = rules[row->kind][edit->kind].action) == IRREGULAR || what == ADOPT_ROW) {
         m->irregular |= what == IRREGULAR;
-        *row = (record){rules[row->kind][step->kind].next,
-                        step->old_is_logged,
+        *row = (record){rules[row->kind][edit->kind].next,
+                        edit->old_is_logged,
                         0,
                         0,
-                        step->old_row ? step->old_row : step->new_row,
+                        edit->old_row ? edit->old_row : edit->new_row,
                         NULL};
     }
 
     key_state was = row->kind;
-    const cf_value *before = what == BEGIN_ROW ? NULL : row_overlay(&m->memory, m->table, row->new_row, step->old_row);
-    if (step->mark &&
+    const cf_value *before = what == BEGIN_ROW ? NULL : row_overlay(&m->memory, m->table, row->new_row, edit->old_row);
+    if (edit->mark &&
         !(was == LINKED
-              ? wait_for_link(m, WAITING_MARK, (record){0, false, row->link, step->mark, before, step->new_row}, error)
-              : give_marked(m, out, step->mark, before, step->new_row, error)))
+              ? wait_for_link(m, WAITING_MARK, (record){0, false, row->link, edit->mark, before, edit->new_row}, error)
+              : give_marked(m, out, edit->mark, before, edit->new_row, error)))
         return false;
-    row->kind = rules[was][step->kind].next;
+    row->kind = rules[was][edit->kind].next;
     switch (what) {
     case BEGIN_ROW:
-        *row = (record){.kind = row->kind, .link = step->link, .old_row = step->new_row, .new_row = step->new_row};
+        *row = (record){.kind = row->kind, .link = edit->link, .old_row = edit->new_row, .new_row = edit->new_row};
         return true;
     case CHANGE_ROW:
         /* Only where the history is asked for do old values stand in for those that no update has set. */
-        row->new_row = row_overlay(&m->memory, m->table, out->marked ? before : row->new_row, step->new_row);
+        row->new_row = row_overlay(&m->memory, m->table, out->marked ? before : row->new_row, edit->new_row);
         return true;
     case DELETE_ROW:
         return was == LINKED ? wait_for_link(m, WAITING_DELETE, (record){.link = row->link}, error)
                              : give(m, out, NET_DELETE, first_row(m, row), NULL, error);
     case LINK_ROW:
-        return store_link(m, step->link, &(record){was, row->old_is_logged, row->link, 0, row->old_row, before}, error);
+        return store_link(m, edit->link, &(record){was, row->old_is_logged, row->link, 0, row->old_row, before}, error);
     default:
         return true;
     }
@@ -322,7 +323,7 @@ static bool fold_keys(merge *m, const merge_output *out, cf_error *error)
 {
     bool keyless = m->table->key_count == 0;
     sort_item item;
-    cf_step more = sorter_next(&m->steps, &item, error);
+    cf_step more = sorter_next(&m->edits, &item, error);
 
     while (more == CF_MORE) {
         record row = {.kind = UNSEEN};
@@ -332,18 +333,18 @@ static bool fold_keys(merge *m, const merge_output *out, cf_error *error)
         m->key.size = 0;
         buffer_append(&m->key, item.key.data, item.key.size);
         do {
-            record step;
+            record edit;
 
             if (!buffer_check(&m->key, error) || !tidy(m, row.kind == UNSEEN && !row.new_row ? NULL : &row, error) ||
-                !unpack(m, item.payload, &step, error))
+                !unpack(m, item.payload, &edit, error))
                 return false;
-            claimed |= row.kind == UNSEEN && rules[UNSEEN][step.kind].action == BEGIN_ROW;
-            count += step.kind == INSERT ? 1 : -1;
+            claimed |= row.kind == UNSEEN && rules[UNSEEN][edit.kind].action == BEGIN_ROW;
+            count += edit.kind == INSERT ? 1 : -1;
             if (keyless)
-                row.new_row = step.new_row;
-            else if (!take_step(m, out, &row, &step, error))
+                row.new_row = edit.new_row;
+            else if (!take_edit(m, out, &row, &edit, error))
                 return false;
-            more = sorter_next(&m->steps, &item, error);
+            more = sorter_next(&m->edits, &item, error);
         } while (more == CF_MORE && (item.key.size > 0 || !keyless) && span_equal(item.key, buffer_span(&m->key)));
         if (more == CF_FAILED ||
             !(keyless ? finish_keyless(m, out, &row, count, error) : finish_key(m, out, &row, claimed, error)))
@@ -380,7 +381,7 @@ bool merge_drain(merge *m, const merge_output *output, cf_error *error)
 
     if (!settle_arrivals(m, error) || !fold_keys(m, output, error))
         return false;
-    sorter_clear(&m->steps);
+    sorter_clear(&m->edits);
     while ((more = sorter_next(&m->waiting, &item, error)) == CF_MORE) {
         record waiting;
 

@@ -1,8 +1,4 @@
-/*
- * The net effect of the changes to one table, for apply, compact, prune and undo. Changes are sorted by key, and each
- * key's are folded by the table of rules in merge.c. An update that changes a key leaves one key and arrives at
- * another, and a link carries the row between the two.
- */
+/* The net effect of the changes to one table, for apply, compact, prune and undo. */
 #ifndef MERGE_MERGE_H
 #define MERGE_MERGE_H
 
@@ -30,12 +26,13 @@ typedef struct merge_output {
     bool (*marked)(void *context, uint64_t mark, const cf_value *before, const cf_value *after, cf_error *error);
 } merge_output;
 
+/* An update that changes a key leaves one key and arrives at another, and a link carries the row between the two. */
 typedef struct merge {
     const cf_table *table; /* it stays the caller's */
     bool borrows;
     bool irregular; /* a row was inserted twice, or changed when it was not there */
     uint64_t seed;
-    sorter steps;
+    sorter edits;
     sorter waiting;     /* results that need a link */
     sorter arrivals;    /* of an unordered transaction's updates, which all leave before any arrives */
     cf_lsn arrivals_of; /* that transaction's end */
@@ -62,7 +59,7 @@ bool merge_drain(merge *m, const merge_output *output, cf_error *error);
 
 static inline bool merge_is_empty(const merge *m)
 {
-    return m->steps.count == 0;
+    return m->edits.count == 0;
 }
 
 void merge_clear(merge *m);

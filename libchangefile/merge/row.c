@@ -1,3 +1,4 @@
+/* Copies, converts, packs and compares rows. */
 #include "merge/row.h"
 
 #include <stdlib.h>

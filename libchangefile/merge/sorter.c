@@ -1,3 +1,4 @@
+/* An external merge sort. */
 #include "merge/sorter.h"
 
 #include "base/file.h"

@@ -1,3 +1,4 @@
+/* The public calls of a printer, which hands each change to its format. */
 #include "render/formats.h"
 
 #include <stdlib.h>

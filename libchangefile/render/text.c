@@ -1,3 +1,4 @@
+/* Words names, values and tables in UTF-8. */
 #include "render/text.h"
 
 #include "base/escape.h"

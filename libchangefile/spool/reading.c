@@ -1,3 +1,4 @@
+/* Gives a reader a spool's files, and the new ones while it follows. */
 #include "spool/reading.h"
 
 #include "base/clock.h"

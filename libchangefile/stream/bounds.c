@@ -1,3 +1,4 @@
+/* Holds each transaction, and each hole in the input, against the selector's start and end. */
 #include "stream/bounds.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Parses conditions, and holds rows against them. */
 #include "stream/condition.h"
 
 #include "base/scan.h"

@@ -1,3 +1,4 @@
+/* Holds each file and transaction against those before it. */
 #include "stream/continuity.h"
 
 /* Commit times can be slightly out of order. */

@@ -1,3 +1,4 @@
+/* Reads an input, and keeps what a pipe cannot give twice. */
 #include "stream/input.h"
 
 #include "base/file.h"

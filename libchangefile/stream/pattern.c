@@ -1,3 +1,4 @@
+/* Parses and matches patterns of names. */
 #include "stream/pattern.h"
 
 /* Bytes that UTF-8 never uses stand for the two operators. */

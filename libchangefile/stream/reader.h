@@ -2,7 +2,7 @@
 #ifndef STREAM_READER_H
 #define STREAM_READER_H
 
-#include "codec/sieve.h"
+#include "codec/bloom.h"
 #include "stream/input.h"
 #include "stream/position.h"
 #include "stream/selector.h"

@@ -1,3 +1,4 @@
+/* Goes from frame to frame, past those that a kill tore. */
 #include "stream/scanner.h"
 
 enum { FIRST_READ = 4096, USUAL_READ = 128 * 1024, LARGEST_READ = 4 * 1024 * 1024, TORN_MARKERS = 8 };

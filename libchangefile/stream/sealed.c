@@ -1,3 +1,4 @@
+/* Writes sealed files, and reads their two ends. */
 #include "stream/sealed.h"
 
 void sealer_init(sealer *s, frame_sink sink, void *context)

@@ -1,3 +1,4 @@
+/* Adds up changes and footers. */
 #include "stream/summary.h"
 
 #include <stdlib.h>

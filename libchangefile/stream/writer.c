@@ -1,3 +1,4 @@
+/* Writes one sealed file to an output. */
 #include "stream/writer.h"
 
 #include <stdlib.h>

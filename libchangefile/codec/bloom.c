@@ -1,6 +1,7 @@
-#include "codec/sieve.h"
+/* Hashes keys alike, from whole rows and from columns. */
+#include "codec/bloom.h"
 
-#include "codec/matrix.h"
+#include "codec/columnar.h"
 
 #include <xxhash.h>
 
@@ -11,10 +12,10 @@ static inline uint64_t mix(uint64_t hash, uint64_t part)
 
 static inline size_t place_of(uint64_t hash)
 {
-    return hash >> (64 - SIEVE_BITS);
+    return hash >> (64 - BLOOM_BITS);
 }
 
-void sieve_add(sieve *s, const cf_table *table, const cf_value *row, const cf_value *other)
+void bloom_add(bloom_filter *filter, const cf_table *table, const cf_value *row, const cf_value *other)
 {
     uint64_t hash = 0;
 
@@ -27,27 +28,27 @@ void sieve_add(sieve *s, const cf_table *table, const cf_value *row, const cf_va
             return;
         hash = mix(hash, value->cell == CF_BYTES ? XXH3_64bits(value->bytes, value->size) : (uint64_t)value->integer);
     }
-    s->bits[place_of(hash) / 8] |= (uint8_t)(1 << place_of(hash) % 8);
+    filter->bits[place_of(hash) / 8] |= (uint8_t)(1 << place_of(hash) % 8);
 }
 
-size_t sieve_count_misses(const sieve *s, const cf_table *table, const matrix *m, const char *data, size_t first,
-                          size_t limit)
+size_t bloom_count_misses(const bloom_filter *filter, const cf_table *table, const columnar_rows *m, const char *data,
+                          size_t first, size_t limit)
 {
     for (size_t count = 0; count < limit; count++) {
         uint64_t hash = 0;
 
         for (int i = 0; i < table->key_count; i++) {
             size_t cell = (size_t)table->key[i] * m->capacity + first + count;
-            int64_t slot = m->slots[cell];
+            int64_t word = m->words[cell];
 
             if (m->tags[cell] >= TAG_INTEGER)
-                hash = mix(hash, (uint64_t)slot);
+                hash = mix(hash, (uint64_t)word);
             else if (m->tags[cell] == TAG_BYTES)
-                hash = mix(hash, XXH3_64bits(data + slot_offset(slot), slot_length(slot)));
+                hash = mix(hash, XXH3_64bits(data + ref_offset(word), ref_length(word)));
             else
                 return count;
         }
-        if (s->bits[place_of(hash) / 8] >> place_of(hash) % 8 & 1)
+        if (filter->bits[place_of(hash) / 8] >> place_of(hash) % 8 & 1)
             return count;
     }
     return limit;

@@ -1,19 +1,20 @@
-#include "history/backlog.h"
+/* Packs changes into a sorter, and unpacks them. */
+#include "history/change_queue.h"
 
 #include "merge/row.h"
 
-static bool keep_table(backlog *b, const cf_table *table, cf_error *error)
+static bool keep_table(change_queue *q, const cf_table *table, cf_error *error)
 {
-    if (!table || map_get(&b->latest, table->oid) == table)
+    if (!table || map_get(&q->latest, table->oid) == table)
         return true;
-    buffer_append(&b->tables, &table, sizeof(cf_table *));
-    return buffer_check(&b->tables, error) && map_put(&b->latest, table->oid, (void *)cf_table_retain(table), error);
+    buffer_append(&q->tables, &table, sizeof(cf_table *));
+    return buffer_check(&q->tables, error) && map_put(&q->latest, table->oid, (void *)cf_table_retain(table), error);
 }
 
-/* The change itself goes first, with its pointers to tables, which the backlog keeps alive. */
-bool backlog_add(backlog *b, uint64_t rank, const cf_change *change, cf_error *error)
+/* The change itself goes first, with its pointers to tables, which the queue keeps alive. */
+bool change_queue_add(change_queue *q, uint64_t rank, const cf_change *change, cf_error *error)
 {
-    buffer *out = &b->packed;
+    buffer *out = &q->packed;
     char key[8];
 
     buffer_reset(out);
@@ -26,8 +27,8 @@ bool backlog_add(backlog *b, uint64_t rank, const cf_change *change, cf_error *e
         buffer_append(out, change->content, change->content_size);
     }
     store_be64(key, rank);
-    return buffer_check(out, error) && keep_table(b, change->previous, error) && keep_table(b, change->table, error) &&
-           sorter_add(&b->items, (span){key, sizeof key}, buffer_span(out), error);
+    return buffer_check(out, error) && keep_table(q, change->previous, error) && keep_table(q, change->table, error) &&
+           sorter_add(&q->items, (span){key, sizeof key}, buffer_span(out), error);
 }
 
 static bool hand_out(span item, arena *memory, change_sink sink, void *context, cf_error *error)
@@ -50,26 +51,26 @@ static bool hand_out(span item, arena *memory, change_sink sink, void *context, 
     return (!memory->failed || fail_memory(error)) && sink(context, &change, error);
 }
 
-bool backlog_replay(backlog *b, change_sink sink, void *context, cf_error *error)
+bool change_queue_replay(change_queue *q, change_sink sink, void *context, cf_error *error)
 {
     arena memory = {0};
     sort_item item;
     cf_step step;
 
-    while ((step = sorter_next(&b->items, &item, error)) == CF_MORE &&
+    while ((step = sorter_next(&q->items, &item, error)) == CF_MORE &&
            hand_out(item.payload, &memory, sink, context, error))
         continue;
     arena_free(&memory);
-    backlog_clear(b);
+    change_queue_clear(q);
     return step == CF_DONE;
 }
 
-void backlog_clear(backlog *b)
+void change_queue_clear(change_queue *q)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&b->tables, cf_table *); i++)
-        cf_table_release(BUFFER_ITEMS(&b->tables, const cf_table *)[i]);
-    sorter_clear(&b->items);
-    buffer_free(&b->tables);
-    buffer_free(&b->packed);
-    map_free(&b->latest, NULL);
+    for (size_t i = 0; i < BUFFER_COUNT(&q->tables, cf_table *); i++)
+        cf_table_release(BUFFER_ITEMS(&q->tables, const cf_table *)[i]);
+    sorter_clear(&q->items);
+    buffer_free(&q->tables);
+    buffer_free(&q->packed);
+    map_free(&q->latest, NULL);
 }

@@ -1,21 +1,22 @@
-#include "codec/matrix.h"
+/* Rows into columns, and back. */
+#include "codec/columnar.h"
 
 #include "codec/stored.h"
 
-bool matrix_grow(matrix *m, const cf_table *table, size_t capacity, arena *memory)
+bool columnar_grow(columnar_rows *m, const cf_table *table, size_t capacity, arena *memory)
 {
     size_t columns = (size_t)table->column_count;
-    int64_t *slots = arena_alloc(memory, capacity * columns * (sizeof *slots + 1));
+    int64_t *words = arena_alloc(memory, capacity * columns * (sizeof *words + 1));
 
-    if (!slots)
+    if (!words)
         return false;
 
-    uint8_t *tags = (uint8_t *)(slots + capacity * columns);
+    uint8_t *tags = (uint8_t *)(words + capacity * columns);
     for (size_t i = 0; m->rows > 0 && i < columns; i++) {
-        memcpy(slots + i * capacity, m->slots + i * m->capacity, m->rows * sizeof *slots);
+        memcpy(words + i * capacity, m->words + i * m->capacity, m->rows * sizeof *words);
         memcpy(tags + i * capacity, m->tags + i * m->capacity, m->rows);
     }
-    *m = (matrix){m->rows, capacity, tags, slots};
+    *m = (columnar_rows){m->rows, capacity, tags, words};
     return true;
 }
 
@@ -28,17 +29,17 @@ static size_t length_without_blanks(const char *text, size_t length)
     return length;
 }
 
-void matrix_append(matrix *m, const cf_table *table, const cf_value *row, const cf_value *like, buffer *heap)
+void columnar_append(columnar_rows *m, const cf_table *table, const cf_value *row, const cf_value *like, buffer *heap)
 {
     const uint16_t *padding = table_padding(table);
     const size_t stride = m->capacity;
     const int count = table->column_count;
     uint8_t *restrict tag = m->tags + m->rows;
-    int64_t *restrict slot = m->slots + m->rows;
+    int64_t *restrict word = m->words + m->rows;
     char *bytes = heap->data;
     size_t used = heap->size;
 
-    for (int i = 0; i < count; i++, tag += stride, slot += stride) {
+    for (int i = 0; i < count; i++, tag += stride, word += stride) {
         const cf_value *value = &row[i];
 
         if (like && value->cell >= CF_INTEGER && value->cell <= CELL_LZ4 && value_identical(value, &like[i])) {
@@ -53,28 +54,28 @@ void matrix_append(matrix *m, const cf_table *table, const cf_value *row, const 
             }
             if (length > 0)
                 memcpy(bytes + used, value->bytes, length);
-            *slot = slot_of(used, length);
+            *word = bytes_ref(used, length);
             used += length;
         } else {
             /* No branch tells NULL from an integer, since nothing could predict it. */
             *tag = (uint8_t)(value->cell + (value->cell == CF_INTEGER) * (TAG_INTEGER - CF_INTEGER + value->scale));
-            *slot = value->integer;
+            *word = value->integer;
         }
     }
     heap->size = used;
     m->rows++;
 }
 
-static bool read_rare_cell(unsigned tag, int64_t slot, size_t padding, const matrix_context *context, cf_value *value,
+static bool read_rare_cell(unsigned tag, int64_t word, size_t padding, const columnar_context *context, cf_value *value,
                            cf_error *error)
 {
     if (tag_has_bytes(tag)) {
-        *value = value_of_bytes((cf_type)value->type, context->data + slot_offset(slot), slot_length(slot));
+        *value = value_of_bytes((cf_type)value->type, context->data + ref_offset(word), ref_length(word));
     } else {
-        if ((uint64_t)slot >= context->large_count)
+        if ((uint64_t)word >= context->large_count)
             return fail_damaged(error, "row refers to a large value that is not there");
 
-        span large = buffer_span(&context->large[slot]);
+        span large = buffer_span(&context->large[word]);
         *value = value_of_bytes((cf_type)value->type, large.data, large.size);
         tag -= TAG_LARGE_BYTES - TAG_BYTES;
     }
@@ -96,22 +97,22 @@ static bool read_rare_cell(unsigned tag, int64_t slot, size_t padding, const mat
            fail_damaged(error, "value does not fit its type");
 }
 
-bool matrix_row(const matrix *m, const cf_table *table, size_t index, const cf_value *like,
-                const matrix_context *context, cf_value *row, cf_error *error)
+bool columnar_row(const columnar_rows *m, const cf_table *table, size_t index, const cf_value *like,
+                  const columnar_context *context, cf_value *row, cf_error *error)
 {
     const size_t stride = m->capacity;
     const int count = table->column_count;
     const uint8_t *tags = m->tags;
-    const int64_t *slots = m->slots;
+    const int64_t *words = m->words;
 
     for (int i = 0; i < count; i++, index += stride) {
         cf_type type = table->columns[i].storage;
         unsigned tag = tags[index];
 
         if (tag >= TAG_INTEGER) {
-            row[i] = value_of_decimal(type, slots[index], (uint8_t)(tag - TAG_INTEGER));
+            row[i] = value_of_decimal(type, words[index], (uint8_t)(tag - TAG_INTEGER));
         } else if (tag == TAG_BYTES) {
-            row[i] = value_of_bytes(type, context->data + slot_offset(slots[index]), slot_length(slots[index]));
+            row[i] = value_of_bytes(type, context->data + ref_offset(words[index]), ref_length(words[index]));
         } else if (tag < TAG_SAME) {
             row[i] = value_without(type, (cf_cell)tag);
         } else if (tag == TAG_SAME) {
@@ -120,7 +121,7 @@ bool matrix_row(const matrix *m, const cf_table *table, size_t index, const cf_v
             row[i] = like[i];
         } else {
             row[i].type = (uint8_t)type;
-            if (!read_rare_cell(tag, slots[index], table_padding(table)[i], context, &row[i], error))
+            if (!read_rare_cell(tag, words[index], table_padding(table)[i], context, &row[i], error))
                 return false;
         }
     }

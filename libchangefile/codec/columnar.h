@@ -1,6 +1,6 @@
-/* Rows of one table, held column by column. Each cell is a tag and a slot. */
-#ifndef CODEC_MATRIX_H
-#define CODEC_MATRIX_H
+/* Rows of one table, held column by column. Each cell is a tag and a word of 64 bits. */
+#ifndef CODEC_COLUMNAR_H
+#define CODEC_COLUMNAR_H
 
 #include "codec/dictionary.h"
 #include "codec/sequence.h"
@@ -12,13 +12,13 @@ enum tag {
     TAG_UNCHANGED,
     TAG_SAME, /* in an old row: as in the new one */
 
-    /* The slot names bytes. */
+    /* The word is a bytes_ref. */
     TAG_BYTES,
     TAG_PGLZ,
     TAG_LZ4,
     TAG_PADDED, /* char(n) without its blanks */
 
-    /* The slot is an integer: for the first three, the number of a large value. */
+    /* The word is an integer: for the first three, the number of a large value. */
     TAG_LARGE_BYTES,
     TAG_LARGE_PGLZ,
     TAG_LARGE_LZ4,
@@ -40,34 +40,34 @@ static inline bool tag_has_integer(unsigned tag)
     return tag >= TAG_LARGE_BYTES;
 }
 
-typedef struct matrix {
+typedef struct columnar_rows {
     size_t rows;
     size_t capacity; /* the distance from one column to the next */
     uint8_t *tags;
-    int64_t *slots;
-} matrix;
+    int64_t *words;
+} columnar_rows;
 
 /* What `heap` must have beyond its end, so that short values can be read as whole words. */
 enum { HEAP_SLACK = 32 };
 
-bool matrix_grow(matrix *m, const cf_table *table, size_t capacity, arena *memory);
+bool columnar_grow(columnar_rows *m, const cf_table *table, size_t capacity, arena *memory);
 
 /* There must be room for the row, and in `heap` for its bytes. Cells identical to those of `like` become TAG_SAME. */
-void matrix_append(matrix *m, const cf_table *table, const cf_value *row, const cf_value *like, buffer *heap);
+void columnar_append(columnar_rows *m, const cf_table *table, const cf_value *row, const cf_value *like, buffer *heap);
 
-/* What the slots of a decoded matrix refer to. */
-typedef struct matrix_context {
+/* What the words of a decoded rows refer to. */
+typedef struct columnar_context {
     const char *data;
     const buffer *large;
     size_t large_count;
     arena *expanded; /* takes values that need expanding */
-} matrix_context;
+} columnar_context;
 
-bool matrix_row(const matrix *m, const cf_table *table, size_t index, const cf_value *like,
-                const matrix_context *context, cf_value *row, cf_error *error);
+bool columnar_row(const columnar_rows *m, const cf_table *table, size_t index, const cf_value *like,
+                  const columnar_context *context, cf_value *row, cf_error *error);
 
-/* In column.c. Encoding overwrites the slots. */
-void matrix_encode(matrix *m, const cf_table *table, const char *heap, streams *s);
-bool matrix_decode(matrix *m, const cf_table *table, size_t rows, const char *data, cursor *c, arena *memory);
+/* In column.c. Encoding overwrites the words. */
+void columnar_encode(columnar_rows *m, const cf_table *table, const char *heap, streams *s);
+bool columnar_decode(columnar_rows *m, const cf_table *table, size_t rows, const char *data, cursor *c, arena *memory);
 
 #endif
