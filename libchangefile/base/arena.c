@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { FIRST_CHUNK = 1024, LARGEST_CHUNK = 1024 * 1024, LARGEST_SPARE = 16 * 1024 * 1024 };
 

@@ -113,11 +113,6 @@ int file_create_as(const char *path, const file_access *access, cf_error *error)
     return fd;
 }
 
-int file_create(const char *path, mode_t mode, cf_error *error)
-{
-    return file_create_as(path, &(file_access){.mode = mode}, error);
-}
-
 static bool fail_irregular(const char *path, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "\"%s\" is not a regular file", path);

@@ -22,7 +22,6 @@ bool file_set_access(int fd, const file_access *access, const char *name, cf_err
 
 /* A new, empty file in place of any of that name, open for writing; -1 on failure. */
 int file_create_as(const char *path, const file_access *access, cf_error *error);
-int file_create(const char *path, mode_t mode, cf_error *error);
 
 /* A file that gets its name only when it is ready. */
 typedef struct file_draft {

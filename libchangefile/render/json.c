@@ -25,13 +25,11 @@ static void make_phrases(cf_printer *p, phrases *list)
 {
     const cf_table *table = list->table;
 
-    buffer_string(&list->text, ",\"schema\":");
-    text_json_name(&p->text, &list->text, table->schema, table->encoding);
-    buffer_string(&list->text, ",\"table\":");
-    text_json_name(&p->text, &list->text, table->name, table->encoding);
+    text_json_name(&p->text, &list->text, ",\"schema\":", table->schema, table->encoding);
+    text_json_name(&p->text, &list->text, ",\"table\":", table->name, table->encoding);
     phrase_end(list);
     for (int i = 0; i < table->column_count; i++) {
-        text_json_name(&p->text, &list->text, table->columns[i].name, table->encoding);
+        text_json_name(&p->text, &list->text, "", table->columns[i].name, table->encoding);
         buffer_char(&list->text, ':');
         phrase_end(list);
     }
@@ -81,8 +79,7 @@ static void print_unchanged(cf_printer *p, const cf_table *table, const cf_value
 
     for (int i = 0; i < table->column_count; i++) {
         if (row[i].cell == CF_UNCHANGED) {
-            buffer_string(&p->out, separator);
-            text_json_name(&p->text, &p->out, table->columns[i].name, table->encoding);
+            text_json_name(&p->text, &p->out, separator, table->columns[i].name, table->encoding);
             separator = ",";
         }
     }
@@ -133,17 +130,14 @@ static void print_begin(cf_printer *p, const cf_change *change)
     print_range(p, t);
     buffer_string(&p->out, ",\"time\":");
     text_json_value(&p->text, &p->out, &time, "");
-    if (t->origin) {
-        buffer_string(&p->out, ",\"origin\":");
-        text_json_name(&p->text, &p->out, t->origin, change->source->encoding);
-    }
+    if (t->origin)
+        text_json_name(&p->text, &p->out, ",\"origin\":", t->origin, change->source->encoding);
     append_flags(p, t->flags, true);
 }
 
 static void print_message(cf_printer *p, const cf_change *change)
 {
-    buffer_string(&p->out, ",\"prefix\":");
-    text_json_name(&p->text, &p->out, change->prefix, change->source->encoding);
+    text_json_name(&p->text, &p->out, ",\"prefix\":", change->prefix, change->source->encoding);
 
     /* The content may be any bytes, so it is not converted. */
     buffer_string(&p->out, ",\"content\":");

@@ -26,8 +26,9 @@ span text_of_type(cf_text *text, const cf_type_name *type, const char *encoding)
     return text_of_bytes(text, buffer_span(&text->scratch), encoding);
 }
 
-void text_json_name(cf_text *text, buffer *out, const char *name, const char *encoding)
+void text_json_name(cf_text *text, buffer *out, const char *before, const char *name, const char *encoding)
 {
+    buffer_string(out, before);
     escape_json_text(out, text_of_bytes(text, span_of(name), encoding));
 }
 
@@ -94,8 +95,7 @@ static const char *identity_name(char identity)
 
 static void json_column(cf_text *text, buffer *out, const cf_column *column, const char *encoding)
 {
-    buffer_string(out, "{\"name\":");
-    text_json_name(text, out, column->name, encoding);
+    text_json_name(text, out, "{\"name\":", column->name, encoding);
     buffer_printf(out, ",\"number\":%d,\"type\":", column->number);
     escape_json_text(out, text_of_type(text, &column->type, encoding));
     if (column->not_null)
@@ -113,10 +113,8 @@ void text_json_table(cf_text *text, buffer *out, const cf_table *table)
 {
     buffer_printf(out, "{\"oid\":%u,\"replica_identity\":\"%s\",\"key\":[", table->oid,
                   identity_name(table->replica_identity));
-    for (int i = 0; i < table->key_count; i++) {
-        buffer_string(out, i ? "," : "");
-        text_json_name(text, out, table->columns[table->key[i]].name, table->encoding);
-    }
+    for (int i = 0; i < table->key_count; i++)
+        text_json_name(text, out, i ? "," : "", table->columns[table->key[i]].name, table->encoding);
     buffer_string(out, "],\"columns\":[");
     for (int i = 0; i < table->column_count; i++) {
         buffer_string(out, i ? "," : "");
@@ -124,12 +122,9 @@ void text_json_table(cf_text *text, buffer *out, const cf_table *table)
     }
     buffer_char(out, ']');
     if (table->ancestor_count > 0) {
-        buffer_string(out, ",\"partition_of\":{\"schema\":");
-        text_json_name(text, out, table->ancestors[0].schema, table->encoding);
-        buffer_string(out, ",\"table\":");
-        text_json_name(text, out, table->ancestors[0].name, table->encoding);
-        buffer_string(out, ",\"bound\":");
-        text_json_name(text, out, table->partition_bound, table->encoding);
+        text_json_name(text, out, ",\"partition_of\":{\"schema\":", table->ancestors[0].schema, table->encoding);
+        text_json_name(text, out, ",\"table\":", table->ancestors[0].name, table->encoding);
+        text_json_name(text, out, ",\"bound\":", table->partition_bound, table->encoding);
         buffer_char(out, '}');
     }
     buffer_char(out, '}');
@@ -193,6 +188,6 @@ const char *cf_name_text(cf_text *text, const char *name, const char *encoding)
 const char *cf_name_json(cf_text *text, const char *name, const char *encoding)
 {
     buffer_reset(&text->result);
-    text_json_name(text, &text->result, name, encoding);
+    text_json_name(text, &text->result, "", name, encoding);
     return finish(text);
 }

@@ -21,7 +21,8 @@ span text_of_value(cf_text *text, const cf_value *value, const char *encoding);
 /* For people: quoted like a literal, and safe in a terminal. */
 void text_plain_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding);
 
-void text_json_name(cf_text *text, buffer *out, const char *name, const char *encoding);
+/* `before`, such as a key, goes first as it is. */
+void text_json_name(cf_text *text, buffer *out, const char *before, const char *name, const char *encoding);
 
 /* Numbers and booleans bare, NULL as null, and all else as a string, NaN and the infinities too. */
 void text_json_value(cf_text *text, buffer *out, const cf_value *value, const char *encoding);

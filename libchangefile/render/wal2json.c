@@ -14,8 +14,7 @@ static bool has_flag(const cf_printer *p, uint32_t flag)
 
 static void append_name_and_type(cf_printer *p, buffer *out, const cf_table *table, const cf_column *column)
 {
-    buffer_string(out, "{\"name\":");
-    text_json_name(&p->text, out, column->name, table->encoding);
+    text_json_name(&p->text, out, "{\"name\":", column->name, table->encoding);
     if (has_flag(p, CF_OMIT_TYPES))
         return;
 
@@ -48,12 +47,9 @@ static void make_phrases(cf_printer *p, phrases *list)
     const cf_table *table = list->table;
     buffer *out = &list->text;
 
-    if (!has_flag(p, CF_OMIT_SCHEMAS)) {
-        buffer_string(out, ",\"schema\":");
-        text_json_name(&p->text, out, table->schema, table->encoding);
-    }
-    buffer_string(out, ",\"table\":");
-    text_json_name(&p->text, out, table->name, table->encoding);
+    if (!has_flag(p, CF_OMIT_SCHEMAS))
+        text_json_name(&p->text, out, ",\"schema\":", table->schema, table->encoding);
+    text_json_name(&p->text, out, ",\"table\":", table->name, table->encoding);
     phrase_end(list);
     if (has_flag(p, CF_INCLUDE_PK))
         append_primary_key(p, out, table);
@@ -167,9 +163,9 @@ static void print_message(cf_printer *p, const cf_change *change)
     const char *encoding = change->source->encoding;
 
     start_object(p, 'M');
-    buffer_printf(&p->out, ",\"transactional\":%s,\"prefix\":",
+    buffer_printf(&p->out, ",\"transactional\":%s",
                   change->transaction->flags & CF_NONTRANSACTIONAL ? "false" : "true");
-    text_json_name(&p->text, &p->out, change->prefix, encoding);
+    text_json_name(&p->text, &p->out, ",\"prefix\":", change->prefix, encoding);
     buffer_string(&p->out, ",\"content\":");
     escape_json_text(&p->out, text_of_bytes(&p->text, (span){change->content, change->content_size}, encoding));
     buffer_string(&p->out, "}\n");

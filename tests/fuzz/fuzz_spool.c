@@ -18,7 +18,7 @@ static void write_file(uint8_t name, char *bytes, size_t size)
     spool_path path = name == 'c' ? spool_file(directory, CONTROL_FILE)
                                   : batch_file(directory, name % 8, (batch_form)(name / 16 % 3));
     cf_error error;
-    int fd = file_create(path.text, S_IRUSR | S_IWUSR, &error);
+    int fd = file_create_as(path.text, &PRIVATE_ACCESS, &error);
 
     if (name == 'c' && size >= 8)
         store_le64(bytes + size - 8, XXH3_64bits(bytes, size - 8));
