@@ -70,6 +70,6 @@ TEST(a_time_must_be_vouched_for_by_a_transaction_that_is_left)
         CHECK_FAILS(reads(true, rule, at_time(69)), "may lie in history that was pruned");
         CHECK_FAILS(reads(false, rule, at_time(71)), "may lie in history that was pruned");
     }
-    CHECK(!reads(true, CF_START, at_time(69)) && strstr(error.hint, "--start 0/1F4 "));
+    CHECK(!reads(true, CF_START, at_time(69)) && error.reason == CF_REASON_GAP && strcmp(error.facts[0], "0/1F4") == 0);
     CHECK(reads(true, CF_START, (bound){.given = true, .lsn = 0x1F4}));
 }
