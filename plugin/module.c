@@ -1,5 +1,5 @@
 /* What happens when the library is loaded. */
-#include "worker/home.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 

@@ -1,10 +1,22 @@
 /* Capture from start to end, across connections. */
-#include "capture/capture.h"
+#include "capture/begin.h"
+#include "capture/stream.h"
+#include "capture/timeline.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { FIRST_SERVER_WITH_FAILOVER = 170000, DEFAULT_RECEIVE_SECONDS = 60, LONGEST_RECEIVE_SECONDS = 86400 };
+
+typedef struct capture {
+    const cf_capture_options *options;
+    const cf_observer *observer;
+    spool_writer *spool;
+    capture_source source;
+    seal_command command;
+    streamer streamer;
+    bool awaits_replay; /* of a standby that is behind the spool */
+    arena memory;
+} capture;
 
 static bool check_slot_name(const char *name, cf_error *error)
 {
@@ -16,37 +28,26 @@ static bool check_slot_name(const char *name, cf_error *error)
 
 static bool choose_slot(capture *c, cf_error *error)
 {
-    const control *spool = c->spool ? &c->spool->control : &(control){0};
+    const control *spool = c->spool ? spool_control(c->spool) : &(control){0};
 
-    c->slot = c->options->slot ? c->options->slot : spool->exists ? arena_string(&c->memory, spool->slot) : NULL;
-    if (!c->slot)
+    c->source.slot = c->options->slot ? c->options->slot : spool->exists ? arena_string(&c->memory, spool->slot) : NULL;
+    if (!c->source.slot)
         return fail(error, CF_ERROR_USAGE, "no replication slot is named");
-    if (!spool->ready || strcmp(c->slot, spool->slot) == 0)
-        return check_slot_name(c->slot, error);
+    if (!spool->ready || strcmp(c->source.slot, spool->slot) == 0)
+        return check_slot_name(c->source.slot, error);
     fail(error, CF_ERROR_REFUSED, "spool \"%s\" is fed by replication slot \"%s\", not \"%s\"", c->options->directory,
-         spool->slot, c->slot);
+         spool->slot, c->source.slot);
     return with_hint(error, "Name that slot, or give this one a directory of its own.");
 }
 
 static bool choose_selection(capture *c, cf_error *error)
 {
-    const control *spool = &c->spool->control;
+    const control *spool = spool_control(c->spool);
     bool inherits = c->options->plugin_option_count == 0 && spool->ready;
 
-    c->plugin_options = inherits ? spool->options : c->options->plugin_options;
-    c->plugin_option_count = inherits ? spool->option_count : c->options->plugin_option_count;
-    if (!(c->selector = cf_selector_create(error)))
-        return false;
-    for (size_t i = 0; i < c->plugin_option_count; i++) {
-        const cf_plugin_option *option = &c->plugin_options[i];
-        cf_rule rule;
-
-        if (!selector_rule_named(option->name, &rule))
-            return fail(error, CF_ERROR_USAGE, "plugin option \"%s\" is not one that selects", option->name);
-        if (!cf_selector_add(c->selector, rule, option->value, error))
-            return false;
-    }
-    return (c->source.selection = selector_describe(c->selector, "")) || fail_memory(error);
+    c->source.selection.options = inherits ? spool->options : c->options->plugin_options;
+    c->source.selection.option_count = inherits ? spool->option_count : c->options->plugin_option_count;
+    return selection_parse(&c->source.selection, &c->source.server.identity.selection, error);
 }
 
 static bool open_spool(capture *c, cf_error *error)
@@ -60,57 +61,49 @@ static bool open_spool(capture *c, cf_error *error)
 
 static bool check_failover(const capture *c, cf_error *error)
 {
-    return !c->options->failover || c->source.server_version >= FIRST_SERVER_WITH_FAILOVER ||
+    return !c->options->failover || c->source.server.identity.server_version >= FIRST_SERVER_WITH_FAILOVER ||
            fail(error, CF_ERROR_REFUSED, "failover slots need PostgreSQL 17 or later");
 }
 
-static bool make_failover(capture *c, cf_error *error)
+/* The slot as it is now. If it exists, it must be one that this source can use. */
+static bool read_slot(capture_source *source, slot_state *slot, cf_error *error)
 {
-    for (int attempt = 1;; attempt++) {
-        buffer_printf(&c->replication.sql, "ALTER_REPLICATION_SLOT \"%s\" (FAILOVER true)", c->slot);
-        if (session_run_buffer(&c->replication, error))
-            return true;
-        if (!waits_for_slot(c, error, attempt))
-            return false;
-    }
+    return slot_read(&source->server.sql, source->slot, slot, error) &&
+           (!slot->exists || slot_check(source->slot, slot, source->type->plugin, error));
 }
 
-static bool run_connection(capture *c, cf_error *error)
+static bool run_connection(capture *c, bool is_quiet, cf_error *error)
 {
-    spool_writer *spool = c->spool;
+    capture_source *source = &c->source;
+    source_server *server = &source->server;
+    bool has_history = spool_control(c->spool)->ready;
+    bool unproven_timeline;
     slot_state slot;
 
-    c->has_history = spool->control.ready;
     c->awaits_replay = false;
-    if (!source_connect(c, error) || !check_failover(c, error) ||
-        (c->has_history && !spool_check_source(spool, &c->source, error)) ||
-        (!c->has_streamed && !report_keyless_tables(c, error)) || (!c->has_history && !capture_begin(c, error)) ||
-        !source_slot(&c->sql, c->slot, &slot, error) ||
-        (slot.exists && !source_check_slot(c->slot, &slot, false, error)) || !timeline_follow(c, &slot, error) ||
-        !spool_check_slot(spool, slot.exists, slot.invalidation[0] ? slot.invalidation : NULL, slot.confirmed,
-                          c->has_history ? c->wal_end : UINT64_MAX, error) ||
-        (c->options->failover && !slot.failover && !make_failover(c, error)) ||
-        (c->options->end_now && !c->end_lsn && !source_find_end(c, error)))
+    if (!server_connect(server, error) || !check_failover(c, error) ||
+        (has_history && !spool_check_source(c->spool, &server->identity, error)) ||
+        (!c->streamer.has_streamed && !source->type->prepare(source, error)) ||
+        (!has_history && !capture_begin(source, c->spool, c->options, error)) || !read_slot(source, &slot, error))
         return false;
-    spool->control.source.server_version = c->source.server_version;
-    if (c->on_standby)
-        session_close(&c->sql);
-    c->finished = c->end_lsn && slot.confirmed >= c->end_lsn;
-    return c->finished || capture_stream(c, slot.confirmed, error);
-}
-
-static void disconnect(capture *c)
-{
-    session_close(&c->sql);
-    session_close(&c->replication);
-    session_close(&c->watch);
+    c->awaits_replay = has_history && !timeline_check_replay(server, c->spool, error);
+    if (c->awaits_replay || !timeline_follow(server, c->spool, &slot, &unproven_timeline, error) ||
+        !spool_check_slot(c->spool, slot.exists, slot.invalidation[0] ? slot.invalidation : NULL, slot.confirmed,
+                          has_history ? server->wal_end : UINT64_MAX, error) ||
+        (c->options->failover && !slot.failover && !slot_make_failover(source, error)) ||
+        (c->options->end_now && !c->streamer.end_lsn && !server_find_end(server, &c->streamer.end_lsn, error)))
+        return false;
+    spool_set_server_version(c->spool, server->identity.server_version);
+    if (server->on_standby)
+        session_close(&server->sql);
+    return stream_run(&c->streamer, (stream_start){slot.confirmed, unproven_timeline, is_quiet}, error);
 }
 
 /* Whether the source, and not the spool or its disk, is the cause, and another connection may do better. */
 static bool may_pass(const capture *c, const cf_error *error)
 {
     return error_is(error, SQLSTATE_CONNECTION_LOST) || error_is(error, "40") || error_is(error, "57014") ||
-           c->awaits_replay || (c->has_streamed && error_is(error, SQLSTATE_OBJECT_IN_USE));
+           c->awaits_replay || (c->streamer.has_streamed && error_is(error, SQLSTATE_OBJECT_IN_USE));
 }
 
 static int first_patience(const cf_capture_options *options)
@@ -122,16 +115,19 @@ static int first_patience(const cf_capture_options *options)
 
 static bool run_connections(capture *c, cf_error *error)
 {
-    const control *spool = &c->spool->control;
+    const control *spool = spool_control(c->spool);
+    source_server *server = &c->source.server;
     backoff pauses = {0};
+    bool done = false;
 
     do {
         cf_lsn before = spool->complete_lsn;
-        bool done = run_connection(c, error);
-        bool timed_out = c->replication.given_up == SESSION_TIMED_OUT;
 
-        disconnect(c);
-        c->is_quiet = done;
+        done = run_connection(c, done, error);
+
+        bool timed_out = server->replication.given_up == SESSION_TIMED_OUT;
+
+        server_disconnect(server);
         if (done)
             continue;
 
@@ -144,36 +140,81 @@ static bool run_connections(capture *c, cf_error *error)
         if (!may_pass(c, &cause) || !spool->ready || !spool_abandon(c->spool, error))
             return false;
         if (!observer_stops(c->observer) &&
-            (c->options->no_retry || !(c->has_streamed || (c->awaits_replay && !c->options->end_now))))
+            (c->options->no_retry || !(c->streamer.has_streamed || (c->awaits_replay && !c->options->end_now))))
             return false;
         /* A walsender may need long for one transaction, and would begin it anew each time. */
         if (spool->complete_lsn > before)
-            c->server.patience_seconds = first_patience(c->options);
-        else if (timed_out && c->server.patience_seconds < LONGEST_RECEIVE_SECONDS)
-            c->server.patience_seconds *= 2;
-        if (!command_tend(c, false, error))
+            server->address.patience_seconds = first_patience(c->options);
+        else if (timed_out && server->address.patience_seconds < LONGEST_RECEIVE_SECONDS)
+            server->address.patience_seconds *= 2;
+        if (!command_tend(&c->command, error))
             return false;
         backoff_pause(&pauses, spool->complete_lsn > before, c->observer, cause.message);
-    } while (!c->finished && !observer_stops(c->observer));
+    } while (!c->streamer.finished && !observer_stops(c->observer));
     if (!spool_seal(c->spool, error))
         return false;
     observer_log(c->observer, "stopped; the spool is complete up to %s", cf_lsn_label(spool->complete_lsn).text);
     return true;
 }
 
+static bool run(capture *c, cf_error *error)
+{
+    const cf_capture_options *o = c->options;
+
+    c->command =
+        (seal_command){.text = o->seal_command, .directory = o->directory, .spool = c->spool, .observer = c->observer};
+    c->streamer = (streamer){.source = &c->source,
+                             .spool = c->spool,
+                             .command = &c->command,
+                             .should_seal = o->should_seal,
+                             .end_lsn = o->end_lsn};
+
+    bool done = command_begin(&c->command, error) && run_connections(c, error) && command_finish(&c->command, error);
+
+    command_end(&c->command);
+    return done;
+}
+
+static bool drop_slot(capture *c, cf_error *error)
+{
+    const control *spool = c->spool ? spool_control(c->spool) : &(control){0};
+    capture_source *source = &c->source;
+    source_server *server = &source->server;
+    slot_state slot;
+    cf_time now;
+
+    if (!session_open(&server->sql, &server->address, SESSION_LASTING, error) ||
+        !server_identify(server, &now, error) ||
+        (spool->exists && !spool_check_source(c->spool, &server->identity, error)) || !read_slot(source, &slot, error))
+        return false;
+    if (slot.exists && spool->ready && slot.confirmed > spool->complete_lsn) {
+        fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" is ahead of spool \"%s\", so it may feed another",
+             source->slot, c->options->directory);
+        return with_facts(error, CF_REASON_OTHERS_SLOT, source->slot, "");
+    }
+    if (slot.exists && !source->type->drop_slot(source, error))
+        return false;
+    observer_log(c->observer,
+                 slot.exists ? "dropped replication slot \"%s\"" : "replication slot \"%s\" does not exist",
+                 source->slot);
+    return true;
+}
+
 static capture capture_of(const cf_capture_options *options)
 {
-    return (capture){.options = options,
-                     .observer = &options->observer,
-                     .end_lsn = options->end_lsn,
-                     .server = {options->connection, "source", &options->observer, first_patience(options)}};
+    return (capture){
+        .options = options,
+        .observer = &options->observer,
+        .source = {.type = &own_plugin_source,
+                   .observer = &options->observer,
+                   .server.address = {options->connection, "source", &options->observer, first_patience(options)}}};
 }
 
 static void release(capture *c)
 {
-    disconnect(c);
+    server_disconnect(&c->source.server);
     spool_close(c->spool);
-    cf_selector_free(c->selector);
+    cf_selector_free(c->source.selection.selector);
     arena_free(&c->memory);
 }
 
@@ -182,7 +223,7 @@ bool cf_capture(const cf_capture_options *options, cf_error *error)
     capture c = capture_of(options);
     bool done = check_slot_name(options->slot, error) && check_slot_name(options->from_slot, error) &&
                 (options->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) &&
-                open_spool(&c, error) && command_accompany(&c, run_connections, error);
+                open_spool(&c, error) && run(&c, error);
 
     release(&c);
     return done;
@@ -192,7 +233,7 @@ bool cf_capture_drop_slot(const cf_capture_options *options, cf_error *error)
 {
     capture c = capture_of(options);
     bool has_spool = options->directory && access(spool_file(options->directory, CONTROL_FILE).text, F_OK) == 0;
-    bool done = (has_spool ? open_spool(&c, error) : choose_slot(&c, error)) && source_drop_slot(&c, error);
+    bool done = (has_spool ? open_spool(&c, error) : choose_slot(&c, error)) && drop_slot(&c, error);
 
     release(&c);
     return done;

@@ -1,5 +1,5 @@
-/* The user's command for each sealed file. It runs beside capture, in order, and again until it succeeds. */
-#include "capture/capture.h"
+/* Running the command after sealing, and keeping track of the files that it has had. */
+#include "capture/command.h"
 
 #include "base/clock.h"
 
@@ -86,15 +86,15 @@ static int spawn_shell(pid_t *child, char *const *arguments)
     return cause;
 }
 
-static bool start(capture *c, cf_error *error)
+static bool start(seal_command *command, cf_error *error)
 {
-    char *path = c->command.path.text;
+    char *path = command->path.text;
     buffer script = {0};
 
-    append_script(&script, c->options->seal_command);
+    append_script(&script, command->text);
 
     char *const arguments[] = {"sh", "-c", (char *)buffer_text(&script), "sh", path, strrchr(path, '/') + 1, NULL};
-    errno = script.failed ? ENOMEM : spawn_shell(&c->command.child, arguments);
+    errno = script.failed ? ENOMEM : spawn_shell(&command->child, arguments);
 
     bool started = errno == 0 || fail_errno(error, "could not run the command after sealing");
     buffer_free(&script);
@@ -102,7 +102,7 @@ static bool start(capture *c, cf_error *error)
 }
 
 /* The shell is reaped last, so until then its pid cannot come to name another group. */
-static void end_command(seal_command *command)
+void command_end(seal_command *command)
 {
     static const int signals[] = {SIGTERM, SIGKILL};
 
@@ -130,13 +130,12 @@ static bool is_there(const spool_path *path, cf_error *error)
 }
 
 /* The next batch, or if that was pruned, the base that stands for it. */
-static bool choose_file(capture *c, cf_error *error)
+static bool choose_file(seal_command *command, cf_error *error)
 {
-    seal_command *command = &c->command;
-    const char *directory = c->spool->directory;
+    const char *directory = command->directory;
     listing files;
 
-    command->number = c->spool->control.handed_number + 1;
+    command->number = spool_control(command->spool)->handed_number + 1;
     command->path = batch_file(directory, command->number, BATCH_SEALED);
     if (is_there(&command->path, error))
         return true;
@@ -147,32 +146,20 @@ static bool choose_file(capture *c, cf_error *error)
     return is_there(&command->path, error);
 }
 
-static bool record_status(spool_writer *spool, int status, cf_error *error)
-{
-    control *c = &spool->control;
-
-    if (status != 0 && status == c->command_status)
-        return true;
-    c->command_failing_since = status == 0 ? 0 : c->command_status ? c->command_failing_since : cf_time_now();
-    c->command_status = status;
-    return spool_save_control(spool, error);
-}
-
 /* CF_DONE while the command runs or is not due, CF_MORE when it has ended with `*status`. */
-static cf_step poll_command(capture *c, int *status, cf_error *error)
+static cf_step poll_command(seal_command *command, int *status, cf_error *error)
 {
-    seal_command *command = &c->command;
     int raw;
 
     if (!command->child && clock_milliseconds() < command->retry_at)
         return CF_DONE;
-    if (!command->child && !choose_file(c, error)) {
+    if (!command->child && !choose_file(command, error)) {
         *status = CF_FILE_MISSING;
         with_prefix(error, "the command after sealing cannot be given its next file: ");
         with_hint(error, "Restore the file from a copy.");
         return CF_MORE;
     }
-    if (!command->child && !start(c, error))
+    if (!command->child && !start(command, error))
         return CF_FAILED;
 
     pid_t ended = waitpid(command->child, &raw, WNOHANG);
@@ -192,99 +179,84 @@ static cf_step poll_command(capture *c, int *status, cf_error *error)
     return CF_MORE;
 }
 
-static bool has_files_to_ship(const capture *c)
+static bool has_files_to_ship(const seal_command *command)
 {
-    const control *spool = &c->spool->control;
+    const control *spool = spool_control(command->spool);
 
-    return c->options->seal_command && *c->options->seal_command && spool->ready &&
-           spool->handed_number < spool->sealed_number;
+    return command->text && *command->text && spool->ready && spool->handed_number < spool->sealed_number;
 }
 
 /* Goes as far as it can without waiting. If the command fails, that sets `*failed`, and `error` says how. */
-static bool ship(capture *c, bool *failed, cf_error *error)
+static bool ship(seal_command *command, bool *failed, cf_error *error)
 {
-    for (*failed = false; !*failed && has_files_to_ship(c);) {
+    for (*failed = false; !*failed && has_files_to_ship(command);) {
         int status = 0;
-        cf_step step = poll_command(c, &status, error);
+        cf_step step = poll_command(command, &status, error);
 
         if (step != CF_MORE)
             return step == CF_DONE;
         *failed = status != 0;
-        if (!*failed) {
-            c->command.failures = 0;
-            c->spool->control.handed_number = c->command.number;
-        }
-        if (!record_status(c->spool, status, error))
+        command->failures = *failed ? command->failures : 0;
+        if (!spool_record_command(command->spool, true,
+                                  *failed ? spool_control(command->spool)->handed_number : command->number, status,
+                                  error))
             return false;
     }
     return true;
 }
 
-static bool ship_the_rest(capture *c, cf_error *error)
+bool command_finish(seal_command *command, cf_error *error)
 {
     int64_t deadline = INT64_MAX;
     bool failed = false;
 
-    for (c->command.retry_at = 0; !failed && clock_milliseconds() < deadline; clock_sleep(POLL_MILLISECONDS)) {
-        if (!ship(c, &failed, error))
+    for (command->retry_at = 0; !failed && clock_milliseconds() < deadline; clock_sleep(POLL_MILLISECONDS)) {
+        if (!ship(command, &failed, error))
             return false;
-        if (!has_files_to_ship(c))
+        if (!has_files_to_ship(command))
             return true;
-        if (deadline == INT64_MAX && observer_stops(c->observer))
+        if (deadline == INT64_MAX && observer_stops(command->observer))
             deadline = clock_milliseconds() + STOP_MILLISECONDS;
     }
     if (deadline == INT64_MAX) {
         error->code = CF_ERROR_TEMPORARY;
         return false;
     }
-    end_command(&c->command);
+    command_end(command);
     if (failed)
-        observer_log(c->observer, "warning: %s; the next start tries again", error->message);
+        observer_log(command->observer, "warning: %s; the next start tries again", error->message);
     else
-        observer_log(c->observer,
+        observer_log(command->observer,
                      "ended the command after sealing, which had not finished \"%s\"; the next start runs it again",
-                     c->command.path.text);
+                     command->path.text);
     return true;
 }
 
-bool command_tend(capture *c, bool wait, cf_error *error)
+bool command_tend(seal_command *command, cf_error *error)
 {
-    seal_command *command = &c->command;
     bool failed;
 
-    if (wait)
-        return ship_the_rest(c, error);
-    if (!ship(c, &failed, error))
+    if (!ship(command, &failed, error))
         return false;
     if (failed) {
         int seconds = command->failures < 6 ? 1 << command->failures++ : LONGEST_PAUSE_SECONDS;
 
         command->retry_at = clock_milliseconds() + seconds * INT64_C(1000);
-        observer_log(c->observer, "warning: %s; trying again in %d s", error->message, seconds);
+        observer_log(command->observer, "warning: %s; trying again in %d s", error->message, seconds);
     }
     return true;
 }
 
 /* Once a command is forgotten, the next one begins with the oldest file, so that its copy is whole. */
-static bool record_use(capture *c, cf_error *error)
+bool command_begin(seal_command *command, cf_error *error)
 {
-    const char *command = c->options->seal_command;
-    control *spool = &c->spool->control;
+    const char *text = command->text;
+    const control *spool = spool_control(command->spool);
 
-    if (!command && spool->has_command)
-        observer_log(c->observer, "warning: this spool's files wait for a command after sealing, and prune keeps them; "
-                                  "give the command again, or an empty one to do without");
-    if (!command || spool->has_command == (*command != '\0'))
-        return true;
-    spool->has_command = *command != '\0';
-    spool->handed_number = 0;
-    return !spool->exists || record_status(c->spool, 0, error);
-}
-
-bool command_accompany(capture *c, bool (*work)(capture *c, cf_error *error), cf_error *error)
-{
-    bool done = record_use(c, error) && work(c, error) && command_tend(c, true, error);
-
-    end_command(&c->command);
-    return done;
+    if (!text && spool->has_command)
+        observer_log(command->observer,
+                     "warning: this spool's files wait for a command after sealing, and prune keeps them; "
+                     "give the command again, or an empty one to do without");
+    return !text || spool->has_command == (*text != '\0') ||
+           spool_record_command(command->spool, *text != '\0', 0, 0, error);
 }

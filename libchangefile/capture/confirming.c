@@ -1,12 +1,17 @@
-/*
- * What must hold before a position is confirmed. Any walsender that reports a flush position counts for
- * synchronous_standby_names = '*', and would displace the real standby.
- */
-#include "capture/capture.h"
+/* Looking at the source before each confirmation, and moving the slot where none may be sent. */
+#include "capture/confirming.h"
+
+#include "base/clock.h"
+#include "capture/slot.h"
 
 #include <strings.h>
 
 #define SEPARATORS " \t\n\r\f\v,()"
+
+enum {
+    REST_MILLISECONDS = 2000,   /* without a look, before the second connection is closed */
+    APART_MILLISECONDS = 30000, /* of work, before a connection is left so that the slot can move */
+};
 
 /* Takes the next name of the list, without its quotes. */
 static const char *take_name(const char *at, buffer *name)
@@ -43,83 +48,105 @@ static bool matches_only_by_star(const char *setting, const char *own_name, bool
 }
 
 /* An open session would hold up a smart shutdown, so there is one only while positions come. */
-static session *second_connection(capture *c, session_kind kind, cf_error *error)
+static session *second_connection(confirmer *c, session_kind kind, cf_error *error)
 {
-    session *s = kind == SESSION_REPLICATION ? &c->watch : &c->sql;
+    session *s = kind == SESSION_REPLICATION ? &c->watch : &c->source->server.sql;
 
-    if ((s->connection && !s->lost) || session_open(s, &c->server, kind, error))
+    if ((s->connection && !s->lost) || session_open(s, &c->source->server.address, kind, error))
         return s;
     session_close(s);
     return NULL;
 }
 
-void confirming_rest(capture *c)
-{
-    session_close(&c->sql);
-}
-
 /* A standby has no synchronous standbys, and gets some only by a promotion. */
-static bool look_at_timeline(capture *c, confirming *how, cf_error *error)
+static bool look_at_timeline(confirmer *c, cf_error *error)
 {
     session *s = second_connection(c, SESSION_REPLICATION, error);
     uint32_t timeline;
 
-    if (!s || !timeline_ask(s, &timeline, error))
+    if (!s || !server_timeline(s, &timeline, error))
         return false;
-    *how = timeline == c->source.timeline ? CONFIRM_AS_USUAL : CONFIRM_NOT_HERE;
+    c->how = timeline == c->source->server.identity.timeline ? CONFIRM_AS_USUAL : CONFIRM_NOT_HERE;
     return true;
 }
 
-static bool look_at_setting(capture *c, confirming *how, cf_error *error)
+/* Any walsender that reports a flush position counts for '*', and would displace the real standby. */
+static bool look_at_setting(confirmer *c, cf_error *error)
 {
-
-    const char *own_name = PQparameterStatus(c->replication.connection, "application_name");
+    const char *own_name = PQparameterStatus(c->source->server.replication.connection, "application_name");
     PGresult *result = !second_connection(c, SESSION_LASTING, error)
                            ? NULL
-                           : session_query(&c->sql, error, "SHOW synchronous_standby_names", NULL);
+                           : session_query(&c->source->server.sql, error, "SHOW synchronous_standby_names", NULL);
     bool unwanted = false;
     bool done = result && matches_only_by_star(PQgetvalue(result, 0, 0), own_name ? own_name : "", &unwanted, error);
 
     PQclear(result);
     if (done && unwanted && !c->was_unwanted)
-        observer_log(c->observer, "synchronous_standby_names matches capture only by *, so it reports no flush "
-                                  "position, and moves the slot between connections");
+        observer_log(c->source->observer, "synchronous_standby_names matches capture only by *, so it reports no flush "
+                                          "position, and moves the slot between connections");
     c->was_unwanted = done ? unwanted : c->was_unwanted;
-    *how = unwanted ? CONFIRM_APART : CONFIRM_AS_USUAL;
+    c->how = unwanted ? CONFIRM_APART : CONFIRM_AS_USUAL;
     return done;
 }
 
-bool confirming_look(capture *c, confirming *how, cf_error *error)
+static bool look(confirmer *c, cf_error *error)
 {
-    bool was_unknown = *how == CONFIRM_UNKNOWN;
+    bool was_unknown = c->how == CONFIRM_UNKNOWN;
 
-    if ((c->on_standby ? look_at_timeline : look_at_setting)(c, how, error))
+    if ((c->source->server.on_standby ? look_at_timeline : look_at_setting)(c, error))
         return true;
     /* The server may be full, or shutting down. The stream itself shows whether it is gone. */
     if (!error->sqlstate[0])
         return false;
-    if (!was_unknown && !observer_stops(c->observer))
-        observer_log(c->observer, "warning: the slot stays where it is until a second connection works: %s",
+    if (!was_unknown && !observer_stops(c->source->observer))
+        observer_log(c->source->observer, "warning: the slot stays where it is until a second connection works: %s",
                      error->message);
-    *how = CONFIRM_UNKNOWN;
+    c->how = CONFIRM_UNKNOWN;
     return true;
 }
 
-bool confirm_apart(capture *c, cf_lsn lsn, cf_error *error)
+void confirmer_start(confirmer *c, capture_source *source, cf_lsn confirmed)
 {
-    session_close(&c->replication);
-    if (!second_connection(c, SESSION_LASTING, error))
-        return false;
-    /* It reads the WAL from the slot's restart position, however long that takes. */
-    c->sql.patience_seconds = 0;
-    for (int attempt = 1;; attempt++) {
-        PGresult *result = session_query(&c->sql, error,
-                                         "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots"
-                                         " WHERE slot_name = $1 AND confirmed_flush_lsn < $2::pg_lsn",
-                                         c->slot, cf_lsn_label(lsn).text, NULL);
+    *c = (confirmer){.source = source, .was_unwanted = c->was_unwanted, .confirmed = confirmed};
+}
 
-        PQclear(result);
-        if (result || !waits_for_slot(c, error, attempt))
-            return result != NULL;
-    }
+void confirmer_end(confirmer *c)
+{
+    session_close(&c->watch);
+}
+
+bool confirmer_choose(confirmer *c, spool_progress reached, bool withheld, cf_lsn *lsn, cf_error *error)
+{
+    /* An idle source is not asked again. */
+    bool looks = reached.durable_lsn != c->looked_at_progress.durable_lsn ||
+                 reached.received_lsn != c->looked_at_progress.received_lsn || c->how == CONFIRM_UNKNOWN;
+
+    if (looks && !look(c, error))
+        return false;
+    if (looks)
+        c->looked_at = clock_milliseconds();
+    else if (clock_milliseconds() - c->looked_at >= REST_MILLISECONDS)
+        session_close(&c->source->server.sql);
+    c->looked_at_progress = reached;
+    *lsn = c->how == CONFIRM_AS_USUAL && !withheld ? reached.durable_lsn : 0;
+    c->confirmed = *lsn > c->confirmed ? *lsn : c->confirmed;
+    if (c->how != CONFIRM_APART || withheld || reached.durable_lsn <= c->confirmed)
+        c->owed_since = 0;
+    else if (c->owed_since == 0)
+        c->owed_since = clock_milliseconds();
+    return true;
+}
+
+bool confirmer_needs_new_connection(const confirmer *c, bool in_transaction)
+{
+    return c->how == CONFIRM_NOT_HERE ||
+           (c->owed_since && clock_milliseconds() - c->owed_since >= APART_MILLISECONDS && !in_transaction);
+}
+
+bool confirmer_settle(confirmer *c, cf_lsn durable, cf_error *error)
+{
+    if (!c->owed_since)
+        return true;
+    session_close(&c->source->server.replication);
+    return second_connection(c, SESSION_LASTING, error) && slot_advance(c->source, durable, error);
 }

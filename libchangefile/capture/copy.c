@@ -1,3 +1,4 @@
+/* Writing a COPY statement, and parsing its rows. */
 #include "capture/copy.h"
 
 #include "base/escape.h"

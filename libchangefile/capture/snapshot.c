@@ -1,18 +1,20 @@
 /* The tables as they stood where the slot starts, as one transaction. */
-#include "capture/capture.h"
+#include "capture/snapshot.h"
 
 #include "base/escape.h"
 #include "capture/copy.h"
-#include "client/catalog.h"
 #include "client/trust.h"
-#include "spool/snapshot_sql.h"
+#include "spool/snapshot.h"
 
 #include <stdlib.h>
 
-enum { ROWS_BETWEEN_REPORTS = 4096, MOST_TABLES_NAMED = 20 };
+enum { ROWS_BETWEEN_REPORTS = 4096 };
 
 typedef struct snapshot {
-    capture *capture;
+    capture_source *source;
+    session *sql;
+    const cf_source *identity;
+    spool_writer *spool;
     buffer tables; /* of const cf_table * */
     buffer oids;   /* as an array's text */
     cf_transaction transaction;
@@ -23,27 +25,9 @@ typedef struct snapshot {
     cf_value row[CF_MAX_COLUMNS];
 } snapshot;
 
-/* Gives NULL, with no error, for a table that is not selected. */
-static bool describe_selected(capture *c, uint32_t oid, arena *scratch, const cf_table **table, cf_error *error)
-{
-    cf_table description;
-    cf_column *columns;
-
-    *table = NULL;
-    arena_reset(scratch);
-    if (!session_describe(&c->sql, oid, false, scratch, &description, &columns, error))
-        return false;
-    if (columns)
-        selector_note_table(c->selector, &description);
-    if (!columns || schema_is_reserved(description.schema) || !selector_takes_name(c->selector, &description))
-        return true;
-    return selector_exclude_columns(c->selector, &description, columns, error) &&
-           (*table = cf_table_create(&description, error));
-}
-
 static bool list_tables(snapshot *s, cf_error *error)
 {
-    PGresult *result = session_query(&s->capture->sql, error, SNAPSHOT_TABLES_SQL, NULL);
+    PGresult *result = session_query(s->sql, error, SNAPSHOT_TABLES_SQL, NULL);
     bool done = result != NULL;
 
     buffer_char(&s->oids, '{');
@@ -51,7 +35,8 @@ static bool list_tables(snapshot *s, cf_error *error)
         const cf_table *table;
 
         done = (buffer_reserve(&s->tables, sizeof(cf_table *)) || fail_memory(error)) &&
-               describe_selected(s->capture, (uint32_t)field_number(result, i, 0), &s->scratch, &table, error);
+               selection_describe(&s->source->selection, s->sql, (uint32_t)field_number(result, i, 0), &s->scratch,
+                                  &table, error);
         if (done && table) {
             buffer_printf(&s->oids, "%s%u", s->tables.size ? "," : "", table->oid);
             buffer_append(&s->tables, &table, sizeof(cf_table *));
@@ -63,22 +48,9 @@ static bool list_tables(snapshot *s, cf_error *error)
     return done && buffer_check(&s->oids, error);
 }
 
-static bool check_names(capture *c, cf_error *error)
-{
-    const char *idle = selector_idle_exclusion(c->selector);
-    const char *unmatched = cf_selector_unmatched(c->selector);
-
-    if (unmatched)
-        observer_log(c->observer, "warning: %s yet", unmatched);
-    if (!idle)
-        return true;
-    fail(error, CF_ERROR_REFUSED, "exclude-columns entry \"%s\" matches no table", idle);
-    return with_hint(error, "Correct the entry, so that the column cannot leak.");
-}
-
 static bool hint_at_access(const snapshot *s, cf_error *error)
 {
-    session *sql = &s->capture->sql;
+    session *sql = s->sql;
 
     if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE))
         return false;
@@ -94,7 +66,7 @@ static bool hint_at_access(const snapshot *s, cf_error *error)
 
 static bool lock_tables(snapshot *s, cf_error *error)
 {
-    session *sql = &s->capture->sql;
+    session *sql = s->sql;
 
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
@@ -109,11 +81,11 @@ static bool lock_tables(snapshot *s, cf_error *error)
 
 static bool find_changed(snapshot *s, bool *changed, cf_error *error)
 {
-    PGresult *result = session_query(&s->capture->sql, error, SNAPSHOT_CHANGED_SQL, buffer_text(&s->oids), NULL);
+    PGresult *result = session_query(s->sql, error, SNAPSHOT_CHANGED_SQL, buffer_text(&s->oids), NULL);
 
     *changed = PQntuples(result) > 0;
     if (*changed)
-        observer_log(s->capture->observer, "table %s was changed by DDL, so the snapshot starts again",
+        observer_log(s->source->observer, "table %s was changed by DDL, so the snapshot starts again",
                      PQgetvalue(result, 0, 0));
     PQclear(result);
     return result != NULL;
@@ -121,18 +93,15 @@ static bool find_changed(snapshot *s, bool *changed, cf_error *error)
 
 static bool put(snapshot *s, cf_op op, const cf_table *table, const cf_value *row, cf_error *error)
 {
-    spool_writer *spool = s->capture->spool;
-
     return spool_write(
-        spool,
-        &(cf_change){
-            .op = op, .source = &spool->control.source, .transaction = &s->transaction, .table = table, .new_row = row},
+        s->spool,
+        &(cf_change){.op = op, .source = s->identity, .transaction = &s->transaction, .table = table, .new_row = row},
         error);
 }
 
 static bool take_row(snapshot *s, const cf_table *table, copy_form form, span bytes, cf_error *error)
 {
-    const cf_observer *observer = s->capture->observer;
+    const cf_observer *observer = s->source->observer;
 
     if (copy_is_trailer(form, bytes))
         return true;
@@ -155,14 +124,13 @@ static bool take_row(snapshot *s, const cf_table *table, copy_form form, span by
 /* Planning a query evaluates parts of the table's index and statistics expressions, with our rights. */
 static bool choose_form(snapshot *s, const cf_table *table, copy_form *form, cf_error *error)
 {
-    capture *c = s->capture;
     trust_subject subject = {0};
 
     *form = copy_best_form(table);
     if (*form != COPY_QUERY)
         return true;
-    if (!s->present.connection && !(session_open(&s->present, &c->server, SESSION_LASTING, error) &&
-                                    session_set_encoding(&s->present, c->source.encoding, error)))
+    if (!s->present.connection && !(session_open(&s->present, &s->source->server.address, SESSION_LASTING, error) &&
+                                    session_set_encoding(&s->present, s->source->server.identity.encoding, error)))
         return false;
     trust_add_table(&subject, table->schema, table->name, NULL);
 
@@ -181,7 +149,7 @@ static bool choose_form(snapshot *s, const cf_table *table, copy_form *form, cf_
 
 static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
 {
-    session *sql = &s->capture->sql;
+    session *sql = s->sql;
     copy_form form;
 
     if (!choose_form(s, table, &form, error))
@@ -212,7 +180,7 @@ static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
 
 static bool copy_tables(snapshot *s, cf_error *error)
 {
-    if (!session_run(&s->capture->sql, "SAVEPOINT locked", error) || !put(s, CF_BEGIN, NULL, NULL, error))
+    if (!session_run(s->sql, "SAVEPOINT locked", error) || !put(s, CF_BEGIN, NULL, NULL, error))
         return false;
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
@@ -226,48 +194,47 @@ static bool copy_tables(snapshot *s, cf_error *error)
 
 static bool take_snapshot(snapshot *s, const char *exported, bool *changed, cf_error *error)
 {
-    session *sql = &s->capture->sql;
+    session *sql = s->sql;
 
     buffer_string(&sql->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
     escape_literal(&sql->sql, span_of(exported));
 
     /* A schema's name is not held by a table's lock, so the names are checked again at the end. */
-    if (session_run_buffer(sql, error) && list_tables(s, error) && check_names(s->capture, error) &&
-        lock_tables(s, error) && find_changed(s, changed, error) &&
-        (*changed || (copy_tables(s, error) && find_changed(s, changed, error))))
+    if (session_run_buffer(sql, error) && list_tables(s, error) &&
+        selection_check_names(&s->source->selection, s->source->observer, error) && lock_tables(s, error) &&
+        find_changed(s, changed, error) && (*changed || (copy_tables(s, error) && find_changed(s, changed, error))))
         return session_run(sql, "ROLLBACK", error) && (*changed || put(s, CF_COMMIT, NULL, NULL, error));
 
     /* A table or schema is gone or renamed, another kind of object has its name, or the lock met DDL in a deadlock. */
     *changed =
         error_is(error, "42P01") || error_is(error, "3F000") || error_is(error, "42809") || error_is(error, "40P01");
     if (*changed)
-        observer_log(s->capture->observer, "%s, so the snapshot starts again", error->message);
+        observer_log(s->source->observer, "%s, so the snapshot starts again", error->message);
     return *changed && session_run(sql, "ROLLBACK", error);
 }
 
-bool snapshot_copy(capture *c, const char *exported, bool *changed, cf_error *error)
+bool snapshot_copy(capture_source *source, spool_writer *spool, const char *exported, const char *trust, bool *changed,
+                   cf_error *error)
 {
-    const control *spool = &c->spool->control;
     snapshot *s = allocate(sizeof *s, error);
 
     if (!s)
         return false;
-    s->capture = c;
-    s->transaction = (cf_transaction){.flags = CF_SNAPSHOT,
-                                      .commit_lsn = spool->start_lsn,
-                                      .end_lsn = spool->start_lsn,
-                                      .time = spool->complete_time};
-    observer_log(c->observer, "taking a snapshot at %s", cf_lsn_label(spool->start_lsn).text);
+    s->source = source;
+    s->sql = &source->server.sql;
+    s->identity = &spool_control(spool)->source;
+    s->spool = spool;
+    s->transaction = snapshot_transaction(spool_control(spool));
+    observer_log(source->observer, "taking a snapshot at %s", cf_lsn_label(s->transaction.end_lsn).text);
 
     /* A lock or a table's first row may take any time. */
-    c->sql.patience_seconds = 0;
+    s->sql->patience_seconds = 0;
 
-    bool done = trust_find_roles(&c->sql, c->options->trust, &s->trusted_roles, error) &&
-                take_snapshot(s, exported, changed, error);
+    bool done = trust_find_roles(s->sql, trust, &s->trusted_roles, error) && take_snapshot(s, exported, changed, error);
 
-    c->sql.patience_seconds = c->server.patience_seconds;
+    s->sql->patience_seconds = source->server.address.patience_seconds;
     if (done && !*changed)
-        observer_log(c->observer, "copied %llu rows of %zu tables", (unsigned long long)s->progress.changes,
+        observer_log(source->observer, "copied %llu rows of %zu tables", (unsigned long long)s->progress.changes,
                      BUFFER_COUNT(&s->tables, cf_table *));
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
         cf_table_release(BUFFER_ITEMS(&s->tables, const cf_table *)[i]);
@@ -277,38 +244,5 @@ bool snapshot_copy(capture *c, const char *exported, bool *changed, cf_error *er
     session_close(&s->present);
     arena_free(&s->scratch);
     free(s);
-    return done;
-}
-
-bool report_keyless_tables(capture *c, cf_error *error)
-{
-    PGresult *result = session_query(
-        &c->sql, error,
-        "SELECT oid FROM pg_class c WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384"
-        " AND relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate"
-        "  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) ORDER BY oid",
-        NULL);
-    bool done = result != NULL;
-    arena scratch = {0};
-    int count = 0;
-
-    for (int i = 0; done && count <= MOST_TABLES_NAMED && i < PQntuples(result); i++) {
-        const cf_table *table;
-
-        done = describe_selected(c, (uint32_t)field_number(result, i, 0), &scratch, &table, error);
-        if (done && table && ++count <= MOST_TABLES_NAMED) {
-            escape_qualified(&c->sql.sql, table->schema, table->name);
-            observer_log(c->observer,
-                         "warning: table %s has no replica identity, so its updates and deletes cannot be "
-                         "replayed; give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL;",
-                         table->label, buffer_text(&c->sql.sql));
-            buffer_reset(&c->sql.sql);
-        }
-        cf_table_release(table);
-    }
-    if (count > MOST_TABLES_NAMED)
-        observer_log(c->observer, "warning: more tables have no replica identity");
-    arena_free(&scratch);
-    PQclear(result);
     return done;
 }

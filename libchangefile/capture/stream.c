@@ -1,33 +1,28 @@
-/* The replication protocol: frames from the slot into the spool, and confirmations back. */
-#include "capture/capture.h"
+/* The replication protocol: messages from the slot into the spool, and confirmations back. */
+#include "capture/stream.h"
 
 #include "base/clock.h"
-#include "codec/decoder.h"
+#include "spool/schedule.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {
     DATA_HEADER_SIZE = 25,
     KEEPALIVE_SIZE = 18,
     SMALL_MESSAGE = 1024,
-    FLUSH_MILLISECONDS = 10, /* how long a transaction may stay unseen by followers */
-    LAGGING_FLUSH_MILLISECONDS = 50,
-    SYNC_MILLISECONDS = 1000,
-    IDLE_SYNC_MILLISECONDS = 3000,
+    REPORT_MILLISECONDS = 1000,
     LAGGING_MICROSECONDS = 500000,
     GATHER_MICROSECONDS = 1000,
     LAGGING_GATHER_MICROSECONDS = 150,
     GOODBYE_MILLISECONDS = 1000,
-    APART_MILLISECONDS = 30000, /* of work, before a connection is left so that the slot can move */
 };
 
 typedef struct stream {
-    capture *capture;
+    streamer *streamer;
+    capture_source *source;
+    void *source_state;
     session *session;
     spool_writer *spool;
-    int64_t flushed_at;
-    int64_t synced_at;
     int64_t reported_at;
     int64_t heard_at;
     bool lagging;
@@ -36,78 +31,18 @@ typedef struct stream {
     bool asked;        /* by us */
     bool seal_wanted;
     cf_lsn last_keepalive;
-    confirming confirming;
-    int64_t looked_at;
-    cf_lsn looked_at_lsn; /* what was durable and what was received, when that was last found out */
-    cf_lsn looked_at_received;
-    cf_lsn confirmed;
-    int64_t owed_since; /* when the spool got ahead of a slot that can only be moved apart; or 0 */
-    decoder decoder;
+    bool unproven_timeline;
 } stream;
-
-static bool start_replication(capture *c, cf_error *error)
-{
-    session *s = &c->replication;
-
-    for (int attempt = 1;; attempt++) {
-        /* The frames are packed anew here, so the server is spared their compression on a local socket. */
-        buffer_printf(&s->sql, "START_REPLICATION SLOT \"%s\" LOGICAL 0/0 (\"format-version\" '%d'%s", c->slot,
-                      CF_FORMAT_VERSION, PQhost(s->connection)[0] == '/' ? ", compression 'none'" : "");
-        for (size_t i = 0; i < c->plugin_option_count; i++) {
-            buffer_printf(&s->sql, ", \"%s\" '", c->plugin_options[i].name);
-            for (const char *at = c->plugin_options[i].value; *at; at++)
-                buffer_append(&s->sql, *at == '\'' ? "''" : at, *at == '\'' ? 2 : 1);
-            buffer_char(&s->sql, '\'');
-        }
-        buffer_char(&s->sql, ')');
-        /* From here on only reports are sent, and a frozen server must not hold one up. */
-        if (session_run_buffer(s, error))
-            return PQsetnonblocking(s->connection, true) == 0 || session_fail(s, NULL, error);
-        if (!waits_for_slot(c, error, attempt))
-            return hint_at_setup(error);
-    }
-}
-
-static cf_lsn durable_lsn(const stream *st)
-{
-    cf_lsn complete = st->spool->control.complete_lsn;
-
-    return complete < st->spool->received_lsn ? complete : st->spool->received_lsn;
-}
-
-/* The position to report as flushed, which is 0 if none may be. An idle source is not asked again. */
-static bool choose_confirmation(stream *st, cf_lsn *lsn, cf_error *error)
-{
-    cf_lsn durable = durable_lsn(st);
-
-    bool looks = durable != st->looked_at_lsn || st->spool->received_lsn != st->looked_at_received ||
-                 st->confirming == CONFIRM_UNKNOWN;
-
-    if (looks && !confirming_look(st->capture, &st->confirming, error))
-        return false;
-    if (looks)
-        st->looked_at = clock_milliseconds();
-    else if (clock_milliseconds() - st->looked_at >= SYNC_MILLISECONDS * 2)
-        confirming_rest(st->capture);
-    st->looked_at_lsn = durable;
-    st->looked_at_received = st->spool->received_lsn;
-    *lsn = st->confirming == CONFIRM_AS_USUAL && !st->capture->unproven_timeline ? durable : 0;
-    st->confirmed = *lsn > st->confirmed ? *lsn : st->confirmed;
-    if (st->confirming != CONFIRM_APART || st->capture->unproven_timeline || durable <= st->confirmed)
-        st->owed_since = 0;
-    else if (st->owed_since == 0)
-        st->owed_since = clock_milliseconds();
-    return true;
-}
 
 static bool report(stream *st, bool ask, cf_error *error)
 {
     char message[34] = {'r'};
+    spool_progress reached = spool_reached(st->spool);
     cf_lsn flushed;
 
-    if (!choose_confirmation(st, &flushed, error))
+    if (!confirmer_choose(&st->streamer->confirmer, reached, st->unproven_timeline, &flushed, error))
         return false;
-    store_be64(message + 1, st->spool->received_lsn);
+    store_be64(message + 1, reached.received_lsn);
     store_be64(message + 9, flushed);
     store_be64(message + 17, flushed);
     store_be64(message + 25, (uint64_t)cf_time_now());
@@ -122,34 +57,33 @@ static bool report(stream *st, bool ask, cf_error *error)
 
 static bool note_proof(stream *st, const cf_change *change, cf_error *error)
 {
-    capture *c = st->capture;
+    cf_lsn last = spool_reached(st->spool).last_lsn;
 
-    c->unproven_timeline = change->op != CF_COMMIT || change->transaction->end_lsn < st->spool->last.end_lsn;
-    return c->unproven_timeline || spool_change_timeline(st->spool, c->source.timeline, st->spool->last.end_lsn, error);
+    st->unproven_timeline = change->op != CF_COMMIT || change->transaction->end_lsn < last;
+    return st->unproven_timeline || spool_change_timeline(st->spool, st->source->server.identity.timeline, last, error);
 }
 
-static bool take_frame(stream *st, span bytes, cf_time sent_at, cf_error *error)
+static bool take_changes(stream *st, span bytes, cf_time sent_at, cf_error *error)
 {
-    capture *c = st->capture;
-    const cf_change *change = &st->decoder.change;
-    frame f;
-    frame_state state = frame_parse(bytes, &f);
+    streamer *s = st->streamer;
+    const source_type *type = st->source->type;
+    const cf_change *change;
     cf_step step;
 
-    if (state != FRAME_WHOLE ? !frame_fail(state, &f, error) : !decoder_load(&st->decoder, &f, error))
-        return with_prefix(error, "the source sent a bad frame: ");
-    while ((step = decoder_next(&st->decoder, error)) == CF_MORE) {
+    if (!type->load(st->source_state, bytes, error))
+        return false;
+    while ((step = type->next(st->source_state, &change, error)) == CF_MORE) {
         if (change->op == CF_BEGIN) {
             st->lagging = sent_at - change->transaction->time > LAGGING_MICROSECONDS && change->transaction->time != 0;
-            if (c->end_lsn && change->transaction->end_lsn > c->end_lsn) {
-                c->finished = true;
+            if (s->end_lsn && change->transaction->end_lsn > s->end_lsn) {
+                s->finished = true;
                 return spool_advance(st->spool,
-                                     c->end_lsn < change->transaction->commit_lsn ? c->end_lsn
+                                     s->end_lsn < change->transaction->commit_lsn ? s->end_lsn
                                                                                   : change->transaction->commit_lsn,
                                      0, error);
             }
         }
-        if (!spool_write(st->spool, change, error) || (c->unproven_timeline && !note_proof(st, change, error)))
+        if (!spool_write(st->spool, change, error) || (st->unproven_timeline && !note_proof(st, change, error)))
             return false;
     }
     return step == CF_DONE;
@@ -171,8 +105,8 @@ static bool take_keepalive(stream *st, const char *message, cf_error *error)
 static bool take_message(stream *st, span message, cf_error *error)
 {
     if (message.data[0] == 'w' && message.size > DATA_HEADER_SIZE)
-        return take_frame(st, (span){message.data + DATA_HEADER_SIZE, message.size - DATA_HEADER_SIZE},
-                          (cf_time)load_be64(message.data + 17), error);
+        return take_changes(st, (span){message.data + DATA_HEADER_SIZE, message.size - DATA_HEADER_SIZE},
+                            (cf_time)load_be64(message.data + 17), error);
     if (message.data[0] == 'k' && message.size == KEEPALIVE_SIZE)
         return take_keepalive(st, message.data, error);
     return fail(error, CF_ERROR_REFUSED, "the source sent an unknown replication message");
@@ -194,9 +128,9 @@ static bool fail_ended(stream *st, cf_error *error)
 /* Takes all that libpq holds. */
 static bool take_messages(stream *st, cf_error *error)
 {
-    capture *c = st->capture;
+    streamer *s = st->streamer;
 
-    while (!c->finished) {
+    while (!s->finished) {
         char *message;
         int size = PQgetCopyData(st->session->connection, &message, true);
 
@@ -209,49 +143,29 @@ static bool take_messages(stream *st, cf_error *error)
             return false;
         st->heard_at = -1;
         st->small_messages = size < SMALL_MESSAGE;
-        c->finished |= c->end_lsn && st->spool->received_lsn >= c->end_lsn && !spool_in_transaction(st->spool);
+        s->finished |=
+            s->end_lsn && spool_reached(st->spool).received_lsn >= s->end_lsn && !spool_in_transaction(st->spool);
     }
     return true;
 }
 
-/* Between transactions: lets followers see, makes durable, and seals, as each falls due. */
-static bool tend_spool(stream *st, int64_t now, bool *synced, cf_error *error)
-{
-    spool_writer *spool = st->spool;
-    bool holds = encoder_holds_changes(&spool->sealer.encoder);
-    bool has_news = holds || (spool->fd >= 0 && spool->whole_size > spool->control.durable_size);
-
-    *synced = st->seal_wanted || spool_seal_is_due(spool) || st->reply_wanted ||
-              now - st->synced_at >= (has_news ? SYNC_MILLISECONDS : IDLE_SYNC_MILLISECONDS);
-    if (*synced) {
-        bool seals = st->seal_wanted || spool_seal_is_due(spool);
-
-        st->seal_wanted = false;
-        st->synced_at = st->flushed_at = now;
-        return seals ? spool_seal(spool, error) : spool_sync(spool, error);
-    }
-
-    /* While catching up, large frames matter more than prompt ones. */
-    if (!holds || now - (st->lagging ? st->heard_at : st->flushed_at) <
-                      (st->lagging ? LAGGING_FLUSH_MILLISECONDS : FLUSH_MILLISECONDS))
-        return true;
-    st->flushed_at = now;
-    return spool_flush(spool, error);
-}
-
 static bool tend(stream *st, cf_error *error)
 {
-    capture *c = st->capture;
+    streamer *s = st->streamer;
     int64_t now = clock_milliseconds();
     bool synced = false;
 
     st->heard_at = st->heard_at < 0 ? now : st->heard_at;
-    st->seal_wanted |= c->options->should_seal && c->options->should_seal(c->observer->context);
-    if (!spool_in_transaction(st->spool) && !tend_spool(st, now, &synced, error))
-        return false;
+    st->seal_wanted |= s->should_seal && s->should_seal(st->source->observer->context);
 
-    bool due = now - st->reported_at >= SYNC_MILLISECONDS;
-    return (!(synced || due || st->reply_wanted) || report(st, due, error)) && command_tend(c, false, error);
+    spool_demand demand = {
+        .seal = st->seal_wanted, .sync = st->reply_wanted, .catching_up = st->lagging, .heard_at = st->heard_at};
+    if (!spool_in_transaction(st->spool) && !spool_tend(st->spool, demand, &synced, error))
+        return false;
+    st->seal_wanted &= !synced;
+
+    bool due = now - st->reported_at >= REPORT_MILLISECONDS;
+    return (!(synced || due || st->reply_wanted) || report(st, due, error)) && command_tend(s->command, error);
 }
 
 /* Waits for the server to take the last confirmation and to let go of the slot. */
@@ -273,36 +187,30 @@ static void say_goodbye(stream *st)
     }
 }
 
-static bool must_leave(const stream *st)
-{
-    return st->confirming == CONFIRM_NOT_HERE ||
-           (st->owed_since && clock_milliseconds() - st->owed_since >= APART_MILLISECONDS &&
-            !spool_in_transaction(st->spool));
-}
-
 static bool leave(stream *st, cf_error *error)
 {
-    capture *c = st->capture;
-    bool ends = c->finished || observer_stops(c->observer);
+    streamer *s = st->streamer;
+    bool ends = s->finished || observer_stops(st->source->observer);
 
     if (!(ends || spool_in_transaction(st->spool) ? spool_abandon : spool_sync)(st->spool, error))
         return false;
     say_goodbye(st);
-    if (!st->owed_since || confirm_apart(c, durable_lsn(st), error))
+    if (confirmer_settle(&s->confirmer, spool_reached(st->spool).durable_lsn, error))
         return true;
     if (ends)
-        observer_log(c->observer, "warning: could not move the slot: %s", error->message);
+        observer_log(st->source->observer, "warning: could not move the slot: %s", error->message);
     return ends;
 }
 
 static bool run(stream *st, cf_error *error)
 {
-    capture *c = st->capture;
+    streamer *s = st->streamer;
 
     for (;;) {
         if (!take_messages(st, error))
             return false;
-        if (c->finished || observer_stops(c->observer) || must_leave(st))
+        if (s->finished || observer_stops(st->source->observer) ||
+            confirmer_needs_new_connection(&s->confirmer, spool_in_transaction(st->spool)))
             return leave(st, error);
         if (!tend(st, error))
             return false;
@@ -310,34 +218,37 @@ static bool run(stream *st, cf_error *error)
         /* Waking for each small message costs the server more than sending it does. */
         if (!spool_in_transaction(st->spool) && st->small_messages)
             usleep(st->lagging ? LAGGING_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
-        if (!session_await(st->session,
-                           encoder_holds_changes(&st->spool->sealer.encoder) ? FLUSH_MILLISECONDS / 2 : 200, error))
+        if (!session_await(st->session, spool_wait_milliseconds(st->spool), error))
             return false;
     }
 }
 
-bool capture_stream(capture *c, cf_lsn confirmed, cf_error *error)
+bool stream_run(streamer *s, stream_start start, cf_error *error)
 {
-    stream *st = allocate(sizeof *st, error);
+    capture_source *source = s->source;
+    stream st = {.streamer = s,
+                 .source = source,
+                 .session = &source->server.replication,
+                 .spool = s->spool,
+                 .reported_at = clock_milliseconds(),
+                 .unproven_timeline = start.unproven_timeline};
 
-    if (!st)
+    s->finished = s->end_lsn && start.confirmed >= s->end_lsn;
+    if (s->finished)
+        return true;
+    if (!spool_resume(s->spool, start.confirmed, error) || !(st.source_state = source->type->start(source, error)))
         return false;
-    st->capture = c;
-    st->session = &c->replication;
-    st->spool = c->spool;
-    st->confirmed = confirmed;
-    st->synced_at = st->reported_at = clock_milliseconds();
+    if (start.unproven_timeline)
+        spool_expect_last_again(s->spool);
+    if (!start.is_quiet)
+        observer_log(source->observer, "streaming from slot \"%s\" at %s", source->slot,
+                     cf_lsn_label(start.confirmed).text);
+    s->has_streamed = true;
+    confirmer_start(&s->confirmer, source, start.confirmed);
 
-    bool done = spool_resume(c->spool, confirmed, error) && start_replication(c, error);
-    if (done) {
-        c->spool->order.behind |= c->unproven_timeline;
-        if (!c->is_quiet)
-            observer_log(c->observer, "streaming from slot \"%s\" at %s", c->slot, cf_lsn_label(confirmed).text);
-        c->has_streamed = true;
+    bool done = run(&st, error);
 
-        done = run(st, error);
-    }
-    decoder_free(&st->decoder);
-    free(st);
+    confirmer_end(&s->confirmer);
+    source->type->end(st.source_state);
     return done;
 }

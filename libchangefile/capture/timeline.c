@@ -1,16 +1,7 @@
-/* Whether the source's history, after a failover or a crash, still holds the spool's. */
-#include "capture/capture.h"
+/* Comparing the timelines of the source and the spool. */
+#include "capture/timeline.h"
 
 #include <stdlib.h>
-
-bool timeline_ask(session *replication, uint32_t *timeline, cf_error *error)
-{
-    PGresult *result = session_query(replication, error, "IDENTIFY_SYSTEM", NULL);
-
-    *timeline = result ? (uint32_t)field_number(result, 0, 1) : 0;
-    PQclear(result);
-    return result != NULL;
-}
 
 /* Each line of a timeline's history has an ancestor's number and where it was left. */
 static cf_lsn find_switch(char *history, uint32_t ancestor)
@@ -30,36 +21,34 @@ static cf_lsn find_switch(char *history, uint32_t ancestor)
 }
 
 /* A standby that has crashed takes connections before its replay is back where it was. */
-static bool check_replay(capture *c, cf_error *error)
+bool timeline_check_replay(const source_server *server, const spool_writer *spool, cf_error *error)
 {
-    const spool_writer *spool = c->spool;
+    uint32_t own = spool_control(spool)->source.timeline;
+    cf_lsn last = spool_reached(spool).last_lsn;
 
-    c->awaits_replay = c->on_standby && c->has_history &&
-                       (c->wal_end < spool->last.end_lsn || c->source.timeline < spool->control.source.timeline);
-    if (!c->awaits_replay)
+    if (!server->on_standby || (server->wal_end >= last && server->identity.timeline >= own))
         return true;
     fail(error, CF_ERROR_TEMPORARY,
          "the standby has replayed up to %s on timeline %u, and the spool is at %s on timeline %u",
-         cf_lsn_label(c->wal_end).text, c->source.timeline, cf_lsn_label(spool->last.end_lsn).text,
-         spool->control.source.timeline);
+         cf_lsn_label(server->wal_end).text, server->identity.timeline, cf_lsn_label(last).text, own);
     return with_hint(error, "Wait until its replay has got there. If it never does, its primary has lost that history, "
                             "and a new spool is needed.");
 }
 
-bool timeline_follow(capture *c, const slot_state *slot, cf_error *error)
+bool timeline_follow(source_server *server, spool_writer *spool, const slot_state *slot, bool *unproven,
+                     cf_error *error)
 {
-    uint32_t own = c->spool->control.source.timeline;
+    uint32_t own = spool_control(spool)->source.timeline;
+    cf_lsn last = spool_reached(spool).last_lsn;
     cf_lsn switch_lsn = 0;
 
-    c->unproven_timeline = false;
-    if (!check_replay(c, error))
-        return false;
-    if (c->source.timeline == own)
+    *unproven = false;
+    if (server->identity.timeline == own)
         return true;
-    if (c->source.timeline > own) {
-        buffer_printf(&c->replication.sql, "TIMELINE_HISTORY %u", c->source.timeline);
+    if (server->identity.timeline > own) {
+        buffer_printf(&server->replication.sql, "TIMELINE_HISTORY %u", server->identity.timeline);
 
-        PGresult *result = session_query_buffer(&c->replication, error);
+        PGresult *result = session_query_buffer(&server->replication, error);
 
         if (!result)
             return false;
@@ -70,7 +59,7 @@ bool timeline_follow(capture *c, const slot_state *slot, cf_error *error)
      * A walsender outlives a promotion, so the spool's last transactions may be of the new timeline. Nothing past the
      * switch was confirmed then, and the source will send them again.
      */
-    c->unproven_timeline = slot->exists && slot->confirmed <= switch_lsn && switch_lsn < c->spool->last.end_lsn &&
-                           c->spool->last.end_lsn > c->spool->control.start_lsn;
-    return c->unproven_timeline || spool_change_timeline(c->spool, c->source.timeline, switch_lsn, error);
+    *unproven =
+        slot->exists && slot->confirmed <= switch_lsn && switch_lsn < last && last > spool_control(spool)->start_lsn;
+    return *unproven || spool_change_timeline(spool, server->identity.timeline, switch_lsn, error);
 }

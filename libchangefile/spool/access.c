@@ -1,6 +1,6 @@
+/* Finding the owner and mode of a spool's files, and opening them to the group. */
 #include "spool/access.h"
 
-#include "spool/control.h"
 #include "spool/directory.h"
 
 #include <fcntl.h>

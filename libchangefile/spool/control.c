@@ -1,3 +1,4 @@
+/* The control file's bytes. */
 #include "spool/control.h"
 
 #include "codec/frame.h"
@@ -10,6 +11,15 @@
 static const char magic[8] = {'C', 'H', 'G', 'C', 'T', 'R', 'L', CF_FORMAT_VERSION};
 
 enum { CHECKSUM_SIZE = 8 };
+
+/* Those that the struct and the message have alike. */
+#define COPY_PLAIN_FIELDS(to, from)                                                                                    \
+    ((to)->ready = (from)->ready, (to)->snapshot = (from)->snapshot, (to)->complete_lsn = (from)->complete_lsn,        \
+     (to)->complete_time = (from)->complete_time, (to)->sealed_number = (from)->sealed_number,                         \
+     (to)->durable_size = (from)->durable_size, (to)->handed_number = (from)->handed_number,                           \
+     (to)->sealed_lsn = (from)->sealed_lsn, (to)->worker_role = (from)->worker_role,                                   \
+     (to)->worker_wanted = (from)->worker_wanted, (to)->has_command = (from)->has_command,                             \
+     (to)->command_status = (from)->command_status, (to)->command_failing_since = (from)->command_failing_since)
 
 static bool unpack(span bytes, control *c, cf_error *error)
 {
@@ -31,19 +41,8 @@ static bool unpack(span bytes, control *c, cf_error *error)
     c->spool_id = place.spool_id;
     c->start_lsn = place.start_lsn;
     c->slot = field_text(&c->memory, message->slot);
-    c->ready = message->ready;
-    c->snapshot = message->snapshot;
-    c->complete_lsn = message->complete_lsn;
-    c->complete_time = message->complete_time;
-    c->sealed_number = message->sealed_number;
-    c->durable_size = message->durable_size;
-    c->handed_number = message->handed_number;
-    c->sealed_lsn = message->sealed_lsn;
-    c->worker_role = message->worker_role;
-    c->worker_wanted = message->worker_wanted;
-    c->has_command = message->has_command || message->handed_number > 0;
-    c->command_status = message->command_status;
-    c->command_failing_since = message->command_failing_since;
+    COPY_PLAIN_FIELDS(c, message);
+    c->has_command |= c->handed_number > 0;
     c->options = arena_zeroed(&c->memory, message->n_options, sizeof *c->options);
     for (; c->options && c->option_count < message->n_options; c->option_count++) {
         const Chg__Option *option = message->options[c->option_count];
@@ -99,19 +98,7 @@ static void pack(const control *c, buffer *out)
     start_to_message(&start, &c->source, &(batch){.spool_id = c->spool_id, .start_lsn = c->start_lsn});
     message.start = &start.start;
     message.slot = field_of_text(c->slot);
-    message.ready = c->ready;
-    message.snapshot = c->snapshot;
-    message.complete_lsn = c->complete_lsn;
-    message.complete_time = c->complete_time;
-    message.sealed_number = c->sealed_number;
-    message.durable_size = c->durable_size;
-    message.handed_number = c->handed_number;
-    message.sealed_lsn = c->sealed_lsn;
-    message.worker_role = c->worker_role;
-    message.worker_wanted = c->worker_wanted;
-    message.has_command = c->has_command;
-    message.command_status = c->command_status;
-    message.command_failing_since = c->command_failing_since;
+    COPY_PLAIN_FIELDS(&message, c);
     message.options = message_array(&chg__option__descriptor, &memory, c->option_count);
     for (; message.options && message.n_options < c->option_count; message.n_options++) {
         message.options[message.n_options]->name = (char *)c->options[message.n_options].name;

@@ -5,10 +5,7 @@
 #include "base/file.h"
 #include "codec/message.h"
 
-#include <changefile/capture.h>
-
-#define CONTROL_FILE "control"
-#define CONTROL_DRAFT_FILE "control.new"
+#include <changefile/spool.h>
 
 /* The fields are those of the Control message. Its strings are in `memory`. */
 typedef struct control {

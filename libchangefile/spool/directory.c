@@ -1,6 +1,5 @@
+/* Naming, listing, removing and locking a spool's files. */
 #include "spool/directory.h"
-
-#include "spool/control.h"
 
 #include <dirent.h>
 #include <errno.h>

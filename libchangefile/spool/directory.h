@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "codec/message.h"
 
+#define CONTROL_FILE "control"
+#define CONTROL_DRAFT_FILE "control.new"
 #define LOCK_FILE "lock"
 #define OPEN_ENDING ".chg.partial"
 

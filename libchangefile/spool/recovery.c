@@ -1,5 +1,5 @@
 /* Finishing what a kill or a crash left in a spool. */
-#include "spool/writer.h"
+#include "spool/recovery.h"
 
 #include "spool/reading.h"
 

@@ -1,7 +1,9 @@
+/* Opening a spool, writing transactions to it, and flushing, syncing and sealing them. */
 #include "spool/writer.h"
 
 #include "base/clock.h"
 #include "spool/access.h"
+#include "spool/recovery.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -92,13 +94,26 @@ void spool_close(spool_writer *w)
     free(w);
 }
 
-bool spool_save_control(spool_writer *w, cf_error *error)
+const control *spool_control(const spool_writer *w)
 {
-    if (!is_sound(w, error))
-        return false;
-    if (w->control.durable_size == 0)
-        w->control.sealed_lsn = w->control.complete_lsn;
-    return stays_sound(w, control_write(w->directory, &w->control, &w->access, error), error);
+    return &w->control;
+}
+
+spool_progress spool_reached(const spool_writer *w)
+{
+    cf_lsn complete = w->control.complete_lsn;
+
+    return (spool_progress){w->last.end_lsn, w->received_lsn, complete < w->received_lsn ? complete : w->received_lsn};
+}
+
+bool spool_in_transaction(const spool_writer *w)
+{
+    return w->sealer.encoder.in_transaction || w->repeating;
+}
+
+uint64_t spool_open_file_size(const spool_writer *w)
+{
+    return w->sealer.encoder.frames.offset;
 }
 
 static bool create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
@@ -172,12 +187,23 @@ bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error)
     continuity_free(&w->order);
     w->order = (continuity){0};
     w->received_lsn = confirmed;
+    w->synced_at = clock_milliseconds();
     if (!stays_sound(w, continuity_resume(&w->order, &w->control.source, w->last, error), error))
         return false;
 
     /* A source that was restored from a copy has its slot, but not the spool's last transaction. */
     w->order.behind = confirmed < w->last.end_lsn && w->last.end_lsn > w->control.start_lsn && w->last.time != 0;
     return true;
+}
+
+void spool_expect_last_again(spool_writer *w)
+{
+    w->order.behind = true;
+}
+
+void spool_set_server_version(spool_writer *w, uint32_t version)
+{
+    w->control.source.server_version = version;
 }
 
 static bool fail_restored(const spool_writer *w, cf_error *error)
@@ -279,20 +305,6 @@ bool spool_sync(spool_writer *w, cf_error *error)
            record_progress(w, error);
 }
 
-void spool_note_sealed(spool_writer *w, const sealer *file)
-{
-    const cf_summary *summary = &file->summary;
-
-    w->sealed_checksum = file->checksum;
-    w->last = (position){summary->last.end_lsn, summary->last.xid, summary->last.time, file->source.timeline};
-    w->control.sealed_number++;
-    w->control.durable_size = 0;
-    observer_log(&w->settings.observer, "sealed %s: %llu transaction%s up to %s, %llu bytes",
-                 batch_file(w->directory, w->control.sealed_number, BATCH_SEALED).text,
-                 (unsigned long long)summary->transactions, summary->transactions == 1 ? "" : "s",
-                 cf_lsn_label(w->last.end_lsn).text, (unsigned long long)file->encoder.frames.offset);
-}
-
 static bool seal(spool_writer *w, cf_error *error)
 {
     const frame_writer *frames = &w->sealer.encoder.frames;
@@ -316,12 +328,6 @@ static bool seal(spool_writer *w, cf_error *error)
 bool spool_seal(spool_writer *w, cf_error *error)
 {
     return is_sound(w, error) && stays_sound(w, seal(w, error), error);
-}
-
-bool spool_seal_is_due(const spool_writer *w)
-{
-    return w->fd >= 0 && (w->sealer.encoder.frames.offset >= w->settings.seal_bytes ||
-                          clock_milliseconds() - w->opened_at >= (int64_t)w->settings.seal_seconds * 1000);
 }
 
 bool spool_abandon(spool_writer *w, cf_error *error)

@@ -1,15 +1,9 @@
-/*
- * The one spool writer, for capture and the worker. Files are only ever appended to, renamed or removed, and
- * spool_open finishes whatever a kill left. A failed fsync cannot be tried again, so after a failure each call gives
- * the same error and changes nothing. A refusal of the source is no such failure.
- */
+/* The one spool writer, for capture and the worker. */
 #ifndef SPOOL_WRITER_H
 #define SPOOL_WRITER_H
 
 #include "spool/control.h"
 #include "spool/directory.h"
-#include "stream/continuity.h"
-#include "stream/writer.h"
 
 typedef struct spool_settings {
     uint64_t seal_bytes;   /* 0 for the default */
@@ -18,31 +12,29 @@ typedef struct spool_settings {
     cf_observer observer; /* its log is told of each seal */
 } spool_settings;
 
-typedef struct spool_writer {
-    char directory[PATH_MAX - 64];
-    spool_settings settings;
-    file_access access;
-    int lock;
-    control control; /* as it is on disk */
+/*
+ * Files are only ever appended to, renamed or removed, and spool_open finishes whatever a kill left. A failed fsync
+ * cannot be tried again, so after a failure each call gives the same error and changes nothing. A refusal of the source
+ * is no such failure.
+ */
+typedef struct spool_writer spool_writer;
 
-    uint64_t sealed_checksum; /* what the last sealed file is known by */
-    position last;            /* of the last whole transaction, or where the spool starts */
-    cf_lsn received_lsn;      /* all up to here has been given to the writer */
-    cf_time received_time;
-    bool repeating; /* the open transaction is in the spool already */
-    continuity order;
-
-    int fd; /* of the open file, or -1 */
-    spool_path open_path;
-    int64_t opened_at;
-    uint64_t whole_size; /* of its frames, up to the last that ends between transactions */
-    sealer sealer;
-    first_failure failure;
-} spool_writer;
-
-/* Creates the directory if need be. `control.exists` and `control.ready` say what was found. */
+/* Creates the directory if need be. The control's `exists` and `ready` say what was found. */
 spool_writer *spool_open(const char *directory, const spool_settings *settings, cf_error *error);
 void spool_close(spool_writer *w);
+
+/* It lives as long as the writer, and is always up to date. */
+const control *spool_control(const spool_writer *w);
+
+typedef struct spool_progress {
+    cf_lsn last_lsn;     /* the end of the last whole transaction, or where the spool starts */
+    cf_lsn received_lsn; /* all up to here has been given to the writer */
+    cf_lsn durable_lsn;  /* and up to here it is on disk, and may be confirmed */
+} spool_progress;
+
+spool_progress spool_reached(const spool_writer *w);
+bool spool_in_transaction(const spool_writer *w);
+uint64_t spool_open_file_size(const spool_writer *w);
 
 /* Begins anew, in a spool that is not ready. Until spool_make_ready, readers find nothing in it. */
 bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
@@ -52,8 +44,7 @@ bool spool_create(spool_writer *w, const cf_source *source, const char *slot, bo
 bool spool_set_start(spool_writer *w, cf_lsn start_lsn, cf_time time, cf_error *error);
 bool spool_make_ready(spool_writer *w, cf_error *error);
 
-/* Whether a slot at this position is the one that a run made for the spool, before it was killed too early to say so.
- */
+/* Whether a slot at this position was made for the spool by a run that was killed too early to say so. */
 bool spool_was_begun_with(const spool_writer *w, cf_lsn confirmed);
 
 /* Refuses a source that is not the spool's own, and a slot that has gone past the spool. */
@@ -66,32 +57,23 @@ bool spool_change_timeline(spool_writer *w, uint32_t timeline, cf_lsn switch_lsn
 
 /* Before each run of decoding, which starts where the slot was confirmed. Repeats are then checked and dropped. */
 bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error);
+void spool_expect_last_again(spool_writer *w); /* the source is refused unless it repeats the last transaction */
+void spool_set_server_version(spool_writer *w, uint32_t version);
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
 
 /* Between transactions: all up to `lsn` has been written. `time` is when that was all there was, or 0. */
 bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error);
 
-static inline bool spool_in_transaction(const spool_writer *w)
-{
-    return w->sealer.encoder.in_transaction || w->repeating;
-}
-
-/* These are for between transactions. Flushing lets followers see; syncing makes `control.complete_lsn` durable. */
+/* These are for between transactions. Flushing lets followers see; syncing makes all durable. */
 bool spool_flush(spool_writer *w, cf_error *error);
 bool spool_sync(spool_writer *w, cf_error *error);
 bool spool_seal(spool_writer *w, cf_error *error);
-bool spool_seal_is_due(const spool_writer *w);
 
 /* Gives up the open transaction, and what else is only in memory, and seals the rest. */
 bool spool_abandon(spool_writer *w, cf_error *error);
 
-bool spool_save_control(spool_writer *w, cf_error *error);
-
-/* In recovery.c, for the writer itself. */
-bool spool_recover(spool_writer *w, cf_error *error);
-
-/* Writes the open file's whole transactions as a sealed file, packed anew, and removes the open file. */
-bool spool_repack(spool_writer *w, cf_error *error);
-void spool_note_sealed(spool_writer *w, const sealer *file);
+/* These set the control's fields of the worker, and of the command after sealing. spool_create keeps them. */
+bool spool_record_worker(spool_writer *w, uint32_t role, bool wanted, cf_error *error);
+bool spool_record_command(spool_writer *w, bool in_use, uint64_t handed_number, int status, cf_error *error);
 
 #endif

@@ -1,10 +1,10 @@
 /* A new spool's slot and snapshot. The slot is made lasting only when the snapshot is on disk. */
-#include "worker/worker.h"
+#include "worker/begin.h"
 
 #include "report.h"
 #include "worker/selection.h"
 
-#include "spool/snapshot_sql.h"
+#include "spool/snapshot.h"
 
 #include "access/table.h"
 #include "access/tableam.h"
@@ -23,7 +23,7 @@
 
 static bool is_temporary(const worker *w)
 {
-    return w->home->note.session_pid != 0;
+    return w->spool->note.session_pid != 0;
 }
 
 /* Opens a transaction. With `for_snapshot`, it sees the database as it stands where the new slot starts. */
@@ -31,7 +31,7 @@ static void create_slot(worker *w, bool for_snapshot)
 {
     StartTransactionCommand();
     XactIsoLevel = XACT_REPEATABLE_READ;
-    compat_create_slot(w->home->name, is_temporary(w) ? RS_TEMPORARY : RS_EPHEMERAL);
+    compat_create_slot(w->spool->name, is_temporary(w) ? RS_TEMPORARY : RS_EPHEMERAL);
 
     LogicalDecodingContext *decoding =
         CreateInitDecodingContext(PLUGIN_NAME, NIL, for_snapshot, InvalidXLogRecPtr,
@@ -67,7 +67,7 @@ static bool lock_unchanged(const worker *w, List *tables)
     bool unchanged = SPI_processed == 0;
     if (!unchanged)
         ereport(LOG, errmsg("table %s was changed by DDL, so the snapshot of spool \"%s\" starts again",
-                            SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), w->home->name));
+                            SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), w->spool->name));
     SPI_finish();
     return unchanged;
 }
@@ -75,32 +75,29 @@ static bool lock_unchanged(const worker *w, List *tables)
 static void copy_rows(producer *p, table_entry *entry)
 {
     Relation relation = table_open(entry->table->oid, NoLock);
-    TupleTableSlot *slot = table_slot_create(relation, NULL);
+    TupleTableSlot *row = table_slot_create(relation, NULL);
     TableScanDesc scan = table_beginscan(relation, GetActiveSnapshot(), 0, NULL);
 
     producer_emit(p, (cf_change){.op = CF_REPLACE, .table = entry->table});
-    while (table_scan_getnextslot(scan, ForwardScanDirection, slot)) {
+    while (table_scan_getnextslot(scan, ForwardScanDirection, row)) {
         MemoryContext caller = MemoryContextSwitchTo(p->scratch);
 
         CHECK_FOR_INTERRUPTS();
-        producer_emit_row(p, entry, CF_ROW, RelationGetDescr(relation), NULL,
-                          ExecFetchSlotHeapTuple(slot, false, NULL));
+        producer_emit_row(p, entry, CF_ROW, RelationGetDescr(relation), NULL, ExecFetchSlotHeapTuple(row, false, NULL));
         MemoryContextSwitchTo(caller);
         MemoryContextReset(p->scratch);
     }
     table_endscan(scan);
-    ExecDropSingleTupleTableSlot(slot);
+    ExecDropSingleTupleTableSlot(row);
     table_close(relation, NoLock);
 }
 
 static void copy_tables(worker *w, List *tables)
 {
-    const control *c = &w->spool->control;
     producer *p = w->producer;
     ListCell *cell;
 
-    p->transaction = (cf_transaction){
-        .flags = CF_SNAPSHOT, .commit_lsn = c->start_lsn, .end_lsn = c->start_lsn, .time = c->complete_time};
+    p->transaction = snapshot_transaction(spool_control(w->writer));
     p->maker.fetches_toast = true;
     producer_begin(p);
     foreach (cell, tables) {
@@ -123,9 +120,9 @@ static void copy_tables(worker *w, List *tables)
 /* False if DDL slipped in between the snapshot and the locks. */
 static bool try_new_slot(worker *w)
 {
-    const control *c = &w->spool->control;
-    bool holds = is_temporary(w) && c->option_count > 0;
-    bool needs_tables = c->snapshot || holds;
+    const control *c = spool_control(w->writer);
+    bool keeps_locks = is_temporary(w) && c->option_count > 0;
+    bool needs_tables = c->snapshot || keeps_locks;
     cf_error error;
     ListCell *cell;
 
@@ -133,18 +130,17 @@ static bool try_new_slot(worker *w)
 
     List *tables = needs_tables ? selected_tables(w->producer->options.selector) : NIL;
     bool unchanged = !needs_tables || lock_unchanged(w, tables);
-    foreach (cell, unchanged ? tables : NIL) {
+    foreach (cell, unchanged ? tables : NIL)
         check_readable(((description *)lfirst(cell))->table.oid, c->snapshot);
-        if (holds)
-            hold_table(w, lfirst(cell));
-    }
+    if (unchanged && keeps_locks)
+        w->locked = lock_tables(w->spool->name, tables);
     if (unchanged)
-        report_unless(spool_set_start(w->spool, MyReplicationSlot->data.confirmed_flush, GetCurrentTimestamp(), &error),
-                      &error);
+        report_unless(
+            spool_set_start(w->writer, MyReplicationSlot->data.confirmed_flush, GetCurrentTimestamp(), &error), &error);
     if (unchanged && c->snapshot) {
-        worker_set_phase(w, PHASE_COPYING);
+        worker_spool_set_phase(w->spool, PHASE_COPYING);
         copy_tables(w, tables);
-        report_unless(spool_seal(w->spool, &error), &error);
+        report_unless(spool_seal(w->writer, &error), &error);
     }
     if (needs_tables)
         PopActiveSnapshot();
@@ -155,8 +151,7 @@ static bool try_new_slot(worker *w)
     /* Letting go drops a slot that is not to last, and frees vacuum of the snapshot. */
     ReplicationSlotRelease();
     if (!unchanged && is_temporary(w))
-        ReplicationSlotDrop(w->home->name, true);
-    w->skips_others = holds;
+        ReplicationSlotDrop(w->spool->name, true);
     return unchanged;
 }
 
@@ -164,7 +159,7 @@ static bool try_new_slot(worker *w)
 static void copy_slot(const worker *w)
 {
     Oid types[] = {TEXTOID, TEXTOID};
-    Datum values[] = {CStringGetTextDatum(w->home->note.from_slot), CStringGetTextDatum(w->home->name)};
+    Datum values[] = {CStringGetTextDatum(w->spool->note.from_slot), CStringGetTextDatum(w->spool->name)};
     cf_error error;
 
     StartTransactionCommand();
@@ -175,44 +170,39 @@ static void copy_slot(const worker *w)
     SPI_finish();
     PopActiveSnapshot();
     CommitTransactionCommand();
-    compat_acquire_slot(w->home->name);
-    report_unless(spool_set_start(w->spool, MyReplicationSlot->data.confirmed_flush, 0, &error), &error);
+    compat_acquire_slot(w->spool->name);
+    report_unless(spool_set_start(w->writer, MyReplicationSlot->data.confirmed_flush, 0, &error), &error);
     if (!is_temporary(w))
         ReplicationSlotPersist();
     ReplicationSlotRelease();
 }
 
-static void make_slot(worker *w)
+static bool try_begin(void *context, bool *changed, cf_error *error)
 {
-    const control *c = &w->spool->control;
-    cf_error error;
+    worker *w = context;
+    const control *c = spool_control(w->writer);
 
-    for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS; attempt++) {
-        report_unless(spool_create(w->spool, &w->producer->source, w->home->name, c->snapshot, c->options,
-                                   c->option_count, &error),
-                      &error);
-        if (w->home->note.from_slot[0]) {
-            copy_slot(w);
-            return;
-        }
-        if (try_new_slot(w))
-            return;
-    }
-    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-            errmsg("could not take a snapshot: tables were changed by DDL in each of %d attempts", SNAPSHOT_ATTEMPTS));
+    if (!spool_create(w->writer, &w->producer->source, w->spool->name, c->snapshot, c->options, c->option_count, error))
+        return false;
+    if (w->spool->note.from_slot[0])
+        copy_slot(w);
+    else
+        *changed = !try_new_slot(w);
+    return true;
 }
 
 void worker_begin(worker *w)
 {
-    const ReplicationSlot *slot = SearchNamedReplicationSlot(w->home->name, true);
+    const ReplicationSlot *slot = SearchNamedReplicationSlot(w->spool->name, true);
     cf_error error;
 
     if (!slot)
-        make_slot(w);
-    else if (!home_owns_slot(&w->spool->control, slot) || !spool_was_begun_with(w->spool, slot->data.confirmed_flush))
+        report_unless(snapshot_retry(try_begin, w, &error), &error);
+    else if (!worker_spool_owns_slot(spool_control(w->writer), slot) ||
+             !spool_was_begun_with(w->writer, slot->data.confirmed_flush))
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-                errmsg("replication slot \"%s\" already exists", w->home->name),
+                errmsg("replication slot \"%s\" already exists", w->spool->name),
                 errhint("Start a spool under another name, or drop that slot if nothing needs it."));
     MemoryContextSwitchTo(TopMemoryContext);
-    report_unless(spool_make_ready(w->spool, &error), &error);
+    report_unless(spool_make_ready(w->writer, &error), &error);
 }

@@ -2,6 +2,7 @@
 #include "worker/commands.h"
 
 #include "report.h"
+#include "worker/launcher.h"
 
 #include "base/clock.h"
 #include "spool/reading.h"
@@ -18,51 +19,36 @@
 
 enum { LAUNCH_GRACE_MILLISECONDS = 3000, OTHER_WRITER_GRACE_MILLISECONDS = 5000 };
 
-bool home_is_alive(home *h)
+bool worker_spool_is_alive(worker_spool *spool)
 {
     int64_t deadline = clock_milliseconds() + LAUNCH_GRACE_MILLISECONDS;
 
     /* A worker that this run of the server has seen is not about to be started. */
-    while (!h->running && launcher_is_registered && h->control.worker_wanted && clock_milliseconds() < deadline &&
-           (!h->note.sqlstate || h->note.server_started != PgStartTime)) {
-        home_pause();
-        home_refresh(h);
+    while (!spool->running && launcher_is_registered && spool->control.worker_wanted &&
+           clock_milliseconds() < deadline && (!spool->note.sqlstate || spool->note.server_started != PgStartTime)) {
+        pause_briefly();
+        worker_spool_refresh(spool);
     }
-    return h->running;
+    return spool->running;
 }
 
-spool_writer *home_open_writer(home *h)
+void worker_spool_set_wanted(worker_spool *spool, bool wanted)
 {
+    spool_writer *writer = worker_spool_open_writer(spool);
     cf_error error;
 
-    h->writer =
-        spool_open(h->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
-    report_unless(h->writer != NULL, &error);
-    return h->writer;
-}
-
-void home_close_writer(home *h)
-{
-    spool_close(h->writer);
-    h->writer = NULL;
-    home_refresh(h);
-}
-
-void home_set_wanted(home *h, bool wanted)
-{
-    cf_error error;
-
-    home_open_writer(h)->control.worker_wanted = wanted;
-    h->note.sqlstate = h->note.pid = 0;
-    report_unless(spool_save_control(h->writer, &error) && note_write(h->directory, &h->note, &error), &error);
-    home_close_writer(h);
+    spool->note.sqlstate = spool->note.pid = 0;
+    report_unless(spool_record_worker(writer, spool_control(writer)->worker_role, wanted, &error) &&
+                      note_write(spool->directory, &spool->note, &error),
+                  &error);
+    worker_spool_close_writer(spool);
 }
 
 bool drop_own_slot(const char *name, const control *c)
 {
     const ReplicationSlot *slot = SearchNamedReplicationSlot(name, true);
 
-    if (slot && !home_owns_slot(c, slot))
+    if (slot && !worker_spool_owns_slot(c, slot))
         return false;
 
     /* Whoever uses it now is not the worker, so that is an error rather than a wait. */
@@ -79,9 +65,9 @@ static XLogRecPtr record_end(XLogRecPtr lsn)
     return lsn % XLOG_BLCKSZ == SizeOfXLogShortPHD ? lsn - SizeOfXLogShortPHD : lsn;
 }
 
-static void signal_worker(const home *h, int signal)
+static void signal_worker(const worker_spool *spool, int signal)
 {
-    int pid = home_worker_pid(h);
+    int pid = worker_spool_worker_pid(spool);
 
     /* Another server may share the directory. */
     if (pid && BackendPidGetProc(pid))
@@ -89,20 +75,20 @@ static void signal_worker(const home *h, int signal)
 }
 
 /* A session is the writer only for a moment. Any other writer that is no worker would be waited for without end. */
-static void pause_for_worker(const home *h, int64_t *seen_at)
+static void pause_for_worker(const worker_spool *spool, int64_t *seen_at)
 {
-    if (h->worker_pid)
+    if (spool->worker_pid)
         *seen_at = clock_milliseconds();
     else if (clock_milliseconds() - *seen_at > OTHER_WRITER_GRACE_MILLISECONDS)
         ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-                errmsg("spool \"%s\" is written by a process that is not its worker", h->name),
+                errmsg("spool \"%s\" is written by a process that is not its worker", spool->name),
                 errhint("Stop any changecat capture into \"%s\". A worker from before an upgrade is in "
                         "pg_stat_activity: end it with pg_terminate_backend, then call pgrepack_fmt.spool_start.",
-                        h->directory));
-    home_pause();
+                        spool->directory));
+    pause_briefly();
 }
 
-static void cut(home *h, XLogRecPtr upto)
+static void cut(worker_spool *spool, XLogRecPtr upto)
 {
     int64_t seen_at = clock_milliseconds();
     int asked = 0;
@@ -110,14 +96,14 @@ static void cut(home *h, XLogRecPtr upto)
     /* Asynchronous commits are not flushed yet, and the worker reads only what is. */
     if (!RecoveryInProgress())
         XLogFlush(record_end(GetXLogInsertRecPtr()));
-    for (; !h->control.ready || h->control.sealed_lsn < upto; home_refresh(h)) {
-        if (!home_is_alive(h))
-            home_report_failure(h);
-        if (asked != h->worker_pid && h->note.phase == PHASE_STREAMING) {
-            signal_worker(h, SIGUSR2);
-            asked = h->worker_pid;
+    for (; !spool->control.ready || spool->control.sealed_lsn < upto; worker_spool_refresh(spool)) {
+        if (!worker_spool_is_alive(spool))
+            worker_spool_report_failure(spool);
+        if (asked != spool->worker_pid && spool->note.phase == PHASE_STREAMING) {
+            signal_worker(spool, SIGUSR2);
+            asked = spool->worker_pid;
         }
-        pause_for_worker(h, &seen_at);
+        pause_for_worker(spool, &seen_at);
     }
 }
 
@@ -127,7 +113,7 @@ static void free_ends(void *ends)
 }
 
 /* The first sealed file that reaches `upto`, or else the last. */
-static Datum batch_reaching(FunctionCallInfo fcinfo, const home *h, XLogRecPtr upto)
+static Datum batch_reaching(FunctionCallInfo fcinfo, const worker_spool *spool, XLogRecPtr upto)
 {
     sealed_ends *ends = palloc0(sizeof *ends);
     listing files;
@@ -136,27 +122,29 @@ static Datum batch_reaching(FunctionCallInfo fcinfo, const home *h, XLogRecPtr u
     uint64_t size;
 
     release_with_context(CurrentMemoryContext, free_ends, ends);
-    report_unless(spool_list(h->directory, &files, &error), &error);
-    if (files.last == 0 || !h->control.ready)
+    report_unless(spool_list(spool->directory, &files, &error), &error);
+    if (files.last == 0 || !spool->control.ready)
         PG_RETURN_NULL();
 
     uint64_t number = files.first;
     for (uint64_t last = files.last; number < last;) {
         uint64_t middle = (number + last) / 2;
 
-        report_unless(batch_read_ends(h->directory, &files, middle, ends, &size, &error), &error);
+        report_unless(batch_read_ends(spool->directory, &files, middle, ends, &size, &error), &error);
         if (ends->footer->last_end_lsn >= upto)
             last = middle;
         else
             number = middle + 1;
     }
-    report_unless(batch_read_ends(h->directory, &files, number, ends, &size, &error), &error);
+    report_unless(batch_read_ends(spool->directory, &files, number, ends, &size, &error), &error);
 
-    XLogRecPtr end = Max(ends->footer->last_end_lsn, number == h->control.sealed_number ? h->control.sealed_lsn : upto);
-    Datum values[] = {
-        Int64GetDatum((int64)number),
-        CStringGetTextDatum(batch_file(h->directory, number, number == files.base ? BATCH_BASE : BATCH_SEALED).text),
-        LSNGetDatum(ends->place.start_lsn ? ends->place.start_lsn : ends->footer->first_commit_lsn), LSNGetDatum(end)};
+    XLogRecPtr end =
+        Max(ends->footer->last_end_lsn, number == spool->control.sealed_number ? spool->control.sealed_lsn : upto);
+    Datum values[] = {Int64GetDatum((int64)number),
+                      CStringGetTextDatum(
+                          batch_file(spool->directory, number, number == files.base ? BATCH_BASE : BATCH_SEALED).text),
+                      LSNGetDatum(ends->place.start_lsn ? ends->place.start_lsn : ends->footer->first_commit_lsn),
+                      LSNGetDatum(end)};
     get_call_result_type(fcinfo, NULL, &layout);
     return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(layout), values, (bool[lengthof(values)]){false}));
 }
@@ -170,24 +158,24 @@ PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_cut);
 
 Datum pgrepack_fmt_spool_cut(PG_FUNCTION_ARGS)
 {
-    home *h = home_open(fcinfo);
+    worker_spool *spool = worker_spool_open(fcinfo);
     XLogRecPtr end = wal_written();
     XLogRecPtr upto = PG_ARGISNULL(1) ? end : PG_GETARG_LSN(1);
 
     if (upto > end)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                errmsg("cannot cut spool \"%s\" at %s: that is beyond the end of WAL, %s", h->name,
+                errmsg("cannot cut spool \"%s\" at %s: that is beyond the end of WAL, %s", spool->name,
                        cf_lsn_label(upto).text, cf_lsn_label(end).text));
     upto = Min(upto, record_end(end));
-    cut(h, upto);
-    return batch_reaching(fcinfo, h, upto);
+    cut(spool, upto);
+    return batch_reaching(fcinfo, spool, upto);
 }
 
-static void end_worker(home *h)
+static void end_worker(worker_spool *spool)
 {
-    for (int64_t seen_at = clock_milliseconds(); h->running; home_refresh(h)) {
-        signal_worker(h, SIGTERM);
-        pause_for_worker(h, &seen_at);
+    for (int64_t seen_at = clock_milliseconds(); spool->running; worker_spool_refresh(spool)) {
+        signal_worker(spool, SIGTERM);
+        pause_for_worker(spool, &seen_at);
     }
 }
 
@@ -197,13 +185,13 @@ Datum pgrepack_fmt_spool_stop(PG_FUNCTION_ARGS)
 {
     lock_name(name_argument(fcinfo));
 
-    home *h = home_open(fcinfo);
-    if (home_is_alive(h))
-        cut(h, record_end(wal_written()));
-    end_worker(h);
-    home_set_wanted(h, false);
-    unlock_name(h->name);
-    return batch_reaching(fcinfo, h, h->control.sealed_lsn);
+    worker_spool *spool = worker_spool_open(fcinfo);
+    if (worker_spool_is_alive(spool))
+        cut(spool, record_end(wal_written()));
+    end_worker(spool);
+    worker_spool_set_wanted(spool, false);
+    unlock_name(spool->name);
+    return batch_reaching(fcinfo, spool, spool->control.sealed_lsn);
 }
 
 PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_drop);
@@ -212,20 +200,20 @@ Datum pgrepack_fmt_spool_drop(PG_FUNCTION_ARGS)
 {
     lock_name(name_argument(fcinfo));
 
-    home *h = home_open(fcinfo);
-    bool deletes = (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)) || h->note.session_pid;
-    if (home_is_alive(h) && !deletes && h->control.ready)
-        cut(h, record_end(wal_written()));
-    end_worker(h);
-    if (!h->note.dropped && !drop_own_slot(h->name, &h->control))
-        ereport(WARNING, errmsg("replication slot \"%s\" was not dropped", h->name),
+    worker_spool *spool = worker_spool_open(fcinfo);
+    bool deletes = (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)) || spool->note.session_pid;
+    if (worker_spool_is_alive(spool) && !deletes && spool->control.ready)
+        cut(spool, record_end(wal_written()));
+    end_worker(spool);
+    if (!spool->note.dropped && !drop_own_slot(spool->name, &spool->control))
+        ereport(WARNING, errmsg("replication slot \"%s\" was not dropped", spool->name),
                 errdetail("It is not the one that was made for the spool, or something else has read from it."),
                 errhint("It keeps WAL. If nothing needs it, drop it with pg_drop_replication_slot."));
-    h->note.dropped = true;
-    if (deletes || !h->control.ready)
-        home_delete(h->directory);
+    spool->note.dropped = true;
+    if (deletes || !spool->control.ready)
+        worker_spool_delete(spool->directory);
     else
-        home_set_wanted(h, false);
-    unlock_name(h->name);
+        worker_spool_set_wanted(spool, false);
+    unlock_name(spool->name);
     PG_RETURN_VOID();
 }

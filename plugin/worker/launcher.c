@@ -1,5 +1,5 @@
 /* Starting workers: for a session, and for every wanted spool when the server starts. */
-#include "worker/home.h"
+#include "worker/launcher.h"
 
 #include "pgstat.h"
 #include "storage/ipc.h"
@@ -21,7 +21,7 @@ static BackgroundWorker describe_worker(const char *function, const char *type)
     return worker;
 }
 
-BackgroundWorkerHandle *worker_launch(const home *h, bool notify)
+BackgroundWorkerHandle *worker_launch(const worker_spool *spool, bool notify)
 {
     BackgroundWorker worker = describe_worker("pgrepack_fmt_worker_main", PLUGIN_NAME " worker");
     BackgroundWorkerHandle *handle;
@@ -29,8 +29,8 @@ BackgroundWorkerHandle *worker_launch(const home *h, bool notify)
     worker.bgw_flags |= BGWORKER_BACKEND_DATABASE_CONNECTION;
     worker.bgw_restart_time = BGW_NEVER_RESTART;
     worker.bgw_notify_pid = notify ? MyProcPid : 0;
-    snprintf(worker.bgw_name, sizeof worker.bgw_name, PLUGIN_NAME " worker for %s", h->name);
-    strlcpy(worker.bgw_extra, h->name, sizeof worker.bgw_extra);
+    snprintf(worker.bgw_name, sizeof worker.bgw_name, PLUGIN_NAME " worker for %s", spool->name);
+    strlcpy(worker.bgw_extra, spool->name, sizeof worker.bgw_extra);
     return RegisterDynamicBackgroundWorker(&worker, &handle) ? handle : NULL;
 }
 
@@ -45,11 +45,11 @@ void launcher_register(void)
 
 static void resume(const char *name)
 {
-    home *h = home_find(name);
+    worker_spool *spool = worker_spool_find(name);
 
-    if (home_is_orphan(h))
-        home_delete_orphan(h);
-    else if (h->control.worker_wanted && !h->running && !worker_launch(h, false))
+    if (worker_spool_is_orphan(spool))
+        worker_spool_delete_orphan(spool);
+    else if (spool->control.worker_wanted && !spool->running && !worker_launch(spool, false))
         ereport(WARNING, errmsg("could not resume spool \"%s\": no background worker slot is free", name),
                 errhint("Raise max_worker_processes."));
 }

@@ -1,15 +1,15 @@
 /* The worker's process, from its start to the stream. */
-#include "worker/worker.h"
-
 #include "callbacks.h"
 #include "report.h"
+#include "worker/begin.h"
+#include "worker/stream.h"
 
 #include "access/xact.h"
 #include "access/xlog_internal.h"
 #include "commands/dbcommands.h"
 #include "nodes/makefuncs.h"
+#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
-#include "storage/latch.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
@@ -21,25 +21,15 @@
 
 enum { BYTES_BETWEEN_SPACE_CHECKS = 4 * 1024 * 1024 };
 
-volatile sig_atomic_t cut_requested = false;
+static uint64 checked_size; /* of the open file, when the free space was last looked at */
 
 /* Hooks take no argument of ours. */
 static worker this_worker;
 static emit_log_hook_type next_log_hook;
 
-static void request_cut(SIGNAL_ARGS)
-{
-    int saved = errno;
-
-    (void)postgres_signal_arg;
-    cut_requested = true;
-    SetLatch(MyLatch);
-    errno = saved;
-}
-
 static void note_error(ErrorData *data)
 {
-    worker_note *note = &this_worker.home->note;
+    worker_note *note = &this_worker.spool->note;
     cf_error ignored;
 
     if (data->elevel >= ERROR) {
@@ -47,42 +37,35 @@ static void note_error(ErrorData *data)
         strlcpy(note->message, data->message ? data->message : "", sizeof note->message);
         strlcpy(note->detail, data->detail ? data->detail : "", sizeof note->detail);
         strlcpy(note->hint, data->hint ? data->hint : "", sizeof note->hint);
-        note_write(this_worker.home->directory, note, &ignored);
+        note_write(this_worker.spool->directory, note, &ignored);
     }
     if (next_log_hook)
         next_log_hook(data);
 }
 
-void worker_set_phase(worker *w, worker_phase phase)
-{
-    cf_error error;
-
-    w->home->note.phase = phase;
-    report_unless(note_write(w->home->directory, &w->home->note, &error), &error);
-}
-
-static bool on_same_disk(const struct stat *spool, const char *path)
+static bool on_same_disk(const struct stat *directory, const char *path)
 {
     struct stat other;
 
-    return stat(path, &other) == 0 && other.st_dev == spool->st_dev;
+    return stat(path, &other) == 0 && other.st_dev == directory->st_dev;
 }
 
-void worker_check_space(worker *w)
+/* Stops the worker before it fills a disk that the server needs. */
+static void check_space(worker *w)
 {
     const uint64 most_reserved = (uint64)1024 * 1024 * 1024;
     struct statvfs disk;
-    struct stat spool;
+    struct stat directory;
 
-    w->checked_offset = w->spool->sealer.encoder.frames.offset;
-    if (stat(w->home->directory, &spool) != 0 || statvfs(w->home->directory, &disk) != 0 ||
-        !(on_same_disk(&spool, XLOGDIR) || on_same_disk(&spool, ".")))
+    checked_size = spool_open_file_size(w->writer);
+    if (stat(w->spool->directory, &directory) != 0 || statvfs(w->spool->directory, &disk) != 0 ||
+        !(on_same_disk(&directory, XLOGDIR) || on_same_disk(&directory, ".")))
         return;
 
     uint64 reserve = Min(most_reserved, (uint64)disk.f_blocks * disk.f_frsize / 10);
     if ((uint64)disk.f_bavail * disk.f_frsize < reserve)
         ereport(ERROR, errcode(ERRCODE_DISK_FULL),
-                errmsg("cannot write to spool \"%s\": its disk is nearly full", w->home->name),
+                errmsg("cannot write to spool \"%s\": its disk is nearly full", w->spool->name),
                 errdetail("The server's own files are on that disk, so the last %llu MB are left to them.",
                           (unsigned long long)(reserve >> 20)),
                 errhint("Free some space or prune the spool, then resume it with pgrepack_fmt.spool_start."));
@@ -92,41 +75,38 @@ static bool write_change(void *context, const cf_change *change, cf_error *error
 {
     worker *w = context;
 
-    if (unlikely(w->spool->sealer.encoder.frames.offset - w->checked_offset > BYTES_BETWEEN_SPACE_CHECKS))
-        worker_check_space(w);
-    return spool_write(w->spool, change, error);
+    if (unlikely(spool_open_file_size(w->writer) - checked_size > BYTES_BETWEEN_SPACE_CHECKS))
+        check_space(w);
+    return spool_write(w->writer, change, error);
 }
 
 static void open_spool(worker *w)
 {
-    home *h = w->home;
-    cf_error error;
+    worker_spool *spool = w->spool;
 
-    h->note.pid = MyProcPid;
-    h->note.server_started = PgStartTime;
-    h->note.sqlstate = 0;
+    spool->note.pid = MyProcPid;
+    spool->note.server_started = PgStartTime;
+    spool->note.sqlstate = 0;
     next_log_hook = emit_log_hook;
     emit_log_hook = note_error;
-    if (!home_claim(h)) {
+    if (!worker_spool_claim(spool)) {
         /* The note is the other's. */
         emit_log_hook = next_log_hook;
-        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("spool \"%s\" already has a worker", h->name));
+        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("spool \"%s\" already has a worker", spool->name));
     }
-    w->spool =
-        spool_open(h->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
-    report_unless(w->spool != NULL, &error);
-    worker_set_phase(w, PHASE_STARTING);
+    w->writer = worker_spool_open_writer(spool);
+    worker_spool_set_phase(w->spool, PHASE_STARTING);
 }
 
 static void connect_as_owner(worker *w)
 {
-    const control *c = &w->spool->control;
-    const worker_note *note = &w->home->note;
+    const control *c = spool_control(w->writer);
+    const worker_note *note = &w->spool->note;
     List *options = NIL;
 
     /* As one of its session's lock group, it never blocks that session. */
     if (note->session_pid && !BecomeLockGroupMember(note->session, note->session_pid))
-        ereport(ERROR, errmsg("the session of temporary spool \"%s\" has ended", w->home->name));
+        ereport(ERROR, errmsg("the session of temporary spool \"%s\" has ended", w->spool->name));
     BackgroundWorkerInitializeConnectionByOid(c->source.database_oid, InvalidOid, 0);
     SetConfigOption("row_security", "off", PGC_USERSET, PGC_S_OVERRIDE);
     SetConfigOption("lock_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
@@ -154,16 +134,16 @@ void pgrepack_fmt_worker_main(Datum argument)
 
     (void)argument;
     pqsignal(SIGTERM, die);
-    pqsignal(SIGUSR2, request_cut);
+    pqsignal(SIGUSR2, worker_request_cut);
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     BackgroundWorkerUnblockSignals();
-    w->home = home_find(MyBgworkerEntry->bgw_extra);
-    if (!w->home->control.exists)
+    w->spool = worker_spool_find(MyBgworkerEntry->bgw_extra);
+    if (!w->spool->control.exists)
         return;
     open_spool(w);
     connect_as_owner(w);
-    worker_check_space(w);
-    if (!w->spool->control.ready)
+    check_space(w);
+    if (!spool_control(w->writer)->ready)
         worker_begin(w);
     worker_stream(w);
 }

@@ -1,9 +1,10 @@
+/* Turning spool_start's tables into options, listing them, and checking privileges. */
 #include "worker/selection.h"
 
 #include "report.h"
 
 #include "codec/table.h"
-#include "spool/snapshot_sql.h"
+#include "spool/snapshot.h"
 
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"

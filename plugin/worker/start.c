@@ -2,6 +2,7 @@
 #include "worker/commands.h"
 
 #include "report.h"
+#include "worker/launcher.h"
 #include "worker/selection.h"
 
 #include "access/xact.h"
@@ -64,7 +65,7 @@ static void end_own_worker(int code, Datum argument)
     if (c->made_files && c->handle && !c->temporary)
         drop_new_slot(c);
     if (c->made_files)
-        home_empty(c->directory);
+        worker_spool_empty(c->directory);
     if (c->made_directory)
         rmdir(c->directory);
     RESUME_INTERRUPTS();
@@ -79,7 +80,7 @@ static void end_temporary_spools(int code, Datum argument)
         own_worker *c = lfirst(cell);
 
         /* It may have been dropped, and its name used again. */
-        c->made_files = home_is_of_this_session(c->directory);
+        c->made_files = worker_spool_is_of_this_session(c->directory);
         c->made_directory &= c->made_files;
         end_own_worker(code, PointerGetDatum(c));
     }
@@ -130,48 +131,48 @@ static void check_slot_to_copy(const char *name)
                 errhint("Name a logical slot of this database."));
 }
 
-static void check_no_batches(const home *h)
+static void check_no_batches(const worker_spool *spool)
 {
     listing files = {0};
     cf_error error;
 
-    report_unless(access(h->directory, F_OK) != 0 || spool_list(h->directory, &files, &error), &error);
+    report_unless(access(spool->directory, F_OK) != 0 || spool_list(spool->directory, &files, &error), &error);
     if (files.last > 0 || files.last_open > 0)
         ereport(
             ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("directory \"%s\" has batch files but no control file", h->directory),
+            errmsg("directory \"%s\" has batch files but no control file", spool->directory),
             errhint("They stay readable with changecat. Give the spool another name, or move that directory away."));
 }
 
-static void check_new(const home *h, const request *r)
+static void check_new(const worker_spool *spool, const request *r)
 {
     ListCell *cell;
 
-    if (SearchNamedReplicationSlot(h->name, true))
-        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("replication slot \"%s\" already exists", h->name),
+    if (SearchNamedReplicationSlot(spool->name, true))
+        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("replication slot \"%s\" already exists", spool->name),
                 errhint("Give the spool another name. from_slot starts it from a copy of that slot."));
-    check_no_batches(h);
+    check_no_batches(spool);
     if (r->from_slot)
         check_slot_to_copy(r->from_slot);
     foreach (cell, selected_tables(r->selector))
         check_readable(((description *)lfirst(cell))->table.oid, r->snapshot);
 }
 
-static void check_resumable(const home *h, const request *r)
+static void check_resumable(const worker_spool *spool, const request *r)
 {
-    home_check_access(h);
-    if (h->note.dropped || (h->note.session_pid && !h->running))
+    worker_spool_check_access(spool);
+    if (spool->note.dropped || (spool->note.session_pid && !spool->running))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot resume spool \"%s\": its slot is gone", h->name),
+                errmsg("cannot resume spool \"%s\": its slot is gone", spool->name),
                 errhint("Choose another name, or remove its files with spool_drop and delete_files => true."));
-    if (r->temporary != (h->note.session_pid != 0) || (r->temporary && h->note.session_pid != MyProcPid) ||
-        (r->tables && strcmp(selection_of(r), h->control.source.selection) != 0))
+    if (r->temporary != (spool->note.session_pid != 0) || (r->temporary && spool->note.session_pid != MyProcPid) ||
+        (r->tables && strcmp(selection_of(r), spool->control.source.selection) != 0))
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-                errmsg("spool \"%s\" already exists, with other tables or another lifetime", h->name),
+                errmsg("spool \"%s\" already exists, with other tables or another lifetime", spool->name),
                 errhint("To resume it, give only its name."));
 }
 
-static void create_files(home *h, const request *r, own_worker *c)
+static void create_files(worker_spool *spool, const request *r, own_worker *c)
 {
     cf_source source = {
         .system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId, .selection = selection_of(r)};
@@ -188,73 +189,72 @@ static void create_files(home *h, const request *r, own_worker *c)
     if (MakePGDirectory(root) != 0 && errno != EEXIST)
         ereport(ERROR, errcode_for_file_access(), errmsg("could not create directory \"%s\": %m", root),
                 errhint("The setting pgrepack_fmt.spool_directory chooses it."));
-    c->made_directory = access(h->directory, F_OK) != 0;
+    c->made_directory = access(spool->directory, F_OK) != 0;
 
     /* Opening refuses batch files, so under its lock the directory is known to hold nothing of anyone else's. */
-    spool_writer *spool = home_open_writer(h);
-    if (spool->control.exists)
+    spool_writer *writer = worker_spool_open_writer(spool);
+    if (spool_control(writer)->exists)
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-                errmsg("another process has begun a spool in \"%s\"", h->directory),
+                errmsg("another process has begun a spool in \"%s\"", spool->directory),
                 errhint("Give this one another name."));
     c->made_files = true;
-    spool->control.worker_role = GetUserId();
-    spool->control.worker_wanted = !r->temporary;
     report_unless(
-        file_sync_parent(root, &error) && note_write(h->directory, &note, &error) &&
-            spool_create(spool, &source, h->name, r->snapshot, options, (size_t)list_length(r->tables), &error),
+        file_sync_parent(root, &error) && note_write(spool->directory, &note, &error) &&
+            spool_record_worker(writer, GetUserId(), !r->temporary, &error) &&
+            spool_create(writer, &source, spool->name, r->snapshot, options, (size_t)list_length(r->tables), &error),
         &error);
-    home_close_writer(h);
+    worker_spool_close_writer(spool);
 }
 
-static void await_worker(home *h, const own_worker *c)
+static void await_worker(worker_spool *spool, const own_worker *c)
 {
     /* A session's own locks do not keep out its temporary worker, so it waits for the snapshot too. */
     worker_phase enough = c->temporary ? PHASE_STREAMING : PHASE_COPYING;
 
-    for (;; home_pause()) {
+    for (;; pause_briefly()) {
         pid_t pid = 0;
         BgwHandleStatus status = GetBackgroundWorkerPid(c->handle, &pid);
 
-        home_refresh(h);
-        if (status == BGWH_STARTED && h->note.pid == pid && h->note.phase >= enough && !h->note.sqlstate)
+        worker_spool_refresh(spool);
+        if (status == BGWH_STARTED && spool->note.pid == pid && spool->note.phase >= enough && !spool->note.sqlstate)
             return;
         if (status == BGWH_STOPPED)
-            home_report_failure(h);
+            worker_spool_report_failure(spool);
     }
 }
 
-static void start_worker(home *h, const request *r, own_worker *c)
+static void start_worker(worker_spool *spool, const request *r, own_worker *c)
 {
-    if (!h->control.exists)
-        create_files(h, r, c);
+    if (!spool->control.exists)
+        create_files(spool, r, c);
     else
-        home_set_wanted(h, true);
+        worker_spool_set_wanted(spool, true);
     if (r->temporary)
         BecomeLockGroupLeader();
 
     MemoryContext caller = MemoryContextSwitchTo(r->temporary ? TopMemoryContext : CurrentMemoryContext);
-    c->handle = worker_launch(h, true);
+    c->handle = worker_launch(spool, true);
     MemoryContextSwitchTo(caller);
     if (!c->handle)
         ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-                errmsg("could not start the worker of spool \"%s\": no background worker slot is free", h->name),
+                errmsg("could not start the worker of spool \"%s\": no background worker slot is free", spool->name),
                 errhint("Raise max_worker_processes and restart the server."));
-    await_worker(h, c);
+    await_worker(spool, c);
 }
 
-static void start(home *h, const request *r)
+static void start(worker_spool *spool, const request *r)
 {
     own_worker c = {.temporary = r->temporary};
 
-    if (!h->control.ready && GetTopTransactionIdIfAny() != InvalidTransactionId)
+    if (!spool->control.ready && GetTopTransactionIdIfAny() != InvalidTransactionId)
         ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
                 errmsg("cannot start a spool in a transaction that has performed writes"),
                 errdetail("Its slot would wait for this transaction to end."));
-    strlcpy(c.name, h->name, sizeof c.name);
-    strlcpy(c.directory, h->directory, sizeof c.directory);
+    strlcpy(c.name, spool->name, sizeof c.name);
+    strlcpy(c.directory, spool->directory, sizeof c.directory);
     PG_ENSURE_ERROR_CLEANUP(end_own_worker, PointerGetDatum(&c));
     {
-        start_worker(h, r, &c);
+        start_worker(spool, r, &c);
     }
     PG_END_ENSURE_ERROR_CLEANUP(end_own_worker, PointerGetDatum(&c));
     if (!r->temporary)
@@ -280,17 +280,17 @@ Datum pgrepack_fmt_spool_start(PG_FUNCTION_ARGS)
     CheckLogicalDecodingRequirements();
     lock_name(name);
 
-    home *h = home_find(name);
-    if (home_is_orphan(h)) {
-        home_delete(h->directory);
-        home_refresh(h);
+    worker_spool *spool = worker_spool_find(name);
+    if (worker_spool_is_orphan(spool)) {
+        worker_spool_delete(spool->directory);
+        worker_spool_refresh(spool);
     }
-    if (h->control.exists)
-        check_resumable(h, &r);
+    if (spool->control.exists)
+        check_resumable(spool, &r);
     else
-        check_new(h, &r);
-    if (!home_is_alive(h))
-        start(h, &r);
+        check_new(spool, &r);
+    if (!worker_spool_is_alive(spool))
+        start(spool, &r);
     unlock_name(name);
-    PG_RETURN_TEXT_P(cstring_to_text(h->directory));
+    PG_RETURN_TEXT_P(cstring_to_text(spool->directory));
 }

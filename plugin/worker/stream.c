@@ -1,9 +1,10 @@
 /* The worker's loop over the WAL. It never blocks on a read, so it always hears requests. */
-#include "worker/worker.h"
+#include "worker/stream.h"
 
 #include "report.h"
 
 #include "base/clock.h"
+#include "spool/schedule.h"
 
 #include "access/timeline.h"
 #include "access/xact.h"
@@ -18,10 +19,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include <signal.h>
+
 enum {
     RECORDS_BETWEEN_TENDING = 4096,
-    SYNC_MILLISECONDS = 1000,
-    IDLE_SYNC_MILLISECONDS = 10000,
     SHORTEST_NAP_MILLISECONDS = 10,
     LONGEST_NAP_MILLISECONDS = 250,
 };
@@ -30,12 +31,23 @@ typedef struct stream {
     worker *worker;
     LogicalDecodingContext *decoding;
     XLogRecPtr cut_at; /* 0 if no cut is asked for */
-    int64_t synced_at;
 } stream;
 
 /* The callback takes no argument of ours. */
 static XLogRecPtr readable_end;
 static bool reached_end;
+
+static volatile sig_atomic_t cut_requested;
+
+void worker_request_cut(SIGNAL_ARGS)
+{
+    int saved = errno;
+
+    (void)postgres_signal_arg;
+    cut_requested = true;
+    SetLatch(MyLatch);
+    errno = saved;
+}
 
 /* The flushed WAL can end inside a record, so it is the page that must be refused. */
 static int read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogRecPtr record, char *into)
@@ -50,7 +62,7 @@ static int read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogR
 
 static void follow_timeline(worker *w)
 {
-    uint32 own = w->spool->control.source.timeline;
+    uint32 own = spool_control(w->writer)->source.timeline;
     TimeLineID present = w->producer->source.timeline;
     cf_error error;
 
@@ -58,35 +70,33 @@ static void follow_timeline(worker *w)
         return;
 
     List *history = readTimeLineHistory(present);
-    report_unless(spool_change_timeline(w->spool, present,
+    report_unless(spool_change_timeline(w->writer, present,
                                         tliInHistory(own, history) ? tliSwitchPoint(own, history, NULL) : 0, &error),
                   &error);
 }
 
 static void acquire_slot(worker *w)
 {
-    bool exists = SearchNamedReplicationSlot(w->home->name, true) != NULL;
+    bool exists = SearchNamedReplicationSlot(w->spool->name, true) != NULL;
     cf_error error;
 
     follow_timeline(w);
     if (exists)
-        compat_acquire_slot(w->home->name);
+        compat_acquire_slot(w->spool->name);
     if (exists && (MyReplicationSlot->data.database != MyDatabaseId ||
                    strcmp(NameStr(MyReplicationSlot->data.plugin), PLUGIN_NAME) != 0))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("replication slot \"%s\" is not this spool's", w->home->name), errhint(NEW_SPOOL_HINT));
+                errmsg("replication slot \"%s\" is not this spool's", w->spool->name), errhint(NEW_SPOOL_HINT));
 
     XLogRecPtr confirmed = exists ? MyReplicationSlot->data.confirmed_flush : 0;
     const char *invalidation = exists && compat_slot_is_invalid(MyReplicationSlot) ? "what it needs is gone" : NULL;
-    report_unless(spool_check_slot(w->spool, exists, invalidation, confirmed, compat_wal_end(NULL), &error) &&
-                      spool_resume(w->spool, confirmed, &error),
+    report_unless(spool_check_slot(w->writer, exists, invalidation, confirmed, compat_wal_end(NULL), &error) &&
+                      spool_resume(w->writer, confirmed, &error),
                   &error);
 }
 
-static void confirm(const spool_writer *spool)
+static void confirm(XLogRecPtr durable)
 {
-    XLogRecPtr durable = Min(spool->control.complete_lsn, spool->received_lsn);
-
     if (durable <= MyReplicationSlot->data.confirmed_flush)
         return;
     LogicalConfirmReceivedLocation(durable);
@@ -97,24 +107,20 @@ static void confirm(const spool_writer *spool)
 /* `caught_up_at` is when there was no more WAL than has been read, or 0. */
 static void tend(stream *s, TimestampTz caught_up_at)
 {
-    spool_writer *spool = s->worker->spool;
+    spool_writer *writer = s->worker->writer;
     XLogRecPtr position = s->decoding->reader->EndRecPtr;
-    int64_t now = clock_milliseconds();
+    bool synced;
     cf_error error;
 
-    report_unless(spool_advance(spool, position, caught_up_at, &error), &error);
+    report_unless(spool_advance(writer, position, caught_up_at, &error), &error);
 
-    bool cuts = s->cut_at && (position >= s->cut_at || (caught_up_at && readable_end >= s->cut_at));
-    bool has_news = spool->received_lsn > spool->control.complete_lsn;
-    if (cuts || spool_seal_is_due(spool) ||
-        now - s->synced_at >= (has_news ? SYNC_MILLISECONDS : IDLE_SYNC_MILLISECONDS)) {
-        report_unless(cuts || spool_seal_is_due(spool) ? spool_seal(spool, &error) : spool_sync(spool, &error), &error);
-        confirm(spool);
-        s->cut_at = cuts ? 0 : s->cut_at;
-        s->synced_at = now;
-    } else if (caught_up_at) {
-        report_unless(spool_flush(spool, &error), &error);
-    }
+    spool_demand demand = {.seal = s->cut_at && (position >= s->cut_at || (caught_up_at && readable_end >= s->cut_at)),
+                           .catching_up = !caught_up_at,
+                           .heard_at = clock_milliseconds()};
+    report_unless(spool_tend(writer, demand, &synced, &error), &error);
+    if (synced)
+        confirm(spool_reached(writer).durable_lsn);
+    s->cut_at = demand.seal ? 0 : s->cut_at;
     if (ConfigReloadPending) {
         ConfigReloadPending = false;
         ProcessConfigFile(PGC_SIGHUP);
@@ -132,7 +138,7 @@ static bool decode_record(const stream *s)
                     errmsg("could not read the WAL: %s", problem ? problem : "unknown cause"));
         return false;
     }
-    if (!s->worker->skips_others || !skip_record(s->worker, s->decoding))
+    if (!s->worker->locked || !locked_tables_skip_record(s->worker->locked, s->decoding))
         LogicalDecodingProcessRecord(s->decoding, s->decoding->reader);
     return true;
 }
@@ -168,17 +174,22 @@ static void run(stream *s)
     }
 }
 
+static void watch_table(void *context, Oid oid, const description *selected)
+{
+    locked_tables_check(((const worker *)context)->locked, oid, selected);
+}
+
 void worker_stream(worker *w)
 {
-    stream s = {.worker = w, .synced_at = clock_milliseconds()};
+    stream s = {.worker = w};
 
     /* Decoding aborts a transaction after each one, which would release the locks. Inside this, it aborts a part. */
-    if (w->skips_others)
+    if (w->locked)
         StartTransactionCommand();
     MemoryContextSwitchTo(TopMemoryContext);
     acquire_slot(w);
-    w->spool->control.source.server_version = PG_VERSION_NUM;
-    w->producer->watch = w->skips_others ? watch_held_tables : NULL;
+    spool_set_server_version(w->writer, PG_VERSION_NUM);
+    w->producer->watch = w->locked ? watch_table : NULL;
     s.decoding = CreateDecodingContext(
         InvalidXLogRecPtr, NIL, false,
         XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open, .segment_close = wal_segment_close), NULL,
@@ -187,6 +198,6 @@ void worker_stream(worker *w)
 
     /* The caches hold the present, and decoding looks at the past. */
     InvalidateSystemCaches();
-    worker_set_phase(w, PHASE_STREAMING);
+    worker_spool_set_phase(w->spool, PHASE_STREAMING);
     run(&s);
 }

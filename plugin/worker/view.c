@@ -1,5 +1,5 @@
 /* The view "spools", and read_spool. */
-#include "worker/home.h"
+#include "worker/worker_spool.h"
 
 #include "change_rows.h"
 #include "report.h"
@@ -15,14 +15,14 @@
 
 enum { NAME, STATE, DIRECTORY, TABLES, TEMPORARY, PID, POSITION, LAG, BATCHES, BYTES, LAST_ERROR, COLUMN_COUNT };
 
-static const char *state_of(const home *h)
+static const char *state_of(const worker_spool *spool)
 {
     static const char *const phases[] = {
         [PHASE_STARTING] = "starting", [PHASE_COPYING] = "snapshot", [PHASE_STREAMING] = "streaming"};
 
-    if (h->running)
-        return phases[(size_t)h->note.phase < lengthof(phases) ? h->note.phase : 0];
-    return h->note.sqlstate ? "failed" : "stopped";
+    if (spool->running)
+        return phases[(size_t)spool->note.phase < lengthof(phases) ? spool->note.phase : 0];
+    return spool->note.sqlstate ? "failed" : "stopped";
 }
 
 static Datum tables_of(const control *c)
@@ -34,33 +34,33 @@ static Datum tables_of(const control *c)
     return PointerGetDatum(construct_array(names, (int)c->option_count, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
-static void add_row(ReturnSetInfo *result, const home *h)
+static void add_row(ReturnSetInfo *result, const worker_spool *spool)
 {
-    const control *c = &h->control;
+    const control *c = &spool->control;
     XLogRecPtr end = compat_wal_end(NULL);
     listing files;
     cf_error error;
 
-    report_unless(spool_list(h->directory, &files, &error), &error);
+    report_unless(spool_list(spool->directory, &files, &error), &error);
 
     Datum values[COLUMN_COUNT] = {
-        [NAME] = CStringGetTextDatum(h->name),
-        [STATE] = CStringGetTextDatum(state_of(h)),
-        [DIRECTORY] = CStringGetTextDatum(h->directory),
+        [NAME] = CStringGetTextDatum(spool->name),
+        [STATE] = CStringGetTextDatum(state_of(spool)),
+        [DIRECTORY] = CStringGetTextDatum(spool->directory),
         [TABLES] = tables_of(c),
-        [TEMPORARY] = BoolGetDatum(h->note.session_pid != 0),
-        [PID] = Int32GetDatum(h->worker_pid),
+        [TEMPORARY] = BoolGetDatum(spool->note.session_pid != 0),
+        [PID] = Int32GetDatum(spool->worker_pid),
         [POSITION] = LSNGetDatum(c->complete_lsn),
         [LAG] = Int64GetDatum(end > c->complete_lsn ? (int64)(end - c->complete_lsn) : 0),
         [BATCHES] = Int64GetDatum(files.last ? (int64)(files.last - files.first + 1) : 0),
-        [BYTES] = Int64GetDatum((int64)spool_size(h->directory)),
-        [LAST_ERROR] = CStringGetTextDatum(h->note.message),
+        [BYTES] = Int64GetDatum((int64)spool_size(spool->directory)),
+        [LAST_ERROR] = CStringGetTextDatum(spool->note.message),
     };
     bool nulls[COLUMN_COUNT] = {[TABLES] = c->option_count == 0,
-                                [PID] = !h->worker_pid,
+                                [PID] = !spool->worker_pid,
                                 [POSITION] = !c->ready,
                                 [LAG] = !c->ready,
-                                [LAST_ERROR] = !h->note.sqlstate};
+                                [LAST_ERROR] = !spool->note.sqlstate};
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
@@ -72,12 +72,12 @@ Datum pgrepack_fmt_list_spools(PG_FUNCTION_ARGS)
     ListCell *cell;
 
     foreach (cell, spool_names()) {
-        home *h = home_find(lfirst(cell));
+        worker_spool *spool = worker_spool_find(lfirst(cell));
 
-        if (home_is_orphan(h))
-            home_delete_orphan(h);
-        else if (h->control.exists && !h->note.dropped && h->control.source.database_oid == MyDatabaseId)
-            add_row(result, h);
+        if (worker_spool_is_orphan(spool))
+            worker_spool_delete_orphan(spool);
+        else if (spool->control.exists && !spool->note.dropped && spool->control.source.database_oid == MyDatabaseId)
+            add_row(result, spool);
     }
     return 0;
 }
@@ -129,14 +129,14 @@ PG_FUNCTION_INFO_V1(pgrepack_fmt_read_spool);
 
 Datum pgrepack_fmt_read_spool(PG_FUNCTION_ARGS)
 {
-    const home *h = home_open(fcinfo);
+    const worker_spool *spool = worker_spool_open(fcinfo);
     sql_reader *r = sql_reader_create(CurrentMemoryContext);
     cf_error error;
 
     set_bound(r->selector, CF_START, fcinfo, 1);
     set_bound(r->selector, CF_END, fcinfo, 2);
     sql_reader_open(r);
-    report_unless(cf_reader_add_path(r->reader, h->directory, &error), &error);
+    report_unless(cf_reader_add_path(r->reader, spool->directory, &error), &error);
     return_changes(fcinfo, r->reader);
     return 0;
 }

@@ -54,11 +54,11 @@ TEST(a_failed_spool_writer_seals_and_records_nothing)
     CHECK_STILL_FAILS(spool_seal(w, &error));
     CHECK_STILL_FAILS(spool_abandon(w, &error));
     CHECK_STILL_FAILS(spool_resume(w, 1, &error));
-    CHECK_STILL_FAILS(spool_save_control(w, &error));
+    CHECK_STILL_FAILS(spool_record_worker(w, 10, true, &error));
     CHECK_STILL_FAILS(spool_make_ready(w, &error));
     CHECK_STILL_FAILS(spool_set_start(w, 40, 0, &error));
     CHECK_STILL_FAILS(spool_create(w, &sample_source, "s", false, NULL, 0, &error));
-    CHECK(w->control.complete_lsn == 1 && spool_list(directory, &files, &error) && files.last == 0);
+    CHECK(spool_control(w)->complete_lsn == 1 && spool_list(directory, &files, &error) && files.last == 0);
     spool_close(w);
     CHECK(spool_delete(directory, &error));
 }

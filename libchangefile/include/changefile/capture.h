@@ -4,12 +4,6 @@
 
 #include <changefile/spool.h>
 
-/* An option of the output plugin, in UTF-8. */
-typedef struct cf_plugin_option {
-    const char *name;
-    const char *value;
-} cf_plugin_option;
-
 /* Zeros are the defaults. */
 typedef struct cf_capture_options {
     const char *connection; /* a database name, a connection string or a URI; NULL for libpq's defaults */

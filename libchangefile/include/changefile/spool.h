@@ -4,6 +4,12 @@
 
 #include <changefile/change.h>
 
+/* An option of the output plugin, in UTF-8. */
+typedef struct cf_plugin_option {
+    const char *name;
+    const char *value;
+} cf_plugin_option;
+
 /* As a command_status: the file that is next for the command is not there. */
 enum { CF_FILE_MISSING = -1 };
 

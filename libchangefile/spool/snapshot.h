@@ -1,6 +1,8 @@
-/* The queries with which capture and the worker take a snapshot. They run under it, with an empty search path. */
-#ifndef SPOOL_SNAPSHOT_SQL_H
-#define SPOOL_SNAPSHOT_SQL_H
+/* What capture and the worker share in taking a snapshot. The queries run under it, with an empty search path. */
+#ifndef SPOOL_SNAPSHOT_H
+#define SPOOL_SNAPSHOT_H
+
+#include "spool/control.h"
 
 /* OID, quoted name and estimated rows of every logged table, parents before their partitions. */
 #define SNAPSHOT_TABLES_SQL                                                                                            \
@@ -24,6 +26,11 @@
     "   AND a.xmax <> 0 AND attname::text IS DISTINCT FROM"                                                            \
     "   (pg_identify_object_as_address('pg_class'::regclass, c.oid, attnum)).object_names[3]) END LIMIT 1"
 
-enum { SNAPSHOT_ATTEMPTS = 20 };
+/* Makes attempts until one is not spoiled by DDL, which it says in `*changed`, or until there have been too many. */
+typedef bool (*snapshot_attempt)(void *context, bool *changed, cf_error *error);
+bool snapshot_retry(snapshot_attempt attempt, void *context, cf_error *error);
+
+/* The one that holds the snapshot, at the spool's start. */
+cf_transaction snapshot_transaction(const control *c);
 
 #endif

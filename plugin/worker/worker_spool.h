@@ -1,21 +1,16 @@
-/*
- * A worker's spool as sessions see it. They share no memory, since the library need not be preloaded: file locks say
- * whether a worker runs and which process it is, the control file how far it is, and a note in the directory the rest.
- */
-#ifndef PLUGIN_WORKER_HOME_H
-#define PLUGIN_WORKER_HOME_H
+/* A worker's spool, as sessions and the worker itself find it on disk. */
+#ifndef PLUGIN_WORKER_WORKER_SPOOL_H
+#define PLUGIN_WORKER_WORKER_SPOOL_H
 
 #include "compat.h"
 
 #include "spool/writer.h"
 
-#include "postmaster/bgworker.h"
 #include "storage/proc.h"
 
 #define PLUGIN_NAME "pgrepack_fmt"
 
 extern char *spool_directory_setting;
-extern bool launcher_is_registered;
 
 typedef enum worker_phase {
     PHASE_STARTING,
@@ -38,16 +33,20 @@ typedef struct worker_note {
     char hint[1024];
 } worker_note;
 
-/* It lives as long as the memory context in which it was found. */
-typedef struct home {
+/*
+ * Sessions and the worker share no memory, since the library need not be preloaded: file locks say whether a worker
+ * runs and which process it is, the control file how far it is, and a note in the directory the rest. This lives as
+ * long as the memory context in which it was found.
+ */
+typedef struct worker_spool {
     const char *name;
     const char *directory;
     control control;
     worker_note note;
     bool running;         /* its worker, or another writer */
     int worker_pid;       /* 0 if there is none */
-    spool_writer *writer; /* while a session has opened it as one */
-} home;
+    spool_writer *writer; /* while this process has opened it as one */
+} worker_spool;
 
 const char *spools_root(void);
 List *spool_names(void);
@@ -57,42 +56,43 @@ void lock_name(const char *name);
 void unlock_name(const char *name);
 
 /* The name must be valid. `control.exists` says whether there is such a spool. */
-home *home_find(const char *name);
-void home_refresh(home *h);
+worker_spool *worker_spool_find(const char *name);
+void worker_spool_refresh(worker_spool *spool);
 
 /* That of a spool of this database which the user may use. */
-home *home_open(FunctionCallInfo fcinfo);
-void home_check_access(const home *h);
+worker_spool *worker_spool_open(FunctionCallInfo fcinfo);
+void worker_spool_check_access(const worker_spool *spool);
 const char *name_argument(FunctionCallInfo fcinfo);
 
-/* Makes this process the worker, or is false if there is one. The worker must never call home_refresh afterwards. */
-bool home_claim(const home *h);
+/* Makes this process the worker, or is false if there is one. The worker must never refresh it afterwards. */
+bool worker_spool_claim(const worker_spool *spool);
 
 /* As the kernel knows it at this moment; 0 if there is none. */
-int home_worker_pid(const home *h);
+int worker_spool_worker_pid(const worker_spool *spool);
 
 /* Whether this slot, which has the spool's name, is the one that was made for it. */
-bool home_owns_slot(const control *c, const ReplicationSlot *slot);
+bool worker_spool_owns_slot(const control *c, const ReplicationSlot *slot);
 
+/* Opens it as its one writer, which finishes what a kill left. */
+spool_writer *worker_spool_open_writer(worker_spool *spool);
+void worker_spool_close_writer(worker_spool *spool);
+
+void worker_spool_set_phase(worker_spool *spool, worker_phase phase);
 bool note_write(const char *directory, const worker_note *note, cf_error *error);
 
 /* Raises the worker's error here. */
-__attribute__((noreturn)) void home_report_failure(const home *h);
+__attribute__((noreturn)) void worker_spool_report_failure(const worker_spool *spool);
 
 /* These remove the files, and the files with their directory. They only warn of a failure, since they clean up. */
-void home_empty(const char *directory);
-void home_delete(const char *directory);
+void worker_spool_empty(const char *directory);
+void worker_spool_delete(const char *directory);
 
 /* Whether it is temporary, and its session is gone. */
-bool home_is_orphan(const home *h);
-void home_delete_orphan(home *h);
-bool home_is_of_this_session(const char *directory);
+bool worker_spool_is_orphan(const worker_spool *spool);
+void worker_spool_delete_orphan(worker_spool *spool);
+bool worker_spool_is_of_this_session(const char *directory);
 
 /* Sleeps for a moment, and takes interrupts. */
-void home_pause(void);
-
-/* NULL if no worker slot is free. */
-BackgroundWorkerHandle *worker_launch(const home *h, bool notify);
-void launcher_register(void);
+void pause_briefly(void);
 
 #endif

@@ -1,4 +1,5 @@
-#include "worker/home.h"
+/* Finding, locking, checking and removing a worker's spool, and the note in its directory. */
+#include "worker/worker_spool.h"
 
 #include "report.h"
 
@@ -85,9 +86,9 @@ void unlock_name(const char *name)
 }
 
 /* Unlike the writer's lock, a classic one names its process. It goes when that closes any descriptor of the file. */
-bool home_claim(const home *h)
+bool worker_spool_claim(const worker_spool *spool)
 {
-    spool_path path = spool_file(h->directory, CLAIM_FILE);
+    spool_path path = spool_file(spool->directory, CLAIM_FILE);
     int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, pg_file_create_mode);
 
     if (fd >= 0 && fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0)
@@ -97,18 +98,18 @@ bool home_claim(const home *h)
     ereport(ERROR, errcode_for_file_access(), errmsg("could not lock \"%s\": %m", path.text));
 }
 
-int home_worker_pid(const home *h)
+int worker_spool_worker_pid(const worker_spool *spool)
 {
     struct flock lock = {.l_type = F_WRLCK};
-    int fd = open(spool_file(h->directory, CLAIM_FILE).text, O_RDONLY | O_CLOEXEC);
-    bool held = fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    int fd = open(spool_file(spool->directory, CLAIM_FILE).text, O_RDONLY | O_CLOEXEC);
+    bool claimed = fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 
     file_close(&fd);
-    return held ? Max(lock.l_pid, 0) : 0;
+    return claimed ? Max(lock.l_pid, 0) : 0;
 }
 
 /* A spool records where its slot starts before the slot is made lasting, and confirms only what it has recorded. */
-bool home_owns_slot(const control *c, const ReplicationSlot *slot)
+bool worker_spool_owns_slot(const control *c, const ReplicationSlot *slot)
 {
     XLogRecPtr confirmed = slot->data.confirmed_flush;
 
@@ -141,32 +142,57 @@ static void read_note(const char *directory, worker_note *note)
     file_close(&fd);
 }
 
-void home_refresh(home *h)
+void worker_spool_refresh(worker_spool *spool)
 {
     cf_error error;
 
     /* In this order, a worker that has ended is seen with all that it wrote. */
-    h->worker_pid = home_worker_pid(h);
-    h->running = h->worker_pid || spool_is_locked(h->directory, ROLE_WRITER);
-    read_note(h->directory, &h->note);
-    report_unless(control_read(h->directory, &h->control, &error), &error);
+    spool->worker_pid = worker_spool_worker_pid(spool);
+    spool->running = spool->worker_pid || spool_is_locked(spool->directory, ROLE_WRITER);
+    read_note(spool->directory, &spool->note);
+    report_unless(control_read(spool->directory, &spool->control, &error), &error);
 }
 
-static void release(void *h)
+static void release(void *spool)
 {
-    control_free(&((home *)h)->control);
-    spool_close(((home *)h)->writer);
+    control_free(&((worker_spool *)spool)->control);
+    spool_close(((worker_spool *)spool)->writer);
 }
 
-home *home_find(const char *name)
+worker_spool *worker_spool_find(const char *name)
 {
-    home *h = palloc0(sizeof *h);
+    worker_spool *spool = palloc0(sizeof *spool);
 
-    h->name = name;
-    h->directory = psprintf("%s/%s", spools_root(), name);
-    release_with_context(CurrentMemoryContext, release, h);
-    home_refresh(h);
-    return h;
+    spool->name = name;
+    spool->directory = psprintf("%s/%s", spools_root(), name);
+    release_with_context(CurrentMemoryContext, release, spool);
+    worker_spool_refresh(spool);
+    return spool;
+}
+
+spool_writer *worker_spool_open_writer(worker_spool *spool)
+{
+    cf_error error;
+
+    spool->writer =
+        spool_open(spool->directory, &(spool_settings){.group_access = (data_directory_mode & S_IRGRP) != 0}, &error);
+    report_unless(spool->writer != NULL, &error);
+    return spool->writer;
+}
+
+void worker_spool_close_writer(worker_spool *spool)
+{
+    spool_close(spool->writer);
+    spool->writer = NULL;
+    worker_spool_refresh(spool);
+}
+
+void worker_spool_set_phase(worker_spool *spool, worker_phase phase)
+{
+    cf_error error;
+
+    spool->note.phase = phase;
+    report_unless(note_write(spool->directory, &spool->note, &error), &error);
 }
 
 const char *name_argument(FunctionCallInfo fcinfo)
@@ -180,42 +206,44 @@ const char *name_argument(FunctionCallInfo fcinfo)
     return name;
 }
 
-void home_check_access(const home *h)
+void worker_spool_check_access(const worker_spool *spool)
 {
-    if (h->control.source.database_oid != MyDatabaseId || h->control.source.system_identifier != GetSystemIdentifier())
+    if (spool->control.source.database_oid != MyDatabaseId ||
+        spool->control.source.system_identifier != GetSystemIdentifier())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("spool \"%s\" belongs to another database", h->name),
-                errhint("Connect to that one. If it is gone, remove the directory \"%s\".", h->directory));
-    if (!has_privs_of_role(GetUserId(), h->control.worker_role))
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied for spool \"%s\"", h->name),
+                errmsg("spool \"%s\" belongs to another database", spool->name),
+                errhint("Connect to that one. If it is gone, remove the directory \"%s\".", spool->directory));
+    if (!has_privs_of_role(GetUserId(), spool->control.worker_role))
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("permission denied for spool \"%s\"", spool->name),
                 errdetail("It belongs to the role that started it."));
 }
 
-home *home_open(FunctionCallInfo fcinfo)
+worker_spool *worker_spool_open(FunctionCallInfo fcinfo)
 {
-    home *h = home_find(name_argument(fcinfo));
+    worker_spool *spool = worker_spool_find(name_argument(fcinfo));
 
-    if (!h->control.exists || home_is_orphan(h))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("spool \"%s\" does not exist", h->name),
+    if (!spool->control.exists || worker_spool_is_orphan(spool))
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("spool \"%s\" does not exist", spool->name),
                 errhint("The view pgrepack_fmt.spools lists those that do."));
-    home_check_access(h);
-    return h;
+    worker_spool_check_access(spool);
+    return spool;
 }
 
-void home_report_failure(const home *h)
+void worker_spool_report_failure(const worker_spool *spool)
 {
-    const worker_note *note = &h->note;
+    const worker_note *note = &spool->note;
 
     if (!note->sqlstate)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("the worker of spool \"%s\" is not running", h->name),
+                errmsg("the worker of spool \"%s\" is not running", spool->name),
                 errhint("pgrepack_fmt.spool_start resumes it."));
     ereport(ERROR, errcode(note->sqlstate), errmsg("%s", note->message),
             note->detail[0] ? errdetail("%s", note->detail) : 0, note->hint[0] ? errhint("%s", note->hint) : 0,
-            errcontext("worker of spool \"%s\"", h->name));
+            errcontext("worker of spool \"%s\"", spool->name));
 }
 
-void home_empty(const char *directory)
+void worker_spool_empty(const char *directory)
 {
     cf_error error;
 
@@ -226,32 +254,33 @@ void home_empty(const char *directory)
         ereport(WARNING, errmsg("%s", error.message));
 }
 
-void home_delete(const char *directory)
+void worker_spool_delete(const char *directory)
 {
-    home_empty(directory);
+    worker_spool_empty(directory);
     rmdir(directory);
 }
 
-bool home_is_orphan(const home *h)
+bool worker_spool_is_orphan(const worker_spool *spool)
 {
-    return h->note.session_pid && !h->running &&
-           (h->note.server_started != PgStartTime || BackendPidGetProc(h->note.session_pid) != h->note.session);
+    return spool->note.session_pid && !spool->running &&
+           (spool->note.server_started != PgStartTime ||
+            BackendPidGetProc(spool->note.session_pid) != spool->note.session);
 }
 
-void home_delete_orphan(home *h)
+void worker_spool_delete_orphan(worker_spool *spool)
 {
-    LOCKTAG tag = tag_of(h->name);
+    LOCKTAG tag = tag_of(spool->name);
 
     /* Since it was found, a new spool may have taken its place, or be about to. */
     if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
         return;
-    home_refresh(h);
-    if (home_is_orphan(h))
-        home_delete(h->directory);
-    unlock_name(h->name);
+    worker_spool_refresh(spool);
+    if (worker_spool_is_orphan(spool))
+        worker_spool_delete(spool->directory);
+    unlock_name(spool->name);
 }
 
-bool home_is_of_this_session(const char *directory)
+bool worker_spool_is_of_this_session(const char *directory)
 {
     worker_note note;
 
@@ -259,7 +288,7 @@ bool home_is_of_this_session(const char *directory)
     return note.session_pid == MyProcPid;
 }
 
-void home_pause(void)
+void pause_briefly(void)
 {
     WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PAUSE_MILLISECONDS, PG_WAIT_EXTENSION);
     ResetLatch(MyLatch);

@@ -1,0 +1,109 @@
+/* The source whose slot has our own plugin, which sends frames. */
+#include "base/escape.h"
+#include "capture/slot.h"
+#include "codec/decoder.h"
+
+#include <stdlib.h>
+
+#define PLUGIN_NAME "pgrepack_fmt"
+
+enum { MOST_TABLES_NAMED = 20 };
+
+/* Names the selected tables whose updates and deletes will say nothing of their row. */
+static bool report_keyless_tables(capture_source *source, cf_error *error)
+{
+    session *sql = &source->server.sql;
+    PGresult *result = session_query(
+        sql, error,
+        "SELECT oid FROM pg_class c WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384"
+        " AND relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate"
+        "  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) ORDER BY oid",
+        NULL);
+    bool done = result != NULL;
+    arena scratch = {0};
+    int count = 0;
+
+    for (int i = 0; done && count <= MOST_TABLES_NAMED && i < PQntuples(result); i++) {
+        const cf_table *table;
+
+        done =
+            selection_describe(&source->selection, sql, (uint32_t)field_number(result, i, 0), &scratch, &table, error);
+        if (done && table && ++count <= MOST_TABLES_NAMED) {
+            escape_qualified(&sql->sql, table->schema, table->name);
+            observer_log(source->observer,
+                         "warning: table %s has no replica identity, so its updates and deletes cannot be "
+                         "replayed; give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL;",
+                         table->label, buffer_text(&sql->sql));
+            buffer_reset(&sql->sql);
+        }
+        cf_table_release(table);
+    }
+    if (count > MOST_TABLES_NAMED)
+        observer_log(source->observer, "warning: more tables have no replica identity");
+    arena_free(&scratch);
+    PQclear(result);
+    return done;
+}
+
+static void hint_at_installing(cf_error *error)
+{
+    if (error_is(error, "58P01"))
+        with_hint(error, "Install the plugin on the server: run \"make install\" of " PLUGIN_NAME " there.");
+    else if (error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, PLUGIN_NAME))
+        with_hint(error, "Add it to the list, for instance with ALTER SYSTEM SET output_plugin_libraries = "
+                         "'pgoutput', 'test_decoding', '" PLUGIN_NAME "'; SELECT pg_reload_conf();");
+}
+
+static void *start(capture_source *source, cf_error *error)
+{
+    const table_selection *selection = &source->selection;
+    buffer options = {0};
+
+    /* The frames are packed anew here, so the server is spared their compression on a local socket. */
+    buffer_printf(&options, "\"format-version\" '%d'%s", CF_FORMAT_VERSION,
+                  PQhost(source->server.replication.connection)[0] == '/' ? ", compression 'none'" : "");
+    for (size_t i = 0; i < selection->option_count; i++) {
+        buffer_printf(&options, ", \"%s\" '", selection->options[i].name);
+        for (const char *at = selection->options[i].value; *at; at++)
+            buffer_append(&options, *at == '\'' ? "''" : at, *at == '\'' ? 2 : 1);
+        buffer_char(&options, '\'');
+    }
+
+    const char *text = buffer_text(&options);
+    bool started = buffer_check(&options, error) && slot_start_streaming(source, text, error);
+
+    buffer_free(&options);
+    return started ? allocate(sizeof(decoder), error) : NULL;
+}
+
+static bool load(void *state, span message, cf_error *error)
+{
+    frame f;
+    frame_state found = frame_parse(message, &f);
+
+    return (found == FRAME_WHOLE ? decoder_load(state, &f, error) : frame_fail(found, &f, error)) ||
+           with_prefix(error, "the source sent a bad frame: ");
+}
+
+static cf_step next(void *state, const cf_change **change, cf_error *error)
+{
+    *change = &((decoder *)state)->change;
+    return decoder_next(state, error);
+}
+
+static void end(void *state)
+{
+    decoder_free(state);
+    free(state);
+}
+
+const source_type own_plugin_source = {
+    .plugin = PLUGIN_NAME,
+    .prepare = report_keyless_tables,
+    .hint_at_setup = hint_at_installing,
+    .drop_slot = slot_drop,
+    .start = start,
+    .load = load,
+    .next = next,
+    .end = end,
+};

@@ -1,0 +1,12 @@
+/* Copying the selected tables into a spool, as of an exported snapshot. */
+#ifndef CAPTURE_SNAPSHOT_H
+#define CAPTURE_SNAPSHOT_H
+
+#include "capture/source.h"
+#include "spool/writer.h"
+
+/* `trust` is that of cf_capture_options. Sets `*changed` if DDL slipped in, and the snapshot must be taken again. */
+bool snapshot_copy(capture_source *source, spool_writer *spool, const char *exported, const char *trust, bool *changed,
+                   cf_error *error);
+
+#endif

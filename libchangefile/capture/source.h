@@ -1,0 +1,36 @@
+/* Where capture's changes come from, and the interface for all that depends on the output plugin. */
+#ifndef CAPTURE_SOURCE_H
+#define CAPTURE_SOURCE_H
+
+#include "capture/selection.h"
+#include "capture/server.h"
+
+typedef struct capture_source {
+    const struct source_type *type;
+    source_server server;
+    const char *slot;
+    table_selection selection;
+    const cf_observer *observer;
+} capture_source;
+
+typedef struct source_type {
+    const char *plugin; /* slots are made with it, and must have it */
+
+    /* Checks or sets up what the slot relies on, before that is made or first used. It may be called again. */
+    bool (*prepare)(capture_source *source, cf_error *error);
+    /* May add a hint when the slot could not be made or started. */
+    void (*hint_at_setup)(cf_error *error);
+    bool (*drop_slot)(capture_source *source, cf_error *error);
+
+    /* Starts streaming from the slot. It gives the state that the calls below take, or NULL. */
+    void *(*start)(capture_source *source, cf_error *error);
+    /* Takes one message of the plugin, which lives until `next` has given CF_DONE. */
+    bool (*load)(void *state, span message, cf_error *error);
+    /* Gives whole transactions in commit order, a change at a time. CF_DONE asks for another message. */
+    cf_step (*next)(void *state, const cf_change **change, cf_error *error);
+    void (*end)(void *state);
+} source_type;
+
+extern const source_type own_plugin_source;
+
+#endif

@@ -1,0 +1,45 @@
+/* The times at which a spool is flushed, synced and sealed. */
+#include "spool/schedule.h"
+
+#include "base/clock.h"
+#include "spool/writer_state.h"
+
+enum {
+    FLUSH_MILLISECONDS = 10, /* how long a transaction may stay unseen by followers */
+    CATCH_UP_SILENCE_MILLISECONDS = 50,
+    SYNC_MILLISECONDS = 1000,
+    IDLE_SYNC_MILLISECONDS = 3000, /* when only the position or the time has moved */
+    IDLE_WAIT_MILLISECONDS = 200,
+};
+
+static bool seal_is_due(const spool_writer *w, int64_t now)
+{
+    return w->fd >= 0 && (spool_open_file_size(w) >= w->settings.seal_bytes ||
+                          now - w->opened_at >= (int64_t)w->settings.seal_seconds * 1000);
+}
+
+bool spool_tend(spool_writer *w, spool_demand demand, bool *synced, cf_error *error)
+{
+    int64_t now = clock_milliseconds();
+    bool unflushed = encoder_holds_changes(&w->sealer.encoder);
+    bool unsynced = unflushed || (w->fd >= 0 && w->whole_size > w->control.durable_size);
+    bool seals = demand.seal || seal_is_due(w, now);
+
+    *synced = seals || demand.sync || now - w->synced_at >= (unsynced ? SYNC_MILLISECONDS : IDLE_SYNC_MILLISECONDS);
+    if (*synced) {
+        w->synced_at = w->flushed_at = now;
+        return seals ? spool_seal(w, error) : spool_sync(w, error);
+    }
+
+    /* While catching up, large frames matter more than prompt ones. */
+    if (!unflushed || (demand.catching_up ? now - demand.heard_at < CATCH_UP_SILENCE_MILLISECONDS
+                                          : now - w->flushed_at < FLUSH_MILLISECONDS))
+        return true;
+    w->flushed_at = now;
+    return spool_flush(w, error);
+}
+
+int spool_wait_milliseconds(const spool_writer *w)
+{
+    return encoder_holds_changes(&w->sealer.encoder) ? FLUSH_MILLISECONDS / 2 : IDLE_WAIT_MILLISECONDS;
+}

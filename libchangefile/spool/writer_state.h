@@ -1,0 +1,37 @@
+/* The spool writer's fields, for its own files only. */
+#ifndef SPOOL_WRITER_STATE_H
+#define SPOOL_WRITER_STATE_H
+
+#include "spool/writer.h"
+#include "stream/continuity.h"
+#include "stream/writer.h"
+
+struct spool_writer {
+    char directory[PATH_MAX - 64];
+    spool_settings settings;
+    file_access access;
+    int lock;
+    control control; /* as it is on disk */
+
+    uint64_t sealed_checksum; /* what the last sealed file is known by */
+    position last;            /* of the last whole transaction, or where the spool starts */
+    cf_lsn received_lsn;      /* all up to here has been given to the writer */
+    cf_time received_time;
+    bool repeating; /* the open transaction is in the spool already */
+    continuity order;
+
+    int fd; /* of the open file, or -1 */
+    spool_path open_path;
+    uint64_t whole_size; /* of its frames, up to the last that ends between transactions */
+    sealer sealer;
+    first_failure failure;
+
+    int64_t opened_at;
+    int64_t flushed_at;
+    int64_t synced_at;
+};
+
+bool spool_save_control(spool_writer *w, cf_error *error);
+void spool_note_sealed(spool_writer *w, const sealer *file);
+
+#endif
