@@ -1,4 +1,5 @@
 /* Whether a source and its slot can go on with a spool. */
+#include "spool/writer.h"
 #include "spool/writer_state.h"
 
 bool spool_check_source(const spool_writer *w, const cf_source *source, cf_error *error)

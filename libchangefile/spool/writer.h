@@ -4,13 +4,7 @@
 
 #include "spool/control.h"
 #include "spool/directory.h"
-
-typedef struct spool_settings {
-    uint64_t seal_bytes;   /* 0 for the default */
-    uint32_t seal_seconds; /* likewise */
-    bool group_access;
-    cf_observer observer; /* its log is told of each seal */
-} spool_settings;
+#include "spool/settings.h"
 
 /*
  * Files are only ever appended to, renamed or removed, and spool_open finishes whatever a kill left. A failed fsync
@@ -72,7 +66,7 @@ bool spool_seal(spool_writer *w, cf_error *error);
 /* Gives up the open transaction, and what else is only in memory, and seals the rest. */
 bool spool_abandon(spool_writer *w, cf_error *error);
 
-/* These set the control's fields of the worker, and of the command after sealing. spool_create keeps them. */
+/* These set the control's fields of the worker, and of the command after sealing. They may precede spool_create. */
 bool spool_record_worker(spool_writer *w, uint32_t role, bool wanted, cf_error *error);
 bool spool_record_command(spool_writer *w, bool in_use, uint64_t handed_number, int status, cf_error *error);
 

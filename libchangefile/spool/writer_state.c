@@ -23,23 +23,3 @@ void spool_note_sealed(spool_writer *w, const sealer *file)
                  (unsigned long long)summary->transactions, summary->transactions == 1 ? "" : "s",
                  cf_lsn_label(w->last.end_lsn).text, (unsigned long long)file->encoder.frames.offset);
 }
-
-bool spool_record_worker(spool_writer *w, uint32_t role, bool wanted, cf_error *error)
-{
-    w->control.worker_role = role;
-    w->control.worker_wanted = wanted;
-    return !w->control.exists || spool_save_control(w, error);
-}
-
-bool spool_record_command(spool_writer *w, bool in_use, uint64_t handed_number, int status, cf_error *error)
-{
-    control *c = &w->control;
-
-    if (status != 0 && status == c->command_status)
-        return true;
-    c->has_command = in_use;
-    c->handed_number = handed_number;
-    c->command_failing_since = status == 0 ? 0 : c->command_status ? c->command_failing_since : cf_time_now();
-    c->command_status = status;
-    return !c->exists || spool_save_control(w, error);
-}

@@ -2,11 +2,13 @@
 #ifndef SPOOL_WRITER_STATE_H
 #define SPOOL_WRITER_STATE_H
 
-#include "spool/writer.h"
+#include "spool/control.h"
+#include "spool/directory.h"
+#include "spool/settings.h"
 #include "stream/continuity.h"
 #include "stream/writer.h"
 
-struct spool_writer {
+typedef struct spool_writer {
     char directory[PATH_MAX - 64];
     spool_settings settings;
     file_access access;
@@ -29,7 +31,7 @@ struct spool_writer {
     int64_t opened_at;
     int64_t flushed_at;
     int64_t synced_at;
-};
+} spool_writer;
 
 bool spool_save_control(spool_writer *w, cf_error *error);
 void spool_note_sealed(spool_writer *w, const sealer *file);
