@@ -1,5 +1,6 @@
 #include "callbacks.h"
 
+#include "catalog_scan.h"
 #include "ddl.h"
 #include "report.h"
 

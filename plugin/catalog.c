@@ -1,8 +1,11 @@
+/* Scans the catalog rows of a table's description, and adds the values that ADD COLUMN gave to older rows. */
 #include "catalog.h"
 
+#include "catalog_scan.h"
 #include "datum.h"
 
 #include "codec/table.h"
+#include "schema/describe.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
@@ -23,116 +26,62 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-void catalog_open(catalog_scan *s, Oid catalog, Oid index, AttrNumber column, Oid oid, Snapshot snapshot)
-{
-    s->catalog = table_open(catalog, AccessShareLock);
-    if (column)
-        ScanKeyInit(s->keys, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(oid));
-    s->scan = systable_beginscan(s->catalog, index, OidIsValid(index), snapshot, column ? 1 : 0, s->keys);
-}
-
-HeapTuple catalog_next(catalog_scan *s)
-{
-    HeapTuple row = systable_getnext(s->scan);
-
-    if (!row) {
-        systable_endscan(s->scan);
-        table_close(s->catalog, AccessShareLock);
-    }
-    return row;
-}
-
-/* A copy of the one row whose first column is `oid`, or NULL. */
-static HeapTuple fetch(Oid catalog, Oid index, Oid oid, Snapshot snapshot)
-{
-    HeapTuple copy = NULL;
-    catalog_scan scan;
-
-    catalog_open(&scan, catalog, index, 1, oid, snapshot);
-    for (HeapTuple row; (row = catalog_next(&scan));)
-        copy = heap_copytuple(row);
-    return copy;
-}
-
 static void *fetch_fields(Oid catalog, Oid index, Oid oid, Snapshot snapshot)
 {
-    HeapTuple row = fetch(catalog, index, oid, snapshot);
+    HeapTuple row = catalog_fetch(catalog, index, oid, snapshot);
 
     if (!row)
         elog(ERROR, "catalog %u has no row for OID %u", catalog, oid);
     return GETSTRUCT(row);
 }
 
-static const char *schema_name(Oid oid, Snapshot snapshot)
+static const char *schema_name(const description *d, Oid oid)
 {
     if (oid == PG_CATALOG_NAMESPACE)
         return "pg_catalog";
-    return NameStr(((Form_pg_namespace)fetch_fields(NamespaceRelationId, NamespaceOidIndexId, oid, snapshot))->nspname);
+    if (d->table.schema && oid == ((Form_pg_class)GETSTRUCT(d->row))->relnamespace)
+        return d->table.schema;
+
+    Form_pg_namespace schema = fetch_fields(NamespaceRelationId, NamespaceOidIndexId, oid, d->snapshot);
+    return NameStr(schema->nspname);
 }
 
-static void read_ancestors(description *d, Form_pg_class relation)
+static bool read_parent(void *context, uint32_t table, cf_ancestor *parent, bool *parent_is_partition)
 {
-    cf_ancestor *ancestors = palloc(sizeof *ancestors);
+    Snapshot snapshot = ((const description *)context)->snapshot;
+    HeapTuple link = catalog_fetch(InheritsRelationId, InheritsRelidSeqnoIndexId, table, snapshot);
 
-    for (HeapTuple link; relation->relispartition &&
-                         (link = fetch(InheritsRelationId, InheritsRelidSeqnoIndexId, relation->oid, d->snapshot));) {
-        relation = fetch_fields(RelationRelationId, ClassOidIndexId, ((Form_pg_inherits)GETSTRUCT(link))->inhparent,
-                                d->snapshot);
-        ancestors = repalloc(ancestors, (size_t)(d->table.ancestor_count + 1) * sizeof *ancestors);
-        ancestors[d->table.ancestor_count++] =
-            (cf_ancestor){relation->oid, schema_name(relation->relnamespace, d->snapshot), NameStr(relation->relname)};
-    }
-    d->table.ancestors = ancestors;
+    if (!link)
+        return true;
+
+    Form_pg_class relation =
+        fetch_fields(RelationRelationId, ClassOidIndexId, ((Form_pg_inherits)GETSTRUCT(link))->inhparent, snapshot);
+    *parent = (cf_ancestor){relation->oid, schema_name(context, relation->relnamespace), NameStr(relation->relname)};
+    *parent_is_partition = relation->relispartition;
+    return true;
 }
 
-description *catalog_find_table(Oid oid, Snapshot snapshot, bool *exists)
+static bool read_type(void *context, uint32_t oid, type_row *row)
 {
-    HeapTuple row = fetch(RelationRelationId, ClassOidIndexId, oid, snapshot);
-    Form_pg_class relation = row ? (Form_pg_class)GETSTRUCT(row) : NULL;
-
-    *exists = relation != NULL;
-    if (!relation || (relation->relkind != RELKIND_RELATION && relation->relkind != RELKIND_PARTITIONED_TABLE) ||
-        relation->relpersistence == RELPERSISTENCE_TEMP || OidIsValid(relation->relrewrite))
-        return NULL;
-
-    description *d = palloc0(sizeof *d);
-    d->row = row;
-    d->snapshot = snapshot;
-    d->logged = relation->relpersistence == RELPERSISTENCE_PERMANENT;
-    d->table.oid = oid;
-    d->table.schema = schema_name(relation->relnamespace, snapshot);
-    d->table.name = NameStr(relation->relname);
-    d->table.encoding = GetDatabaseEncodingName();
-    d->table.replica_identity = relation->relreplident;
-    if (schema_is_reserved(d->table.schema))
-        return NULL;
-    read_ancestors(d, relation);
-    return d;
-}
-
-static Form_pg_type type_row(Oid oid, Snapshot snapshot)
-{
+    const description *d = context;
     HeapTuple builtin = oid < FirstGenbkiObjectId ? SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(oid)) : NULL;
+    Form_pg_type type =
+        builtin ? (Form_pg_type)GETSTRUCT(builtin) : fetch_fields(TypeRelationId, TypeOidIndexId, oid, d->snapshot);
 
-    return builtin ? (Form_pg_type)GETSTRUCT(builtin) : fetch_fields(TypeRelationId, TypeOidIndexId, oid, snapshot);
+    *row = (type_row){.oid = oid,
+                      .schema = schema_name(d, type->typnamespace),
+                      .name = NameStr(type->typname),
+                      .kind = type->typtype,
+                      .storage = type->typstorage,
+                      .element = IsTrueArrayType(type) ? type->typelem : InvalidOid,
+                      .base = type->typbasetype,
+                      .base_modifier = type->typtypmod};
+    return true;
 }
 
-/* Returns the OID of the type, or of its element. */
-static Oid name_type(Form_pg_type type, int32 modifier, bool former, Snapshot snapshot, cf_type_name *name)
+static const char *read_type_text(void *context, uint32_t type, int32_t modifier)
 {
-    bool array = IsTrueArrayType(type) && type->typstorage != TYPSTORAGE_PLAIN;
-
-    if (array)
-        type = type_row(type->typelem, snapshot);
-    *name = (cf_type_name){
-        schema_name(type->typnamespace, snapshot), NameStr(type->typname), array, type->typtype, modifier, ""};
-    if (modifier >= 0 && !type_is_builtin(name) && !former) {
-        char *opening = strrchr(format_type_with_typemod(type->oid, modifier), '(');
-
-        if (opening)
-            name->arguments = pnstrdup(opening + 1, strcspn(opening + 1, ")"));
-    }
-    return type->oid;
+    return ((const description *)context)->former ? "" : format_type_with_typemod(type, modifier);
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -143,12 +92,13 @@ static int compare_labels(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static void read_labels(cf_column *column, Oid type, Snapshot snapshot)
+static const cf_enum_label *read_labels(void *context, uint32_t type, int *count)
 {
+    const description *d = context;
     List *rows = NIL;
     catalog_scan scan;
 
-    catalog_open(&scan, EnumRelationId, EnumTypIdLabelIndexId, Anum_pg_enum_enumtypid, type, snapshot);
+    catalog_open(&scan, EnumRelationId, EnumTypIdLabelIndexId, Anum_pg_enum_enumtypid, type, d->snapshot);
     for (HeapTuple row; (row = catalog_next(&scan));) {
         HeapTuple copy = heap_copytuple(row);
         rows = lappend(rows, GETSTRUCT(copy));
@@ -161,25 +111,50 @@ static void read_labels(cf_column *column, Oid type, Snapshot snapshot)
         Form_pg_enum label = list_nth(rows, i);
         labels[i] = (cf_enum_label){label->oid, NameStr(label->enumlabel)};
     }
-    column->labels = labels;
-    column->label_count = list_length(rows);
+    *count = list_length(rows);
+    return labels;
 }
 
-static void read_type(cf_column *column, Form_pg_attribute attribute, bool former, Snapshot snapshot)
+static void *take_memory(void *context, size_t size)
 {
-    Form_pg_type type = type_row(attribute->atttypid, snapshot);
-    Oid element = name_type(type, attribute->atttypmod, former, snapshot, &column->type);
+    (void)context;
+    return palloc(size);
+}
 
-    column->base_type = column->type;
-    while (type->typtype == TYPTYPE_DOMAIN) {
-        int32 modifier = type->typtypmod;
+/* These lookups throw, so no call to the describer returns a failure. */
+static describer describer_of(description *d)
+{
+    static const catalog_lookups lookups = {read_parent, read_type, read_type_text, read_labels, take_memory};
 
-        type = type_row(type->typbasetype, snapshot);
-        element = name_type(type, modifier, former, snapshot, &column->base_type);
-    }
-    column->storage = type_storage(&column->base_type);
-    if (column->base_type.kind == TYPTYPE_ENUM)
-        read_labels(column, element, snapshot);
+    return (describer){.lookups = &lookups, .context = d, .table = &d->table, .columns = d->columns};
+}
+
+description *catalog_find_table(Oid oid, Snapshot snapshot, bool *exists)
+{
+    HeapTuple row = catalog_fetch(RelationRelationId, ClassOidIndexId, oid, snapshot);
+    Form_pg_class relation = row ? (Form_pg_class)GETSTRUCT(row) : NULL;
+
+    *exists = relation != NULL;
+    if (!relation || (relation->relkind != RELKIND_RELATION && relation->relkind != RELKIND_PARTITIONED_TABLE) ||
+        relation->relpersistence == RELPERSISTENCE_TEMP || OidIsValid(relation->relrewrite))
+        return NULL;
+
+    description *d = palloc0(sizeof *d);
+    d->row = row;
+    d->snapshot = snapshot;
+    d->logged = relation->relpersistence == RELPERSISTENCE_PERMANENT;
+    d->table.oid = oid;
+    d->table.schema = schema_name(d, relation->relnamespace);
+    d->table.name = NameStr(relation->relname);
+    d->table.encoding = GetDatabaseEncodingName();
+    d->table.replica_identity = relation->relreplident;
+    if (schema_is_reserved(d->table.schema))
+        return NULL;
+
+    describer shared = describer_of(d);
+    if (relation->relispartition)
+        describe_ancestors(&shared);
+    return d;
 }
 
 static void read_added_value(cf_column *column, HeapTuple row, TupleDesc layout)
@@ -231,75 +206,76 @@ static void copy_printed_parts(cf_column *column, const cf_table *present)
     }
 }
 
-static void read_columns(description *d, bool former, const cf_table *present)
+static void read_columns(description *d, const cf_table *present)
 {
     int most = ((Form_pg_class)GETSTRUCT(d->row))->relnatts;
     catalog_scan scan;
 
-    d->table.columns = d->columns = palloc0((size_t)most * sizeof(cf_column));
+    d->table.columns = d->columns = palloc((size_t)most * sizeof(cf_column));
+
+    describer shared = describer_of(d);
     catalog_open(&scan, AttributeRelationId, AttributeRelidNumIndexId, Anum_pg_attribute_attrelid, d->table.oid,
                  d->snapshot);
     for (HeapTuple row; (row = catalog_next(&scan));) {
         Form_pg_attribute attribute = (Form_pg_attribute)GETSTRUCT(row);
+        int place = d->table.column_count;
 
-        if (attribute->attnum < 1 || attribute->attnum > most || attribute->attisdropped ||
-            compat_is_virtual(attribute->attgenerated))
+        if (attribute->attnum >= 1 && attribute->attnum <= most && !attribute->attisdropped)
+            describe_column(&shared, &(attribute_row){.name = pstrdup(NameStr(attribute->attname)),
+                                                      .number = attribute->attnum,
+                                                      .type = attribute->atttypid,
+                                                      .modifier = attribute->atttypmod,
+                                                      .not_null = attribute->attnotnull,
+                                                      .generated = attribute->attgenerated,
+                                                      .identity = attribute->attidentity});
+        if (d->table.column_count == place)
             continue;
-
-        cf_column *column = &d->columns[d->table.column_count++];
-        column->name = pstrdup(NameStr(attribute->attname));
-        column->number = attribute->attnum;
-        column->not_null = attribute->attnotnull;
-        column->generated = attribute->attgenerated != 0;
-        column->identity = attribute->attidentity;
-        read_type(column, attribute, former, d->snapshot);
-        if (former)
-            copy_printed_parts(column, present);
+        if (d->former)
+            copy_printed_parts(&d->columns[place], present);
         else if (attribute->atthasmissing)
-            read_added_value(column, heap_copytuple(row), RelationGetDescr(scan.catalog));
+            read_added_value(&d->columns[place], heap_copytuple(row), RelationGetDescr(scan.catalog));
         else if ((row->t_data->t_infomask & HEAP_UPDATED) && is_own_row(d, row))
-            recover_added_value(d, column, attribute->atttypid);
+            recover_added_value(d, &d->columns[place], attribute->atttypid);
     }
 }
 
-static void read_keys(description *d)
+static const int *column_numbers(const int2vector *vector)
 {
-    char identity = d->table.replica_identity;
+    int *numbers = palloc((size_t)vector->dim1 * sizeof *numbers);
+
+    for (int i = 0; i < vector->dim1; i++)
+        numbers[i] = vector->values[i];
+    return numbers;
+}
+
+static void read_indexes(description *d)
+{
+    describer shared = describer_of(d);
     catalog_scan scan;
 
     catalog_open(&scan, IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, d->table.oid, d->snapshot);
     for (HeapTuple row; (row = catalog_next(&scan));) {
         Form_pg_index index = (Form_pg_index)GETSTRUCT(row);
-        bool is_identity =
-            index->indisvalid && index->indimmediate &&
-            (identity == REPLICA_IDENTITY_DEFAULT ? index->indisprimary
-                                                  : identity == REPLICA_IDENTITY_INDEX && index->indisreplident);
 
-        d->table.deferrable_key |= index->indisprimary && !index->indimmediate;
-        for (int i = 0; i < index->indnkeyatts; i++) {
-            int column = table_column_numbered(&d->table, index->indkey.values[i]);
-
-            if (column >= 0 && index->indisprimary)
-                d->columns[column].primary_key_position = i + 1;
-            if (column >= 0 && is_identity)
-                d->columns[column].in_replica_identity = true;
-        }
+        describe_index(&shared, &(index_row){.primary = index->indisprimary,
+                                             .replica_identity = index->indisreplident,
+                                             .valid = index->indisvalid,
+                                             .immediate = index->indimmediate,
+                                             .key = column_numbers(&index->indkey),
+                                             .key_count = index->indnkeyatts});
     }
 }
 
 static void read_partition_key(description *d)
 {
-    HeapTuple row = fetch(PartitionedRelationId, PartitionedRelidIndexId, d->table.oid, d->snapshot);
+    HeapTuple row = catalog_fetch(PartitionedRelationId, PartitionedRelidIndexId, d->table.oid, d->snapshot);
 
     if (!row)
         return;
 
     Form_pg_partitioned_table partitioning = (Form_pg_partitioned_table)GETSTRUCT(row);
-    int *key = palloc((size_t)partitioning->partnatts * sizeof *key);
-    for (int i = 0; i < partitioning->partnatts; i++)
-        key[i] = partitioning->partattrs.values[i];
     d->table.partition_strategy = partitioning->partstrat;
-    d->table.partition_key = key;
+    d->table.partition_key = column_numbers(&partitioning->partattrs);
     d->table.partition_key_count = partitioning->partnatts;
 }
 
@@ -316,8 +292,9 @@ static void read_partition_bound(description *d)
 
 void catalog_complete(description *d, bool former, const cf_table *present)
 {
-    read_columns(d, former, present);
-    read_keys(d);
+    d->former = former;
+    read_columns(d, present);
+    read_indexes(d);
     if (((Form_pg_class)GETSTRUCT(d->row))->relkind == RELKIND_PARTITIONED_TABLE)
         read_partition_key(d);
     if (d->table.ancestor_count > 0 && !former)

@@ -65,11 +65,6 @@ static inline XLogRecPtr compat_wal_end(TimeLineID *timeline)
 #define COMPAT_TUPLE(buffer) ((buffer) ? &(buffer)->tuple : NULL)
 #endif
 
-static inline bool compat_is_virtual(char attgenerated)
-{
-    return attgenerated == 'v';
-}
-
 static inline void compat_check_replication_right(void)
 {
 #if PG_VERSION_NUM >= 150000

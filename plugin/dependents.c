@@ -1,6 +1,8 @@
 /* Renaming a schema or a parent, or changing an enum's labels, sends no message for the tables that it changes. */
 #include "ddl.h"
 
+#include "catalog_scan.h"
+
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"

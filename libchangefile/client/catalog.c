@@ -1,166 +1,175 @@
-/* A table's description, by SQL. plugin/catalog.c does the same inside the server, and a test holds them equal. */
+/* Fetches the catalog rows of a table's description by SQL. Most tables take two round trips. */
 #include "client/catalog.h"
 
-#include "codec/table.h"
+#include "schema/describe.h"
 
 #include <stdlib.h>
 
-enum { TABLE_QUERY, ANCESTOR_QUERY, COLUMN_QUERY, DOMAIN_QUERY, LABEL_QUERY };
+enum { TABLE_QUERY, PARENT_QUERY, COLUMN_QUERY, TYPE_QUERY, TYPE_TEXT_QUERY, LABEL_QUERY };
+enum { ATTRIBUTE_FIELD_COUNT = 7, TYPE_FIELD_COUNT = 8 };
 
-/* Of the type `t` with the modifier given. The query must join TYPE_ELEMENT. */
-#define TYPE_FIELDS(modifier)                                                                                          \
-    "n.nspname, e.typname, e.oid <> t.oid, e.typtype, " modifier ", CASE WHEN " modifier " >= 0 AND n.nspname <> "     \
-    "'pg_catalog' THEN substring(format_type(e.oid, " modifier ") FROM '\\(([^()]*)\\)[^(]*$') END, e.oid"
-#define TYPE_ELEMENT                                                                                                   \
-    " JOIN pg_type e ON e.oid = CASE WHEN t.typsubscript = 'array_subscript_handler'::regproc AND t.typelem <> 0"      \
-    " AND t.typstorage <> 'p' THEN t.typelem ELSE t.oid END JOIN pg_namespace n ON n.oid = e.typnamespace"
-
-enum { TYPE_SCHEMA, TYPE_NAME, TYPE_IS_ARRAY, TYPE_KIND, TYPE_MODIFIER, TYPE_ARGUMENTS, TYPE_OID, TYPE_FIELD_COUNT };
+#define TYPE_ROWS                                                                                                      \
+    "(SELECT t.oid, nspname, typname, typtype, typstorage,"                                                            \
+    " CASE typsubscript WHEN 'array_subscript_handler'::regproc THEN typelem END AS element, typbasetype, typtypmod"   \
+    " FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace)"
 
 static const named_query queries[] = {
     [TABLE_QUERY] = {"describe_table",
                      "SELECT nspname, relname, relreplident, relispartition, pg_get_expr(relpartbound, c.oid),"
-                     " partstrat, partattrs,"
-                     " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate)"
+                     " partstrat, partattrs, partnatts,"
+                     " indisprimary, indisreplident, indisvalid, indimmediate, indkey, indnkeyatts"
                      " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-                     " LEFT JOIN pg_partitioned_table ON partrelid = c.oid WHERE c.oid = $1 AND relkind IN ('r', 'p')"},
-    [ANCESTOR_QUERY] =
-        {"describe_parent",
-         "SELECT c.oid, nspname, relname, relispartition FROM pg_inherits JOIN pg_class c ON c.oid = inhparent"
-         " JOIN pg_namespace n ON n.oid = relnamespace WHERE inhrelid = $1"},
-    [COLUMN_QUERY] =
-        {"describe_columns",
-         "SELECT " TYPE_FIELDS(
-             "atttypmod") ", attname, attnum, attnotnull, attgenerated, attidentity,"
-                          " (SELECT array_position((indkey::int2[])[0:indnkeyatts - 1], attnum) FROM pg_index"
-                          "  WHERE indrelid = attrelid AND indisprimary),"
-                          " EXISTS (SELECT FROM pg_index JOIN pg_class c ON c.oid = indrelid WHERE indrelid = attrelid"
-                          "  AND indisvalid AND indimmediate AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])"
-                          "  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)"
-                          " FROM pg_attribute JOIN pg_type t ON t.oid = atttypid" TYPE_ELEMENT
-                          " WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum"},
-    [DOMAIN_QUERY] = {"describe_domain",
-                      "SELECT " TYPE_FIELDS(
-                          "d.typtypmod") " FROM pg_type d JOIN pg_type t ON t.oid = d.typbasetype" TYPE_ELEMENT
-                                         " WHERE d.oid = $1"},
+                     " LEFT JOIN pg_partitioned_table ON partrelid = c.oid LEFT JOIN pg_index ON indrelid = c.oid"
+                     " WHERE c.oid = $1 AND relkind IN ('r', 'p')"},
+    [PARENT_QUERY] = {"describe_parent",
+                      "SELECT c.oid, nspname, relname, relispartition FROM pg_inherits JOIN pg_class c"
+                      " ON c.oid = inhparent JOIN pg_namespace n ON n.oid = relnamespace WHERE inhrelid = $1"},
+    [COLUMN_QUERY] = {"describe_columns",
+                      "SELECT attname, attnum, atttypid, atttypmod, attnotnull, attgenerated, attidentity, t.*, e.*"
+                      " FROM pg_attribute JOIN " TYPE_ROWS " t ON t.oid = atttypid LEFT JOIN " TYPE_ROWS
+                      " e ON e.oid = t.element WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped"
+                      " ORDER BY attnum"},
+    [TYPE_QUERY] = {"describe_type", "SELECT * FROM " TYPE_ROWS " t WHERE oid = $1"},
+    [TYPE_TEXT_QUERY] = {"describe_modifier", "SELECT format_type($1, $2)"},
     [LABEL_QUERY] = {"describe_enum", "SELECT oid, enumlabel FROM pg_enum WHERE enumtypid = $1 ORDER BY enumsortorder"},
 };
 
-static PGresult *ask(session *s, int query, uint64_t oid, cf_error *error)
+typedef struct catalog_client {
+    session *session;
+    arena *memory;
+    cf_error *error;
+    const cf_table *table;
+    PGresult *attributes;
+    int attribute; /* the row in hand */
+} catalog_client;
+
+static PGresult *ask(const catalog_client *c, int query, uint32_t oid)
 {
-    return session_prepared(s, &queries[query], error, number_label(oid).text, NULL);
+    return session_prepared(c->session, &queries[query], c->error, number_label(oid).text, NULL);
 }
 
-static const char *keep(arena *memory, const PGresult *result, int row, int column)
+static void *take_memory(void *context, size_t size)
 {
-    return arena_string(memory, PQgetvalue(result, row, column));
+    const catalog_client *c = context;
+    void *memory = arena_alloc(c->memory, size);
+
+    if (!memory)
+        fail_memory(c->error);
+    return memory;
 }
 
-static uint64_t read_type(arena *memory, const PGresult *result, int row, cf_type_name *type)
+static const char *keep(const catalog_client *c, const PGresult *result, int row, int column)
 {
-    *type = (cf_type_name){keep(memory, result, row, TYPE_SCHEMA),
-                           keep(memory, result, row, TYPE_NAME),
-                           field_flag(result, row, TYPE_IS_ARRAY),
-                           PQgetvalue(result, row, TYPE_KIND)[0],
-                           (int32_t)field_number(result, row, TYPE_MODIFIER),
-                           keep(memory, result, row, TYPE_ARGUMENTS)};
-    return field_number(result, row, TYPE_OID);
+    return arena_string(c->memory, PQgetvalue(result, row, column));
 }
 
-static bool read_labels(session *s, uint64_t type, arena *memory, cf_column *column, cf_error *error)
+/* Of an int2vector, whose count is the next field. */
+static const int *keep_numbers(catalog_client *c, const PGresult *result, int row, int column, int *count)
 {
-    PGresult *result = ask(s, LABEL_QUERY, type, error);
-    cf_enum_label *labels = arena_zeroed(memory, (size_t)PQntuples(result), sizeof *labels);
+    size_t wanted = field_number(result, row, column + 1);
+    int *numbers = take_memory(c, wanted * sizeof *numbers);
+    char *text = PQgetvalue(result, row, column);
 
-    for (int i = 0; labels && i < PQntuples(result); i++)
-        labels[column->label_count++] =
-            (cf_enum_label){(uint32_t)field_number(result, i, 0), keep(memory, result, i, 1)};
-    column->labels = labels;
+    for (*count = 0; numbers && (size_t)*count < wanted; ++*count)
+        numbers[*count] = (int)strtol(text, &text, 10);
+    return numbers;
+}
+
+static bool read_parent(void *context, uint32_t table, cf_ancestor *parent, bool *parent_is_partition)
+{
+    PGresult *result = ask(context, PARENT_QUERY, table);
+
+    if (PQntuples(result) == 1) {
+        *parent = (cf_ancestor){(uint32_t)field_number(result, 0, 0), keep(context, result, 0, 1),
+                                keep(context, result, 0, 2)};
+        *parent_is_partition = field_flag(result, 0, 3);
+    }
     PQclear(result);
     return result != NULL;
 }
 
-static bool read_column(session *s, const PGresult *result, int row, arena *memory, cf_column *column, cf_error *error)
+static bool take_type(const catalog_client *c, const PGresult *result, int row, int first, uint32_t oid, type_row *type)
 {
-    uint64_t type = read_type(memory, result, row, &column->type);
-
-    column->name = keep(memory, result, row, TYPE_FIELD_COUNT);
-    column->number = (int)field_number(result, row, TYPE_FIELD_COUNT + 1);
-    column->not_null = field_flag(result, row, TYPE_FIELD_COUNT + 2);
-    column->generated = PQgetvalue(result, row, TYPE_FIELD_COUNT + 3)[0] != 0;
-    column->identity = PQgetvalue(result, row, TYPE_FIELD_COUNT + 4)[0];
-
-    /* A slice of an array counts from 1. */
-    column->primary_key_position = (int)field_number(result, row, TYPE_FIELD_COUNT + 5);
-    column->in_replica_identity = field_flag(result, row, TYPE_FIELD_COUNT + 6);
-    for (column->base_type = column->type; column->base_type.kind == 'd' && !column->base_type.array;) {
-        PGresult *base = ask(s, DOMAIN_QUERY, type, error);
-        bool found = PQntuples(base) == 1;
-
-        if (found)
-            type = read_type(memory, base, 0, &column->base_type);
-        PQclear(base);
-        if (!found)
-            return base &&
-                   fail(error, CF_ERROR_TEMPORARY, "domain \"%s\" was dropped while it was read", column->type.name);
-    }
-    column->storage = type_storage(&column->base_type);
-    return column->base_type.kind != 'e' || read_labels(s, type, memory, column, error);
+    if (row >= PQntuples(result) || field_number(result, row, first) != oid)
+        return false;
+    *type = (type_row){.oid = oid,
+                       .schema = keep(c, result, row, first + 1),
+                       .name = keep(c, result, row, first + 2),
+                       .kind = *PQgetvalue(result, row, first + 3),
+                       .storage = *PQgetvalue(result, row, first + 4),
+                       .element = (uint32_t)field_number(result, row, first + 5),
+                       .base = (uint32_t)field_number(result, row, first + 6),
+                       .base_modifier = (int32_t)field_number(result, row, first + 7)};
+    return true;
 }
 
-static bool read_columns(session *s, bool with_virtual, arena *memory, cf_table *table, cf_column **columns,
-                         cf_error *error)
+static bool read_type(void *context, uint32_t oid, type_row *type)
 {
-    PGresult *result = ask(s, COLUMN_QUERY, table->oid, error);
-    bool done = result &&
-                ((*columns = arena_zeroed(memory, (size_t)PQntuples(result), sizeof **columns)) || fail_memory(error));
+    const catalog_client *c = context;
 
-    for (int i = 0; done && i < PQntuples(result); i++)
-        if (with_virtual || PQgetvalue(result, i, TYPE_FIELD_COUNT + 3)[0] != 'v')
-            done = read_column(s, result, i, memory, &(*columns)[table->column_count++], error);
-    table->columns = *columns;
+    /* A column's type, and the element of that, came with the column. */
+    for (int first = ATTRIBUTE_FIELD_COUNT; first < PQnfields(c->attributes); first += TYPE_FIELD_COUNT)
+        if (take_type(c, c->attributes, c->attribute, first, oid, type))
+            return true;
+
+    PGresult *result = ask(c, TYPE_QUERY, oid);
+    bool found = take_type(c, result, 0, 0, oid, type);
+    if (result && !found)
+        fail(c->error, CF_ERROR_TEMPORARY, "a type of table \"%s\" was dropped while it was read", c->table->name);
+    PQclear(result);
+    return found;
+}
+
+static const char *read_type_text(void *context, uint32_t type, int32_t modifier)
+{
+    const catalog_client *c = context;
+    PGresult *result = session_prepared(c->session, &queries[TYPE_TEXT_QUERY], c->error, number_label(type).text,
+                                        number_label((uint64_t)modifier).text, NULL);
+    const char *text = result ? keep(c, result, 0, 0) : NULL;
+
+    PQclear(result);
+    return text;
+}
+
+static const cf_enum_label *read_labels(void *context, uint32_t type, int *count)
+{
+    PGresult *result = ask(context, LABEL_QUERY, type);
+    cf_enum_label *labels = result ? take_memory(context, (size_t)PQntuples(result) * sizeof *labels) : NULL;
+
+    for (*count = 0; labels && *count < PQntuples(result); ++*count)
+        labels[*count] = (cf_enum_label){(uint32_t)field_number(result, *count, 0), keep(context, result, *count, 1)};
+    PQclear(result);
+    return labels;
+}
+
+static bool read_columns(catalog_client *c, describer *d)
+{
+    PGresult *result = c->attributes = ask(c, COLUMN_QUERY, d->table->oid);
+
+    d->table->columns = d->columns = result ? take_memory(c, (size_t)PQntuples(result) * sizeof(cf_column)) : NULL;
+
+    bool done = d->columns != NULL;
+    for (int i = 0; done && i < PQntuples(result); i++) {
+        c->attribute = i;
+        done = describe_column(d, &(attribute_row){.name = keep(c, result, i, 0),
+                                                   .number = (int)field_number(result, i, 1),
+                                                   .type = (uint32_t)field_number(result, i, 2),
+                                                   .modifier = (int32_t)field_number(result, i, 3),
+                                                   .not_null = field_flag(result, i, 4),
+                                                   .generated = *PQgetvalue(result, i, 5),
+                                                   .identity = *PQgetvalue(result, i, 6)});
+    }
     PQclear(result);
     return done;
-}
-
-static bool read_ancestors(session *s, arena *memory, cf_table *table, cf_error *error)
-{
-    buffer ancestors = {0};
-    cf_ancestor ancestor = {.oid = table->oid};
-    bool done = true;
-
-    for (bool is_partition = true; is_partition;) {
-        PGresult *result = ask(s, ANCESTOR_QUERY, ancestor.oid, error);
-
-        done = result != NULL;
-        is_partition = PQntuples(result) == 1 && field_flag(result, 0, 3);
-        if (PQntuples(result) == 1) {
-            ancestor = (cf_ancestor){(uint32_t)field_number(result, 0, 0), keep(memory, result, 0, 1),
-                                     keep(memory, result, 0, 2)};
-            BUFFER_PUSH(&ancestors, ancestor);
-        }
-        PQclear(result);
-    }
-    table->ancestors = arena_copy(memory, ancestors.data, ancestors.size);
-    table->ancestor_count = (int)BUFFER_COUNT(&ancestors, cf_ancestor);
-    memory->failed |= ancestors.failed;
-    buffer_free(&ancestors);
-    return done;
-}
-
-static void read_partition_key(char *numbers, arena *memory, cf_table *table)
-{
-    int *key = arena_zeroed(memory, strlen(numbers), sizeof *key);
-
-    while (key && *numbers)
-        key[table->partition_key_count++] = (int)strtol(numbers, &numbers, 10);
-    table->partition_key = key;
 }
 
 bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, cf_table *description,
                       cf_column **columns, cf_error *error)
 {
-    PGresult *result = ask(s, TABLE_QUERY, oid, error);
+    static const catalog_lookups lookups = {read_parent, read_type, read_type_text, read_labels, take_memory};
+    catalog_client c = {.session = s, .memory = memory, .error = error, .table = description};
+    describer d = {.lookups = &lookups, .context = &c, .table = description, .with_virtual = as_target};
+    PGresult *result = ask(&c, TABLE_QUERY, oid); /* a row for each index, or one with none */
 
     *columns = NULL;
     if (PQntuples(result) == 0) {
@@ -169,18 +178,26 @@ bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, c
     }
     *description = (cf_table){
         .oid = oid,
-        .schema = keep(memory, result, 0, 0),
-        .name = keep(memory, result, 0, 1),
+        .schema = keep(&c, result, 0, 0),
+        .name = keep(&c, result, 0, 1),
         .encoding = arena_string(memory, PQparameterStatus(s->connection, "client_encoding")),
-        .replica_identity = PQgetvalue(result, 0, 2)[0],
-        .partition_bound = keep(memory, result, 0, 4),
-        .partition_strategy = PQgetvalue(result, 0, 5)[0],
-        .deferrable_key = field_flag(result, 0, 7),
+        .replica_identity = *PQgetvalue(result, 0, 2),
+        .partition_bound = keep(&c, result, 0, 4),
+        .partition_strategy = *PQgetvalue(result, 0, 5),
     };
-    read_partition_key(PQgetvalue(result, 0, 6), memory, description);
+    description->partition_key = keep_numbers(&c, result, 0, 6, &description->partition_key_count);
 
-    bool is_partition = field_flag(result, 0, 3);
+    bool done = (!field_flag(result, 0, 3) || describe_ancestors(&d)) && read_columns(&c, &d);
+    for (int i = 0; done && i < PQntuples(result); i++) {
+        index_row index = {.primary = field_flag(result, i, 8),
+                           .replica_identity = field_flag(result, i, 9),
+                           .valid = field_flag(result, i, 10),
+                           .immediate = field_flag(result, i, 11)};
+
+        index.key = keep_numbers(&c, result, i, 12, &index.key_count);
+        describe_index(&d, &index);
+    }
     PQclear(result);
-    return (!is_partition || read_ancestors(s, memory, description, error)) &&
-           read_columns(s, as_target, memory, description, columns, error) && (!memory->failed || fail_memory(error));
+    *columns = d.columns;
+    return done && (!memory->failed || fail_memory(error));
 }
