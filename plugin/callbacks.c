@@ -1,8 +1,9 @@
+/* The output plugin's callbacks, which hand what the server decodes to a producer. */
 #include "callbacks.h"
 
 #include "catalog_scan.h"
-#include "ddl.h"
 #include "report.h"
+#include "settings.h"
 
 #include "codec/encoder.h"
 
@@ -23,10 +24,11 @@ producer *hosted_producer = NULL;
 typedef struct plugin {
     LogicalDecodingContext *decoding;
     producer *producer;
-    pinned *settings;
+    saved_settings *settings;
     encoder encoder;
     bool checked_exclusions;
     bool has_shut_down;
+    bool skipping; /* the transaction's origin is not selected */
     unsigned changes;
     char *origin; /* its name */
     char *origin_utf8;
@@ -96,7 +98,7 @@ static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *op
         self->producer = producer_create(decoding->output_plugin_options, database_name(), encode_change, self);
         self->encoder.frames =
             (frame_writer){.sink = write_message, .context = self, .level = self->producer->options.compression_level};
-        self->settings = producer_pin();
+        self->settings = settings_pin();
     }
     decoding->output_plugin_private = self;
     MemoryContextSwitchTo(caller);
@@ -110,7 +112,7 @@ static void on_shutdown(LogicalDecodingContext *decoding)
         return;
     self->has_shut_down = true;
     if (self->settings)
-        producer_unpin(self->settings);
+        settings_restore(self->settings);
 }
 
 /* An entry of exclude-columns whose table does not exist is likely a typo, though the table may be yet to come. */
@@ -181,10 +183,10 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
                                       .time = compat_commit_time(txn),
                                       .origin_id = txn->origin_id,
                                       .origin = self->origin};
-    p->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
-    tables_begin(p, txn->first_lsn);
-    if (!p->skipping)
-        ddl_begin(p, txn);
+    self->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
+    table_cache_begin(p->tables, txn->first_lsn, txn->final_lsn);
+    if (!self->skipping)
+        announcer_begin(p->announcer, txn);
     leave(self, caller);
 }
 
@@ -195,9 +197,9 @@ static void on_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, X
 
     (void)txn;
     (void)commit_lsn;
-    ddl_commit(self->producer);
-    compat_update_progress(decoding, !self->producer->begun);
-    producer_commit(self->producer);
+    announcer_commit(self->producer->announcer);
+    compat_update_progress(decoding, !emitter_has_begun(self->producer->out));
+    emitter_commit(self->producer->out);
     leave(self, caller);
 }
 
@@ -219,14 +221,15 @@ static void on_change(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, R
 
     (void)txn;
     keep_alive(self);
-    if (p->skipping)
+    if (self->skipping)
         return;
 
     MemoryContext caller = enter(self);
-    if (p->ddl && op != CF_ROW)
-        ddl_announce(p);
+    if (op != CF_ROW)
+        announce_ddl(p->announcer);
     if (selector_takes_op(p->options.selector, op)) {
-        table_entry *entry = op == CF_ROW ? ddl_rewrite(p, relation) : tables_use(p, RelationGetRelid(relation));
+        table_entry *entry = op == CF_ROW ? announce_rewrite(p->announcer, relation)
+                                          : announce_table(p->announcer, RelationGetRelid(relation));
 
         if (entry->table)
             producer_emit_row(p, entry, op, RelationGetDescr(relation), COMPAT_TUPLE(change->data.tp.oldtuple),
@@ -245,18 +248,19 @@ static void on_truncate(LogicalDecodingContext *decoding, ReorderBufferTXN *txn,
 
     (void)txn;
     keep_alive(self);
-    if (p->skipping || !selector_takes_op(p->options.selector, CF_TRUNCATE))
+    if (self->skipping || !selector_takes_op(p->options.selector, CF_TRUNCATE))
         return;
 
     MemoryContext caller = enter(self);
-    ddl_announce(p);
+    announce_ddl(p->announcer);
     for (int i = 0; i < count; i++) {
         /* Each partition is listed too. */
-        const table_entry *entry =
-            relations[i]->rd_rel->relkind == RELKIND_RELATION ? tables_use(p, RelationGetRelid(relations[i])) : NULL;
+        const table_entry *entry = relations[i]->rd_rel->relkind == RELKIND_RELATION
+                                       ? announce_table(p->announcer, RelationGetRelid(relations[i]))
+                                       : NULL;
 
         if (entry && entry->table)
-            producer_emit(p, (cf_change){.op = CF_TRUNCATE, .flags = flags, .table = entry->table});
+            emitter_send(p->out, &(cf_change){.op = CF_TRUNCATE, .flags = flags, .table = entry->table});
     }
     leave(self, caller);
 }
@@ -270,13 +274,13 @@ static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, 
     (void)txn;
     keep_alive(self);
     if (!selector_takes_op(p->options.selector, CF_MESSAGE) ||
-        (transactional ? p->skipping : !selector_takes_origin(p->options.selector, NULL)))
+        (transactional ? self->skipping : !selector_takes_origin(p->options.selector, NULL)))
         return;
     if (!transactional)
         p->transaction = (cf_transaction){.flags = CF_NONTRANSACTIONAL, .commit_lsn = lsn, .end_lsn = lsn};
-    producer_emit(p, (cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content, .content_size = size});
+    emitter_send(p->out, &(cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content, .content_size = size});
     if (!transactional)
-        producer_commit(p);
+        emitter_commit(p->out);
 }
 
 /* Names cannot be looked up here, so this only spares the work when no origin at all is wanted. */

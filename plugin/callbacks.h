@@ -1,4 +1,4 @@
-/* The output plugin. */
+/* What the worker needs of the output plugin. */
 #ifndef PLUGIN_CALLBACKS_H
 #define PLUGIN_CALLBACKS_H
 

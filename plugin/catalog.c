@@ -2,7 +2,7 @@
 #include "catalog.h"
 
 #include "catalog_scan.h"
-#include "datum.h"
+#include "row_maker.h"
 
 #include "codec/table.h"
 #include "schema/describe.h"
@@ -169,7 +169,7 @@ static void read_added_value(cf_column *column, HeapTuple row, TupleDesc layout)
     Datum datum = array_get_element(array, 1, &(int){1}, -1, attribute->attlen, attribute->attbyval,
                                     attribute->attalign, &is_null);
     if (!is_null)
-        column->added_value = datum_copy_as_value(datum, attribute->atttypid, column);
+        column->added_value = lone_value(datum, attribute->atttypid, column);
 }
 
 static bool is_own_row(const description *d, HeapTuple row)

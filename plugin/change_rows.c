@@ -1,3 +1,4 @@
+/* Builds an SQL row, with its values as jsonb, from each change that a reader gives. */
 #include "change_rows.h"
 
 #include "report.h"

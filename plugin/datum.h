@@ -1,58 +1,79 @@
-/* The server's datums as the library's values. */
+/* Datums of the types that are stored natively, as the library's values. The common cases are inline, for speed. */
 #ifndef PLUGIN_DATUM_H
 #define PLUGIN_DATUM_H
 
-#include "compat.h"
+#include "stored_numeric.h"
 
-#include "codec/numeric.h"
+#include "access/detoast.h"
+#include "access/toast_compression.h"
+#include "utils/uuid.h"
 
-#include <changefile/table.h>
+/* The value whose bytes are those of `text` from `start`. Since the text may yet move, they have no address. */
+cf_value value_in_text(cf_type storage, buffer *text, size_t start);
 
-/* Knows how to print one type that is stored as text. */
-typedef struct printer printer;
+/* Of a jsonb, an interval, or a numeric with these digits. */
+cf_value datum_to_text_value(Datum datum, cf_type storage, const numeric_parts *digits, buffer *text);
 
-/* Made in the current memory context. The column's labels must outlive it. */
-printer *printer_create(Oid type, const cf_column *column);
-void printer_append(buffer *out, printer *p, Datum datum);
+static inline struct varlena *follow_indirection(Datum datum)
+{
+    struct varlena *value = (struct varlena *)DatumGetPointer(datum);
 
-void jsonb_append_text(buffer *out, Datum datum);
+    if (unlikely(VARATT_IS_EXTERNAL_INDIRECT(value))) {
+        struct varatt_indirect indirect;
 
-/* `bytes` are those of a numeric after its varlena header. */
-numeric_parts numeric_unpack(const char *bytes, size_t size);
+        VARATT_EXTERNAL_GET_POINTER(indirect, value);
+        return indirect.pointer;
+    }
+    return value;
+}
+
+static inline span plain_bytes(struct varlena *value)
+{
+    if (unlikely(VARATT_IS_COMPRESSED(value) || VARATT_IS_EXTERNAL(value)))
+        value = detoast_attr(value);
+    return (span){VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)};
+}
+
+static inline cf_value string_value(Datum datum, cf_type storage, bool keep_stored)
+{
+    struct varlena *stored = follow_indirection(datum);
+
+    /* The stored form begins with its size in the machine's byte order. */
+    if (BYTE_ORDER == LITTLE_ENDIAN && keep_stored && VARATT_IS_COMPRESSED(stored)) {
+        cf_value value = value_of_bytes(storage, VARDATA(stored), VARSIZE(stored) - VARHDRSZ);
+
+        value.cell = VARDATA_COMPRESSED_GET_COMPRESS_METHOD(stored) == TOAST_LZ4_COMPRESSION_ID ? CELL_LZ4 : CELL_PGLZ;
+        return value;
+    }
+
+    span bytes = plain_bytes(stored);
+    return value_of_bytes(storage, bytes.data, bytes.size);
+}
 
 /*
- * The value of a datum that is not NULL. It points into the datum, or the current memory context; or, if its bytes
- * are NULL, they are what this call added to `text`. `p` is for CF_OTHER.
+ * The value of a datum that is neither NULL nor CF_OTHER. It points into the datum, or the current memory context; or,
+ * if its bytes are NULL, they are what this call added to `text`. With `keep_stored`, a string stays compressed.
  */
-cf_value datum_to_value(Datum datum, cf_type storage, printer *p, buffer *text);
+static pg_attribute_always_inline void datum_to_value(Datum datum, cf_type storage, bool keep_stored, buffer *text,
+                                                      cf_value *value)
+{
+    if (storage == CF_TEXT || storage == CF_BYTEA || storage == CF_JSON) {
+        *value = string_value(datum, storage, keep_stored);
+    } else if (storage == CF_UUID) {
+        *value = value_of_bytes(storage, DatumGetPointer(datum), UUID_LEN);
+    } else if (storage == CF_NUMERIC) {
+        span bytes = plain_bytes(follow_indirection(datum));
+        numeric_parts digits = numeric_unpack(bytes.data, bytes.size);
 
-/* The same with all its bytes in the datum or the current memory context. */
-cf_value datum_copy_as_value(Datum datum, Oid type, const cf_column *column);
-
-typedef struct column_plan {
-    int attribute; /* its index in a tuple */
-    cf_type storage;
-    bool is_integer; /* the datum is the value */
-    bool is_varlena;
-    printer *printer;
-} column_plan;
-
-/* Its printer is made in the current memory context. */
-column_plan plan_column(const cf_column *column, Form_pg_attribute attribute);
-
-/* Where a row's values are made. `column` is the one in hand, for errors, or -1. */
-typedef struct row_maker {
-    buffer text[2]; /* for the new row and the old */
-    int column;
-    bool fetches_toast; /* the rows come from the table itself, and not from WAL */
-} row_maker;
-
-/* Compressed strings stay as they are stored. In an old row with `key_only`, the columns outside the replica identity
- * come out unchanged. */
-void row_from_datums(row_maker *maker, bool old, bool key_only, const cf_table *table, const column_plan *plans,
-                     const Datum *datums, const bool *nulls, cf_value *row);
-
-/* As heap_deform_tuple, but the datums of NULLs may be left as they were. */
-void datums_from_tuple(HeapTuple tuple, TupleDesc layout, Datum *datums, bool *nulls);
+        if (!numeric_to_decimal(&digits, value))
+            *value = datum_to_text_value(datum, storage, &digits, text);
+    } else if (storage_rules[storage].integer) {
+        *value = value_of_integer(storage, storage == CF_FLOAT4 ? DatumGetUInt32(datum)
+                                           : storage == CF_BOOL ? DatumGetBool(datum)
+                                                                : (int64)datum);
+    } else {
+        *value = datum_to_text_value(datum, storage, NULL, text);
+    }
+}
 
 #endif

@@ -1,5 +1,5 @@
-/* Renaming a schema or a parent, or changing an enum's labels, sends no message for the tables that it changes. */
-#include "ddl.h"
+/* Finds in the catalogs the tables that depend on a schema, an enum or a parent. */
+#include "dependents.h"
 
 #include "catalog_scan.h"
 

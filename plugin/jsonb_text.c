@@ -1,5 +1,7 @@
 /* jsonb as jsonb_out prints it, straight from the stored tree and with no allocation. */
-#include "datum.h"
+#include "jsonb_text.h"
+
+#include "stored_numeric.h"
 
 #include "base/escape.h"
 

@@ -1,3 +1,4 @@
+/* Parses the plugin's options. */
 #include "options.h"
 
 #include "report.h"

@@ -1,3 +1,4 @@
+/* Raises the library's errors in the server, and ties the library's memory and text to the server's. */
 #include "report.h"
 
 #include "base/charset.h"

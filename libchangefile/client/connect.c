@@ -1,3 +1,4 @@
+/* Connects to a server, refuses one that will not do, and paces the attempts after a failure. */
 #include "client/connect.h"
 
 #include "base/clock.h"

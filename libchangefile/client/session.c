@@ -1,3 +1,4 @@
+/* Runs statements and waits for the server, heeding a stop and the limit on its silence. */
 #include "client/session.h"
 
 #include "base/charset.h"

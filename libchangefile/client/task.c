@@ -1,3 +1,4 @@
+/* Starts, awaits and leaves behind the threads of tasks and errands. */
 #include "client/task.h"
 
 #include <signal.h>

@@ -1,3 +1,4 @@
+/* Asks the catalogs whose code would run if we touched a table, and words the refusal. */
 #include "client/trust.h"
 
 #include "base/charset.h"

@@ -1,14 +1,16 @@
-/*
- * We lend no rights. The server runs a table's checks, index expressions, defaults and triggers with the rights of
- * whoever touches the table. So we touch it only if that code is harmless, or all its authors have our rights already,
- * or the user trusts them.
- */
+/* Checks that touching a table lends our rights to nobody. */
 #ifndef CLIENT_TRUST_H
 #define CLIENT_TRUST_H
 
 #include "client/session.h"
 
 #include <changefile/table.h>
+
+/*
+ * The server runs a table's checks, index expressions, defaults and triggers with the rights of
+ * whoever touches the table. So we touch it only if that code is harmless, or all its authors have our rights already,
+ * or the user trusts them.
+ */
 
 /* What is about to be done to the tables, which decides what the server evaluates. */
 #define TRUST_TO_READ "read"

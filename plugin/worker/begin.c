@@ -78,7 +78,7 @@ static void copy_rows(producer *p, table_entry *entry)
     TupleTableSlot *row = table_slot_create(relation, NULL);
     TableScanDesc scan = table_beginscan(relation, GetActiveSnapshot(), 0, NULL);
 
-    producer_emit(p, (cf_change){.op = CF_REPLACE, .table = entry->table});
+    emitter_send(p->out, &(cf_change){.op = CF_REPLACE, .table = entry->table});
     while (table_scan_getnextslot(scan, ForwardScanDirection, row)) {
         MemoryContext caller = MemoryContextSwitchTo(p->scratch);
 
@@ -98,23 +98,21 @@ static void copy_tables(worker *w, List *tables)
     ListCell *cell;
 
     p->transaction = snapshot_transaction(spool_control(w->writer));
-    p->maker.fetches_toast = true;
-    producer_begin(p);
+    emitter_begin(p->out);
     foreach (cell, tables) {
         description *d = lfirst(cell);
-        table_entry *entry = tables_entry(p, d->table.oid);
+        table_entry *entry = table_cache_entry(p->tables, d->table.oid);
         MemoryContext caller = MemoryContextSwitchTo(p->scratch);
 
-        tables_rebuild(p, entry, d);
+        table_cache_rebuild(p->tables, entry, d);
         MemoryContextSwitchTo(caller);
-        producer_emit(p, (cf_change){.op = CF_SCHEMA, .table = entry->table});
+        emitter_send(p->out, &(cf_change){.op = CF_SCHEMA, .table = entry->table});
         if (!entry->table->partition_strategy)
             copy_rows(p, entry);
-        tables_forget(p, d->table.oid);
+        table_cache_forget(p->tables, d->table.oid);
         MemoryContextReset(p->scratch);
     }
-    p->maker.fetches_toast = false;
-    producer_commit(p);
+    emitter_commit(p->out);
 }
 
 /* False if DDL slipped in between the snapshot and the locks. */

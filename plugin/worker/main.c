@@ -1,6 +1,7 @@
 /* The worker's process, from its start to the stream. */
 #include "callbacks.h"
 #include "report.h"
+#include "settings.h"
 #include "worker/begin.h"
 #include "worker/stream.h"
 
@@ -123,7 +124,7 @@ static void connect_as_owner(worker *w)
     hosted_producer = w->producer = producer_create(options, get_database_name(MyDatabaseId), write_change, w);
     CommitTransactionCommand();
     MemoryContextSwitchTo(TopMemoryContext);
-    producer_pin();
+    settings_pin();
 }
 
 extern PGDLLEXPORT void pgrepack_fmt_worker_main(Datum argument);

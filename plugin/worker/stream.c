@@ -189,7 +189,7 @@ void worker_stream(worker *w)
     MemoryContextSwitchTo(TopMemoryContext);
     acquire_slot(w);
     spool_set_server_version(w->writer, PG_VERSION_NUM);
-    w->producer->watch = w->locked ? watch_table : NULL;
+    announcer_watch(w->producer->announcer, w->locked ? watch_table : NULL, w);
     s.decoding = CreateDecodingContext(
         InvalidXLogRecPtr, NIL, false,
         XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open, .segment_close = wal_segment_close), NULL,

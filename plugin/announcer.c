@@ -1,0 +1,288 @@
+/* Finds table DDL with no event trigger, by comparing each table that a transaction touched with how it was before. */
+#include "announcer.h"
+
+#include "dependents.h"
+#include "touched.h"
+
+#include "codec/table.h"
+#include "stream/selector.h"
+
+#include "catalog/pg_class.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+struct announcer {
+    cf_selector *selector;
+    table_cache *tables;
+    emitter *out;
+    MemoryContext scratch;
+    touched_set *touched;
+    ddl_watcher watcher;
+    void *watcher_context;
+};
+
+announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, MemoryContext scratch)
+{
+    announcer *a = palloc(sizeof *a);
+
+    *a = (announcer){.selector = selector, .tables = tables, .out = out, .scratch = scratch};
+    a->touched = touched_create();
+    return a;
+}
+
+void announcer_watch(announcer *a, ddl_watcher watcher, void *context)
+{
+    a->watcher = watcher;
+    a->watcher_context = context;
+}
+
+void announcer_begin(announcer *a, ReorderBufferTXN *txn)
+{
+    touched_begin(a->touched, txn);
+}
+
+/* The server replays a transaction's invalidation messages in order among its rows. */
+void announcer_relation_changed(announcer *a, Oid oid)
+{
+    touched_enqueue(a->touched, touched_find(a->touched, oid));
+}
+
+/* During SET LOGGED, the real table still reads as unlogged. */
+static bool is_becoming_logged(const announcer *a, Oid oid)
+{
+    const touched_relation *relation = touched_find(a->touched, oid);
+
+    /* The transient table is dropped as the rewrite ends. */
+    return relation && OidIsValid(relation->transient) &&
+           SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relation->transient));
+}
+
+static void examine(announcer *a, touched_relation *relation);
+
+/* Sends a CF_SCHEMA, after those of the table's ancestors if they have not been sent. */
+static void introduce(announcer *a, const cf_table *table, const cf_table *previous, uint32 flags)
+{
+    if (table->ancestor_count > 0) {
+        touched_relation *parent = touched_find(a->touched, table->ancestors[0].oid);
+
+        if (parent && parent->queued)
+            examine(a, parent); /* out of its turn */
+        announce_table(a, table->ancestors[0].oid);
+    }
+
+    table_entry *entry = table_cache_entry(a->tables, table->oid);
+    flags |= entry->entered ? CF_ENTERED : 0;
+    entry->entered = false;
+    entry->introduced = true;
+    emitter_send(a->out, &(cf_change){.op = CF_SCHEMA, .flags = flags, .table = table, .previous = previous});
+}
+
+static void refresh(announcer *a, table_entry *entry, Oid oid)
+{
+    const cf_table *before = table_kept(entry->table);
+    bool was_left_out = entry->left_out;
+    bool exists;
+    description *d = catalog_find_table(oid, NULL, &exists);
+
+    if (d && !d->logged)
+        d->logged = is_becoming_logged(a, oid);
+    table_cache_rebuild(a->tables, entry, d);
+    entry->entered = entry->table && (entry->entered || was_left_out);
+    if (!before || !entry->left_out)
+        return;
+
+    /* Unless this transaction's DDL gave the entry, only the cache knows that the table was selected. */
+    const touched_relation *relation = touched_find(a->touched, oid);
+    if (relation && relation->examined)
+        emitter_send(a->out, &(cf_change){.op = CF_SCHEMA, .flags = CF_LEFT, .table = before});
+    else
+        emitter_note_departure(a->out, before);
+}
+
+table_entry *announce_table(announcer *a, Oid oid)
+{
+    table_entry *entry = table_cache_find_fresh(a->tables, oid);
+
+    if (!entry)
+        refresh(a, entry = table_cache_entry(a->tables, oid), oid);
+    if (entry->table && !entry->introduced)
+        introduce(a, entry->table, NULL, 0);
+    return entry;
+}
+
+/* A table before the change that is being examined. */
+typedef struct former_state {
+    bool existed;
+    bool unlogged;
+    bool left_out;
+    const cf_table *table; /* if it was selected */
+    int column_limit;      /* no column had a greater number */
+} former_state;
+
+static former_state state_before_transaction(announcer *a, Oid oid, const cf_table *present)
+{
+    former_state former = {0};
+    description *d = catalog_find_table(oid, touched_snapshot_before(a->touched), &former.existed);
+
+    if (!d)
+        return former;
+    former.unlogged = !d->logged;
+    former.left_out = d->logged && !selector_takes_name(a->selector, &d->table);
+    former.column_limit = ((Form_pg_class)GETSTRUCT(d->row))->relnatts;
+    if (d->logged && !former.left_out)
+        former.table = table_selected(a->selector, d, true, present);
+    return former;
+}
+
+static void refuse_leak(const former_state *former, const cf_table *table)
+{
+    for (int i = 0; former->table && i < table->column_count; i++) {
+        const cf_column *column = &table->columns[i];
+
+        if (column->number <= former->column_limit && table_column_numbered(former->table, column->number) < 0)
+            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                    errmsg("excluded column \"%s\" of table \"%s.%s\" no longer matches exclude-columns", column->name,
+                           table->schema, table->name),
+                    errhint("It or its table was renamed. Give both names, as in OLD|NEW.COLUMN or TABLE.OLD|NEW."));
+    }
+}
+
+static void announce_selected(announcer *a, const former_state *former, const cf_table *table,
+                              const cf_table *last_sent)
+{
+    refuse_leak(former, table);
+    if (former->table && table_identical(former->table, table))
+        return;
+    introduce(a, table, last_sent ? last_sent : former->table,
+              !former->existed   ? CF_CREATED
+              : former->left_out ? CF_ALTERED | CF_ENTERED
+                                 : CF_ALTERED);
+
+    /* SET LOGGED of an empty table has no row to show for it. */
+    if (former->unlogged && !is_becoming_logged(a, table->oid) && selector_takes_op(a->selector, CF_REPLACE))
+        emitter_send(a->out, &(cf_change){.op = CF_REPLACE, .table = table});
+}
+
+/* What a partition's description repeats of this table, as one text. */
+static const char *lineage_of(const description *d)
+{
+    StringInfoData text;
+
+    if (!d)
+        return "";
+    initStringInfo(&text);
+    appendStringInfoString(&text, quote_qualified_identifier(d->table.schema, d->table.name));
+    for (int i = 0; i < d->table.ancestor_count; i++) {
+        const cf_ancestor *up = &d->table.ancestors[i];
+
+        appendStringInfo(&text, " %u %s", up->oid, quote_qualified_identifier(up->schema, up->name));
+    }
+    return text.data;
+}
+
+/* Those that are partitioned themselves then find their own lineage changed, so each descendant is met once. */
+static void touch_partitions(touched_set *t, touched_relation *parent, const description *d)
+{
+    const char *lineage = lineage_of(d);
+    bool existed;
+    ListCell *cell;
+
+    if (!parent->lineage)
+        parent->lineage =
+            touched_keep_text(t, lineage_of(catalog_find_table(parent->oid, touched_snapshot_before(t), &existed)));
+    if (strcmp(lineage, parent->lineage) == 0)
+        return;
+    parent->lineage = touched_keep_text(t, lineage);
+    foreach (cell, partitions_of(parent->oid))
+        touched_enqueue(t, touched_add(t, lfirst_oid(cell)));
+}
+
+static void examine(announcer *a, touched_relation *relation)
+{
+    bool exists;
+    description *d = catalog_find_table(relation->oid, NULL, &exists);
+
+    /* An index, a view or a temporary table. */
+    char kind = exists && !d ? get_rel_relkind(relation->oid) : 0;
+    if (kind && ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
+                 get_rel_persistence(relation->oid) == RELPERSISTENCE_TEMP))
+        return;
+    if ((d ? ((Form_pg_class)GETSTRUCT(d->row))->relkind : kind) == RELKIND_PARTITIONED_TABLE)
+        touch_partitions(a->touched, relation, d);
+
+    table_entry *entry = table_cache_entry(a->tables, relation->oid);
+    former_state former = {true, relation->was_unlogged, entry->left_out, table_kept(entry->table), 0};
+    const cf_table *last_sent = former.table;
+    if (d && !d->logged)
+        d->logged = is_becoming_logged(a, relation->oid);
+    if (d)
+        d->own_xids = touched_xids(a->touched, &d->own_xid_count);
+    table_cache_rebuild(a->tables, entry, d);
+
+    const cf_table *table = table_kept(entry->table);
+    if (a->watcher)
+        a->watcher(a->watcher_context, relation->oid, table ? d : NULL);
+    if (!relation->examined) {
+        bool was_left_out = former.left_out;
+
+        /* Where the cache differs from the catalogs, a transaction that was skipped has moved the table. */
+        former = state_before_transaction(a, relation->oid, table);
+        entry->entered |= was_left_out && former.table;
+        if (last_sent && former.left_out)
+            emitter_note_departure(a->out, last_sent);
+    }
+    entry->entered &= table != NULL;
+    relation->examined = exists || former.existed;
+    relation->was_unlogged = d && !d->logged;
+    if (table) {
+        announce_selected(a, &former, table, last_sent);
+    } else if (former.table) {
+        cf_change gone = {.op = exists ? CF_SCHEMA : CF_DROP,
+                          .flags = exists ? CF_LEFT : 0,
+                          .table = last_sent ? last_sent : former.table};
+
+        if (exists || selector_takes_op(a->selector, CF_DROP))
+            emitter_send(a->out, &gone);
+    }
+    if (!d)
+        table_cache_forget(a->tables, relation->oid);
+}
+
+void announce_ddl(announcer *a)
+{
+    for (touched_relation *relation; (relation = touched_dequeue(a->touched));) {
+        examine(a, relation);
+        MemoryContextReset(a->scratch);
+    }
+}
+
+void announcer_commit(announcer *a)
+{
+    if (!touched_any(a->touched))
+        return;
+    touched_enqueue_all(a->touched);
+    announce_ddl(a);
+    touched_end(a->touched);
+}
+
+table_entry *announce_rewrite(announcer *a, Relation transient)
+{
+    if (!touched_any(a->touched))
+        elog(ERROR, "a table was rewritten in a transaction that changed no catalog");
+
+    touched_relation *relation = touched_add(a->touched, transient->rd_rel->relrewrite);
+    bool first_row = relation->transient != RelationGetRelid(transient);
+    if (first_row) {
+        relation->transient = RelationGetRelid(transient);
+        touched_enqueue(a->touched, relation);
+    }
+    announce_ddl(a);
+
+    table_entry *entry = announce_table(a, relation->oid);
+    if (first_row && entry->table && selector_takes_op(a->selector, CF_REPLACE))
+        emitter_send(a->out, &(cf_change){.op = CF_REPLACE, .table = entry->table});
+    return entry;
+}

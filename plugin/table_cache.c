@@ -1,0 +1,175 @@
+/* Keeps each table's definition until an invalidation message may have changed it. */
+#include "table_cache.h"
+
+#include "report.h"
+
+#include "base/map.h"
+#include "codec/table.h"
+#include "stream/selector.h"
+
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+struct table_cache {
+    MemoryContext memory;
+    cf_selector *selector;
+    map tables;    /* OID to table_entry */
+    map ancestors; /* OIDs whose names are in some partition's description */
+    uint64 names_changed;
+    uint64 types_changed;
+    uint64 names_at_begin;     /* the count as the last transaction began */
+    XLogRecPtr renamed_before; /* no name has changed since */
+    bool sees_old_names;       /* that transaction may */
+};
+
+/* Its memory context is not touched: that may be gone already. */
+static void free_entry(void *entry)
+{
+    cf_table_release(((table_entry *)entry)->table);
+    free(entry);
+}
+
+static void release(void *argument)
+{
+    table_cache *cache = argument;
+
+    map_free(&cache->tables, free_entry);
+    map_free(&cache->ancestors, NULL);
+}
+
+table_cache *table_cache_create(cf_selector *selector)
+{
+    table_cache *cache = palloc(sizeof *cache);
+
+    *cache = (table_cache){.memory = CurrentMemoryContext, .selector = selector};
+    release_with_context(cache->memory, release, cache);
+    return cache;
+}
+
+void table_cache_relation_changed(table_cache *cache, Oid oid)
+{
+    table_entry *entry = map_get(&cache->tables, oid);
+
+    if (entry)
+        entry->stale = true;
+    if (!OidIsValid(oid) || map_get(&cache->ancestors, oid))
+        cache->names_changed++;
+}
+
+void table_cache_catalog_changed(table_cache *cache, int syscache)
+{
+    cache->names_changed += syscache == NAMESPACEOID;
+    cache->types_changed++;
+}
+
+/*
+ * Renaming a schema or a parent does not wait for writers, so one that began earlier still sees the old names. It must
+ * neither use what was cached after the rename, nor leave its own view to the next transaction.
+ */
+void table_cache_begin(table_cache *cache, XLogRecPtr first_lsn, XLogRecPtr commit_lsn)
+{
+    bool saw_old_names = cache->sees_old_names;
+
+    if (cache->names_changed != cache->names_at_begin)
+        cache->renamed_before = commit_lsn;
+    cache->sees_old_names = first_lsn < cache->renamed_before;
+    cache->names_changed += cache->sees_old_names || saw_old_names;
+    cache->names_at_begin = cache->names_changed;
+}
+
+table_entry *table_cache_find_fresh(const table_cache *cache, Oid oid)
+{
+    table_entry *entry = map_get(&cache->tables, oid);
+
+    if (!entry || entry->stale || entry->names_seen != cache->names_changed ||
+        (entry->has_own_types && entry->types_seen != cache->types_changed))
+        return NULL;
+    return entry;
+}
+
+void table_cache_plan(const table_cache *cache, table_entry *entry, TupleDesc layout)
+{
+    entry->memory = AllocSetContextCreate(cache->memory, "pgrepack_fmt table", ALLOCSET_SMALL_SIZES);
+
+    MemoryContext caller = MemoryContextSwitchTo(entry->memory);
+    entry->plans = plan_columns(entry->table, layout);
+    MemoryContextSwitchTo(caller);
+}
+
+static void drop_plans(table_entry *entry)
+{
+    if (entry->memory)
+        MemoryContextDelete(entry->memory);
+    entry->memory = NULL;
+    entry->plans = NULL;
+}
+
+void table_cache_forget(table_cache *cache, Oid oid)
+{
+    table_entry *entry = map_remove(&cache->tables, oid);
+
+    map_remove(&cache->ancestors, oid);
+    if (entry) {
+        drop_plans(entry);
+        free_entry(entry);
+    }
+}
+
+static void release_table(void *reference)
+{
+    cf_table_release(*(const cf_table **)reference);
+}
+
+const cf_table *table_kept(const cf_table *table)
+{
+    const cf_table **reference = palloc0(sizeof(cf_table *));
+
+    release_with_context(CurrentMemoryContext, release_table, reference);
+    return *reference = cf_table_retain(table);
+}
+
+const cf_table *table_selected(cf_selector *selector, description *d, bool former, const cf_table *present)
+{
+    const cf_table **reference = palloc0(sizeof(cf_table *));
+    cf_error error;
+
+    catalog_complete(d, former, present);
+    report_unless(selector_exclude_columns(selector, &d->table, d->columns, former ? NULL : &error), &error);
+    release_with_context(CurrentMemoryContext, release_table, reference);
+    report_unless((*reference = cf_table_create(&d->table, &error)) != NULL, &error);
+    return *reference;
+}
+
+table_entry *table_cache_entry(table_cache *cache, Oid oid)
+{
+    cf_error error;
+    table_entry *entry = map_ensure(&cache->tables, oid, sizeof *entry, &error);
+
+    report_unless(entry != NULL, &error);
+    return entry;
+}
+
+void table_cache_rebuild(table_cache *cache, table_entry *entry, description *d)
+{
+    bool selected = d && selector_takes_name(cache->selector, &d->table);
+    cf_error error;
+
+    entry->stale = false;
+    entry->names_seen = cache->names_changed;
+    entry->types_seen = cache->types_changed;
+    entry->left_out = d && d->logged && !selected;
+    for (int i = 0; d && i < d->table.ancestor_count; i++)
+        report_unless(map_put(&cache->ancestors, d->table.ancestors[i].oid, cache, &error), &error);
+
+    const cf_table *table = selected && d->logged ? table_selected(cache->selector, d, false, NULL) : NULL;
+    entry->has_own_types = false;
+    for (int i = 0; table && i < table->column_count; i++)
+        entry->has_own_types |= !type_is_builtin(&table->columns[i].type);
+
+    /* A type can be replaced by another of the same name and shape. */
+    drop_plans(entry);
+    if (!table || !entry->table || !table_identical(table, entry->table)) {
+        table_assign(&entry->table, table);
+        entry->introduced = false;
+    }
+}

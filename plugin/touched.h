@@ -1,0 +1,42 @@
+/* The relations that a transaction touched, and a queue of those that may have changed since they were examined. */
+#ifndef PLUGIN_TOUCHED_H
+#define PLUGIN_TOUCHED_H
+
+#include "compat.h"
+
+typedef struct touched_relation {
+    Oid oid;
+    struct touched_relation *next_in_queue;
+    bool queued;
+    bool examined;
+    bool was_unlogged;   /* when it was last examined */
+    Oid transient;       /* of its last rewrite */
+    const char *lineage; /* of a partitioned table, when it was last examined */
+} touched_relation;
+
+typedef struct touched_set touched_set;
+
+/* It lives as long as the current memory context. */
+touched_set *touched_create(void);
+
+/* The transaction's invalidation messages name the relations. The rest is only for one that has any. */
+void touched_begin(touched_set *t, ReorderBufferTXN *txn);
+bool touched_any(const touched_set *t);
+void touched_end(touched_set *t);
+
+touched_relation *touched_find(const touched_set *t, Oid oid); /* or NULL */
+touched_relation *touched_add(touched_set *t, Oid oid);
+
+/* It allocates nothing, so an invalidation callback may call it. `relation` may be NULL. */
+void touched_enqueue(touched_set *t, touched_relation *relation);
+void touched_enqueue_all(touched_set *t); /* with those that change only indirectly */
+touched_relation *touched_dequeue(touched_set *t);
+
+/* These last until the transaction's end. The first are its own, sorted. */
+const TransactionId *touched_xids(const touched_set *t, size_t *count);
+const char *touched_keep_text(const touched_set *t, const char *text);
+
+/* The catalogs as they would be now without this transaction. */
+Snapshot touched_snapshot_before(const touched_set *t);
+
+#endif
