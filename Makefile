@@ -29,7 +29,7 @@ CORE_CPPFLAGS := $(PUBLIC_CPPFLAGS) -I$(CURDIR)/libchangefile -isystem $(B)/gene
 	$(shell $(PKG_CONFIG) --cflags $(CORE_PACKAGES))
 LIBRARY_CPPFLAGS := $(CORE_CPPFLAGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --silence-errors --cflags libpq))
 WARNINGS := -Wall -Wextra -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
-COMPILE = $(CC) -std=gnu11 $(WARNINGS) -MMD $(CPPFLAGS) $(CFLAGS)
+COMPILE = $(CC) -std=gnu11 $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS)
 
 .PHONY: all client plugin install install-client install-plugin clean help
 .DELETE_ON_ERROR:
