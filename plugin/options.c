@@ -26,11 +26,11 @@ static bool set_compression(plugin_options *options, const char *value, cf_error
 
 static bool set_format_version(plugin_options *options, const char *value, cf_error *error)
 {
-    (void)options;
-    if (strcmp(value, CppAsString2(CF_FORMAT_VERSION)) == 0)
+    options->format = value[0] - '0';
+    if (options->format >= 1 && options->format <= CF_FORMAT_VERSION && !value[1])
         return true;
     fail(error, CF_ERROR_USAGE, "unknown format version \"%s\"", value);
-    return with_hint(error, "The valid value is %d.", CF_FORMAT_VERSION);
+    return with_hint(error, "Valid values are 1 and 2.");
 }
 
 /* Those beside the selector's. */
@@ -60,6 +60,7 @@ void options_parse(plugin_options *options, List *list)
     ListCell *cell;
 
     options->compression_level = DEFAULT_LEVEL;
+    options->format = 1;
     foreach (cell, list) {
         DefElem *given = lfirst(cell);
         cf_error error;

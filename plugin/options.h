@@ -9,6 +9,7 @@
 typedef struct plugin_options {
     cf_selector *selector;
     int compression_level; /* 0 for none */
+    int format;
 } plugin_options;
 
 /* `list` is of DefElem. The selector must exist. */

@@ -79,6 +79,7 @@ producer *producer_create(List *options, const char *database, change_sink sink,
     p->source = (cf_source){.system_identifier = GetSystemIdentifier(),
                             .database_oid = MyDatabaseId,
                             .server_version = PG_VERSION_NUM,
+                            .format = p->options.format,
                             .selection = pstrdup(selection)};
     compat_wal_end(&p->source.timeline);
     strlcpy(p->source.database, database, sizeof p->source.database);

@@ -142,3 +142,20 @@ void escape_qualified(buffer *out, const char *schema, const char *name)
     buffer_char(out, '.');
     escape_identifier(out, name);
 }
+
+void escape_quoted(buffer *out, const char *text, char escape)
+{
+    buffer_char(out, '"');
+    for (; *text; text++) {
+        if (*text == '"' || *text == escape)
+            buffer_char(out, escape);
+        buffer_char(out, *text);
+    }
+    buffer_char(out, '"');
+}
+
+void escape_array_element(buffer *array, const char *element)
+{
+    buffer_char(array, array->size ? ',' : '{');
+    escape_quoted(array, element, '\\');
+}

@@ -21,4 +21,9 @@ void escape_identifier(buffer *out, const char *name);
 void escape_qualified(buffer *out, const char *schema, const char *name);
 void escape_literal(buffer *out, span text);
 
+/* In double quotes, with `escape` before each of those and before itself. */
+void escape_quoted(buffer *out, const char *text, char escape);
+/* Adds to the text of an array, which lacks its closing brace. */
+void escape_array_element(buffer *array, const char *element);
+
 #endif

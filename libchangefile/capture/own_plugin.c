@@ -60,7 +60,7 @@ static void *start(capture_source *source, cf_error *error)
     buffer options = {0};
 
     /* The frames are packed anew here, so the server is spared their compression on a local socket. */
-    buffer_printf(&options, "\"format-version\" '%d'%s", CF_FORMAT_VERSION,
+    buffer_printf(&options, "\"format-version\" '%d'%s", 1,
                   PQhost(source->server.replication.connection)[0] == '/' ? ", compression 'none'" : "");
     for (size_t i = 0; i < selection->option_count; i++) {
         buffer_printf(&options, ", \"%s\" '", selection->options[i].name);

@@ -201,3 +201,19 @@ bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, c
     *columns = d.columns;
     return done && (!memory->failed || fail_memory(error));
 }
+
+bool session_ask_catalog(void *connection, const catalog_request *request, cf_error *error)
+{
+    const char *const *p = request->parameters;
+    PGresult *result = session_prepared(connection, request->query, error, p[0], p[1], p[2], NULL);
+    catalog_row row = {.width = result ? PQnfields(result) : 0};
+    bool done = result != NULL;
+
+    for (int i = 0; done && i < PQntuples(result); i++) {
+        for (int c = 0; c < row.width; c++)
+            row.fields[c] = (cf_trait){PQfname(result, c), PQgetisnull(result, i, c) ? NULL : PQgetvalue(result, i, c)};
+        done = request->take(request->taker, &row, error);
+    }
+    PQclear(result);
+    return done;
+}

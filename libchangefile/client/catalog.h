@@ -14,4 +14,7 @@
 bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, cf_table *description,
                       cf_column **columns, cf_error *error);
 
+/* A catalog_asker, on a session. */
+bool session_ask_catalog(void *connection, const catalog_request *request, cf_error *error);
+
 #endif

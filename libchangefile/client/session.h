@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "client/task.h"
+#include "schema/query.h"
 
 #include <libpq-fe.h>
 
@@ -43,12 +44,6 @@ PGresult *session_check(session *s, PGresult *result, cf_error *error);
 /* The parameters are text, and end with NULL. Without any, `sql` may be several statements. */
 PGresult *session_query(session *s, cf_error *error, const char *sql, ...) __attribute__((sentinel));
 bool session_run(session *s, const char *sql, cf_error *error);
-
-/* A query that is asked often. It must be static, and is prepared at its first use in a session. */
-typedef struct named_query {
-    const char *name;
-    const char *sql;
-} named_query;
 
 bool session_prepare(session *s, const named_query *query, cf_error *error);
 PGresult *session_prepared(session *s, const named_query *query, cf_error *error, ...) __attribute__((sentinel));

@@ -3,10 +3,9 @@
 
 #include "base/charset.h"
 #include "base/escape.h"
+#include "schema/catalog_sql.h"
 #include "stream/pattern.h"
 
-/* Objects from initdb have lower OIDs. */
-#define OF_A_USER " >= 16384"
 #define WRITES "$2 IN ('" TRUST_TO_WRITE "', '" TRUST_TO_WRITE_AS_REPLICA "')"
 #define FIRES(column) WRITES " AND " column "::text IN ('A', $2)"
 #define NOT_ONLY_READS "$2 <> '" TRUST_TO_READ "'"
@@ -19,8 +18,6 @@
     "NOT " role ".rolsuper AND " role ".oid <> ALL ($1::oid[]) AND NOT pg_has_role(" role ".oid, session_user,"        \
     " CASE WHEN current_setting('server_version_num')::int >= 160000 THEN 'SET' ELSE 'MEMBER' END)"
 
-/* Each catalog is read by a subquery of its own, so that the plan is an index lookup whatever the statistics say. */
-#define ROW_OF(catalog, oid) "LATERAL (SELECT * FROM " catalog " WHERE oid = " oid " OFFSET 0)"
 #define COLUMNS_OF(oid) "LATERAL (SELECT * FROM pg_attribute WHERE attrelid = " oid " AND attnum > 0 OFFSET 0)"
 
 // clang-format off
@@ -91,43 +88,12 @@
     "   AND (casttarget = t.oid OR castsource = t.oid AND (casttarget = 'text'::regtype OR castcontext = 'i'))" \
     "  OFFSET 0) code)"
 
-/* The planner may turn an operator round or negate it. Of a function's body, only an SQL-standard one is known. */
-#define CALLS \
-    "WITH RECURSIVE calls(oid, owner) AS (" \
-    " SELECT * FROM (SELECT m[1]::oid, NULL::oid" \
-    "  FROM regexp_matches(tree, '(?:funcid|fnoid) (\\d+)', 'g') m" \
-    "  UNION ALL SELECT kin.oprcode::oid, o.oprowner FROM regexp_matches(tree, ':opno (\\d{5,})', 'g') m," \
-    "  " ROW_OF("pg_operator", "m[1]::oid") " o," \
-    "  " ROW_OF("pg_operator", "ANY (ARRAY[o.oid, o.oprcom, o.oprnegate])") " kin) first" \
-    " UNION SELECT refobjid, NULL FROM calls c, LATERAL (SELECT * FROM pg_depend" \
-    "  WHERE classid = 'pg_proc'::regclass AND objid = c.oid OFFSET 0) d" \
-    "  WHERE c.oid" OF_A_USER " AND refclassid = 'pg_proc'::regclass)"
-// clang-format on
-
-/* These are not immutable, but depend only on the clock, chance, a sequence or a setting. */
-#define HARMLESS_NAMES                                                                                                 \
-    "'^(date|time|interval|to_(char|date|number|timestamp|tsvector)|uuid|tsvector_update_trigger|unaccent)"            \
-    "|^(now|(clock|statement|transaction)_timestamp|age|extract|make_timestamptz|overlaps|nextval|currval|random"      \
-    "|gen_random_(uuid|bytes)|txid_current|pg_current_xact_id|current_(database|schema|user)|session_user|concat(_ws)" \
-    "?"                                                                                                                \
-    "|format|array_to_string|textanycat|anytextcat|length|convert(_to|_from)?|money|numeric|pg_column_size"            \
-    "|enum_(first|last|range)|suppress_redundant_updates_trigger|moddatetime)$'"
-
-// clang-format off
-/* An extension's owner can add a function of their own to it. */
-#define IS_HARMLESS \
-    "(provolatile = 'i' OR proname ~ " HARMLESS_NAMES ") AND (NOT p.oid" OF_A_USER \
-    " OR (SELECT rolsuper FROM pg_roles WHERE oid = proowner) AND (SELECT true FROM pg_depend" \
-    "  WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e' LIMIT 1))"
-
 const named_query trust_query = {
     "untrusted_code",
     "WITH RECURSIVE " TABLES ", " TABLE_CODE ", " TYPES ", " TYPE_CODE
     " SELECT DISTINCT place, pg_describe_object(catalog::regclass, object, 0),"
     "  nullif(risky, 0)::regprocedure::text, r.rolname"
-    " FROM (TABLE table_code UNION ALL TABLE type_code) code, LATERAL (" CALLS
-    "  SELECT max(c.oid) FILTER (WHERE (" IS_HARMLESS ") IS NOT TRUE), array_agg(proowner) || array_agg(c.owner)"
-    "  FROM calls c LEFT JOIN " ROW_OF("pg_proc", "c.oid") " p ON true) reached(risky, owners),"
+    " FROM (TABLE table_code UNION ALL TABLE type_code) code, " REACHED_CODE ","
     " unnest(owners || author) owner, " ROW_OF("pg_roles", "CASE WHEN owner = 'pg_database_owner'::regrole"
     "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE owner END") " r"
     " WHERE tree IS NOT NULL AND risky IS NOT NULL AND " IS_SUSPECT("r")
@@ -136,23 +102,6 @@ const named_query trust_query = {
 // clang-format on
 
 enum { PLACE, OBJECT, FUNCTION, AUTHOR };
-
-static void append_quoted(buffer *out, const char *text, char escape)
-{
-    buffer_char(out, '"');
-    for (; *text; text++) {
-        if (*text == '"' || *text == escape)
-            buffer_char(out, escape);
-        buffer_char(out, *text);
-    }
-    buffer_char(out, '"');
-}
-
-static void array_add(buffer *array, const char *element)
-{
-    buffer_char(array, array->size ? ',' : '{');
-    append_quoted(array, element, '\\');
-}
 
 static const char *array_end(buffer *array)
 {
@@ -165,10 +114,10 @@ static void add_name(buffer *array, const char *schema, const char *name)
 {
     buffer qualified = {0};
 
-    append_quoted(&qualified, schema, '"');
+    escape_quoted(&qualified, schema, '"');
     buffer_char(&qualified, '.');
-    append_quoted(&qualified, name, '"');
-    array_add(array, buffer_text(&qualified));
+    escape_quoted(&qualified, name, '"');
+    escape_array_element(array, buffer_text(&qualified));
     array->failed |= qualified.failed;
     buffer_free(&qualified);
 }
@@ -179,8 +128,8 @@ void trust_add_table(trust_subject *subject, const char *schema, const char *nam
 
     add_name(&subject->tables, schema, name);
     for (int i = 0; written && i < written->column_count; i++)
-        array_add(&columns, written->columns[i].name);
-    array_add(&subject->columns, array_end(&columns));
+        escape_array_element(&columns, written->columns[i].name);
+    escape_array_element(&subject->columns, array_end(&columns));
     subject->columns.failed |= columns.failed;
     buffer_free(&columns);
 }
@@ -229,7 +178,7 @@ static bool add_roles(session *s, const PGresult *all, const pattern *name, buff
 
     for (int i = 0; name->part_count == 1 && i < PQntuples(all); i++) {
         if (name_matches(name->parts, in_utf8(s, &converter, PQgetvalue(all, i, 1)))) {
-            array_add(roles, PQgetvalue(all, i, 0));
+            escape_array_element(roles, PQgetvalue(all, i, 0));
             found = true;
         }
     }

@@ -8,8 +8,8 @@ bool source_same_database(const cf_source *a, const cf_source *b)
 
 const char *cf_op_name(cf_op op)
 {
-    static const char *const names[] = {"begin",    "commit",  "insert", "update", "delete",  "row",
-                                        "truncate", "replace", "schema", "drop",   "message", "gap"};
+    static const char *const names[] = {"begin",   "commit", "insert", "update",  "delete", "row",    "truncate",
+                                        "replace", "schema", "drop",   "message", "gap",    "object", "sequence"};
 
     return (size_t)op < LENGTH(names) ? names[op] : "unknown";
 }

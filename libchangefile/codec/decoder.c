@@ -54,6 +54,7 @@ static bool load_start(decoder *d, span payload, cf_error *error)
         return false;
     if (!source_same_database(&before, &d->source) || strcmp(before.encoding, d->source.encoding) != 0)
         decoder_forget_tables(d);
+
     d->started = true;
     return true;
 }
@@ -374,6 +375,8 @@ void decoder_free(decoder *d)
 {
     decoder_abandon(d);
     cf_table_release(d->event_table);
+    for (size_t i = 0; i < LENGTH(d->event_objects); i++)
+        cf_object_release(d->event_objects[i]);
     decoder_forget_tables(d);
     buffer_free(&d->origin);
     buffer_free(&d->large);

@@ -20,6 +20,8 @@ typedef struct decoder {
     const cf_table *(*find_lost_table)(void *context, uint32_t oid, uint32_t version);
     void *lost_context;
 
+    bool wants_objects;
+
     /* Of the last start frame. */
     bool started;
     cf_source source;
@@ -37,6 +39,7 @@ typedef struct decoder {
     buffer origin;
     buffer large;                /* of buffer */
     const cf_table *event_table; /* keeps alive what the last event pointed to */
+    const cf_object *event_objects[2];
     frame_opener opener;
 
     /* The block that is being read. */

@@ -1,6 +1,8 @@
 /* Decodes a block's events, and keeps the tables that they define. */
 #include "codec/decoder_events.h"
 
+#include "codec/object.h"
+
 #include <stdlib.h>
 
 cf_step block_malformed(const decoder *d, const char *part, cf_error *error)
@@ -129,6 +131,50 @@ static cf_step read_message(decoder *d, const Chg__Event *event, cf_error *error
     return d->memory.failed ? block_malformed(d, "events", error) : CF_MORE;
 }
 
+static bool is_unwanted(const decoder *d, uint32_t table_oid)
+{
+    const decoder_table *entry = map_get(&d->tables, table_oid);
+
+    return entry && !entry->wanted;
+}
+
+/* A foreign key goes only with both its tables. A partition can do without its parent. */
+static bool wants_object(const decoder *d, const cf_object *object)
+{
+    for (int i = 0; object->catalog == CATALOG_CONSTRAINT && i < object->need_count; i++)
+        if (object->needs[i].catalog == CATALOG_RELATION && is_unwanted(d, object->needs[i].oid))
+            return false;
+    return !is_unwanted(d, object->table_oid);
+}
+
+static cf_step read_object(decoder *d, const Chg__Event *event, cf_error *error)
+{
+    const ProtobufCBinaryData fields[] = {event->object, event->former_object};
+    const cf_object **objects = d->event_objects;
+    bool is_sample = event->kind == CHG__EVENT__KIND__SEQUENCE;
+
+    if (!d->wants_objects)
+        return CF_DONE;
+    for (size_t i = 0; i < LENGTH(fields); i++) {
+        object_assign(&objects[i], NULL);
+        if (fields[i].len > 0 && !(objects[i] = object_unpack(field_span(fields[i]), error)))
+            return CF_FAILED;
+    }
+    if (objects[0] ? objects[1] && KEY_OF(objects[0]) != KEY_OF(objects[1]) : is_sample || !objects[1])
+        return block_malformed(d, "events", error);
+
+    const cf_object *object = objects[!objects[0]];
+    const decoder_table *entry = map_get(&d->tables, object->table_oid);
+
+    if (!wants_object(d, object))
+        return CF_DONE;
+    hand_out(d, is_sample ? CF_SEQUENCE : CF_OBJECT, entry ? entry->table : NULL);
+    d->change.flags = event->flags;
+    d->change.object = objects[0];
+    d->change.previous_object = objects[1];
+    return CF_MORE;
+}
+
 cf_step decoder_read_event(decoder *d, cf_error *error)
 {
     decoder_table *entry;
@@ -152,6 +198,9 @@ cf_step decoder_read_event(decoder *d, cf_error *error)
         return CF_MORE;
     case CHG__EVENT__KIND__MESSAGE:
         return read_message(d, event, error);
+    case CHG__EVENT__KIND__OBJECT:
+    case CHG__EVENT__KIND__SEQUENCE:
+        return read_object(d, event, error);
     case CHG__EVENT__KIND__GAP:
         return hand_out(d, CF_GAP, NULL);
     default:

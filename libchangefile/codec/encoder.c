@@ -1,6 +1,7 @@
 /* Adds changes to the block, and decides when that is full. */
 #include "codec/encoder_block.h"
 
+#include "codec/object.h"
 #include "codec/stored.h"
 
 #include <stdlib.h>
@@ -28,6 +29,7 @@ bool encoder_start(encoder *e, const cf_source *source, const batch *place, cf_e
     start_message message;
 
     e->start_count++;
+    e->frames.has_objects = source->format >= 2;
     start_to_message(&message, source, place);
     buffer_reset(&e->payload);
     message_pack(&e->payload, &message.start.base);
@@ -280,6 +282,44 @@ static bool write_schema(encoder *e, const cf_change *change, cf_error *error)
     return true;
 }
 
+static ProtobufCBinaryData keep_object(encoder *e, const cf_object *object)
+{
+    buffer_reset(&e->payload);
+    if (object)
+        object_pack(&e->payload, object);
+    e->memory.failed |= e->payload.failed;
+    return keep_bytes(e, buffer_span(&e->payload));
+}
+
+/* A reader tells by an object's table, and by those that it needs, whether its selection takes the object. */
+static bool describe_again(encoder *e, uint32_t oid, cf_error *error)
+{
+    const encoder_table *entry = map_get(&e->tables, oid);
+
+    return !entry || use_table(e, entry->table, 0, error);
+}
+
+static bool write_object(encoder *e, const cf_change *change, cf_error *error)
+{
+    const cf_object *object = change_object(change);
+    bool done =
+        change->table ? use_table(e, change->table, 0, error) != NULL : describe_again(e, object->table_oid, error);
+
+    for (int i = 0; done && object->table_oid && i < object->need_count; i++)
+        done = object->needs[i].catalog != CATALOG_RELATION || describe_again(e, object->needs[i].oid, error);
+
+    Chg__Event *event =
+        done ? add_event(e, change->op == CF_OBJECT ? CHG__EVENT__KIND__OBJECT : CHG__EVENT__KIND__SEQUENCE,
+                         change->flags, error)
+             : NULL;
+
+    if (event) {
+        event->object = keep_object(e, change->object);
+        event->former_object = keep_object(e, change->previous_object);
+    }
+    return event != NULL;
+}
+
 static bool write_change(encoder *e, const cf_change *change, cf_error *error)
 {
     encoder_table *entry;
@@ -298,6 +338,9 @@ static bool write_change(encoder *e, const cf_change *change, cf_error *error)
         return add_table_event(e, CHG__EVENT__KIND__DROP, 0, &(encoder_table){.table = change->table}, error);
     case CF_MESSAGE:
         return write_message(e, change, error);
+    case CF_OBJECT:
+    case CF_SEQUENCE:
+        return !e->frames.has_objects || write_object(e, change, error);
     case CF_GAP:
         return add_event(e, CHG__EVENT__KIND__GAP, 0, error) != NULL;
     default:

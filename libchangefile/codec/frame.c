@@ -35,11 +35,16 @@ static bool begins_like(span bytes, const char *expected, size_t size)
     return bytes.size == 0 || memcmp(bytes.data, expected, bytes.size < size ? bytes.size : size) == 0;
 }
 
+static bool is_known_version(const frame *f)
+{
+    return f->version >= 1 && f->version <= CF_FORMAT_VERSION;
+}
+
 static bool is_supported(const frame *f)
 {
     bool known_kind = f->kind >= FRAME_START && f->kind <= FRAME_END;
 
-    return f->version == CF_FORMAT_VERSION && !(f->flags & MUST_UNDERSTAND & ~KNOWN_FLAGS) &&
+    return is_known_version(f) && !(f->flags & MUST_UNDERSTAND & ~KNOWN_FLAGS) &&
            (known_kind || (f->flags & FRAME_SKIPPABLE)) && f->stored.size <= FRAME_PAYLOAD_LIMIT;
 }
 
@@ -98,9 +103,9 @@ bool frame_fail(frame_state state, const frame *f, cf_error *error)
 
     if (state != FRAME_UNSUPPORTED)
         return fail_damaged(error, "%s", problems[state]);
-    if (f->version != CF_FORMAT_VERSION)
-        fail(error, CF_ERROR_REFUSED, "frame has format version %d, and this release reads version %d", f->version,
-             CF_FORMAT_VERSION);
+    if (!is_known_version(f))
+        fail(error, CF_ERROR_REFUSED, "frame has format version %d, and this release reads up to version %d",
+             f->version, CF_FORMAT_VERSION);
     else if (f->stored.size > FRAME_PAYLOAD_LIMIT)
         return fail_too_large(f->stored.size, error);
     else
@@ -217,7 +222,7 @@ static uint64_t enclose(frame_writer *writer, size_t start, frame_kind kind, uin
     char *header = b->data + start;
 
     memcpy(header, magic, sizeof magic);
-    header[VERSION_AT] = CF_FORMAT_VERSION;
+    header[VERSION_AT] = writer->has_objects ? 2 : 1;
     header[KIND_AT] = (char)kind;
     store_le16(header + FLAGS_AT, flags);
     store_le32(header + SEQUENCE_AT, writer->sequence);

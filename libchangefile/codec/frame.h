@@ -82,6 +82,7 @@ typedef struct frame_writer {
     void *context;
     int level; /* of zstd; 0 for no compression */
     bool sealed;
+    bool has_objects; /* and so is format 2 */
 
     uint32_t sequence;
     uint64_t offset;   /* bytes since the marker */

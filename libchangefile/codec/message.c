@@ -51,6 +51,7 @@ void start_to_message(start_message *message, const cf_source *source, const bat
     message->start.server_version = source->server_version;
     message->start.selection = field_of_text(source->selection);
     message->start.patch = source->patch;
+    message->start.format = source->format >= 2 ? 2 : 0;
     if (!place)
         return;
     message->start.batch = &message->batch;
@@ -76,6 +77,7 @@ bool start_from_message(const Chg__Start *message, arena *a, cf_source *source, 
         .server_version = message->server_version,
         .selection = field_text(a, message->selection),
         .patch = message->patch,
+        .format = message->format >= 2 ? 2 : 1,
     };
     if (message->encoding[encoding_length] || encoding_length >= sizeof source->encoding)
         return fail_damaged(error, "start frame names no valid encoding");

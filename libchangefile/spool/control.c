@@ -8,7 +8,9 @@
 #include <xxhash.h>
 
 /* The magic, which ends in the format version; the message; and a checksum of both. */
-static const char magic[8] = {'C', 'H', 'G', 'C', 'T', 'R', 'L', CF_FORMAT_VERSION};
+enum { CONTROL_VERSION = 1 };
+
+static const char magic[8] = {'C', 'H', 'G', 'C', 'T', 'R', 'L', CONTROL_VERSION};
 
 enum { CHECKSUM_SIZE = 8 };
 
@@ -29,7 +31,7 @@ static bool unpack(span bytes, control *c, cf_error *error)
     if (bytes.size < sizeof magic + CHECKSUM_SIZE || memcmp(bytes.data, magic, sizeof magic - 1) != 0 ||
         load_le64(bytes.data + checked) != XXH3_64bits(bytes.data, checked))
         return fail_damaged(error, "control file is damaged");
-    if (bytes.data[sizeof magic - 1] != CF_FORMAT_VERSION)
+    if (bytes.data[sizeof magic - 1] != CONTROL_VERSION)
         return frame_fail(FRAME_UNSUPPORTED, &(frame){.version = (uint8_t)bytes.data[sizeof magic - 1]}, error);
 
     const Chg__Control *message = message_unpack(&chg__control__descriptor, &c->memory,

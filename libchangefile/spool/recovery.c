@@ -39,6 +39,7 @@ bool spool_repack(spool_writer *w, cf_error *error)
         return false;
     }
     reader_keep_empty_transactions(r);
+    cf_reader_want_objects(r);
 
     bool done = reader_add_input(r, in, error) && copy_transactions(w, r, &out, error) &&
                 file_remove(batch_file(w->directory, number, BATCH_OPEN).text, error);

@@ -22,6 +22,7 @@ static void wire_up(cf_reader *r)
     r->scout.looks_ahead = true;
     r->decoder.wants_table = wants_table;
     r->decoder.context = r;
+    r->decoder.wants_objects = r->wants_objects;
     r->bounds = (bounds){r->selector, &r->continuity, .past_start = !r->selector->start.given};
 }
 
@@ -38,6 +39,11 @@ cf_reader *cf_reader_create(cf_selector *selector, cf_error *error)
     }
     wire_up(r);
     return r;
+}
+
+void cf_reader_want_objects(cf_reader *r)
+{
+    r->wants_objects = r->decoder.wants_objects = true;
 }
 
 void cf_reader_set_filter(cf_reader *r, cf_filter_fn filter, void *context)

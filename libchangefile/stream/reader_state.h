@@ -17,6 +17,7 @@ struct cf_reader {
     bool takes_damaged;  /* add a spool though files are missing from it */
     cf_summary *summary; /* if set, takes the footers of files that are selected whole */
     bool follows;
+    bool wants_objects;
     buffer paths; /* of what was added by path, each terminated */
 
     /* reader_restart clears all from here on. */

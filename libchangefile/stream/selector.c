@@ -1,6 +1,8 @@
 /* What a selector takes. */
 #include "stream/selector.h"
 
+#include "codec/object.h"
+
 #include "codec/change.h"
 
 static bool part_matches(cf_selector *s, const name_pattern *part, const cf_table *table, const char *name)
@@ -175,10 +177,23 @@ static bool conditions_hold(cf_selector *s, const cf_table *table, const cf_valu
     return true;
 }
 
+/* Of a table that has no description, as an unlogged one, only the name is known. */
+static bool takes_object(cf_selector *s, const cf_change *change)
+{
+    const cf_object *object = change_object(change);
+
+    return !object->table_oid ||
+           selector_takes_name(s, &(cf_table){.schema = object->schema,
+                                              .name = *object->table ? object->table : object->name,
+                                              .encoding = change->source->encoding});
+}
+
 bool selector_takes_change(cf_selector *s, const cf_change *change)
 {
     if (change->op == CF_GAP)
         return true;
+    if (change->op == CF_OBJECT && !change->table && !takes_object(s, change))
+        return false;
     if (!selector_takes_op(s, change->op))
         return false;
     if (change->op == CF_MESSAGE && s->ops == 0 && s->tables.size > 0)

@@ -67,7 +67,8 @@ static bool add_op(cf_selector *s, const char *word, cf_error *error)
 {
     for (size_t i = 0; i < LENGTH(selectable_ops); i++) {
         if (strcasecmp(word, cf_op_name(selectable_ops[i])) == 0) {
-            s->ops |= 1u << selectable_ops[i] | (selectable_ops[i] == CF_REPLACE ? 1u << CF_ROW : 0);
+            s->ops |= 1u << selectable_ops[i] | (selectable_ops[i] == CF_REPLACE ? 1u << CF_ROW : 0) |
+                      (selectable_ops[i] == CF_SCHEMA ? 1u << CF_OBJECT : 0);
             return true;
         }
     }

@@ -88,7 +88,8 @@ bool summary_add_encoded(cf_summary *summary, const cf_change *change, const enc
 {
     if (!summary->index && !open_summary(summary, change->source, error))
         return false;
-    if (!change->table) {
+    summary->objects += change->op == CF_OBJECT;
+    if (!change->table || change->op == CF_OBJECT) {
         if (change->op == CF_BEGIN)
             add_transaction(summary, change->transaction);
         summary->messages += change->op == CF_MESSAGE;
@@ -138,6 +139,7 @@ bool summary_pack_footer(const cf_summary *summary, buffer *out, cf_error *error
     footer.transactions = summary->transactions;
     footer.messages = summary->messages;
     footer.gaps = summary->gaps;
+    footer.objects = summary->objects;
     footer.snapshot = summary->snapshot;
     footer.first_commit_lsn = summary->first.commit_lsn;
     footer.first_end_lsn = summary->first.end_lsn;
@@ -183,6 +185,7 @@ bool summary_add_footer(cf_summary *summary, const cf_source *source, const Chg_
     summary->transactions += footer->transactions;
     summary->messages += footer->messages;
     summary->gaps += footer->gaps;
+    summary->objects += footer->objects;
     summary->snapshot |= footer->snapshot;
     for (size_t i = 0; i < footer->n_tables; i++) {
         const Chg__TableCounts *message = footer->tables[i];

@@ -110,6 +110,9 @@ static bool is_complete(const cf_change *change)
         return change->prefix && (change->content || change->content_size == 0);
     if (change->op == CF_COMMIT || change->op == CF_GAP)
         return true;
+    if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
+        return !(change->flags & ~(uint32_t)KNOWN_CHANGE_FLAGS) &&
+               (change->object || (change->op == CF_OBJECT && change->previous_object));
     return change->op < CF_MESSAGE && change->table && !(change->flags & ~(uint32_t)KNOWN_CHANGE_FLAGS) &&
            (!op_is_row(change->op) || change->op == CF_DELETE || change->new_row);
 }

@@ -2,6 +2,7 @@
 #ifndef CHANGEFILE_CHANGE_H
 #define CHANGEFILE_CHANGE_H
 
+#include <changefile/object.h>
 #include <changefile/table.h>
 
 /* The database that changes come from. */
@@ -14,6 +15,7 @@ typedef struct cf_source {
     uint32_t server_version;
     const char *selection; /* what was selected, in UTF-8; "" for everything */
     bool patch;            /* a one-off patch, which is no stretch of the source's history */
+    int format;            /* 2 if there are objects and samples too; otherwise 1, or 0 for the same */
 } cf_source;
 
 enum cf_transaction_flag {
@@ -21,6 +23,7 @@ enum cf_transaction_flag {
     CF_UNORDERED = 2,        /* a net effect: the updates of a table take place all at once */
     CF_GUARDED = 4,          /* each old value must still be there, not only the key */
     CF_NONTRANSACTIONAL = 8, /* only the wrapping of one message that was sent outside a transaction */
+    CF_SAMPLE = 16,          /* only the wrapping of CF_SEQUENCE; it has the position of the transaction before it */
 };
 
 typedef struct cf_transaction {
@@ -46,13 +49,16 @@ typedef enum cf_op {
     CF_DROP,
     CF_MESSAGE,
     CF_GAP, /* the transactions between this one's commit_lsn and end_lsn were lost */
+    /* A reader hands these out only after cf_reader_want_objects. */
+    CF_OBJECT,   /* an object of the schema was created, altered or dropped; with no flag, it is only described */
+    CF_SEQUENCE, /* a sample: `object` has a sequence's names, and the traits "value" and "called" */
 } cf_op;
 
 enum cf_change_flag {
     CF_CASCADE = 1,          /* CF_TRUNCATE */
     CF_RESTART_IDENTITY = 2, /* CF_TRUNCATE */
-    CF_ALTERED = 4,          /* CF_SCHEMA: this transaction ran DDL on the table */
-    CF_CREATED = 8,          /* CF_SCHEMA: this transaction created it */
+    CF_ALTERED = 4,          /* CF_SCHEMA, CF_OBJECT: this transaction ran DDL on it */
+    CF_CREATED = 8,          /* CF_SCHEMA, CF_OBJECT: this transaction created it */
     CF_ENTERED = 16,         /* CF_SCHEMA: it came into the selection, so its earlier changes are missing */
     CF_LEFT = 32,            /* CF_SCHEMA: it left the selection, so its later changes are missing */
 };
@@ -75,6 +81,10 @@ typedef struct cf_change {
     const char *prefix; /* CF_MESSAGE */
     const char *content;
     size_t content_size;
+
+    /* CF_OBJECT. `table` is then the table that it is or belongs to, if that has been described. */
+    const cf_object *object;          /* NULL if it was dropped */
+    const cf_object *previous_object; /* NULL unless it was altered or dropped */
 } cf_change;
 
 /* "insert", "update" and so on. */

@@ -13,7 +13,7 @@
 #endif
 
 #define CF_VERSION "0.2.0"
-#define CF_FORMAT_VERSION 1
+#define CF_FORMAT_VERSION 2 /* the newest */
 
 /* The release of the library that is running. */
 CF_API const char *cf_version(void);

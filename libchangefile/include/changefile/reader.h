@@ -23,6 +23,9 @@ CF_API void cf_reader_set_filter(cf_reader *reader, cf_filter_fn filter, void *c
 
 /* Call this before adding inputs if you will wait for more. An empty file or an unfinished spool is then no error. */
 CF_API void cf_reader_follow(cf_reader *reader);
+
+/* Hands out CF_OBJECT and CF_SEQUENCE too, which only format 2 has. Call it before reading. */
+CF_API void cf_reader_want_objects(cf_reader *reader);
 CF_API void cf_reader_close(cf_reader *reader);
 
 /*

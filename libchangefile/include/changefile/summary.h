@@ -20,6 +20,7 @@ typedef struct cf_summary {
     uint64_t transactions;
     uint64_t messages;
     uint64_t gaps;
+    uint64_t objects; /* CF_OBJECT */
     bool snapshot;
     cf_transaction first; /* its LSNs only */
     cf_transaction last;  /* without its origin */
