@@ -28,29 +28,31 @@ bool order_announce(replay_order *o, const cf_table *table, cf_error *error)
 bool order_follow_events(replay_order *o, const cf_change *next, cf_error *error)
 {
     const schema_event *events = BUFFER_ITEMS(&o->events, schema_event);
-    bool follows = false;
-    bool done = o->check(o->context, next, &follows, error);
-    bool rewrites = follows && next->op == CF_REPLACE && !(next->transaction->flags & CF_SNAPSHOT);
+    bool alters = true;
+    bool done = !o->check || o->check(o->context, next, &alters, error);
+    bool rewrites = alters && next->op == CF_REPLACE && !(next->transaction->flags & CF_SNAPSHOT);
 
     /* The old values may not fit the new types. */
     for (size_t i = 0; done && rewrites && i < BUFFER_COUNT(&o->events, schema_event); i++)
-        done = !schema_event_is_rewritten(&events[i], next->table) || o->empty(o->context, &events[i], error);
-    done = done && (!follows || o->follow(o->context, error));
+        done = !schema_event_is_rewritten(&o->events, &events[i], next->table) || o->empty(o->context, &events[i], error);
+    done = done && o->follow(o->context, next, error);
     schema_events_clear(&o->events);
     return done;
 }
 
 bool order_take(replay_order *o, const cf_change *change, cf_error *error)
 {
-    if (o->staged.size > 0 && change->op != CF_UPDATE) {
+    bool is_due = sync_is_due(o->sync, change);
+
+if (o->staged.size > 0 && (change->op != CF_UPDATE || is_due)) {
         for (size_t i = 0; i < BUFFER_COUNT(&o->staged, target_table *); i++)
             if (!run(o, BUFFER_ITEMS(&o->staged, target_table *)[i], false, error))
                 return false;
         o->staged.size = 0;
     }
-    if (change->op == CF_SCHEMA || change->op == CF_DROP)
+    if (change->op == CF_SCHEMA || change->op == CF_DROP || change->op == CF_OBJECT)
         return !o->is_news(o->context, change) || schema_events_add(&o->events, change, error);
-    return (o->events.size == 0 || order_follow_events(o, change, error)) && o->take(o->context, change, error);
+    return ((o->events.size == 0 && !is_due) || order_follow_events(o, change, error)) && o->take(o->context, change, error);
 }
 
 void order_free(replay_order *o)

@@ -7,16 +7,17 @@
 #define REPLAY_ORDER_H
 
 #include "replay/shape.h"
-#include "schema/events.h"
+#include "schema/sync.h"
 
 /* Zeros, with the context and the functions set. */
 typedef struct replay_order {
     void *context;
+schema_sync *sync;
     bool (*is_news)(void *context, const cf_change *schema_change);
-    /* `next` is the change that ends the run of events. Sets `*follows` if DDL is going to be run for them. */
-    bool (*check)(void *context, const cf_change *next, bool *follows, cf_error *error);
+    /* `next` is the change that ends the run of events. Clears `*alters` if no DDL is going to be run for them. */
+    bool (*check)(void *context, const cf_change *next, bool *alters, cf_error *error);
     bool (*empty)(void *context, const schema_event *event, cf_error *error);
-    bool (*follow)(void *context, cf_error *error);
+    bool (*follow)(void *context, const cf_change *next, cf_error *error);
     /* After all the changes that have been taken. */
     bool (*run)(void *context, const target_table *table, const char *sql, cf_error *error);
     bool (*take)(void *context, const cf_change *change, cf_error *error);

@@ -1,297 +1,353 @@
-/* Following a table's columns and keys. */
+/* A change to a parent's column reaches its children, so theirs is then only implied. */
 #include "schema/columns.h"
 
-#include "base/escape.h"
-#include "codec/table.h"
-#include "codec/value.h"
-#include "schema/create.h"
-#include "schema/type.h"
+#include "schema/settings.h"
 
-/* For each column of `after`, its index in the model, or -1. */
-typedef int column_map[CF_MAX_COLUMNS];
+enum { FIRST_WITH_SET_EXPRESSION = 17, FIRST_WITH_NAMED_NOT_NULL = 18 };
 
-static const cf_column *column_before(const alteration *a, const cf_column *column)
+#define EACH_COLUMN(column, d) \
+    for (subject column = {d, NULL, draft_parts((d)->actual)}; column.actual < draft_parts((d)->actual) + (d)->actual->part_count; column.actual++) \
+        if (column.actual->number && (column.wanted = object_part_numbered((d)->after, column.actual->number), true))
+
+static void set(ddl_plan *p, subject column, const char *trait, const char *value)
 {
-    int index = a->before ? table_column_numbered(a->before, column->number) : -1;
-
-    return index < 0 ? NULL : &a->before->columns[index];
+    draft_set(&p->diff->memory, &column.actual->traits, trait, value);
 }
 
-static buffer *alter_column(alteration *a, const char *verb, const char *name)
+static void take(ddl_plan *p, subject column, const char *trait)
 {
-    buffer *sql = ddl_alter(a->sync, &a->model);
-
-    buffer_printf(sql, " %s COLUMN ", verb);
-    escape_identifier(sql, name);
-    return sql;
+    set(p, column, trait, part_trait(column.wanted, trait));
 }
 
-/* What a partition's parent has done needs no statement. */
-static bool run_unless_inherited(alteration *a, cf_error *error)
+static bool has_changed(const cf_object *basis, subject column, const char *trait)
 {
-    if (!a->inherits)
-        return ddl_run(a->sync, error);
-    buffer_reset(&a->sync->sql);
-    return true;
+    const cf_part *earlier = object_part_numbered(basis, column.wanted->number);
+
+    return earlier && trait_changed(earlier->traits, column.wanted->traits, trait);
 }
 
-static bool fail_shared(const alteration *a, const cf_column *column, cf_error *error)
+static unsigned if_inherited(subject column)
 {
-    fail(error, CF_ERROR_REFUSED,
-         "cannot follow the change to column %s of table %s: its target holds the rows of other tables too",
-         table_column_label(a->after, (int)(column - a->after->columns)), a->after->label);
-    return with_hint(error, "Make that change on the target yourself, as suits all those rows, and apply again.");
+    return part_trait(column.actual, "inherited") && ddl_has_parents(column.of) ? DDL_IMPLIED : 0;
 }
 
-static bool rename_column(alteration *a, int index, const char *name, cf_error *error)
+static bool is_partitioned(const object_diff *d)
 {
-    buffer *sql = alter_column(a, "RENAME", a->columns[index].name);
-
-    buffer_string(sql, " TO ");
-    escape_identifier(sql, name);
-    a->columns[index].name = name;
-    return run_unless_inherited(a, error);
+    return object_trait(d->actual, "partition_key");
 }
 
-static bool clear_name(alteration *a, const char *name, cf_error *error)
+static bool is_partition(const object_diff *d)
 {
-    int index = cf_table_find_column(&a->model, name);
-
-    return index < 0 ||
-           rename_column(a, index, ddl_name_aside(a->sync, name, (uint32_t)a->columns[index].number), error);
+    return object_trait(d->actual, "bound");
 }
 
-static bool set_not_null(alteration *a, int index, bool not_null, cf_error *error)
+static bool names_not_null(const ddl_plan *p, subject column)
 {
-    if (a->columns[index].not_null == not_null)
-        return true;
-    a->columns[index].not_null = not_null;
-    buffer_printf(alter_column(a, "ALTER", a->columns[index].name), " %s NOT NULL", not_null ? "SET" : "DROP");
-    return ddl_run(a->sync, error);
+    return column.of->level == FOLLOW_ALL && p->diff->options->target_version >= FIRST_WITH_NAMED_NOT_NULL && part_trait(column.wanted, "not_null_name");
 }
 
-static bool follow_drops(alteration *a, cf_error *error)
+/* Where a child must be like its parent, the parent cannot be altered alone. */
+static const char *only(const ddl_plan *p, const object_diff *d)
 {
-    for (int i = 0; a->before && i < a->before->column_count; i++) {
-        int number = a->before->columns[i].number;
-        int index = table_column_numbered(&a->model, tracked_binding(a->tracked, number));
+    return is_partitioned(d) || p->diff->options->target_version >= FIRST_WITH_NAMED_NOT_NULL ? "" : "ONLY ";
+}
 
-        if (index < 0 || table_column_numbered(a->after, number) >= 0)
-            continue;
-        if (!a->sync->drop || a->shared) {
-            if (!a->columns[index].identity && !set_not_null(a, index, false, error))
-                return false;
-            continue;
-        }
-        alter_column(a, "DROP", a->columns[index].name);
-        memmove(a->columns + index, a->columns + index + 1,
-                (size_t)(--a->model.column_count - index) * sizeof *a->columns);
-        if (!run_unless_inherited(a, error))
-            return false;
+static bool differs_in(const ddl_plan *p, subject column, const char *trait)
+{
+    bool same = same_names(part_trait(column.actual, trait), part_trait(column.wanted, trait));
+
+    if (p->diff->again)
+        return !same && (column.of->level == FOLLOW_ALL || has_changed(column.of->previous, column, trait));
+    return has_changed(column.of->previous, column, trait) && (!same || p->moves_types);
+}
+
+static bool needs_retyping(const ddl_plan *p, subject column)
+{
+    return differs_in(p, column, "type") || differs_in(p, column, "collation");
+}
+
+static void refuse_if_shared(ddl_plan *p, ddl_statement *statement, subject column)
+{
+    if (column.of->shared)
+        statement->refusal = ddl_text(p, column, "its target holds the rows of other tables too, so column %c stays as it is");
+}
+
+static void drop_not_null(ddl_plan *p, subject column)
+{
+    ddl_add(p, column, 0, "ALTER TABLE %s%Q ALTER %c DROP NOT NULL", only(p, column.of));
+    set(p, column, "not_null", NULL);
+    set(p, column, "not_null_name", NULL);
+}
+
+static bool has_other_expression(const ddl_plan *p, subject column)
+{
+    const follow_options *options = p->diff->options;
+    const char *wanted = part_trait(column.wanted, "generated");
+
+    /* Format 1 says only that there is one. What we have set from the source's text is right. */
+    if (!wanted || !*wanted)
+        return !wanted;
+    if (p->renames || (p->diff->again && column.of->has_new_code))
+        return false;
+    return !part_trait(column.actual, "virtual") != !part_trait(column.wanted, "virtual") ||
+           !same_expression(part_trait(column.actual, "generated"), wanted, options->source_version == options->target_version);
+}
+
+static bool can_set_expression(const ddl_plan *p, subject column)
+{
+    return part_trait(column.wanted, "generated") && (part_trait(column.actual, "virtual") || (column.of->level == FOLLOW_ALL && p->diff->options->target_version >= FIRST_WITH_SET_EXPRESSION));
+}
+
+static void loosen_column(ddl_plan *p, subject column)
+{
+    const object_diff *d = column.of;
+    bool is_not_null = part_trait(column.actual, "not_null") || part_trait(column.actual, "not_null_name");
+
+    if (part_trait(column.actual, "default") && needs_retyping(p, column)) {
+        ddl_add(p, column, 0, "ALTER TABLE ONLY %Q ALTER %c DROP DEFAULT");
+        set(p, column, "own_default", d->level == FOLLOW_TABLES ? part_trait(column.actual, "default") : NULL);
+        set(p, column, "default", NULL);
     }
-    return true;
-}
+    if (is_not_null && !part_trait(column.wanted, "not_null") && !names_not_null(p, column) &&
+        (d->level == FOLLOW_ALL || has_changed(d->previous, column, "not_null"))) {
+        if (part_trait(column.actual, "identity") && d->level == FOLLOW_TABLES)
+            ddl_add(p, column, 0, "ALTER TABLE %Q ALTER %c DROP IDENTITY IF EXISTS");
+        drop_not_null(p, column);
+    }
 
-static void map_columns(const alteration *a, column_map found)
-{
-    for (int i = 0; i < a->after->column_count; i++) {
-        found[i] = table_column_numbered(&a->model, tracked_binding(a->tracked, a->after->columns[i].number));
-
-        /* One that stands for no source column was added by hand, ahead of time. */
-        int namesake = found[i] < 0 ? cf_table_find_column(&a->model, a->after->columns[i].name) : -1;
-        if (namesake >= 0 && !tracked_source_of(a->tracked, a->columns[namesake].number))
-            found[i] = namesake;
+    /* As a plain column, it takes the source's values. */
+    if (part_trait(column.actual, "generated") && has_other_expression(p, column) && !can_set_expression(p, column)) {
+        ddl_add(p, column, DDL_MEANING | (p->diff->again ? 0 : if_inherited(column)), "ALTER TABLE %Q ALTER %c DROP EXPRESSION");
+        set(p, column, "generated", NULL);
     }
 }
 
-/* A partitioned table has no rows, so only its partitions know what their old ones got. */
-static const cf_value *added_value(const alteration *a, const cf_column *column)
+static bool is_dropped(subject column)
 {
-    const buffer *events = a->sync->events;
-
-    for (size_t i = 0; a->after->partition_strategy && i < BUFFER_COUNT(events, schema_event); i++) {
-        const cf_table *table = BUFFER_ITEMS(events, schema_event)[i].table;
-        int index = cf_table_find_column(table, column->name);
-
-        for (int up = 0; index >= 0 && up < table->ancestor_count; up++)
-            if (table->ancestors[up].oid == a->after->oid && value_present(&table->columns[index].added_value))
-                return &table->columns[index].added_value;
-    }
-    return &column->added_value;
+    return !column.wanted && object_part_numbered(column.of->previous, column.actual->number);
 }
 
-static bool add_column(alteration *a, const cf_column *column, cf_error *error)
+static bool really_drops(const ddl_plan *p, const object_diff *d)
 {
-    const cf_value *value = added_value(a, column);
+    return !diff_is(d, KIND_TABLE) || (p->diff->options->drops && !d->shared);
+}
 
-    if (a->model.column_count == CF_MAX_COLUMNS)
-        return fail(error, CF_ERROR_REFUSED, "cannot add a column to table %s: it has the most that a table may have",
-                    a->after->label);
-    if (a->shared && (value_present(value) || cf_table_find_column(&a->model, column->name) >= 0))
-        return fail_shared(a, column, error);
-    if (!clear_name(a, column->name, error))
+void columns_loosen(ddl_plan *p, object_diff *d)
+{
+    EACH_COLUMN(column, d)
+    {
+        if (column.wanted)
+            loosen_column(p, column);
+        else if (is_dropped(column) && !really_drops(p, d) && part_trait(column.actual, "not_null") && !part_trait(column.actual, "identity"))
+            drop_not_null(p, column);
+    }
+}
+
+static bool drop_column(ddl_plan *p, subject column)
+{
+    object_diff *d = column.of;
+    bool is_table = diff_is(d, KIND_TABLE);
+
+    if (!column.actual->number || !is_dropped(column))
         return false;
 
-    buffer *sql = alter_column(a, "ADD", column->name);
-    buffer_char(sql, ' ');
-    type_append_sql(sql, &column->type, true);
+    /* Each child of inheritance has a statement of its own, since it may keep the column. */
+    ddl_add(p, column, (is_table ? 0 : DDL_MEANING) | (is_partition(d) ? DDL_IMPLIED : 0), "ALTER %K %s%Q DROP %P %c%s", is_table && !is_partitioned(d) ? "ONLY " : "", d->cascades ? " CASCADE" : "");
+    ddl_note_altered(p, column, true);
+    return true;
+}
+
+/* Generated ones go first, since they may use the others. */
+void columns_drop(ddl_plan *p, object_diff *d)
+{
+    cf_part *parts = draft_parts(d->actual);
+
+    for (int generated = 1; really_drops(p, d) && generated >= 0; generated--) {
+        int count = 0;
+
+        for (int i = 0; i < d->actual->part_count; i++)
+            if ((generated && !part_trait(&parts[i], "generated")) || !drop_column(p, (subject){d, object_part_numbered(d->after, parts[i].number), &parts[i]}))
+                parts[count++] = parts[i];
+        d->actual->part_count = count;
+    }
+}
+
+static bool has_expression(subject column)
+{
+    return part_trait(column.wanted, "virtual") || (column.of->level == FOLLOW_ALL && part_trait(column.wanted, "generated"));
+}
+
+const char *column_definition(ddl_plan *p, subject column, bool with_not_null)
+{
+    const char *generation = !has_expression(column) ? "" : ddl_text(p, column, " GENERATED ALWAYS AS ({generated}) %s", part_trait(column.wanted, "virtual") ? "VIRTUAL" : "STORED");
+    bool not_null = with_not_null && part_trait(column.wanted, "not_null");
+    bool is_named = not_null && names_not_null(p, column);
+
+    *column.actual = *column.wanted;
+    settings_clear(p, column.of, &column.actual->traits, true);
+    set(p, column, "identity", NULL);
+    set(p, column, "generated", *generation ? part_trait(column.wanted, "generated") : NULL);
+    set(p, column, "not_null", not_null ? "t" : NULL);
+    set(p, column, "not_null_name", is_named ? part_trait(column.wanted, "not_null_name") : NULL);
+    return ddl_text(p, column, "%c {type}[ COLLATE {collation}]%s%s", generation,
+                    is_named ? ddl_text(p, column, " CONSTRAINT {not_null_name} NOT NULL[{not_null_manner}]") : not_null ? " NOT NULL" : "");
+}
+
+void column_judge(ddl_statement *statement, subject column)
+{
+    if (!has_expression(column))
+        return;
+    statement->flags |= ddl_code_flags(column.of);
+column.of->has_new_code = true;
+    if (column.of->level == FOLLOW_TABLES)
+        statement->refusal = "it has a virtual column";
+}
+
+/* The parent's column, if a statement has just added it. */
+static const cf_part *added_to_parent(const ddl_plan *p, subject column)
+{
+    const object_diff *d = column.of;
+
+    for (int i = 0; part_trait(column.wanted, "inherited") && ddl_has_parents(d) && i < d->after->need_count; i++) {
+        const object_diff *parent = diff_needed(p->diff, d, &d->after->needs[i]);
+        const cf_part *part = parent && diff_is(parent, KIND_TABLE) ? object_part_named(parent->actual, column.wanted->name) : NULL;
+
+        if (part_trait(part, "just_added"))
+            return part;
+    }
+    return NULL;
+}
+
+static void add_column(ddl_plan *p, object_diff *d, const cf_part *wanted)
+{
+    subject column = {d, wanted, &draft_parts(d->actual)[d->actual->part_count++]};
+    const cf_part *parents = added_to_parent(p, column);
+    const char *definition = column_definition(p, column, false);
+    const char *value = has_expression(column) ? NULL : part_trait(wanted, "added");
 
     /* A domain's own default would reach old rows too. */
-    bool has_default = value_present(value) || column->type.kind == 'd';
-    if (has_default) {
-        buffer_string(sql, " DEFAULT ");
-        append_literal(sql, value);
+    bool has_default = value || (part_trait(wanted, "of_domain") && !has_expression(column));
+    unsigned implied = parents ? DDL_IMPLIED : 0;
+    ddl_statement *addition = ddl_add(p, column, DDL_MEANING | implied, "ALTER %K %Q ADD %P %s%s", definition, has_default ? ddl_text(p, column, " DEFAULT %s", value) : "");
+
+    addition->new_part = wanted->name;
+column_judge(addition, column);
+    if (value)
+        refuse_if_shared(p, addition, column);
+    if (has_default)
+        ddl_add(p, column, implied, "ALTER TABLE %Q ALTER %c DROP DEFAULT");
+    if (parents && !is_partitioned(d) && !has_expression(column) && d->table && !same_text(part_trait(parents, "added"), value))
+        ddl_add(p, column, DDL_MEANING | DDL_ROWS | DDL_SCANS, "UPDATE ONLY %Q SET %c = %s", value);
+    set(p, column, "just_added", "t");
+    set(p, column, "added", parents ? part_trait(parents, "added") : value);
+    set(p, column, "inherited", parents ? "t" : NULL);
+}
+
+/* Either the values print the same as before, or a rewrite follows and the table is empty. */
+static void retype(ddl_plan *p, subject column)
+{
+    const char *cast = part_trait(column.wanted, "cast");
+    bool converts = diff_is(column.of, KIND_TABLE) && !part_trait(column.actual, "generated") && !same_text(cast, "");
+    const char *using = converts ? ddl_text(p, column, " USING %c%s{type}", cast ? cast : "::pg_catalog.text::") : "";
+
+    refuse_if_shared(p, ddl_add(p, column, if_inherited(column) | (part_trait(column.wanted, "keeps_meaning") ? 0 : DDL_MEANING) | DDL_SCANS,
+            "ALTER %K %Q ALTER %P %c TYPE {type}[ COLLATE {collation}]%s", using), column);
+    ddl_note_altered(p, column, false);
+    take(p, column, "type");
+    take(p, column, "collation");
+    set(p, column, "storage", NULL);
+    set(p, column, "compression", NULL);
+}
+
+static void set_expression(ddl_plan *p, subject column)
+{
+    column_judge(ddl_add(p, column, DDL_MEANING, "ALTER TABLE %Q ALTER %c SET EXPRESSION AS ({generated})"), column);
+    take(p, column, "generated");
+}
+
+/* A value of the type has its attributes by position. */
+static void check_order(ddl_plan *p, object_diff *d)
+{
+    bool same = d->actual->part_count == d->after->part_count;
+
+    for (int i = 0; same && i < d->after->part_count; i++)
+        same = d->actual->parts[i].number == d->after->parts[i].number;
+    if (!same)
+        ddl_add(p, WHOLE(d), DDL_MEANING, "ALTER TYPE %Q RENAME TO %i", ddl_name_aside(p, d->actual->name, d->actual->oid))->refusal =
+            "it has other attributes on the target, or has them in another order";
+}
+
+void columns_alter(ddl_plan *p, object_diff *d)
+{
+    EACH_COLUMN(column, d)
+    if (column.wanted && needs_retyping(p, column))
+        retype(p, column);
+    for (int i = 0; i < d->after->part_count; i++)
+        if (!object_part_numbered(d->actual, d->after->parts[i].number))
+            add_column(p, d, &d->after->parts[i]);
+    EACH_COLUMN(column, d)
+    if (column.wanted && part_trait(column.actual, "generated") && can_set_expression(p, column) && has_other_expression(p, column) )
+        set_expression(p, column);
+    if (diff_is(d, KIND_COMPOSITE))
+        check_order(p, d);
+}
+
+/* The target's own default may not suit the new type. */
+void columns_restore_defaults(ddl_plan *p, object_diff *d)
+{
+    EACH_COLUMN(column, d)
+    {
+        if (part_trait(column.actual, "own_default"))
+            ddl_add(p, column, DDL_OPTIONAL | DDL_HAS_CODE, "ALTER TABLE ONLY %Q ALTER %c SET DEFAULT <own_default>");
+        set(p, column, "own_default", NULL);
+        set(p, column, "just_added", NULL);
     }
-
-    int index = a->model.column_count++;
-    int after_last = index ? a->columns[index - 1].number + 1 : 1;
-    a->columns[index] = *column;
-    a->columns[index].number = column->number > after_last ? column->number : after_last;
-    a->columns[index].not_null = false;
-    ddl_make_plain(&a->columns[index]);
-    if (!run_unless_inherited(a, error))
-        return false;
-    if (!has_default)
-        return true;
-    buffer_string(alter_column(a, "ALTER", column->name), " DROP DEFAULT");
-    return run_unless_inherited(a, error);
 }
 
-static bool change_type(alteration *a, int index, const cf_column *column, cf_error *error)
+static void follow_named_not_null(ddl_plan *p, subject column)
 {
-    cf_column *actual = &a->columns[index];
-    buffer *sql = alter_column(a, "ALTER", actual->name);
-    bool alike = actual->storage == column->storage && column->storage != CF_OTHER;
+    const char *name = part_trait(column.actual, "not_null_name");
+    bool inherits = part_trait(column.wanted, "not_null_inherited") && ddl_has_parents(column.of);
+    const char *manner = part_trait(column.wanted, "not_null_manner");
+    const char *old_manner = part_trait(column.actual, "not_null_manner");
+    bool stays_alone = manner && strstr(manner, "NO INHERIT");
 
-    buffer_string(sql, " TYPE ");
-    type_append_sql(sql, &column->type, true);
+    if (inherits)
+        return;
+    if (!name)
+        ddl_add(p, column, 0, "ALTER TABLE %Q ADD CONSTRAINT {not_null_name} NOT NULL %c[{not_null_manner}]");
+    else if (!same_text(name, part_trait(column.wanted, "not_null_name")) && !p->diff->again)
+        ddl_add(p, column, DDL_OPTIONAL, "ALTER TABLE %Q RENAME CONSTRAINT <not_null_name> TO {not_null_name}");
+    if (name && stays_alone != (old_manner && strstr(old_manner, "NO INHERIT")))
+        ddl_add(p, column, 0, "ALTER TABLE %Q ALTER CONSTRAINT {not_null_name} %s", stays_alone ? "NO INHERIT" : "INHERIT");
+    if (name && part_trait(column.wanted, "not_null") && !part_trait(column.actual, "not_null"))
+        ddl_add(p, column, 0, "ALTER TABLE %Q VALIDATE CONSTRAINT {not_null_name}");
+    take(p, column, "not_null_name");
+    take(p, column, "not_null_manner");
+    take(p, column, "not_null");
+}
 
-    /* Either the values print the same as before, or a rewrite follows and the table is empty. */
-    if (!alike) {
-        buffer_string(sql, " USING ");
-        escape_identifier(sql, actual->name);
-        buffer_string(sql, type_casts_in_place(&actual->base_type, &column->base_type) ? "::" : "::pg_catalog.text::");
-        type_append_sql(sql, &column->type, true);
+static void tighten_column(ddl_plan *p, subject column)
+{
+    const object_diff *d = column.of;
+    bool is_owed = d->level == FOLLOW_ALL || d->is_new || has_changed(d->before, column, "not_null") || has_changed(d->previous, column, "not_null") || (d->before && !d->shared && !object_part_numbered(d->before, column.wanted->number));
+    const char *identity = part_trait(column.actual, "identity");
+
+    if (names_not_null(p, column)) {
+        follow_named_not_null(p, column);
+    } else if (is_owed && part_trait(column.wanted, "not_null") && !part_trait(column.actual, "not_null")) {
+        ddl_add(p, column, 0, "ALTER TABLE %s%Q ALTER %c SET NOT NULL", only(p, d));
+        take(p, column, "not_null");
     }
-    actual->type = column->type;
-    actual->base_type = column->base_type;
-    actual->storage = column->storage;
-    actual->added_value = (cf_value){0};
-    return run_unless_inherited(a, error);
-}
-
-static bool follow_column(alteration *a, const cf_column *column, int index, cf_error *error)
-{
-    const cf_column *before = column_before(a, column);
-    bool retyped = before && !type_same(&before->type, &column->type);
-    bool is_enum_there = index >= 0 && a->columns[index].base_type.kind == 'e';
-
-    if ((index < 0 || retyped || is_enum_there) &&
-        !ddl_ensure_type(a->sync, a->after, retyped ? NULL : before, column, error))
-        return false;
-    if (index < 0)
-        return add_column(a, column, error) && set_not_null(a, a->model.column_count - 1, column->not_null, error);
-    return (!retyped || type_same(&a->columns[index].type, &column->type) ||
-            (a->shared ? fail_shared(a, column, error) : change_type(a, index, column, error))) &&
-           (!before || before->not_null == column->not_null || set_not_null(a, index, column->not_null, error));
-}
-
-static bool follow_names_and_types(alteration *a, cf_error *error)
-{
-    column_map found = {0};
-
-    map_columns(a, found);
-    for (int i = 0; i < a->after->column_count; i++) {
-        const char *name = a->after->columns[i].name;
-
-        if (found[i] >= 0 && strcmp(a->columns[found[i]].name, name) != 0 &&
-            !(a->shared ? fail_shared(a, &a->after->columns[i], error)
-                        : clear_name(a, name, error) && rename_column(a, found[i], name, error)))
-            return false;
+    if (d->level == FOLLOW_ALL && !is_partition(d) && identity && part_trait(column.wanted, "identity") && !same_text(identity, part_trait(column.wanted, "identity"))) {
+        ddl_add(p, column, 0, "ALTER TABLE %Q ALTER %c SET GENERATED {identity}");
+        take(p, column, "identity");
     }
-    for (int i = 0; i < a->after->column_count; i++)
-        if (!follow_column(a, &a->after->columns[i], found[i], error))
-            return false;
-    return true;
 }
 
-static bool drop_primary_key(alteration *a, cf_error *error)
+void columns_tighten(ddl_plan *p, object_diff *d)
 {
-    schema_sync *f = a->sync;
-    buffer name = {0};
-    bool done = f->target.primary_key_name(f->target.context, &a->model, &name, error) && buffer_check(&name, error);
-
-    if (done && name.size > 0) {
-        buffer_string(ddl_alter(f, &a->model), " DROP CONSTRAINT IF EXISTS ");
-        escape_identifier(&f->sql, buffer_text(&name));
-        done = ddl_run(f, error);
-    }
-    buffer_free(&name);
-    return done;
-}
-
-/* Whether the target has the new key already: from its parent, or from someone's hand. */
-static bool has_new_primary_key(const alteration *a)
-{
-    int count = 0;
-
-    for (int i = 0; i < a->model.column_count; i++) {
-        const cf_column *column = &a->columns[i];
-        int number = tracked_source_of(a->tracked, column->number);
-        int index = number ? table_column_numbered(a->after, number) : cf_table_find_column(a->after, column->name);
-
-        if (column->primary_key_position != (index < 0 ? 0 : a->after->columns[index].primary_key_position))
-            return false;
-        count += column->primary_key_position > 0;
-    }
-    for (int i = 0; i < a->after->column_count; i++)
-        count -= a->after->columns[i].primary_key_position > 0;
-    return count == 0 && a->model.deferrable_key == a->after->deferrable_key;
-}
-
-static bool parent_keeps_key(const alteration *a)
-{
-    const tracked_table *parent = a->inherits ? map_get(&a->sync->tracked, a->after->ancestors[0].oid) : NULL;
-
-    for (int i = 0; parent && parent->table && i < parent->table->column_count; i++)
-        if (parent->table->columns[i].primary_key_position > 0)
-            return true;
-    return false;
-}
-
-bool ddl_follow_columns(alteration *a, cf_error *error)
-{
-    schema_sync *f = a->sync;
-    bool new_key =
-        a->before && !table_same_primary_key(a->before, a->after) && !has_new_primary_key(a) && !parent_keeps_key(a);
-    bool new_identity = a->before && !table_same_identity(a->before, a->after);
-
-    if ((new_key && !drop_primary_key(a, error)) ||
-        (new_identity && a->before->replica_identity == 'i' &&
-         !ddl_drop_identity_index(f, a->after, &a->model, error)) ||
-        !follow_drops(a, error) || !follow_names_and_types(a, error) ||
-        (new_key && !ddl_add_primary_key(f, a->after, &a->model, error)) ||
-        (new_identity && !ddl_set_identity(f, a->after, &a->model, error)))
-        return false;
-    for (int i = 0; i < a->model.column_count; i++) {
-        int index = cf_table_find_column(a->after, a->columns[i].name);
-        a->columns[i].primary_key_position = index < 0 ? 0 : a->after->columns[index].primary_key_position;
-    }
-    a->model.deferrable_key = a->after->deferrable_key;
-    return true;
-}
-
-bool ddl_share_columns(schema_sync *f, const cf_table *from, const cf_table *to, cf_error *error)
-{
-    for (const cf_column *column = from->columns; column < from->columns + from->column_count; column++) {
-        if (cf_table_find_column(to, column->name) >= 0)
-            continue;
-        buffer_string(ddl_alter(f, to), " ADD COLUMN IF NOT EXISTS ");
-        escape_identifier(&f->sql, column->name);
-        buffer_char(&f->sql, ' ');
-        type_append_sql(&f->sql, &column->type, true);
-        if (!ddl_run(f, error))
-            return false;
-    }
-    return true;
+    EACH_COLUMN(column, d)
+    if (column.wanted)
+        tighten_column(p, column);
 }

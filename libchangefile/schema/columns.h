@@ -1,24 +1,19 @@
-/* Following a table's columns and keys. */
+/* The statements for the columns of a table, and the attributes of a composite type. */
 #ifndef SCHEMA_COLUMNS_H
 #define SCHEMA_COLUMNS_H
 
-#include "schema/tracked.h"
+#include "schema/ddl.h"
 
-/* One table on its way from `before` to `after`. */
-typedef struct alteration {
-    schema_sync *sync;
-    const tracked_table *tracked;
-    const cf_table *before; /* NULL if unknown: then things are only added */
-    const cf_table *after;
-    cf_table model;     /* the target's table, as the statements so far leave it */
-    cf_column *columns; /* the model's */
-    bool inherits;      /* it is a partition there, and gets its columns from its parent */
-    bool shared;        /* other source tables go there too */
-} alteration;
+/* In the order in which they are needed. Parents go before their children, but for the last. */
+void columns_loosen(ddl_plan *p, object_diff *d);
+void columns_drop(ddl_plan *p, object_diff *d);
+void columns_alter(ddl_plan *p, object_diff *d);
+void columns_restore_defaults(ddl_plan *p, object_diff *d);
+void columns_tighten(ddl_plan *p, object_diff *d);
 
-bool ddl_follow_columns(alteration *a, cf_error *error);
-
-/* Gives `to` the columns that only `from` has, so that one can be attached to the other. */
-bool ddl_share_columns(schema_sync *f, const cf_table *from, const cf_table *to, cf_error *error);
+/* A new column's definition, which also makes its draft what that gives. */
+const char *column_definition(ddl_plan *p, subject column, bool with_not_null);
+/* For a statement that has the column's definition. */
+void column_judge(ddl_statement *statement, subject column);
 
 #endif

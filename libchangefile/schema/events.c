@@ -1,6 +1,7 @@
 /* The list of waiting events, and which of them a rewrite goes with. */
 #include "schema/events.h"
 
+#include "codec/object.h"
 #include "codec/table.h"
 #include "schema/type.h"
 
@@ -11,7 +12,7 @@ bool schema_events_add(buffer *events, const cf_change *change, cf_error *error)
     if (!event)
         return fail_memory(error);
     *event =
-        (schema_event){change->op, change->flags, cf_table_retain(change->table), cf_table_retain(change->previous)};
+        (schema_event){change->op, change->flags, cf_table_retain(change->table), cf_table_retain(change->previous), cf_object_retain(change->object), cf_object_retain(change->previous_object)};
     return true;
 }
 
@@ -20,6 +21,8 @@ void schema_events_clear(buffer *events)
     for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
         cf_table_release(BUFFER_ITEMS(events, schema_event)[i].table);
         cf_table_release(BUFFER_ITEMS(events, schema_event)[i].previous);
+cf_object_release(BUFFER_ITEMS(events, schema_event)[i].object);
+cf_object_release(BUFFER_ITEMS(events, schema_event)[i].previous_object);
     }
     events->size = 0;
 }
@@ -60,19 +63,28 @@ static bool may_keep_bytes(const cf_column *from, const cf_column *to)
            (is_text_like(from) && is_extension_type(to));
 }
 
-bool schema_event_is_rewritten(const schema_event *event, const cf_table *rewritten)
+static bool is_child(const buffer *events, uint32_t oid)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
+        const cf_object *object = BUFFER_ITEMS(events, schema_event)[i].object;
+
+        if (object && KEY_OF(object) == key_of(CATALOG_RELATION, oid))
+            return object_trait(object, "parents") != NULL;
+    }
+    return false;
+}
+
+bool schema_event_is_rewritten(const buffer *events, const schema_event *event, const cf_table *rewritten)
 {
     const cf_table *before = event->previous;
 
-    if (event->op != CF_SCHEMA || root_of(event->table) != root_of(rewritten))
-        return false;
-    if (event->table->oid == rewritten->oid)
-        return true;
+    if (event->op != CF_SCHEMA || event->table->oid == rewritten->oid)
+        return event->op == CF_SCHEMA;
     for (int i = 0; before && i < before->column_count; i++) {
         int index = table_column_numbered(event->table, before->columns[i].number);
 
         if (index >= 0 && !may_keep_bytes(&before->columns[i], &event->table->columns[index]))
-            return true;
+            return root_of(event->table) == root_of(rewritten) || is_child(events, event->table->oid);
     }
     return false;
 }

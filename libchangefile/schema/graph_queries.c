@@ -95,6 +95,7 @@ const named_query namesakes_query = {
     "  (SELECT oid FROM pg_type WHERE typname = t::name AND typnamespace = schema) OFFSET 0) host(relation, type),"
     " LATERAL (SELECT tableoid, oid FROM pg_namespace WHERE s = '' AND nspname = n::name"
     NAMED("pg_extension", "extname", "s", "''") NAMED("pg_class", "relname", "relnamespace", "schema")
+    " UNION ALL SELECT " CLASS("pg_class") ", indexrelid FROM pg_index WHERE indisprimary AND indrelid = relation"
     NAMED("pg_type", "typname", "typnamespace", "schema") " AND typrelid = 0"
     NAMED("pg_proc", "proname", "pronamespace", "schema") NAMED("pg_collation", "collname", "collnamespace", "schema")
     NAMED("pg_statistic_ext", "stxname", "stxnamespace", "schema")

@@ -1,121 +1,122 @@
-/* Tables, enums and schemas, as the statements so far leave them. */
+/* The differ's drafts are kept from one run to the next. */
 #include "schema/model.h"
 
-#include "codec/table.h"
-
 #include <stdlib.h>
-#include <xxhash.h>
 
-static uint64_t hash_of(const char *schema, const char *name)
+static const cf_object *assumed_state(const target_model *model, schema_diff *s, const object_diff *d)
 {
-    return XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(schema, strlen(schema)));
+    const cf_object *recorded = map_get(&model->objects, d->key);
+    const cf_object *latest = d->previous ? d->previous : d->after;
+    cf_object *draft = draft_of(&s->memory, recorded, 0);
+
+    if (!draft) {
+        bool is_older = d->described && !s->snapshot && d->level == FOLLOW_ALL;
+
+        return map_get(&model->lacking, d->key) ? NULL : d->previous ? d->previous : is_older ? d->after : NULL;
+    }
+
+    /* Its table, its schema or its parent may have been renamed since. */
+    if (d->previous || !d->has_rows || !d->previous_table) {
+        draft->schema = latest->schema;
+        draft->table = latest->table;
+    } else {
+        draft->schema = d->previous_table->schema;
+    }
+    if (object_trait(draft, "parents"))
+        draft_copy(&s->memory, &draft->traits, latest->traits, "parents");
+    return draft;
 }
 
-static bool find_table(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)
+static void note_occupant(const target_model *model, schema_diff *s, const object_diff *d)
 {
-    target_model *t = context;
-    const uint32_t *named = place ? map_get(&t->by_name, hash_of(place->schema, place->name)) : &oid;
-    const cf_table *table = named ? map_get(&t->tables, *named) : NULL;
-    bool moved_on =
-        table && place && (strcmp(table->name, place->name) != 0 || strcmp(table->schema, place->schema) != 0);
+    const object_key *key = names_get(&model->kept, d->after);
+    const cf_object *occupant = key ? map_get(&model->objects, *key) : NULL;
+    object_diff *entry = occupant && !map_get(&s->by_key, *key) ? diff_add(s, *key, occupant) : NULL;
 
-    (void)error;
-    *found = moved_on ? NULL : cf_table_retain(table);
+    if (entry) {
+        entry->found = diff_own(s, cf_object_retain(occupant));
+        entry->followed = entry->found != NULL;
+    }
+}
+
+void model_match(const target_model *model, schema_diff *s)
+{
+    size_t count = BUFFER_COUNT(&s->all, object_diff *);
+    cf_error ignored;
+
+    for (size_t i = 0; i < count; i++) {
+        object_diff *d = BUFFER_ITEMS(&s->all, object_diff *)[i];
+        const char *schema = d->after ? d->after->schema : "";
+
+        if (!d->followed)
+            continue;
+        d->found = assumed_state(model, s, d);
+        if (d->found && d->after && d->previous && !d->stand_in)
+            d->remade = diff_is_redefined(d);
+        d->remade &= d->found != NULL;
+        if (d->after)
+            note_occupant(model, s, d);
+        if (strcmp(schema, "public") == 0 || map_get(&model->schemas, schema_hash(schema)) || (d->level == FOLLOW_ALL && !s->snapshot))
+            s->memory.failed |= !map_put(&s->schemas, schema_hash(schema), d, &ignored);
+    }
+}
+
+static bool note_kept(target_model *model, const object_diff *d, cf_error *error)
+{
+    for (unsigned space = 1; space <= SPACE_FUNCTION; space *= 2) {
+        uint64_t hash = name_hash(d->actual, space);
+        object_key *key = hash ? map_ensure(&model->kept, hash, sizeof *key, error) : NULL;
+
+        if (hash && !key)
+            return false;
+        if (key)
+            *key = d->key;
+        if (hash && hash != name_hash(d->found, space))
+            free(map_remove(&model->kept, name_hash(d->found, space)));
+    }
     return true;
 }
 
-static bool record_table(void *context, const cf_table *description, cf_error *error)
+static bool record(target_model *model, const schema_diff *s, const object_diff *d, cf_error *error)
 {
-    target_model *t = context;
-    const cf_table *table = description->name ? cf_table_create(description, error) : NULL;
+    bool differs = d->actual && (d->level == FOLLOW_TABLES || !s->last);
+    const cf_object *copy = differs ? cf_object_create(d->actual, error) : NULL;
 
-    cf_table_release(map_remove(&t->tables, description->oid));
-    if (!table)
-        return !description->name;
-    if (!map_put(&t->tables, table->oid, (void *)table, error)) {
-        cf_table_release(table);
+    map_remove(&model->lacking, d->key);
+    if (differs && (!copy || (!d->after && !note_kept(model, d, error)))) {
+        cf_object_release(copy);
         return false;
     }
 
-    uint32_t *named = map_ensure(&t->by_name, hash_of(table->schema, table->name), sizeof *named, error);
-    if (named)
-        *named = table->oid;
-    return named != NULL;
+    /* The draft's texts may be the old copy's. */
+    void *old = map_remove(&model->objects, d->key);
+    bool done = copy ? map_put(&model->objects, d->key, (void *)copy, error) : d->actual || !d->after || map_put(&model->lacking, d->key, model, error);
+
+    cf_object_release(old);
+    if (!done)
+        cf_object_release(copy);
+    return done;
 }
 
-static bool find_type(void *context, const cf_type_name *type, bool *exists, buffer *labels, cf_error *error)
+bool model_record(target_model *model, const ddl_plan *p, cf_error *error)
 {
-    const buffer *tracked = map_get(&((target_model *)context)->enums, hash_of(type->schema, type->name));
-
-    (void)error;
-    *exists = tracked || type->kind != 'e';
-    if (tracked)
-        buffer_append(labels, tracked->data, tracked->size);
+    EACH_DIFF(d, &p->sorted)
+    {
+        if (!record(model, p->diff, d, error) || (d->actual && !map_put(&model->schemas, schema_hash(diff_is(d, KIND_SCHEMA) ? d->actual->name : d->actual->schema), model, error)))
+            return false;
+    }
     return true;
 }
 
-static bool record_type(void *context, const cf_column *column, cf_error *error)
+const cf_object *model_table(const target_model *model, uint32_t oid)
 {
-    target_model *t = context;
-    buffer *labels =
-        map_ensure(&t->enums, hash_of(column->base_type.schema, column->base_type.name), sizeof *labels, error);
-
-    if (!labels)
-        return false;
-    labels->size = 0;
-    for (int i = 0; i < column->label_count; i++)
-        buffer_append(labels, column->labels[i].name, strlen(column->labels[i].name) + 1);
-    return buffer_check(labels, error);
+    return map_get(&model->objects, key_of(CATALOG_RELATION, oid));
 }
 
-/* A schema is created, if it does not exist, the first time that it is asked for. */
-static bool find_schema(void *context, const char *schema, bool *exists, cf_error *error)
+void model_free(target_model *model)
 {
-    target_model *t = context;
-
-    *exists = strcmp(schema, "public") == 0 || map_get(&t->schemas, hash_of(schema, ""));
-    return map_put(&t->schemas, hash_of(schema, ""), t, error);
-}
-
-static bool primary_key_name(void *context, const cf_table *actual, buffer *name, cf_error *error)
-{
-    (void)context;
-    buffer_printf(name, "pkey_%u", actual->oid);
-    return buffer_check(name, error);
-}
-
-static bool execute(void *context, const char *sql, bool apart, cf_error *error)
-{
-    target_model *t = context;
-
-    (void)error;
-    t->emit(t->context, sql, apart);
-    return true;
-}
-
-schema_target model_interface(target_model *target)
-{
-    return (schema_target){
-        .context = target,
-        .find_table = find_table,
-        .find_type = find_type,
-        .find_schema = find_schema,
-        .primary_key_name = primary_key_name,
-        .execute = execute,
-        .record_table = record_table,
-        .record_type = record_type,
-    };
-}
-
-static void release_table(void *table)
-{
-    cf_table_release(table);
-}
-
-void model_free(target_model *target)
-{
-    map_free(&target->tables, release_table);
-    map_free(&target->by_name, free);
-    map_free(&target->enums, buffer_release);
-    map_free(&target->schemas, NULL);
+    map_free(&model->objects, object_release);
+    map_free(&model->lacking, NULL);
+    map_free(&model->kept, free);
+    map_free(&model->schemas, NULL);
 }

@@ -1,21 +1,22 @@
-/* A target that cannot be asked, as for a script. It is taken to have what the statements so far have given it. */
+/* A target that cannot be asked, as for a script: it has what the source had, and what the statements so far gave. */
 #ifndef SCHEMA_MODEL_H
 #define SCHEMA_MODEL_H
 
-#include "schema/tracked.h"
+#include "schema/ddl.h"
 
-/* Zeros, with `emit` and `context` set. */
+/* Zeros are one that has seen nothing. It holds only what the source's previous states would not tell. */
 typedef struct target_model {
-    void (*emit)(void *context, const char *sql, bool apart);
-    void *context;
-
-    map tables;  /* OID to cf_table */
-    map by_name; /* hash of a place to the OID that last had it */
-    map enums;   /* hash of a name to its labels, each terminated, in a buffer */
-    map schemas; /* hashes */
+    map objects; /* by the source's key */
+    map lacking; /* likewise */
+    map kept;    /* by name: the keys of what the source has dropped */
+    map schemas;
 } target_model;
 
-schema_target model_interface(target_model *target);
-void model_free(target_model *target);
+/* As match_target. */
+void model_match(const target_model *model, schema_diff *s);
+bool model_record(target_model *model, const ddl_plan *p, cf_error *error);
+/* NULL if it is as on the source. */
+const cf_object *model_table(const target_model *model, uint32_t oid);
+void model_free(target_model *model);
 
 #endif

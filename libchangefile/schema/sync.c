@@ -1,302 +1,175 @@
-/* Following whole tables: creation, names, partitions and drops. */
+/* Look, plan, run, and look again: what the differ then still finds is mended, or is an error. */
 #include "schema/sync.h"
 
-#include "base/escape.h"
-#include "codec/table.h"
-#include "schema/columns.h"
-#include "schema/create.h"
+#include "schema/blockers.h"
+#include "schema/complaint.h"
+#include "schema/differ.h"
+#include "schema/gather.h"
+#include "schema/match.h"
+#include "schema/scope.h"
 
-/* The target's tables that one event is about. Each is a reference, or NULL. */
-typedef struct scene {
-    const cf_table *own;      /* what stands for the source table */
-    const cf_table *occupant; /* another one that has the name it should have */
-    const cf_table *parent;   /* what stands for the source's parent, if that is partitioned */
-} scene;
+#include <stdlib.h>
 
-static bool find_by_oid(schema_sync *f, uint32_t oid, const cf_table **found, cf_error *error)
+/* The server does some things unasked, as when a new child takes its parent's defaults. */
+enum { MOST_PASSES = 3 };
+
+static bool make_plan(schema_sync *f, ddl_plan *p, bool looks, cf_error *error)
 {
-    return oid == 0 || f->target.find_table(f->target.context, NULL, oid, found, error);
+    schema_diff *s = p->diff;
+    bool has_blockers = false;
+
+    if (!f->target.describer)
+        model_match(&f->model, s);
+    else if (looks && !match_target(f, s, error))
+        return false;
+    if (!s->again)
+        scope_choose(s);
+    ddl_plan_free(p);
+    if (!differ_plan(p, error) || (f->target.describer && !blockers_add(f->target.describer, p, &has_blockers, error)))
+        return false;
+    if (has_blockers)
+        ddl_plan_free(p);
+    return !has_blockers || differ_plan(p, error);
 }
 
-static bool record(schema_sync *f, const cf_table *description, cf_error *error)
+static const ddl_statement *first_with(const ddl_plan *p, unsigned flags, bool refused)
 {
-    return !f->target.record_table || f->target.record_table(f->target.context, description, error);
-}
+    for (size_t i = 0; i < BUFFER_COUNT(&p->statements, ddl_statement); i++) {
+        const ddl_statement *s = &BUFFER_ITEMS(&p->statements, ddl_statement)[i];
 
-static bool is_shared(schema_sync *f, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
-{
-    *shared = false;
-    return !actual || !f->target.is_shared || f->target.is_shared(f->target.context, source, actual, shared, error);
-}
-
-static bool rename_table(schema_sync *f, cf_table *model, const char *name, cf_error *error)
-{
-    buffer_string(ddl_alter(f, model), " RENAME TO ");
-    escape_identifier(&f->sql, name);
-    model->name = name;
-    return ddl_run(f, error);
-}
-
-static bool rename_aside(schema_sync *f, cf_table *model, cf_error *error)
-{
-    return rename_table(f, model, ddl_name_aside(f, model->name, model->oid), error);
-}
-
-static bool move_table(schema_sync *f, cf_table *model, table_place place, cf_error *error)
-{
-    bool renamed = strcmp(model->name, place.name) != 0;
-
-    if (strcmp(model->schema, place.schema) != 0) {
-        if (!ddl_ensure_schema(f, place.schema, error) || (renamed && !rename_aside(f, model, error)))
-            return false;
-        buffer_string(ddl_alter(f, model), " SET SCHEMA ");
-        escape_identifier(&f->sql, place.schema);
-        model->schema = place.schema;
-        if (!ddl_run(f, error))
-            return false;
+        if ((s->flags & flags) == flags && (!refused || s->refusal))
+            return s;
     }
-    return !renamed || rename_table(f, model, place.name, error);
+    return NULL;
 }
 
-static bool detach(schema_sync *f, const cf_table *partition, cf_error *error)
+static bool run(schema_sync *f, const ddl_plan *p, cf_error *error)
 {
-    const cf_table *parent = NULL;
-    cf_table model = *partition;
+    unsigned only = f->options.checks_only ? DDL_ALWAYS : 0;
+    const ddl_statement *difference = f->options.checks_only ? first_with(p, DDL_MEANING, false) : NULL;
+    const ddl_statement *refused = f->options.checks_only ? NULL : first_with(p, 0, true);
 
-    if (!find_by_oid(f, partition->ancestors[0].oid, &parent, error))
+    if (difference && !difference->about->shared)
+        return complain_of_difference(p, difference, f->encoding, error);
+    if (difference && difference->refusal)
+        refused = difference;
+    if (refused)
+        return complain_of_refusal(p, refused, f->encoding, error);
+    if (!only && p->statements.size > 0 && f->target.approve && !f->target.approve(f->target.context, p, error))
         return false;
-    if (!parent)
-        return true;
-    buffer_string(ddl_alter(f, parent), " DETACH PARTITION ");
-    escape_qualified(&f->sql, partition->schema, partition->name);
-    cf_table_release(parent);
-    model.ancestor_count = 0;
-    return ddl_run(f, error) && record(f, &model, error);
-}
+    for (size_t i = 0; i < BUFFER_COUNT(&p->statements, ddl_statement); i++) {
+        const ddl_statement *s = &BUFFER_ITEMS(&p->statements, ddl_statement)[i];
 
-static bool attach(schema_sync *f, const cf_table *table, cf_table *model, const cf_table *parent, cf_error *error)
-{
-    if (!ddl_share_columns(f, parent, model, error) || !ddl_share_columns(f, model, parent, error))
-        return false;
-    buffer_string(ddl_alter(f, parent), " ATTACH PARTITION ");
-    escape_qualified(&f->sql, model->schema, model->name);
-    model->ancestors = table->ancestors;
-    model->ancestor_count = table->ancestor_count;
-    return ddl_append_bound(f, table, error) && ddl_run(f, error);
-}
-
-static bool is_dropped_too(const buffer *events, uint32_t oid)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++)
-        if (BUFFER_ITEMS(events, schema_event)[i].op == CF_DROP &&
-            BUFFER_ITEMS(events, schema_event)[i].table->oid == oid)
-            return true;
-    return false;
-}
-
-static bool is_at(const cf_table *table, table_place place)
-{
-    return strcmp(table->name, place.name) == 0 && strcmp(table->schema, place.schema) == 0;
-}
-
-/* Whether --map sends a partition to its parent's table, which its own schema changes must then leave alone. */
-static bool shares_parents_table(const schema_sync *f, const cf_table *table)
-{
-    table_place place = sync_place(f, table, -1);
-
-    for (int i = 0; i < table->ancestor_count; i++) {
-        table_place above = sync_place(f, table, i);
-
-        if (strcmp(above.name, place.name) == 0 && strcmp(above.schema, place.schema) == 0)
-            return true;
+        if (!(s->flags & DDL_IMPLIED) && (s->flags & only) == only && !f->target.execute(f->target.context, s, error))
+            return complain_of_failure(p, s, f->encoding, error);
     }
-    return false;
-}
-
-/* What must happen before other tables can take this one's name or bounds. */
-static bool make_way(schema_sync *f, const schema_event *event, cf_error *error)
-{
-    const tracked_table *tracked = sync_track(f, event, error);
-    const cf_table *table = event->table;
-    const cf_table *own = NULL;
-
-    if (!tracked)
-        return false;
-    if (!tracked->table || shares_parents_table(f, tracked->table) ||
-        (event->op != CF_DROP && table_same_parent(tracked->table, table)))
-        return true;
-
-    bool shared = false;
-    bool done = find_by_oid(f, tracked->target_oid, &own, error) &&
-                (!f->drop || is_shared(f, tracked->table, own, &shared, error));
-
-    if (!done || shared) {
-        /* Other tables' rows are there too, so it stays as it is. */
-    } else if (own && event->op == CF_DROP && f->drop) {
-        buffer_string(&f->sql, "DROP TABLE IF EXISTS ");
-        escape_qualified(&f->sql, own->schema, own->name);
-        done = ddl_run(f, error) && record(f, &(cf_table){.oid = own->oid}, error);
-    } else if (own && own->ancestor_count > 0 && tracked->table->ancestor_count > 0 &&
-               !(event->op == CF_DROP && is_dropped_too(f->events, tracked->table->ancestors[0].oid))) {
-        done = detach(f, own, error);
-    }
-    cf_table_release(own);
-    return done;
-}
-
-static bool fail_merged_move(const cf_table *table, const scene *s, cf_error *error)
-{
-    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s holds the rows of other tables too",
-         table->label, (s->occupant ? s->occupant : s->own)->label);
-    return with_hint(error,
-                     s->occupant ? "Move the rows of %s there yourself, drop that table, and apply again."
-                                 : "Create the table under its new name, move its rows there from %s, and apply again.",
-                     s->own->label);
-}
-
-static bool survey(schema_sync *f, const tracked_table *tracked, const cf_table *table, scene *s, cf_error *error)
-{
-    table_place place = sync_place(f, table, -1);
-
-    if (!find_by_oid(f, tracked->target_oid, &s->own, error) ||
-        (!(s->own && is_at(s->own, place)) && !f->target.find_table(f->target.context, &place, 0, &s->occupant, error)))
-        return false;
-
-    /* A table that stands for nothing yet was made for this one, and so was one that --map names. */
-    bool mapped_by_name = strcmp(place.name, table->name) != 0;
-    bool moves = s->own && !is_at(s->own, place) && !mapped_by_name && tracked->table;
-    bool leaves_others;
-    bool joins_others;
-
-    if (!is_shared(f, tracked->table, moves ? s->own : NULL, &leaves_others, error) ||
-        !is_shared(f, table, s->occupant, &joins_others, error))
-        return false;
-
-    if (!mapped_by_name && (leaves_others ? !s->occupant : joins_others && s->own))
-        return fail_merged_move(table, s, error);
-    if (s->occupant &&
-        (mapped_by_name || joins_others || ((!s->own || leaves_others) && !sync_rival(f, tracked, s->occupant->oid)))) {
-        cf_table_release(s->own);
-        s->own = s->occupant;
-        s->occupant = NULL;
-    }
-    if (table->ancestor_count == 0)
-        return true;
-
-    const tracked_table *parent = map_get(&f->tracked, table->ancestors[0].oid);
-    table_place above = sync_place(f, table, 0);
-    if (!(parent && parent->target_oid ? find_by_oid(f, parent->target_oid, &s->parent, error)
-                                       : f->target.find_table(f->target.context, &above, 0, &s->parent, error)))
-        return false;
-    if (s->parent && !s->parent->partition_strategy)
-        table_assign(&s->parent, NULL);
     return true;
 }
 
-static bool alter_table(schema_sync *f, const tracked_table *tracked, const cf_table *table, const scene *s,
-                        cf_error *error)
+/* From here on each object has its new name, and what was dropped or put aside is out of the picture. */
+static void move_on(schema_diff *s)
 {
-    static const tracked_table stranger = {0};
-    bool bound = tracked->table && tracked->target_oid == s->own->oid;
-    bool reparented = bound && !table_same_parent(tracked->table, table);
-    alteration a = {
-        .sync = f,
-        .tracked = bound ? tracked : &stranger,
-        .before = bound ? tracked->table : NULL,
-        .after = table,
-        .model = *s->own,
-        .columns = arena_alloc(&f->memory, (size_t)(s->own->column_count + table->column_count) * sizeof(cf_column)),
-        .inherits = s->own->ancestor_count > 0 && table->ancestor_count > 0 && !reparented &&
-                    map_get(&f->tracked, table->ancestors[0].oid),
-    };
-
-    if (!a.columns)
-        return fail_memory(error);
-    if (!is_shared(f, table, s->own, &a.shared, error))
-        return false;
-    a.model.columns = memcpy(a.columns, s->own->columns, (size_t)s->own->column_count * sizeof(cf_column));
-    return move_table(f, &a.model, sync_place(f, table, -1), error) && ddl_follow_columns(&a, error) &&
-           (!reparented || !s->parent || attach(f, table, &a.model, s->parent, error)) && record(f, &a.model, error);
-}
-
-static bool take_place(schema_sync *f, const schema_event *event, cf_error *error)
-{
-    const tracked_table *tracked = sync_track(f, event, error);
-    const cf_table *table = event->table;
-    table_place place = sync_place(f, table, -1);
-    scene s = {0};
-
-    if (!tracked || !check_target_schema(place.schema, table, error))
-        return false;
-    if (shares_parents_table(f, table) && map_get(&f->tracked, table->ancestors[0].oid))
-        return true;
-
-    bool done = survey(f, tracked, table, &s, error);
-    if (done && s.occupant) {
-        cf_table occupant = *s.occupant;
-        done = rename_aside(f, &occupant, error) && record(f, &occupant, error);
+    s->again = true;
+    EACH_DIFF(d, &s->all)
+    {
+        d->followed &= d->after != NULL;
+        d->remade = d->cascades = false;
     }
-    done = done &&
-           (s.own ? alter_table(f, tracked, table, &s, error) : ddl_create_table(f, table, place, s.parent, error));
-    cf_table_release(s.own);
-    cf_table_release(s.occupant);
-    cf_table_release(s.parent);
-    arena_reset(&f->memory);
-    return done;
 }
 
-static bool bind_anew(schema_sync *f, const schema_event *event, cf_error *error)
+static bool check(schema_sync *f, ddl_plan *p, cf_error *error)
+{
+    for (int pass = 1; pass == 1 || p->statements.size > 0; pass++) {
+        bool has_run = p->statements.size > 0;
+
+        move_on(p->diff);
+        if (!make_plan(f, p, has_run, error))
+            return false;
+
+        const ddl_statement *left = first_with(p, pass < MOST_PASSES ? DDL_IMPLIED : 0, false);
+
+        if (left && (pass == MOST_PASSES || left == first_with(p, 0, false)))
+            return complain_of_remainder(left, f->encoding, error);
+        if (!run(f, p, error))
+            return false;
+    }
+    return true;
+}
+
+static bool bind_table(schema_sync *f, const schema_diff *s, const schema_event *event, cf_error *error)
 {
     tracked_table *tracked = map_get(&f->tracked, event->table->oid);
-    table_place place = sync_place(f, event->table, -1);
-    const cf_table *actual = NULL;
-    bool bound = event->op == CF_DROP || (f->target.find_table(f->target.context, &place, 0, &actual, error) &&
-                                          tracked_bind(f, tracked, event->table, actual, error));
+    const object_diff *d = map_get(&s->by_key, key_of(CATALOG_RELATION, event->table->oid));
+    const cf_object *found = d && d->after ? d->found : NULL;
+    cf_column *columns = arena_zeroed((arena *)&s->memory, found ? (size_t)found->part_count : 0, sizeof *columns);
+    cf_table actual = {.oid = found ? found->oid : 0, .columns = columns};
 
-    cf_table_release(actual);
-    if (event->op == CF_DROP)
+    if (!columns)
+        return fail_memory(error);
+    if (event->op == CF_DROP || (event->flags & CF_LEFT)) {
         tracked_set_gone(f, tracked);
-    return bound;
+        return true;
+    }
+    if (!f->target.describer)
+        return tracked_bind(f, tracked, event->table, NULL, error);
+    if (!found)
+        return tracked_bind_by_name(f, tracked, event->table, error);
+    for (int i = 0; i < found->part_count; i++)
+        columns[actual.column_count++] = (cf_column){.name = found->parts[i].name, .number = (int)strtol(part_trait(&found->parts[i], "target_number"), NULL, 10)};
+    return tracked_bind(f, tracked, event->table, &actual, error);
 }
 
-static bool follow_round(schema_sync *f, const buffer *events, cf_error *error)
+static bool bind_tables(schema_sync *f, const schema_diff *s, const buffer *events, cf_error *error)
 {
     const schema_event *all = BUFFER_ITEMS(events, schema_event);
-    size_t count = BUFFER_COUNT(events, schema_event);
-    int deepest = 0;
 
-    f->events = events;
-    for (size_t i = 0; i < count; i++) {
-        if (!make_way(f, &all[i], error) || (all[i].op == CF_DROP && !bind_anew(f, &all[i], error)))
-            return false;
-        deepest = all[i].table->ancestor_count > deepest ? all[i].table->ancestor_count : deepest;
-    }
+    /* One that is gone gives its table up to the next. */
+    for (int gone = 1; gone >= 0; gone--) {
+        for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
+            const object_diff *d = all[i].op == CF_OBJECT ? NULL : map_get(&s->by_key, key_of(CATALOG_RELATION, all[i].table->oid));
+            bool is_gone = all[i].op == CF_DROP || (all[i].flags & CF_LEFT);
+            bool is_stale = d && d->has_rows && (is_gone ? d->after && d->table != all[i].table : d->table != all[i].table || !d->after);
 
-    /* Parents go before their partitions. */
-    for (int depth = 0; depth <= deepest; depth++)
-        for (size_t i = 0; i < count; i++)
-            if (all[i].op == CF_SCHEMA && all[i].table->ancestor_count == depth &&
-                !(take_place(f, &all[i], error) && bind_anew(f, &all[i], error)))
+            if (all[i].op != CF_OBJECT && is_gone == gone && !is_stale && !bind_table(f, s, &all[i], error))
                 return false;
+        }
+    }
     return true;
 }
 
-bool sync_follow(schema_sync *f, const buffer *events, cf_error *error)
+bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf_error *error)
 {
-    const schema_event *all = BUFFER_ITEMS(events, schema_event);
-    size_t count = BUFFER_COUNT(events, schema_event);
-    bool done = true;
+    uint32_t flags = next->transaction->flags;
+    bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
+    schema_diff s = {.options = &f->options, .snapshot = flags & CF_SNAPSHOT, .last = next->op == CF_COMMIT || f->options.checks_only,
+                     .labels_apart = next->source->format < 2 || (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
+    ddl_plan p = {.diff = &s};
 
-    /* A round ends before a table's second event. */
-    for (size_t first = 0, end = 0; done && first < count; first = end) {
-        map seen = {0};
+    f->encoding = next->source->encoding;
+    f->options.source_version = (int)(next->source->server_version / 10000);
 
-        while (done && end < count && !map_get(&seen, all[end].table->oid))
-            done = map_put(&seen, all[end++].table->oid, f, error);
-        map_free(&seen, NULL);
-        done = done &&
-               follow_round(f, &(buffer){.data = (char *)(all + first), .size = (end - first) * sizeof *all}, error);
-    }
-    f->events = NULL;
+    bool done = gather_diff(f, &s, events, changes_rows ? next->table->oid : 0, error) && scope_project(f, &s, events, error) && make_plan(f, &p, true, error) && run(f, &p, error) &&
+                (f->target.describer ? f->options.checks_only || check(f, &p, error) : model_record(&f->model, &p, error)) &&
+                bind_tables(f, &s, events, error) && pending_keep(&f->pending, &s, error);
+
+    if (changes_rows)
+        map_remove(&f->pending.keyless, next->table->oid);
+    ddl_plan_free(&p);
+    diff_free(&s);
     return done;
+}
+
+void sync_hint(schema_sync *f, const buffer *events, cf_error *error)
+{
+    follow_options options = f->options;
+    schema_diff s = {.options = &options, .last = true};
+    ddl_plan p = {.diff = &s};
+    cf_error ignored;
+
+    options.level = FOLLOW_TABLES;
+    pending_free(&f->pending);
+    if (gather_diff(f, &s, events, 0, &ignored) && scope_project(f, &s, events, &ignored) && make_plan(f, &p, true, &ignored))
+        hint_at_plan(&p, f->encoding, error);
+    ddl_plan_free(&p);
+    diff_free(&s);
 }

@@ -135,11 +135,19 @@ table_place sync_place(const schema_sync *f, const cf_table *table, int ancestor
                         : (table_place){table->ancestors[ancestor].schema, table->ancestors[ancestor].name};
 }
 
+bool tracked_bind_by_name(schema_sync *f, tracked_table *tracked, const cf_table *table, cf_error *error)
+{
+    const cf_table *actual = NULL;
+    bool bound = (!f->target.find_table || f->target.find_table(f->target.context, sync_place(f, table, -1), &actual, error)) && tracked_bind(f, tracked, table, actual, error);
+
+    cf_table_release(actual);
+    return bound;
+}
+
 tracked_table *sync_track(schema_sync *f, const schema_event *event, cf_error *error)
 {
     tracked_table *tracked = map_ensure(&f->tracked, event->table->oid, sizeof *tracked, error);
     const cf_table *before = event->op == CF_DROP ? event->table : event->previous;
-    const cf_table *actual = NULL;
 
     /* An OID can come round again. */
     if (tracked && tracked->gone && (event->flags & CF_CREATED)) {
@@ -151,11 +159,7 @@ tracked_table *sync_track(schema_sync *f, const schema_event *event, cf_error *e
     if (!tracked || tracked->table || tracked->is_new || !before)
         return tracked;
 
-    table_place place = sync_place(f, before, -1);
-    bool bound = f->target.find_table(f->target.context, &place, 0, &actual, error) &&
-                 tracked_bind(f, tracked, before, actual, error);
-    cf_table_release(actual);
-    return bound ? tracked : NULL;
+    return tracked_bind_by_name(f, tracked, before, error) ? tracked : NULL;
 }
 
 void sync_free(schema_sync *f)
@@ -163,8 +167,8 @@ void sync_free(schema_sync *f)
     map_free(&f->tracked, tracked_free);
     map_free(&f->claims, buffer_release);
     buffer_free(&f->unsaved);
-    buffer_free(&f->sql);
-    arena_free(&f->memory);
+    pending_free(&f->pending);
+model_free(&f->model);
 }
 
 bool check_target_schema(const char *schema, const cf_table *table, cf_error *error)

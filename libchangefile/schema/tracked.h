@@ -2,10 +2,10 @@
 #ifndef SCHEMA_TRACKED_H
 #define SCHEMA_TRACKED_H
 
-#include "base/arena.h"
-#include "base/bytes.h"
-#include "base/map.h"
 #include "schema/events.h"
+#include "schema/model.h"
+#include "schema/objects.h"
+#include "schema/pending.h"
 
 /* A source table as it was last seen, and what stands for it on the target. */
 typedef struct tracked_table {
@@ -29,43 +29,39 @@ typedef struct table_place {
 
 typedef struct schema_target {
     void *context;
+    bool (*execute)(void *context, const ddl_statement *statement, cf_error *error);
 
-    /* By place, or by OID if that is NULL. Gives a reference, or NULL if there is no such table. */
-    bool (*find_table)(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error);
-
-    /* Appends each label of an enum, terminated. */
-    bool (*find_type)(void *context, const cf_type_name *type, bool *exists, buffer *labels, cf_error *error);
-    bool (*find_schema)(void *context, const char *schema, bool *exists, cf_error *error);
-    bool (*primary_key_name)(void *context, const cf_table *actual, buffer *name, cf_error *error);
-
-    /* With `apart`, the statement must be committed before the open transaction goes on. */
-    bool (*execute)(void *context, const char *sql, bool apart, cf_error *error);
-
-    /* Where a source table goes. NULL for the same place. */
+    /* The rest is NULL for a target that cannot be asked. */
+    object_describer *describer;
+    /* Gives a reference, or NULL if there is no such table. */
+    bool (*find_table)(void *context, table_place place, const cf_table **found, cf_error *error);
     table_place (*map)(void *context, const cf_table *table, int ancestor);
-
-    /* Whether `actual` may hold rows of other source tables than this one. NULL if it never does. */
-    bool (*is_shared)(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error);
-    /* For a target that cannot be asked: what it now has. */
-    bool (*record_table)(void *context, const cf_table *description, cf_error *error);
-    bool (*record_type)(void *context, const cf_column *column, cf_error *error);
+    /* Whether that table may hold rows of other source tables than this one. */
+    bool (*is_shared)(void *context, const cf_table *source, uint32_t target_oid, bool *shared, cf_error *error);
+    /* Before any of the plan's statements. */
+    bool (*approve)(void *context, const ddl_plan *plan, cf_error *error);
+    /* Of a change that is not followed. The kind is NULL if no level follows it. */
+    void (*pass_over)(void *context, const cf_object *object, const object_kind *kind);
 } schema_target;
 
+/* Zeros, with the target and the options set. */
 typedef struct schema_sync {
     schema_target target;
+    follow_options options;
+    const char *encoding; /* the source's */
     map tracked;    /* source OID to tracked_table */
     map claims;     /* target OID to a buffer of tracked_table *: those that have been bound to it, in that order */
     buffer unsaved; /* of tracked_table *: those that have changed, if `tracks_changes` */
     bool tracks_changes;
-    bool drop;            /* really drop columns and tables */
-    const buffer *events; /* those that are being followed */
-    buffer sql;
-    arena memory;
+    pending_objects pending;
+    target_model model;
 } schema_sync;
 
 /* Binds the table and each of its columns, by name, to `actual`, which may be NULL. */
 bool tracked_bind(schema_sync *f, tracked_table *tracked, const cf_table *table, const cf_table *actual,
                   cf_error *error);
+/* The same, to the table that is at its place. */
+bool tracked_bind_by_name(schema_sync *f, tracked_table *tracked, const cf_table *table, cf_error *error);
 bool tracked_claim(schema_sync *f, tracked_table *tracked, uint32_t target_oid, cf_error *error);
 void tracked_note_change(schema_sync *f, tracked_table *tracked);
 void tracked_set_gone(schema_sync *f, tracked_table *tracked);

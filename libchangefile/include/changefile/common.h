@@ -57,6 +57,9 @@ typedef enum cf_reason {
     CF_REASON_CANNOT_REPLACE, /* the conflict may be skipped */
     CF_REASON_CANNOT_FOLLOW,  /* the transaction may be skipped */
     CF_REASON_CANNOT_CREATE,  /* the table may be mapped to another */
+CF_REASON_NEEDS_WHOLE_SCHEMA, /* apply may follow all of it */
+CF_REASON_NO_OBJECTS, /* apply may follow only tables */
+CF_REASON_NO_ROLE, /* apply may leave out owners and grants */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */

@@ -1,0 +1,199 @@
+/* The order: loosen and drop, rename, create and alter, drop the rest, and last of all what rows do not need. */
+#include "schema/differ.h"
+
+#include "schema/columns.h"
+#include "schema/drops.h"
+#include "schema/making.h"
+#include "schema/names.h"
+#include "schema/settings.h"
+#include "schema/tables.h"
+
+#include <stdlib.h>
+
+enum { DEEPEST_NEED = 2000 };
+
+static void place(ddl_plan *p, object_diff *d, int depth)
+{
+    const cf_object *state = diff_state(d);
+
+    if (d->sorted || !d->followed || depth > DEEPEST_NEED)
+        return;
+    d->sorted = true;
+    for (int i = 0; i < state->need_count; i++) {
+        object_diff *needed = diff_needed(p->diff, d, &state->needs[i]);
+
+        if (needed && state->needs[i].kind != CF_NEEDS_LATER)
+            place(p, needed, depth + 1);
+    }
+    buffer_append(&p->sorted, &d, sizeof(object_diff *));
+}
+
+static int compare_diffs(const void *a, const void *b)
+{
+    const object_diff *x = *(object_diff *const *)a;
+    const object_diff *y = *(object_diff *const *)b;
+    ptrdiff_t by_kind = (x->kind ? x->kind - object_kinds : -1) - (y->kind ? y->kind - object_kinds : -1);
+
+    return by_kind ? (int)by_kind : (x->key > y->key) - (x->key < y->key);
+}
+
+static void prepare(ddl_plan *p)
+{
+    schema_diff *s = p->diff;
+    cf_error ignored;
+
+    if (s->all.size > 0)
+        qsort(s->all.data, BUFFER_COUNT(&s->all, object_diff *), sizeof(object_diff *), compare_diffs);
+    EACH_DIFF(d, &s->all)
+    {
+        d->actual = d->followed ? draft_of(&s->memory, d->found, d->after ? d->after->part_count : 0) : NULL;
+        d->users = 0;
+        d->sorted = d->dropped = false;
+    }
+    EACH_DIFF(d, &s->all)
+    place(p, d, 0);
+    for (size_t i = 0; i < s->schemas.capacity; i++)
+        s->memory.failed |= s->schemas.buckets[i].value && !map_put(&p->schemas, s->schemas.buckets[i].key, s, &ignored);
+    s->memory.failed |= p->sorted.failed;
+}
+
+static bool is_table(const object_diff *d)
+{
+    return diff_is(d, KIND_TABLE) && d->after && d->actual;
+}
+
+/* A parent that has its indexes and constraints already would give a new partition others than the source's. */
+static bool joins_finished_parent(const ddl_plan *p, const object_diff *table)
+{
+    const object_diff *parent = table && table->after && diff_is(table, KIND_TABLE) ? table_parent(p, table->after) : NULL;
+
+    return table && table->after && table->level == FOLLOW_ALL && diff_is(table, KIND_TABLE) && table_needs_attaching(table) &&
+           (table->actual || object_trait(table->after, "bound")) && !(parent && (parent->is_new || !parent->actual) && p->diff->snapshot);
+}
+
+static void mark_due(ddl_plan *p)
+{
+    object_diff **all = BUFFER_ITEMS(&p->sorted, object_diff *);
+
+    for (size_t i = BUFFER_COUNT(&p->sorted, object_diff *); i-- > 0;) {
+        object_diff *d = all[i];
+
+        /* A domain cannot get a check once a table has arrays of it. Rows that break one must come first. */
+        d->due |= !diff_has(d, KIND_LATE) && !object_trait(d->after, "not_valid");
+        d->due |= diff_has(d, KIND_BINDS_ROWS) && joins_finished_parent(p, d->host);
+        for (int n = 0; d->due && d->after && (d->actual || d->wanted) && n < d->after->need_count; n++) {
+            object_diff *needed = diff_needed(p->diff, d, &d->after->needs[n]);
+
+            if (needed && d->after->needs[n].kind != CF_NEEDS_LATER)
+                needed->due = true;
+        }
+    }
+}
+
+/* Its script fills it on each side, and the source's rows follow. */
+static void empty_extension_table(ddl_plan *p, object_diff *d)
+{
+    bool is_there = object_trait(d->found, "extension") || (d->level == FOLLOW_ALL && !d->found);
+
+    if (is_there && object_trait(d->after, "extension") && d->table && !p->diff->again && (d->created || (p->diff->snapshot && d->described)))
+        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_ALWAYS | DDL_SCANS, "DELETE FROM ONLY %Q");
+}
+
+static void make_what_is_due(ddl_plan *p)
+{
+    EACH_DIFF(d, &p->sorted)
+    {
+        if (!d->after || !d->due)
+            continue;
+        if (diff_is(d, KIND_KEY) && d->host && is_table(d->host) && !d->actual)
+            columns_tighten(p, d->host);
+        object_make(p, d);
+    }
+    EACH_DIFF(d, &p->diff->all)
+    if (diff_is(d, KIND_TABLE))
+        empty_extension_table(p, d);
+    EACH_DIFF(d, &p->sorted)
+    if (is_table(d))
+        columns_restore_defaults(p, d);
+}
+
+/* A default partition is scanned for each that comes after it. */
+static void attach_tables(ddl_plan *p)
+{
+    for (int defaults = 0; defaults < 2; defaults++) {
+        EACH_DIFF(d, &p->sorted)
+        {
+            if (is_table(d) && table_needs_attaching(d) && same_text(object_trait(d->after, "bound"), "DEFAULT") == defaults) {
+                columns_tighten(p, d);
+                table_attach(p, d);
+            }
+        }
+    }
+}
+
+static void validate(ddl_plan *p, object_diff *d)
+{
+    if (!object_trait(d->actual, "not_valid") || object_trait(d->after, "not_valid") || object_trait(d->actual, "cloned"))
+        return;
+    ddl_add(p, WHOLE(d), DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE), diff_is(d, KIND_DOMAIN_CHECK) ? "ALTER DOMAIN %T VALIDATE CONSTRAINT %n" : "ALTER TABLE %T VALIDATE CONSTRAINT %n");
+    draft_set(&p->diff->memory, &d->actual->traits, "not_valid", NULL);
+}
+
+/* The server runs the query with its owner's rights. Its rows are not carried. */
+static void refresh(ddl_plan *p, object_diff *d)
+{
+    const char *populated = object_trait(d->after, "populated");
+    bool was_refreshed = d->before && trait_changed(d->before->traits, d->after->traits, "populated");
+
+    if (!p->diff->again && (was_refreshed || !populated != !object_trait(d->actual, "populated")))
+        ddl_add(p, WHOLE(d), DDL_OPTIONAL | DDL_SCANS, "REFRESH MATERIALIZED VIEW %Q%s", populated ? "" : " WITH NO DATA");
+    draft_set(&p->diff->memory, &d->actual->traits, "populated", populated);
+}
+
+static bool is_followed_in_full(const ddl_plan *p, const object_diff *d)
+{
+    return d->after && d->actual && (!d->described || d->is_new || p->diff->snapshot);
+}
+
+static void finish(ddl_plan *p)
+{
+    object_diff **all = BUFFER_ITEMS(&p->sorted, object_diff *);
+
+    for (size_t i = BUFFER_COUNT(&p->sorted, object_diff *); i-- > 0;)
+        if (diff_is(all[i], KIND_TABLE) && is_followed_in_full(p, all[i]))
+            columns_tighten(p, all[i]);
+
+    /* A foreign key needs its partitioned index whole. */
+    for (int turn = 0; turn < 2; turn++) {
+        EACH_DIFF(d, &p->sorted)
+        if (d->after && !d->due && diff_is(d, KIND_FOREIGN_KEY) == turn)
+            object_make(p, d);
+        EACH_DIFF(d, &p->sorted)
+        {
+            if (is_followed_in_full(p, d) && diff_is(d, KIND_FOREIGN_KEY) == turn) {
+                validate(p, d);
+                settings_follow(p, d);
+            }
+        }
+    }
+    EACH_DIFF(d, &p->sorted)
+    if (diff_is(d, KIND_MATERIALIZED_VIEW) && is_followed_in_full(p, d))
+        refresh(p, d);
+}
+
+bool differ_plan(ddl_plan *p, cf_error *error)
+{
+    prepare(p);
+    if (!diff_check(p->diff, error))
+        return false;
+    names_survey(p);
+    drops_begin(p);
+    names_follow(p);
+    mark_due(p);
+    make_what_is_due(p);
+    attach_tables(p);
+    drops_finish(p);
+    if (p->diff->last)
+        finish(p);
+    return diff_check(p->diff, error);
+}

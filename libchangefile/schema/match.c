@@ -1,0 +1,293 @@
+/*
+ * A table is known by the OID that it was bound to. All else is known by the name that it had before the change, so
+ * the target stores nothing for it.
+ */
+#include "schema/match.h"
+
+#include "schema/numbering.h"
+#include "schema/stand_ins.h"
+
+#include <stdlib.h>
+
+typedef struct matcher {
+    schema_sync *sync;
+    schema_diff *diff;
+    map by_name;      /* of the target's objects */
+    map by_key;
+    map primary_keys; /* by the table's OID */
+    map claims;       /* the target's key to the entry that it stands for */
+    map wanted;       /* names to the entries that will have them */
+} matcher;
+
+static void put(matcher *m, map *into, uint64_t key, const void *value)
+{
+    cf_error ignored;
+
+    m->diff->memory.failed |= !map_put(into, key, (void *)value, &ignored);
+}
+
+static bool is_looked_for(const object_diff *d)
+{
+    return diff_state(d) && (d->followed || object_trait(d->after, "extension"));
+}
+
+static const cf_object *named(matcher *m, const char *kind, const char *schema, const char *name)
+{
+    return arena_copy(&m->diff->memory, &(cf_object){.kind = kind, .schema = schema, .name = name, .table = ""}, sizeof(cf_object));
+}
+
+static const tracked_table *tracked_of(const matcher *m, uint32_t oid)
+{
+    return m->diff->again ? NULL : map_get(&m->sync->tracked, oid);
+}
+
+static const cf_object *parent_name(matcher *m, const object_diff *d)
+{
+    if (!d->table || d->table->ancestor_count == 0 || !object_trait(d->after, "parents"))
+        return NULL;
+
+    table_place place = sync_place(m->sync, d->table, 0);
+
+    return named(m, "table", place.schema, place.name);
+}
+
+static void ask_for(matcher *m, const object_diff *d, buffer *names, buffer *keys)
+{
+    const tracked_table *tracked = diff_is(d, KIND_TABLE) ? tracked_of(m, (uint32_t)d->key) : NULL;
+    bool may_be_new = d->after && *d->after->schema && !diff_has(d, KIND_ON_TABLE);
+    const cf_object *states[] = {d->after, m->diff->again || d->previous == d->after ? NULL : d->previous, parent_name(m, d), may_be_new ? named(m, "schema", "", d->after->schema) : NULL};
+    object_key key = key_of(CATALOG_RELATION, tracked ? tracked->target_oid : 0);
+
+    for (size_t i = 0; i < LENGTH(states); i++)
+        buffer_append(names, &states[i], states[i] ? sizeof(cf_object *) : 0);
+    if (tracked && tracked->target_oid)
+        BUFFER_PUSH(keys, key);
+}
+
+static bool look(matcher *m, cf_error *error)
+{
+    schema_diff *s = m->diff;
+    object_describer *describer = m->sync->target.describer;
+    buffer names = {0};
+    buffer keys = {0};
+
+    EACH_DIFF(d, &s->all)
+    {
+        d->found = NULL;
+        if (is_looked_for(d))
+            ask_for(m, d, &names, &keys);
+    }
+    objects_release(&s->found);
+    map_free(&s->schemas, NULL);
+
+    bool done = objects_named(describer, &names, &keys, error) && objects_describe(describer, &keys, &s->found, error);
+
+    for (size_t i = 0; done && i < BUFFER_COUNT(&s->found, cf_object *); i++) {
+        const cf_object *found = BUFFER_ITEMS(&s->found, const cf_object *)[i];
+
+        names_put(s, &m->by_name, found, found);
+        put(m, &m->by_key, KEY_OF(found), found);
+        put(m, &s->schemas, schema_hash(found->catalog == CATALOG_SCHEMA ? found->name : found->schema), found);
+        if (object_trait(found, "primary"))
+            put(m, &m->primary_keys, found->table_oid, found);
+    }
+    buffer_free(&names);
+    buffer_free(&keys);
+    return done;
+}
+
+static void claim(matcher *m, object_diff *d, const cf_object *found)
+{
+    const tracked_table *tracked = diff_is(d, KIND_TABLE) ? tracked_of(m, (uint32_t)d->key) : NULL;
+
+    put(m, &m->claims, KEY_OF(found), d);
+    d->found = found->part_count ? number_parts(m->diff, d, found, tracked && tracked->target_oid == found->oid ? tracked : NULL) : found;
+}
+
+/* An index and a key of the same name stand for each other. */
+static const cf_object *unclaimed(const matcher *m, const cf_object *state)
+{
+    const cf_object *found = state ? names_get(&m->by_name, state) : NULL;
+    const object_kind *kind = found ? kind_of(found) : NULL;
+    bool is_alike = kind && (same_text(found->kind, state->kind) || (kind->flags & kind_of(state)->flags & KIND_BINDS_ROWS));
+
+    return is_alike && !map_get(&m->claims, KEY_OF(found)) && (!(kind->flags & KIND_ON_TABLE) || same_text(found->table, state->table)) ? found : NULL;
+}
+
+static bool has_shape(const cf_object *found, const cf_object *state)
+{
+    bool may_have_more = object_is(state, "enum") || object_is(state, "table");
+
+    return has_parts_of(found, state) && (may_have_more || found->part_count == state->part_count) &&
+           (object_is(state, "sequence") || same_names(object_trait(found, "type"), object_trait(state, "type"))) &&
+           (!object_is(state, "collation") || same_text(object_trait(found, "definition"), object_trait(state, "definition")));
+}
+
+static void claim_by_previous_name(matcher *m, object_diff *d)
+{
+    const tracked_table *tracked = diff_is(d, KIND_TABLE) ? tracked_of(m, (uint32_t)d->key) : NULL;
+    const cf_object *found = tracked && tracked->target_oid ? map_get(&m->by_key, key_of(CATALOG_RELATION, tracked->target_oid)) : NULL;
+
+    if (!found && !m->diff->again && !(tracked && tracked->target_oid) && (found = unclaimed(m, d->previous))) {
+        const object_diff *taker = names_get(&m->wanted, found);
+
+        /* The change may have been made by hand. */
+        if (taker && taker != d && !has_shape(found, d->previous) && has_shape(found, taker->after))
+            found = NULL;
+    }
+    if (found)
+        claim(m, d, found);
+}
+
+static bool is_shared(matcher *m, const cf_table *source, const cf_object *found, bool *shared, cf_error *error)
+{
+    const schema_target *target = &m->sync->target;
+
+    *shared = false;
+    return !found || !source || target->is_shared(target->context, source, found->oid, shared, error);
+}
+
+static bool fail_merged_move(const object_diff *d, const cf_object *occupant, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s holds the rows of other tables too", d->table->label, (occupant ? occupant : d->found)->name);
+    return with_hint(error, occupant ? "Move the rows of %s there yourself, drop that table, and apply again." : "Create the table under its new name, move its rows there from %s, and apply again.", d->found->name);
+}
+
+/* A table that stands for nothing yet was made for this one, and so was one that the mapping names. */
+static bool place_table(matcher *m, object_diff *d, cf_error *error)
+{
+    const cf_object *occupant = names_get(&m->by_name, d->after);
+    const tracked_table *tracked = map_get(&m->sync->tracked, (uint32_t)d->key);
+    bool is_at_home = occupant && d->found && occupant->oid == d->found->oid;
+    bool by_name = strcmp(d->after->name, d->table->name) != 0;
+    bool leaves_others;
+    bool joins_others;
+
+    if (is_at_home || (occupant && !object_is(occupant, "table")))
+        occupant = NULL;
+    if (!is_shared(m, d->previous_table, is_at_home || by_name ? NULL : d->found, &leaves_others, error) || !is_shared(m, d->table, occupant, &joins_others, error))
+        return false;
+    if (!by_name && (leaves_others ? !occupant : joins_others && d->found))
+        return fail_merged_move(d, occupant, error);
+    if (!occupant)
+        return true;
+
+    const object_diff *claimant = map_get(&m->claims, KEY_OF(occupant));
+    const tracked_table *rival = sync_rival(m->sync, tracked, occupant->oid);
+
+    /* Where nothing is altered, a table that was made anew goes on in its namesake, which must be empty. */
+    bool is_left = m->diff->options->checks_only && d->created && (claimant ? !claimant->after : rival && rival->gone);
+
+    if (by_name || joins_others || ((!d->found || leaves_others) && (m->diff->again || is_left || (!rival && !claimant)))) {
+        if (is_left && claimant)
+            ((object_diff *)claimant)->found = NULL;
+        claim(m, d, occupant);
+    }
+    return true;
+}
+
+static bool is_redefined(const matcher *m, const object_diff *d)
+{
+    const follow_options *options = m->diff->options;
+    const char *found = object_trait(d->found, "definition");
+    const char *wanted = object_trait(d->after, "definition");
+    bool is_parents = object_trait(d->found, "parent_index") || object_trait(d->found, "inherited") || object_trait(d->found, "cloned");
+
+    if (d->stand_in)
+        return d->remade && !(diff_is(d, KIND_KEY) && same_names(found, wanted));
+    return diff_is_redefined(d) || (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents && !same_expression(found, wanted, options->source_version == options->target_version));
+}
+
+static void adopt(matcher *m, object_diff *d)
+{
+    const cf_object *found = unclaimed(m, d->after);
+
+    /* One that only has the name may be what an earlier drop left. */
+    if (found && (d->described || m->diff->again || d->previous || diff_is(d, KIND_TABLE) || d->kind->level == FOLLOW_ALL || has_shape(found, d->after)))
+        claim(m, d, found);
+}
+
+/* Without its parent on the target, a partition is a table like any other. */
+static void check_parent(matcher *m, object_diff *d)
+{
+    const char *ids = object_trait(d->after, "parents_id");
+    uint32_t oid = ids ? (uint32_t)strtoul(ids, NULL, 10) : 0;
+    const object_diff *parent = map_get(&m->diff->by_key, key_of(CATALOG_RELATION, oid));
+    const cf_object *name = parent_name(m, d);
+    const cf_object *there = parent && parent->followed ? parent->found ? parent->found : parent->after : name ? names_get(&m->by_name, name) : NULL;
+    bool is_there = !object_trait(d->after, "bound") ? there || !m->diff->options->selective || map_get(&m->sync->tracked, oid)
+                    : there || name ? object_trait(there, "partition_key") != NULL : !m->diff->options->selective;
+
+    if (ids && !is_there)
+        draft_set(&m->diff->memory, &((cf_object *)d->after)->traits, "parents", NULL);
+}
+
+static void note_occupant(matcher *m, const object_diff *d)
+{
+    const cf_object *occupant = names_get(&m->by_name, d->after);
+    object_diff *entry = occupant && kind_of(occupant) && !map_get(&m->claims, KEY_OF(occupant)) ? diff_add(m->diff, KEY_OF(occupant) | TARGETS_OWN, occupant) : NULL;
+
+    if (entry && !entry->after) {
+        entry->found = occupant;
+        entry->followed = true;
+    }
+}
+
+static void settle(matcher *m, object_diff *d)
+{
+    /* A schema that is there under both names is no place to move to. */
+    if (diff_is(d, KIND_SCHEMA) && d->level == FOLLOW_TABLES && d->found && unclaimed(m, d->after))
+        d->found = NULL;
+    else if (!(d->stand_in && d->host) && (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) && !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))
+        note_occupant(m, d);
+    if (diff_is(d, KIND_TABLE))
+        check_parent(m, d);
+    d->remade = d->found && !m->diff->again && is_redefined(m, d);
+}
+
+static bool match_all(matcher *m, cf_error *error)
+{
+    schema_diff *s = m->diff;
+    size_t count = BUFFER_COUNT(&s->all, object_diff *);
+
+    EACH_DIFF(d, &s->all)
+    if (is_looked_for(d) && d->after)
+        names_put(s, &m->wanted, d->after, d);
+    EACH_DIFF(d, &s->all)
+    if (is_looked_for(d) && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
+        claim_by_previous_name(m, d);
+    EACH_DIFF(d, &s->all)
+    {
+        if (is_looked_for(d) && d->after && d->table && !place_table(m, d, error))
+            return false;
+        if (is_looked_for(d) && d->after && !d->table && !d->found && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
+            adopt(m, d);
+        if (diff_is(d, KIND_TABLE) && !is_shared(m, d->after ? d->table : d->previous_table, d->found, &d->shared, error))
+            return false;
+    }
+    EACH_DIFF(d, &s->all)
+    {
+        const cf_object *key = d->followed && (uint32_t)(d->key >> 32) == STAND_IN_KEY && d->host->found && !d->host->shared ? map_get(&m->primary_keys, d->host->found->oid) : NULL;
+
+        if (key)
+            claim(m, d, key);
+    }
+    for (size_t i = 0; i < count; i++) {
+        object_diff *d = BUFFER_ITEMS(&s->all, object_diff *)[i];
+
+        if (d->followed && d->after)
+            settle(m, d);
+    }
+    return true;
+}
+
+bool match_target(schema_sync *f, schema_diff *s, cf_error *error)
+{
+    matcher m = {.sync = f, .diff = s};
+    bool done = look(&m, error) && match_all(&m, error) && diff_check(s, error);
+    map *maps[] = {&m.by_name, &m.by_key, &m.primary_keys, &m.claims, &m.wanted};
+
+    for (size_t i = 0; i < LENGTH(maps); i++)
+        map_free(maps[i], NULL);
+    return done;
+}
