@@ -17,6 +17,7 @@
 #include <changefile/change.h>
 #include <changefile/common.h>
 #include <changefile/history.h>
+#include <changefile/json.h>
 #include <changefile/printer.h>
 #include <changefile/reader.h>
 #include <changefile/selector.h>

@@ -1,3 +1,4 @@
+/* The hint for each of the library's reasons. */
 #include "advice.h"
 
 #include "options.h"

@@ -1,3 +1,4 @@
+/* The apply command. */
 #include "inputs.h"
 
 #include <stdio.h>

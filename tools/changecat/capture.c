@@ -1,3 +1,4 @@
+/* The capture command. */
 #include "options.h"
 #include "terminal.h"
 

@@ -1,3 +1,4 @@
+/* The compact command. */
 #include "inputs.h"
 
 static int run(const arguments *args)

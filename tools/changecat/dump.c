@@ -1,3 +1,4 @@
+/* The dump command. */
 #include "inputs.h"
 
 #include <stdlib.h>

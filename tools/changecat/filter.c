@@ -1,3 +1,4 @@
+/* The filter command. */
 #include "inputs.h"
 
 static int run(const arguments *args)

@@ -1,41 +1,62 @@
+/* The info command: its summary and its list of frames. */
 #include "info.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-void print_json_counts(const cf_summary *summary, FILE *out)
+void add_table_counts(cf_json *json, const cf_summary *summary)
 {
-    fputs("\"tables\":[", out);
+    cf_json_open(json, "tables", '[');
     for (const cf_table_counts *t = summary->tables; t && t < summary->tables + summary->table_count; t++) {
-        fprintf(out, "%s{\"schema\":%s", t == summary->tables ? "" : ",",
-                json_text(t->table->schema, t->table->encoding));
-        fprintf(out,
-                ",\"table\":%s,\"inserts\":%llu,\"updates\":%llu,\"deletes\":%llu,\"rows\":%llu,\"truncates\":%llu,"
-                "\"bytes\":%llu}",
-                json_text(t->table->name, t->table->encoding), (unsigned long long)t->inserts,
-                (unsigned long long)t->updates, (unsigned long long)t->deletes, (unsigned long long)t->rows,
-                (unsigned long long)t->truncates, (unsigned long long)t->bytes);
+        cf_json_open(json, NULL, '{');
+        cf_json_string(json, "schema", t->table->schema, t->table->encoding);
+        cf_json_string(json, "table", t->table->name, t->table->encoding);
+        cf_json_unsigned(json, "inserts", t->inserts);
+        cf_json_unsigned(json, "updates", t->updates);
+        cf_json_unsigned(json, "deletes", t->deletes);
+        cf_json_unsigned(json, "rows", t->rows);
+        cf_json_unsigned(json, "truncates", t->truncates);
+        cf_json_unsigned(json, "bytes", t->bytes);
+        cf_json_close(json, '}');
     }
-    fputs("]}\n", out);
+    cf_json_close(json, ']');
+}
+
+static void add_source(cf_json *json, const cf_source *source)
+{
+    cf_label identifier;
+
+    /* As a string, since many readers of JSON would round it. */
+    snprintf(identifier.text, sizeof identifier.text, "%llu", (unsigned long long)source->system_identifier);
+    cf_json_string(json, "system_identifier", identifier.text, "UTF8");
+    cf_json_unsigned(json, "timeline", source->timeline);
+    cf_json_string(json, "database", source->database, source->encoding);
+    cf_json_string(json, "encoding", source->encoding, "UTF8");
+    cf_json_unsigned(json, "server_version", source->server_version);
+    cf_json_bool(json, "patch", source->patch);
+    cf_json_string(json, "selection", source->selection, "");
 }
 
 static void print_json(const cf_summary *s, cf_reader_counts counts)
 {
-    printf("{\"files\":%llu,\"bytes\":%llu,\"transactions\":%llu,\"messages\":%llu,\"gaps\":%llu,\"snapshot\":%s,",
-           (unsigned long long)counts.files, (unsigned long long)counts.bytes, (unsigned long long)s->transactions,
-           (unsigned long long)s->messages, (unsigned long long)s->gaps, s->snapshot ? "true" : "false");
+    cf_json *json = begin_json_line();
+
+    cf_json_unsigned(json, "files", counts.files);
+    cf_json_unsigned(json, "bytes", counts.bytes);
+    cf_json_unsigned(json, "transactions", s->transactions);
+    cf_json_unsigned(json, "messages", s->messages);
+    cf_json_unsigned(json, "gaps", s->gaps);
+    cf_json_bool(json, "snapshot", s->snapshot);
     if (s->transactions > 0) {
-        printf("\"system_identifier\":\"%llu\",\"timeline\":%u,\"database\":%s,",
-               (unsigned long long)s->source.system_identifier, s->source.timeline,
-               json_text(s->source.database, s->source.encoding));
-        printf("\"encoding\":\"%s\",\"server_version\":%u,\"patch\":%s,\"selection\":%s,", s->source.encoding,
-               s->source.server_version, s->source.patch ? "true" : "false", json_text(s->source.selection, ""));
-        printf("\"start_lsn\":\"%s\",\"end_lsn\":\"%s\",\"start_time\":\"%s\",\"end_time\":\"%s\",",
-               cf_lsn_label(s->first.commit_lsn).text, cf_lsn_label(s->last.end_lsn).text,
-               cf_time_label(s->earliest_time).text, cf_time_label(s->latest_time).text);
+        add_source(json, &s->source);
+        cf_json_string(json, "start_lsn", cf_lsn_label(s->first.commit_lsn).text, "UTF8");
+        cf_json_string(json, "end_lsn", cf_lsn_label(s->last.end_lsn).text, "UTF8");
+        cf_json_string(json, "start_time", cf_time_label(s->earliest_time).text, "UTF8");
+        cf_json_string(json, "end_time", cf_time_label(s->latest_time).text, "UTF8");
     }
-    print_json_counts(s, stdout);
+    add_table_counts(json, s);
+    end_json_line(json, stdout);
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -97,6 +118,30 @@ static bool print_summary(inputs *in, bool json)
     return done;
 }
 
+static void print_frame_json(const cf_frame *f)
+{
+    cf_json *json = begin_json_line();
+    cf_label checksum;
+
+    snprintf(checksum.text, sizeof checksum.text, "%016llx", (unsigned long long)f->checksum);
+    cf_json_unsigned(json, "offset", f->offset);
+    cf_json_unsigned(json, "number", f->sequence);
+    cf_json_string(json, "kind", f->kind, "UTF8");
+    cf_json_unsigned(json, "stored", f->stored_size);
+    cf_json_unsigned(json, "payload", f->payload_size);
+    cf_json_string(json, "checksum", checksum.text, "UTF8");
+    cf_json_string(json, "flags", f->flags, "UTF8");
+    cf_json_string(json, "file", f->file, "");
+    end_json_line(json, stdout);
+}
+
+static void print_frame_text(const cf_frame *f)
+{
+    printf("%12llu %8u %-10s %9u %9llu %016llx %-26s %s\n", (unsigned long long)f->offset, f->sequence, f->kind,
+           f->stored_size, (unsigned long long)f->payload_size, (unsigned long long)f->checksum,
+           f->flags[0] ? f->flags : "-", safe_text(f->file, ""));
+}
+
 static bool list_frames(inputs *in, bool json)
 {
     cf_frame f;
@@ -106,12 +151,7 @@ static bool list_frames(inputs *in, bool json)
         printf("%12s %8s %-10s %9s %9s %-16s %-26s %s\n", "offset", "number", "kind", "stored", "payload", "checksum",
                "flags", "file");
     while ((step = cf_reader_next_frame(in->reader, &f, &in->error)) == CF_MORE)
-        printf(json ? "{\"offset\":%llu,\"number\":%u,\"kind\":\"%s\",\"stored\":%u,\"payload\":%llu,\"checksum\":\"%"
-                      "016llx\",\"flags\":\"%s\",\"file\":%s}\n"
-                    : "%12llu %8u %-10s %9u %9llu %016llx %-26s %s\n",
-               (unsigned long long)f.offset, f.sequence, f.kind, f.stored_size, (unsigned long long)f.payload_size,
-               (unsigned long long)f.checksum, json || f.flags[0] ? f.flags : "-",
-               (json ? json_text : safe_text)(f.file, ""));
+        (json ? print_frame_json : print_frame_text)(&f);
     return step == CF_DONE;
 }
 

@@ -4,10 +4,7 @@
 
 #include "inputs.h"
 
-#include <stdio.h>
-
-/* Ends a JSON object with the counts of each table. */
-void print_json_counts(const cf_summary *summary, FILE *out);
+void add_table_counts(cf_json *json, const cf_summary *summary);
 bool list_transactions(inputs *in, bool json);
 
 #endif

@@ -31,21 +31,27 @@ static uint64_t summary_bytes(const cf_summary *summary)
     return bytes;
 }
 
-static void print_transaction(const cf_summary *s, bool json, FILE *out)
+static void print_json(const cf_summary *s, FILE *out)
+{
+    cf_json *json = begin_json_line();
+
+    cf_json_unsigned(json, "xid", s->last.xid);
+    cf_json_string(json, "time", cf_time_label(s->last.time).text, "UTF8");
+    cf_json_string(json, "commit_lsn", cf_lsn_label(s->last.commit_lsn).text, "UTF8");
+    cf_json_string(json, "end_lsn", cf_lsn_label(s->last.end_lsn).text, "UTF8");
+    cf_json_bool(json, "snapshot", s->snapshot);
+    cf_json_unsigned(json, "messages", s->messages);
+    cf_json_unsigned(json, "changes", summary_changes(s));
+    cf_json_unsigned(json, "bytes", summary_bytes(s));
+    add_table_counts(json, s);
+    end_json_line(json, out);
+}
+
+static void print_text(const cf_summary *s, FILE *out)
 {
     const cf_transaction *t = &s->last;
     const char *separator = "  ";
 
-    if (json) {
-        fprintf(out,
-                "{\"xid\":%u,\"time\":\"%s\",\"commit_lsn\":\"%s\",\"end_lsn\":\"%s\",\"snapshot\":%s,\"messages\":%"
-                "llu,\"changes\":%llu,\"bytes\":%llu,",
-                t->xid, cf_time_label(t->time).text, cf_lsn_label(t->commit_lsn).text, cf_lsn_label(t->end_lsn).text,
-                s->snapshot ? "true" : "false", (unsigned long long)s->messages, (unsigned long long)summary_changes(s),
-                (unsigned long long)summary_bytes(s));
-        print_json_counts(s, out);
-        return;
-    }
     fprintf(out, "%-29s %10u %-12s %9llu %11s%s", t->time ? cf_time_label(t->time).text : "", t->xid,
             cf_lsn_label(t->end_lsn).text, (unsigned long long)summary_changes(s), size_label(summary_bytes(s)).text,
             s->snapshot ? "  snapshot"
@@ -86,7 +92,7 @@ static void rank(ranking *r, const cf_summary *summary, enum order order, bool j
     FILE *out = open_memstream(&entry.line, &size);
     if (!out)
         out_of_memory();
-    print_transaction(summary, json, out);
+    (json ? print_json : print_text)(summary, out);
     if (fclose(out) != 0)
         out_of_memory();
     r->lines[r->count++] = entry;
@@ -125,7 +131,7 @@ bool list_transactions(inputs *in, bool json)
         if (change->op != CF_COMMIT)
             continue;
         if (order == BY_LSN)
-            print_transaction(&summary, json, stdout);
+            (json ? print_json : print_text)(&summary, stdout);
         else
             rank(&sorted, &summary, order, json, count);
         cf_summary_clear(&summary);

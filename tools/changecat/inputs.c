@@ -1,3 +1,4 @@
+/* Opens the inputs with their selectors, and the output file. */
 #include "inputs.h"
 
 #include <stdio.h>

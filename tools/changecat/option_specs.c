@@ -1,3 +1,4 @@
+/* Each option's name, value and line of help. */
 #include "options.h"
 
 const option_spec option_specs[OPTION_COUNT] = {

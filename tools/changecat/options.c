@@ -1,3 +1,4 @@
+/* Parses the command line and the options' values. */
 #include "options.h"
 
 #include "terminal.h"

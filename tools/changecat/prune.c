@@ -1,3 +1,4 @@
+/* The prune command. */
 #include "options.h"
 #include "terminal.h"
 

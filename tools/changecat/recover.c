@@ -1,3 +1,4 @@
+/* The recover command. */
 #include "inputs.h"
 
 static int run(const arguments *args)

@@ -1,6 +1,8 @@
+/* The status command. */
 #include "options.h"
 #include "terminal.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -91,81 +93,86 @@ static bool inspect(const arguments *args, status *s, cf_error *error)
                        place_target(args->operands[0], s, error));
 }
 
-static const char *truth(bool value)
+static void add_problem(cf_json *json, const char *problem)
 {
-    return value ? "true" : "false";
-}
-
-static void print_json_problem(const char *problem)
-{
-    printf(",\"problem\":%s", *problem ? json_text(problem, "UTF8") : "null");
+    cf_json_string(json, "problem", *problem ? problem : NULL, "UTF8");
 }
 
 /* Where there is a problem, a number would only look healthy. */
-static void print_json_lag(const char *problem, uint64_t bytes, double seconds)
+static void add_bytes(cf_json *json, const char *key, const char *problem, uint64_t bytes)
 {
     if (*problem)
-        printf(",\"lag_bytes\":null,\"lag_seconds\":null");
+        cf_json_string(json, key, NULL, "");
     else
-        printf(",\"lag_bytes\":%llu,\"lag_seconds\":%.3f", (unsigned long long)bytes, seconds);
+        cf_json_unsigned(json, key, bytes);
 }
 
-static void print_json_command(const status *s)
+static void add_lag(cf_json *json, const char *problem, uint64_t bytes, double seconds)
+{
+    add_bytes(json, "lag_bytes", problem, bytes);
+    cf_json_double(json, "lag_seconds", *problem ? NAN : seconds, 3);
+}
+
+static void add_command(cf_json *json, const status *s)
 {
     const cf_spool_status *spool = &s->spool;
+    cf_label since = cf_time_label(spool->command_failing_since);
 
-    printf(",\"on_seal\":{\"files_waiting\":%llu,\"status\":%d", (unsigned long long)spool->files_waiting,
-           spool->command_status);
-    if (spool->command_status != 0)
-        printf(",\"failing_since\":\"%s\"", cf_time_label(spool->command_failing_since).text);
-    else
-        printf(",\"failing_since\":null");
-    print_json_problem(s->command_problem);
-    putchar('}');
+    cf_json_open(json, "on_seal", '{');
+    cf_json_unsigned(json, "files_waiting", spool->files_waiting);
+    cf_json_double(json, "status", spool->command_status, 0);
+    cf_json_string(json, "failing_since", spool->command_status != 0 ? since.text : NULL, "UTF8");
+    add_problem(json, s->command_problem);
+    cf_json_close(json, '}');
 }
 
-static void print_json_slot(const cf_slot_status *slot)
+static void add_slot(cf_json *json, const cf_slot_status *slot)
 {
-    printf(",\"source\":{\"slot_exists\":%s,\"slot_active\":%s,\"wal_status\":%s,\"wal_end\":\"%s\"",
-           truth(slot->exists), truth(slot->active), json_text(slot->wal_status, ""), cf_lsn_label(slot->wal_end).text);
-    print_json_lag(slot->problem, slot->lag_bytes, slot->lag_seconds);
-    if (slot->problem[0])
-        printf(",\"held_bytes\":null");
-    else
-        printf(",\"held_bytes\":%llu", (unsigned long long)slot->held_bytes);
-    print_json_problem(slot->problem);
-    putchar('}');
+    cf_json_open(json, "source", '{');
+    cf_json_bool(json, "slot_exists", slot->exists);
+    cf_json_bool(json, "slot_active", slot->active);
+    cf_json_string(json, "wal_status", slot->wal_status, "");
+    cf_json_string(json, "wal_end", cf_lsn_label(slot->wal_end).text, "UTF8");
+    add_lag(json, slot->problem, slot->lag_bytes, slot->lag_seconds);
+    add_bytes(json, "held_bytes", slot->problem, slot->held_bytes);
+    add_problem(json, slot->problem);
+    cf_json_close(json, '}');
 }
 
-static void print_json_target(const status *s)
+static void add_target(cf_json *json, const status *s)
 {
-    printf(",\"target\":{\"has_position\":%s,\"applier_running\":%s,\"position\":\"%s\",\"xid\":%u",
-           truth(s->target.has_position), truth(s->target.applier_running), cf_lsn_label(s->target.position).text,
-           s->target.xid);
-    print_json_lag(s->target_problem, s->target_lag_bytes, s->target_lag_seconds);
-    print_json_problem(s->target_problem);
-    putchar('}');
+    cf_json_open(json, "target", '{');
+    cf_json_bool(json, "has_position", s->target.has_position);
+    cf_json_bool(json, "applier_running", s->target.applier_running);
+    cf_json_string(json, "position", cf_lsn_label(s->target.position).text, "UTF8");
+    cf_json_unsigned(json, "xid", s->target.xid);
+    add_lag(json, s->target_problem, s->target_lag_bytes, s->target_lag_seconds);
+    add_problem(json, s->target_problem);
+    cf_json_close(json, '}');
 }
 
 static void print_json(const status *s)
 {
     const cf_spool_status *spool = &s->spool;
+    cf_json *json = begin_json_line();
 
-    printf("{\"database\":%s", json_text(spool->source.database, spool->source.encoding));
-    printf(",\"slot\":%s,\"writer_running\":%s,\"ready\":%s,\"complete_lsn\":\"%s\",\"complete_time\":\"%s\",\"first_"
-           "batch\":%llu,\"last_batch\":%llu,\"bytes\":%llu",
-           json_text(spool->slot, ""), truth(spool->writer_running), truth(spool->ready),
-           cf_lsn_label(spool->complete_lsn).text, cf_time_label(spool->complete_time).text,
-           (unsigned long long)spool->first_batch, (unsigned long long)spool->last_batch,
-           (unsigned long long)spool->bytes);
-    print_json_problem(s->spool_problem);
+    cf_json_string(json, "database", spool->source.database, spool->source.encoding);
+    cf_json_string(json, "slot", spool->slot, "");
+    cf_json_bool(json, "writer_running", spool->writer_running);
+    cf_json_bool(json, "ready", spool->ready);
+    cf_json_string(json, "complete_lsn", cf_lsn_label(spool->complete_lsn).text, "UTF8");
+    cf_json_string(json, "complete_time", cf_time_label(spool->complete_time).text, "UTF8");
+    cf_json_unsigned(json, "first_batch", spool->first_batch);
+    cf_json_unsigned(json, "last_batch", spool->last_batch);
+    cf_json_unsigned(json, "bytes", spool->bytes);
+    add_problem(json, s->spool_problem);
     if (spool->has_command)
-        print_json_command(s);
+        add_command(json, s);
     if (s->slot.is_source)
-        print_json_slot(&s->slot);
+        add_slot(json, &s->slot);
     if (s->has_target)
-        print_json_target(s);
-    puts("}");
+        add_target(json, s);
+    end_json_line(json, stdout);
 }
 
 static void print_problem(const char *problem)

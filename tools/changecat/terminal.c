@@ -1,3 +1,4 @@
+/* Prints messages, errors, progress and JSON lines, and notes a signal to stop. */
 #include "terminal.h"
 
 #include "advice.h"
@@ -20,6 +21,7 @@ static bool progress_is_shown;
 static cf_time progress_began;
 static cf_time progress_shown_at;
 static cf_text *converter;
+static cf_json *json_writer;
 
 void clear_progress(void)
 {
@@ -124,24 +126,31 @@ cf_observer terminal_observer(void)
     return (cf_observer){NULL, log_line, !terminal.quiet && isatty(STDERR_FILENO) ? show_progress : NULL, should_stop};
 }
 
-static const char *convert(const char *(*how)(cf_text *, const char *, const char *), const char *text,
-                           const char *encoding)
+const char *safe_text(const char *text, const char *encoding)
 {
-    const char *result = converter || (converter = cf_text_create()) ? how(converter, text, encoding) : NULL;
+    const char *result = converter || (converter = cf_text_create()) ? cf_name_text(converter, text, encoding) : NULL;
 
     if (!result)
         out_of_memory();
     return result;
 }
 
-const char *safe_text(const char *text, const char *encoding)
+cf_json *begin_json_line(void)
 {
-    return convert(cf_name_text, text, encoding);
+    if (!json_writer && !(json_writer = cf_json_create()))
+        out_of_memory();
+    cf_json_open(json_writer, NULL, '{');
+    return json_writer;
 }
 
-const char *json_text(const char *text, const char *encoding)
+void end_json_line(cf_json *json, FILE *out)
 {
-    return convert(cf_name_json, text, encoding);
+    cf_json_close(json, '}');
+
+    const char *text = cf_json_finish(json);
+    if (!text)
+        out_of_memory();
+    fprintf(out, "%s\n", text);
 }
 
 cf_label size_label(uint64_t bytes)
@@ -184,6 +193,7 @@ int finish_output(int status)
 {
     clear_progress();
     cf_text_free(converter);
+    cf_json_free(json_writer);
     if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_DONE)
         return status;
     fprintf(stderr, "changecat: error: could not write the output: %s\n", strerror(errno));

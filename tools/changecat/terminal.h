@@ -4,6 +4,8 @@
 
 #include <changefile.h>
 
+#include <stdio.h>
+
 extern struct terminal {
     bool quiet;
     bool timestamps; /* as a service's log */
@@ -20,9 +22,12 @@ cf_observer terminal_observer(void);
 bool stop_was_asked(void);
 void clear_progress(void);
 
-/* These live until the next call of either. */
+/* It lives until the next call. */
 const char *safe_text(const char *text, const char *encoding);
-const char *json_text(const char *text, const char *encoding);
+
+/* One JSON object on a line. The caller adds its members between these two. */
+cf_json *begin_json_line(void);
+void end_json_line(cf_json *json, FILE *out);
 
 cf_label size_label(uint64_t bytes);
 cf_label duration_label(double seconds);

@@ -1,3 +1,4 @@
+/* The undo command. */
 #include "inputs.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* The verify command. */
 #include "inputs.h"
 
 #include <stdio.h>
