@@ -6,8 +6,8 @@ FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 UNIT_SOURCES := $(wildcard tests/*/test_*.c) tests/harness/check.c tests/harness/samples.c
 FUZZ_SECONDS ?= 900
 C_SOURCES = $(shell find libchangefile plugin tools examples tests bench -name '*.[ch]')
-PYTHON_SOURCES := bench examples tests
-SHELL_SOURCES = .ci/run packaging/make-debs $(wildcard scripts/*)
+PYTHON_SOURCES := bench examples scripts tests
+SHELL_SOURCES = .ci/run packaging/make-debs $(filter-out %.py %/__pycache__,$(wildcard scripts/*))
 WITH_INSTALL = PG_CONFIG='$(PG_CONFIG)' scripts/with-install
 
 $(B)/tests/%.o: tests/%.c $(GENERATED).h
@@ -46,13 +46,14 @@ coverage: ## line coverage of the library and the plugin
 	scripts/coverage $(B)/coverage
 
 lint: $(GENERATED).h ## formatters in check mode, linters and the type checker
+	$(PYTHON) scripts/check_structure.py
 	clang-format --dry-run -Werror $(C_SOURCES)
 	printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P "$$(nproc)" -I FILE clang-tidy --quiet FILE -- -std=gnu11 \
 		$(LIBRARY_CPPFLAGS) -Iplugin -Itests -isystem $(shell $(PG_CONFIG) --includedir-server) -fno-caret-diagnostics
 	shellcheck $(SHELL_SOURCES)
 	black --check --quiet --line-length 120 $(PYTHON_SOURCES)
 	$(PYTHON) -m flake8 $(PYTHON_SOURCES)
-	mypy --cache-dir $(B)/mypy tests/harness/cluster.py bench examples
+	mypy --cache-dir $(B)/mypy tests/harness/cluster.py bench examples scripts
 
 format: ## rewrite the sources in the house layout
 	clang-format -i $(C_SOURCES)

@@ -1,3 +1,4 @@
+/* Times, LSNs, escapes, encodings and maps. */
 #include "harness/samples.h"
 
 #include "base/charset.h"

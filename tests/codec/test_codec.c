@@ -1,3 +1,4 @@
+/* What is encoded comes back, and frames that ask too much are refused. */
 #include "harness/samples.h"
 
 #include "codec/stored.h"

@@ -1,3 +1,4 @@
+/* Takes all that a reader gives through the printers, the merge and the writer. */
 #include "consume.h"
 
 #include "codec/frame.h"

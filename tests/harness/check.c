@@ -1,3 +1,4 @@
+/* Runs the unit tests and counts them. */
 #include "check.h"
 
 #include <setjmp.h>

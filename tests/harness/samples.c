@@ -1,3 +1,4 @@
+/* Makes the sample tables, rows and files. */
 #include "samples.h"
 
 #include <stdio.h>

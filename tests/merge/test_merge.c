@@ -1,3 +1,4 @@
+/* The rules that merge changes to a row, and the sorter. */
 #include "harness/samples.h"
 
 #include "merge/merge.h"

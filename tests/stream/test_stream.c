@@ -1,3 +1,4 @@
+/* Streams that are cut, rotated or damaged, and the writer's checks. */
 #include "harness/samples.h"
 
 static const cf_type types[] = {CF_INT4, CF_BYTEA};
