@@ -118,7 +118,8 @@ def test_without_the_option_the_hint_mends_it(db, change, seen_before):
         db.apply(db.receive(file=db.directory / "earlier.chg"))
     db.pg.script("source", change)
     message = db.refused_apply(db.receive())
-    db.pg.script("target", message.partition("--sync-schema:\n")[2])
+    assert "--sync-schema mends this" in message
+    db.pg.script("target", message.partition("apply again:\n")[2])
     db.apply(db.stream)
     db.assert_has_source_rows()
 
@@ -126,7 +127,7 @@ def test_without_the_option_the_hint_mends_it(db, change, seen_before):
 def test_a_column_added_ahead_without_its_value(synced):
     synced.target("ALTER TABLE t ADD c int")
     synced.source("ALTER TABLE t ADD c int DEFAULT 3")
-    synced.target(synced.refused_apply(synced.capture()).partition("--sync-schema:\n")[2])
+    synced.target(synced.refused_apply(synced.capture()).partition("apply again:\n")[2])
     synced.apply(synced.spool)
     synced.assert_equal()
 

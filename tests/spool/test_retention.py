@@ -316,7 +316,7 @@ def test_discard_on_a_full_disk_is_cut_short_at_each_step(table, disk, shim, has
             break
         if list(table.spool.glob("*.discarding")):
             refusals += 1
-            assert "prune --discard" in table.refused("dump", table.spool, status=3), place
+            assert "the prune that discards" in table.refused("dump", table.spool, status=3), place
         else:
             assert table.changes(table.spool) in (rows, rows[-1:]), place
         table.changecat(*command)

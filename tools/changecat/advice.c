@@ -86,3 +86,9 @@ const char *advice_for(const cf_error *error)
     *end = '\0';
     return text;
 }
+
+const char *advice_for_log(const char *line)
+{
+    return strstr(line, "wait for a command after sealing") ? "Give --on-seal again, or --on-seal '' to do without."
+                                                            : NULL;
+}
