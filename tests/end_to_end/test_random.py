@@ -6,18 +6,31 @@ import random
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2
 import pytest
+from psycopg2 import errorcodes
 
 from tests.conftest import stop
 from tests.harness.cluster import EXACT_OUTPUT, wait_for
 from tests.harness.histories import PRELUDE, TYPES, History, literal
 
+RIVALRY = {errorcodes.DEADLOCK_DETECTED, errorcodes.SERIALIZATION_FAILURE}
+
+# A connection that is lost or refused gives no SQLSTATE.
+CRASH = {None, errorcodes.ADMIN_SHUTDOWN, errorcodes.CRASH_SHUTDOWN, errorcodes.CANNOT_CONNECT_NOW}
+
+# Two sessions commit one prepared transaction: it is gone, or busy.
+COMMITTED_BY_ANOTHER = {errorcodes.UNDEFINED_OBJECT, errorcodes.OBJECT_NOT_IN_PREREQUISITE_STATE}
+
 
 def play(db, history, transactions):
+    before = history.done.copy()
     with contextlib.closing(db.pg.connect("source")) as connection:
         history.play(connection, transactions)
+    work = history.done - before
+    assert work["statements"] >= transactions and work["rows"] >= transactions / 2, work
 
 
 def begin(db, history):
@@ -125,6 +138,7 @@ def test_random_ddl_is_followed(db, seed):
         play(db, history, 40)
         marks.append(db.lsn())
         db.capture()
+    assert history.done["ddl"] >= 20, history.done
 
     def kill_on_the_way(*arguments):
         for pause in (0.03, 0.06, 0.1):
@@ -159,6 +173,58 @@ def test_random_ddl_is_followed(db, seed):
         db.assert_equal()
 
 
+class Writers:
+    """Plays each history on a thread of its own, through crashes of the server."""
+
+    def __init__(self, db, histories):
+        self.db, self.histories = db, histories
+        self.stopping = threading.Event()
+        self.epoch = 0  # odd during a crash
+        self.pool = ThreadPoolExecutor(len(histories))
+        self.threads = [self.pool.submit(self.write, history) for history in histories]
+
+    def write(self, history):
+        history.expected |= RIVALRY
+        was_cut_off = False
+        while not self.stopping.is_set():
+            epoch = self.epoch
+            try:
+                with contextlib.closing(self.db.pg.connect("source")) as connection:
+                    if was_cut_off and history.with_ddl:
+                        history.start_anew(connection)
+                    was_cut_off = False
+                    history.play(connection, 5)
+            except psycopg2.Error as error:
+                met_a_crash = epoch % 2 or epoch != self.epoch
+                if not met_a_crash or error.pgcode not in CRASH | COMMITTED_BY_ANOTHER:
+                    raise
+                was_cut_off = True
+                time.sleep(0.01)
+
+    def crash(self):
+        self.epoch += 1
+        self.db.pg.crash()
+        for (name,) in self.db.source("SELECT gid FROM pg_prepared_xacts"):
+            try:
+                self.db.source(f"COMMIT PREPARED '{name}'")
+            except psycopg2.Error as error:
+                assert error.pgcode in COMMITTED_BY_ANOTHER
+        self.epoch += 1
+
+    def await_transactions(self, count):
+        """Until each has committed so many more. Raises a writer's error."""
+        for history, thread, goal in [
+            (h, t, h.done["transactions"] + count) for h, t in zip(self.histories, self.threads)
+        ]:
+            wait_for(lambda: thread.result() if thread.done() else history.done["transactions"] >= goal)
+
+    def stop(self):
+        self.stopping.set()
+        for thread in self.threads:
+            thread.result(timeout=60)
+        self.pool.shutdown()
+
+
 def test_concurrent_writers_with_kills_and_crashes(own_pair, seed):
     db = own_pair(logical_decoding_work_mem="64kB", shared_preload_libraries="pgrepack_fmt", deadlock_timeout="20ms")
     r = random.Random(seed)
@@ -169,46 +235,32 @@ def test_concurrent_writers_with_kills_and_crashes(own_pair, seed):
         db.new_database(name)
     [(worker_spool,)] = db.source("SELECT pgrepack_fmt.spool_start('w')")
     db.capture()
-    done = threading.Event()
-
-    def write(history):
-        while not done.is_set():
-            with contextlib.suppress(psycopg2.Error):
-                play(db, history, 5)
-
     altering = History(seed + 1000, with_ddl=True)
     for table in altering.tables:
         table.name = f"d{table.name}"
     db.source(altering.create().replace(PRELUDE, ""))
     second = History(seed)
     second.r.seed(-seed)
-    writers = [threading.Thread(target=write, args=(history,)) for history in (shared, second, altering)]
     commands = [
         ("changecat", *db.capture_command("--seal-size=50kB")),
         ("changecat", "apply", "-dtarget", "--sync-schema", "--follow", db.spool),
         ("pg_recvlogical", "-dsource", "-Sstream", "--start", "-f", db.stream),
     ]
     processes = [db.pg.spawn(*command) for command in commands]
-    for writer in writers:
-        writer.start()
+    writers = Writers(db, [shared, second, altering])
     try:
         for turn in range(12):
             time.sleep(r.uniform(0.05, 0.3))
+            writers.await_transactions(4)
             place = r.randrange(len(commands))
             processes[place].kill()
             processes[place].wait()
             processes[place] = db.pg.spawn(*commands[place])
             if turn % 6 == 3:
-                db.pg.crash()
-            for (name,) in db.source("SELECT gid FROM pg_prepared_xacts") if turn % 6 == 3 else []:
-                with contextlib.suppress(psycopg2.Error):
-                    db.source(f"COMMIT PREPARED '{name}'")
+                writers.crash()
     finally:
-        done.set()
-        for (name,) in db.source("SELECT gid FROM pg_prepared_xacts WHERE prepared < now() - interval '1 s'"):
-            db.source(f"COMMIT PREPARED '{name}'")
-        for writer in writers:
-            writer.join()
+        writers.stop()
+    assert all(history.done["rows"] >= 50 for history in writers.histories) and altering.done["ddl"] >= 5
     db.pg.end_children()
     db.source("VACUUM")
     db.source("SELECT pgrepack_fmt.spool_stop('w')")
@@ -219,6 +271,7 @@ def test_concurrent_writers_with_kills_and_crashes(own_pair, seed):
         ("by_worker", worker_spool),
     ):
         db.changecat("verify", source)
+        assert db.lines("info", source)[0]["transactions"] >= 60
         db.changecat("apply", "-d", name, "--sync-schema", source)
         db.assert_has_source_rows(name)
 

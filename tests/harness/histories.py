@@ -1,8 +1,10 @@
 """Seeded random tables and histories, over all built-in types."""
 
 import random
+from collections import Counter
 
 import psycopg2
+from psycopg2 import errorcodes
 
 
 def texts(r):
@@ -243,14 +245,23 @@ class Table:
         return r.choices(kinds, [25, 30, 10, 8, 8, 12, 1])[0](r)
 
 
+ROW_REFUSALS = {errorcodes.UNIQUE_VIOLATION, errorcodes.NOT_NULL_VIOLATION}
+DDL_REFUSALS = {errorcodes.DUPLICATE_COLUMN, errorcodes.UNDEFINED_COLUMN, errorcodes.DUPLICATE_TABLE}
+
+
 class History:
-    """Statements that the server refuses are undone by a savepoint, which also happens on purpose."""
+    """A statement that fails with an `expected` SQLSTATE is undone by a savepoint, which also happens on purpose.
+
+    `done` counts the transactions that were committed, and their statements and rows.
+    """
 
     def __init__(self, seed, with_ddl=False):
         self.r = random.Random(seed)
         self.with_ddl = with_ddl
         self.tables = [Table(self.r, f"t{i}") for i in range(4)]
         self.serial = 100
+        self.done = Counter()
+        self.expected = ROW_REFUSALS | (DDL_REFUSALS if with_ddl else set())
 
     def create(self):
         return PRELUDE + "".join(table.create() for table in self.tables)
@@ -258,6 +269,11 @@ class History:
     def fresh_name(self, letter):
         self.serial += 1
         return f"{letter}{self.serial}"
+
+    def start_anew(self, connection):
+        """Makes fresh tables, for when a lost connection has left it open which DDL was committed."""
+        self.tables = [Table(self.r, self.fresh_name("t")) for _ in self.tables]
+        connection.cursor().execute("".join(table.create() for table in self.tables))
 
     def alter_columns(self, t):
         r = self.r
@@ -307,27 +323,34 @@ class History:
         sql, columns = self.alter_columns(t)
         return sql, lambda: setattr(t, "columns", columns)
 
+    def try_statement(self, cursor, work):
+        is_ddl = self.with_ddl and self.r.random() < 0.2
+        sql, note = self.ddl() if is_ddl else (self.r.choice(self.tables).change(self.r), lambda: None)
+        cursor.execute("SAVEPOINT one")
+        try:
+            cursor.execute(sql)
+            kept = self.r.random() > 0.05
+        except psycopg2.DatabaseError as error:
+            if error.pgcode not in self.expected:
+                raise
+            kept = False
+        if kept:
+            work.update({"ddl": 1} if is_ddl else {"statements": 1, "rows": max(cursor.rowcount, 0)})
+        cursor.execute("RELEASE one" if kept else "ROLLBACK TO one")
+        if kept:
+            note()
+
     def play(self, connection, transactions):
         r = self.r
         with connection.cursor() as cursor:
             for _ in range(transactions):
+                work = Counter(transactions=1)
                 cursor.execute("BEGIN")
                 for _ in range(r.choice([1, 1, 2, 6])):
-                    is_ddl = self.with_ddl and r.random() < 0.2
-                    sql, note = self.ddl() if is_ddl else (r.choice(self.tables).change(r), lambda: None)
-                    cursor.execute("SAVEPOINT one")
-                    try:
-                        cursor.execute(sql)
-                        kept = r.random() > 0.05
-                    except psycopg2.DatabaseError as error:
-                        if connection.closed or not error.pgcode:
-                            raise
-                        kept = False
-                    cursor.execute("RELEASE one" if kept else "ROLLBACK TO one")
-                    if kept:
-                        note()
+                    self.try_statement(cursor, work)
                 name = f"'{r.getrandbits(60)}'"
                 for ending in (
                     [f"PREPARE TRANSACTION {name}", f"COMMIT PREPARED {name}"] if r.random() < 0.05 else ["COMMIT"]
                 ):
                     cursor.execute(ending)
+                self.done.update(work)
