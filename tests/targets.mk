@@ -1,5 +1,5 @@
 # Tests, linters and benchmarks.
-.PHONY: test unit regress integration test-long fuzz fuzzers coverage lint format bench
+.PHONY: test unit regress integration test-asan test-tsan test-long fuzz fuzzers coverage lint format bench
 
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -9,6 +9,28 @@ C_SOURCES = $(shell find libchangefile plugin tools examples tests bench -name '
 PYTHON_SOURCES := bench examples scripts tests
 SHELL_SOURCES = .ci/run packaging/make-debs $(filter-out %.py %/__pycache__,$(wildcard scripts/*))
 WITH_INSTALL = PG_CONFIG='$(PG_CONFIG)' scripts/with-install
+WITH_SANITIZER = PG_CONFIG='$(PG_CONFIG)' scripts/with-sanitizer
+PYTEST = $(PYTHON) -m pytest -q -n 3
+
+# Tests that cap memory or preload the fault shim cannot run under a sanitizer.
+ASAN_TESTS := tests/plugin/test_regress.py \
+	$(addprefix tests/plugin/test_worker.py::test_,start_cut_stop_resume_and_drop bad_input_leaves_nothing \
+		a_cancelled_start_leaves_nothing the_workers_errors_reach_the_caller_and_the_view) \
+	$(addprefix tests/capture/test_capture.py::test_,snapshot_then_changes sealing_by_signal_age_and_size from_slot \
+		command_after_sealing_and_group_access reconnects_after_a_crash status) \
+	$(addprefix tests/apply/test_apply.py::test_,conflicts follow_across_reconnects_until_an_end mapping_a_schema_or_table \
+		a_conflict_late_in_a_large_transaction_undoes_it_all) \
+	tests/apply/test_trust.py::test_code_that_is_added_under_a_follower \
+	tests/stream/test_streams.py::test_stored_toast_of_both_methods \
+	$(addprefix tests/end_to_end/test_random.py::test_,every_type_prints_as_the_server_prints_it random_ddl_is_followed \
+		a_history_and_its_undo_give_the_start)
+
+# Apply's threads overlap where there are several windows, and where it is stopped or fails while it waits.
+TSAN_TESTS := $(addprefix tests/end_to_end/test_random.py::test_,random_ddl_is_followed \
+		planted_conflicts_come_out_alike_at_any_window) \
+	$(addprefix tests/apply/test_apply.py::test_,follow_across_reconnects_until_an_end \
+		a_conflict_late_in_a_large_transaction_undoes_it_all) \
+	tests/end_to_end/test_services.py::test_apply_stops_while_it_waits_for_a_lock
 
 $(B)/tests/%.o: tests/%.c $(GENERATED).h
 	@mkdir -p $(@D)
@@ -31,10 +53,16 @@ regress: ## the pg_regress and isolation suites, on the server of PG_CONFIG
 	$(WITH_INSTALL) $(PYTHON) -m pytest -q tests/plugin/test_regress.py
 
 integration: ## all tests that use real servers, on the server of PG_CONFIG
-	$(WITH_INSTALL) $(PYTHON) -m pytest -q -n 2 tests $(PYTEST_FLAGS)
+	$(WITH_INSTALL) $(PYTEST) tests $(PYTEST_FLAGS)
+
+test-asan: ## apply, capture and the plugin under ASan and UBSan, in a part of the tests with servers
+	CFLAGS='$(SANITIZE)' $(WITH_SANITIZER) address $(B)/sanitized $(PYTEST) --seed 1 $(ASAN_TESTS) $(PYTEST_FLAGS)
+
+test-tsan: ## the threads of apply and capture under TSan, likewise
+	CFLAGS='-O1 -g -fsanitize=thread' $(WITH_SANITIZER) thread $(B)/threads $(PYTEST) --seed 1 $(TSAN_TESTS) $(PYTEST_FLAGS)
 
 test-long: ## the long forms of the random, fault and limit tests
-	$(WITH_INSTALL) $(PYTHON) -m pytest -q -n 2 --long $(patsubst %,tests/end_to_end/test_%.py,random faults limits)
+	$(WITH_INSTALL) $(PYTEST) --long $(patsubst %,tests/end_to_end/test_%.py,random faults limits)
 
 fuzzers:
 	$(MAKE) BUILD=$(B)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(addprefix $(B)/fuzz/,$(FUZZERS))

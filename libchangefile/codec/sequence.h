@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 
 /* Loops over 64-bit integers vectorize only from AVX2 on, so they are built twice and one is picked at load time. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORIZED

@@ -62,6 +62,15 @@ def sections(path: Path) -> dict[str, bytes]:
     return {"head": head} | {name.decode(): text for name, text in zip(rest[::2], rest[1::2])}
 
 
+def server_environment() -> dict[str, str]:
+    """ASan's runtime, if the plugin is built with it."""
+    if runtime := os.environ.get("SERVER_PRELOAD"):
+        # A server frees nothing at its end, and with the default quarantine each backend crawls through fresh pages.
+        options = ":detect_leaks=0:quarantine_size_mb=8:malloc_context_size=2:allocator_release_to_os_interval_ms=-1"
+        return {"LD_PRELOAD": runtime, "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + options}
+    return {}
+
+
 class Cluster:
     def __init__(self, bindir: str | None = None, copy_of: Cluster | None = None, **settings: object) -> None:
         self.bin = Path(bindir or os.environ["PG_BINDIR"])
@@ -98,11 +107,12 @@ class Cluster:
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 
-    def as_owner(self, program: str, *arguments: object) -> bytes:
-        return self.run(*(["runuser", "-u", "postgres", "--"] if AS_ROOT else []), self.bin / program, *arguments)
+    def as_owner(self, program: str, *arguments: object, **env: str) -> bytes:
+        prefix = ["runuser", "-u", "postgres", "--"] if AS_ROOT else []
+        return self.run(*prefix, "env", *map("=".join, env.items()), self.bin / program, *arguments)
 
     def control(self, *arguments: str) -> None:
-        self.as_owner("pg_ctl", "-D", self.data, "-l", self.log, *arguments)
+        self.as_owner("pg_ctl", "-D", self.data, "-l", self.log, *arguments, **server_environment())
 
     def crash(self) -> None:
         self.control("restart", "-m", "immediate")
