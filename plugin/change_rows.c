@@ -1,10 +1,11 @@
+/* Builds an SQL row, with its values as jsonb, from each change that a reader gives. */
 #include "change_rows.h"
 
 #include "report.h"
 
 #include "codec/frame.h"
 #include "render/text.h"
-#include "stream/reader.h"
+#include "stream/reader_inputs.h"
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"

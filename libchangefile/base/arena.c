@@ -1,9 +1,9 @@
+/* Takes an arena's memory from the system, and gives it back. */
 #include "base/arena.h"
 
 #include "base/buffer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { FIRST_CHUNK = 1024, LARGEST_CHUNK = 1024 * 1024, LARGEST_SPARE = 16 * 1024 * 1024 };
 

@@ -1,3 +1,4 @@
+/* File operations, retried until they are complete. */
 #include "base/file.h"
 
 #include <errno.h>
@@ -110,11 +111,6 @@ int file_create_as(const char *path, const file_access *access, cf_error *error)
     else if (!file_set_access(fd, access, path, error))
         file_close(&fd);
     return fd;
-}
-
-int file_create(const char *path, mode_t mode, cf_error *error)
-{
-    return file_create_as(path, &(file_access){.mode = mode}, error);
 }
 
 static bool fail_irregular(const char *path, cf_error *error)

@@ -1,3 +1,4 @@
+/* Packs and unpacks table definitions, and counts references to them. */
 #include "codec/table.h"
 
 #include "base/charset.h"
@@ -53,6 +54,12 @@ static Chg__Value *pack_value(arena *a, const cf_value *value)
             message->integer = value->integer;
     }
     return message;
+}
+
+bool type_same(const cf_type_name *a, const cf_type_name *b)
+{
+    return a->array == b->array && a->modifier == b->modifier && strcmp(a->name, b->name) == 0 &&
+           strcmp(a->schema, b->schema) == 0;
 }
 
 static void pack_column(arena *a, const cf_column *column, Chg__Column *message)
@@ -294,11 +301,11 @@ void cf_table_release(const cf_table *table)
     }
 }
 
-void table_assign(const cf_table **slot, const cf_table *table)
+void table_assign(const cf_table **holder, const cf_table *table)
 {
-    const cf_table *old = *slot;
+    const cf_table *old = *holder;
 
-    *slot = cf_table_retain(table);
+    *holder = cf_table_retain(table);
     cf_table_release(old);
 }
 

@@ -1,5 +1,5 @@
 /* The lines of wal2json's format version 2. docs/changecat.md lists where ours differ. */
-#include "render/printer.h"
+#include "render/formats.h"
 
 #include "base/escape.h"
 #include "codec/change.h"
@@ -14,8 +14,7 @@ static bool has_flag(const cf_printer *p, uint32_t flag)
 
 static void append_name_and_type(cf_printer *p, buffer *out, const cf_table *table, const cf_column *column)
 {
-    buffer_string(out, "{\"name\":");
-    text_json_name(&p->text, out, column->name, table->encoding);
+    text_json_name(&p->text, out, "{\"name\":", column->name, table->encoding);
     if (has_flag(p, CF_OMIT_TYPES))
         return;
 
@@ -48,12 +47,9 @@ static void make_phrases(cf_printer *p, phrases *list)
     const cf_table *table = list->table;
     buffer *out = &list->text;
 
-    if (!has_flag(p, CF_OMIT_SCHEMAS)) {
-        buffer_string(out, ",\"schema\":");
-        text_json_name(&p->text, out, table->schema, table->encoding);
-    }
-    buffer_string(out, ",\"table\":");
-    text_json_name(&p->text, out, table->name, table->encoding);
+    if (!has_flag(p, CF_OMIT_SCHEMAS))
+        text_json_name(&p->text, out, ",\"schema\":", table->schema, table->encoding);
+    text_json_name(&p->text, out, ",\"table\":", table->name, table->encoding);
     phrase_end(list);
     if (has_flag(p, CF_INCLUDE_PK))
         append_primary_key(p, out, table);
@@ -104,10 +100,10 @@ static void print_cells(cf_printer *p, const phrases *list, const cf_value *row,
             continue;
         if (!first)
             buffer_char(&p->out, ',');
-        printer_phrase(p, list, FIRST_COLUMN_PHRASE + 2 * i);
+        append_phrase(&p->out, list, FIRST_COLUMN_PHRASE + 2 * i);
         print_value(p, table, &table->columns[i], &row[i]);
         if (!identity)
-            printer_phrase(p, list, FIRST_COLUMN_PHRASE + 2 * i + 1);
+            append_phrase(&p->out, list, FIRST_COLUMN_PHRASE + 2 * i + 1);
         buffer_char(&p->out, '}');
         first = false;
     }
@@ -167,9 +163,9 @@ static void print_message(cf_printer *p, const cf_change *change)
     const char *encoding = change->source->encoding;
 
     start_object(p, 'M');
-    buffer_printf(&p->out, ",\"transactional\":%s,\"prefix\":",
+    buffer_printf(&p->out, ",\"transactional\":%s",
                   change->transaction->flags & CF_NONTRANSACTIONAL ? "false" : "true");
-    text_json_name(&p->text, &p->out, change->prefix, encoding);
+    text_json_name(&p->text, &p->out, ",\"prefix\":", change->prefix, encoding);
     buffer_string(&p->out, ",\"content\":");
     escape_json_text(&p->out, text_of_bytes(&p->text, (span){change->content, change->content_size}, encoding));
     buffer_string(&p->out, "}\n");
@@ -177,24 +173,21 @@ static void print_message(cf_printer *p, const cf_change *change)
 
 static bool print_table_change(cf_printer *p, const cf_change *change, cf_error *error)
 {
-    bool fresh;
-    phrases *list = printer_phrases(p, change->table, &fresh, error);
+    const phrases *list = phrases_of(&p->phrases, change->table, make_phrases, p, error);
 
-    if (fresh)
-        make_phrases(p, list);
-    if (!phrases_check(list, error))
+    if (!list)
         return false;
     start_object(p, (char)(!op_is_row(change->op)    ? 'T'
                            : change->op == CF_UPDATE ? 'U'
                            : change->op == CF_DELETE ? 'D'
                                                      : 'I'));
-    printer_phrase(p, list, TABLE_PHRASE);
+    append_phrase(&p->out, list, TABLE_PHRASE);
     if (change->new_row)
         print_cells(p, list, change->new_row, false);
     if (change->op == CF_UPDATE || change->op == CF_DELETE)
         print_cells(p, list, change->old_row ? change->old_row : change->new_row, true);
     if (op_is_row(change->op))
-        printer_phrase(p, list, KEY_PHRASE);
+        append_phrase(&p->out, list, KEY_PHRASE);
     buffer_string(&p->out, "}\n");
     return true;
 }
