@@ -183,7 +183,7 @@ bool applier_run(applier *a, cf_error *error)
     cf_error earlier;
 
     /* Whatever went wrong, the transactions before it belong on the target. If one of those fails, that came first. */
-    if (!b->halted && !connection->lost && !batcher_flush_whole(b, &earlier)) {
+    if (!b->halted && (b->running || !connection->lost) && !batcher_flush_whole(b, &earlier)) {
         *error = earlier;
         done = false;
     }
