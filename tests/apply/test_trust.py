@@ -184,7 +184,8 @@ def test_no_name_of_ours_is_looked_up_in_that_path(db):
     for name in ("unnest(anyarray)", "concat(pg_catalog.text)", "num_nulls(int)", "num_nulls(pg_catalog.text)"):
         traps += f"CREATE FUNCTION public.{name} RETURNS int LANGUAGE sql AS 'SELECT 1 / 0';"
     for left, right in (("word", "citext"), ("int", "int"), ("tid", "tid"), ("pg_catalog.text", "pg_catalog.text")):
-        traps += f"""CREATE FUNCTION public.trap({left}, {right}) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RAISE ''x''; END';
+        traps += f"""CREATE FUNCTION public.trap({left}, {right}) RETURNS bool LANGUAGE plpgsql
+                     AS 'BEGIN RAISE ''x''; END';
                      CREATE OPERATOR public.= (FUNCTION = trap, LEFTARG = {left}, RIGHTARG = {right});"""
     db.target(traps + "ALTER DATABASE target SET search_path = public, pg_catalog")
     db.capture()

@@ -24,8 +24,8 @@ static const char *const advice[] = {
     [CF_REASON_PARTLY_SELECTED] = "--xid %1 alone takes all of it. Give --partial if a part is what you mean.",
     [CF_REASON_TABLE_DROPPED] =
         "This brings it back: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
-    [CF_REASON_SPOOL_IS_OVER] = "This spool stays readable. Start a new spool, with a snapshot, in another directory: "
-                                "drop the slot if it is still there, then run capture with --create-slot.",
+    [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
+                                 "drop the slot if it is still there, then run capture with --create-slot."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",
     [CF_REASON_SLOT_EXISTS] =
         "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",
