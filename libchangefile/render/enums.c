@@ -1,3 +1,4 @@
+/* Reads back the enum statements of a script, and says again those that must go ahead. */
 #include "render/enums.h"
 
 #include "base/escape.h"

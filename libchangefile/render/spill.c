@@ -1,3 +1,4 @@
+/* Text that waits in memory, and past a limit in a temporary file. */
 #include "render/spill.h"
 
 #include "base/file.h"
