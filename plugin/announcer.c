@@ -4,6 +4,7 @@
 #include "dependents.h"
 #include "touched.h"
 
+#include "codec/object.h"
 #include "codec/table.h"
 #include "stream/selector.h"
 
@@ -19,18 +20,34 @@ struct announcer {
     table_cache *tables;
     emitter *out;
     MemoryContext scratch;
+    MemoryContext memory;
+    serial_view *view;
     touched_set *touched;
+    List *emptied;           /* tables whose CF_REPLACE waits for the end of the run */
+    object_tracker *objects; /* or NULL */
+    Oid unselected;          /* the last table that was passed over, and when */
+    CommandId unselected_at;
     ddl_watcher watcher;
     void *watcher_context;
 };
 
-announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, MemoryContext scratch)
+announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, serial_view *view,
+                            MemoryContext scratch)
 {
     announcer *a = palloc(sizeof *a);
 
-    *a = (announcer){.selector = selector, .tables = tables, .out = out, .scratch = scratch};
-    a->touched = touched_create();
+    *a = (announcer){.selector = selector, .tables = tables, .out = out, .scratch = scratch, .view = view};
+    a->memory = CurrentMemoryContext;
+    a->touched = touched_create(view);
     return a;
+}
+
+void announcer_track_objects(announcer *a, heartbeat heart)
+{
+    MemoryContext caller = MemoryContextSwitchTo(a->memory);
+
+    a->objects = tracker_create(a->selector, a->view, heart);
+    MemoryContextSwitchTo(caller);
 }
 
 void announcer_watch(announcer *a, ddl_watcher watcher, void *context)
@@ -39,9 +56,12 @@ void announcer_watch(announcer *a, ddl_watcher watcher, void *context)
     a->watcher_context = context;
 }
 
-void announcer_begin(announcer *a, ReorderBufferTXN *txn)
+void announcer_begin(announcer *a)
 {
-    touched_begin(a->touched, txn);
+    touched_begin(a->touched);
+    a->unselected = InvalidOid;
+    if (a->objects)
+        tracker_begin(a->objects);
 }
 
 /* The server replays a transaction's invalidation messages in order among its rows. */
@@ -125,7 +145,7 @@ typedef struct former_state {
 static former_state state_before_transaction(announcer *a, Oid oid, const cf_table *present)
 {
     former_state former = {0};
-    description *d = catalog_find_table(oid, touched_snapshot_before(a->touched), &former.existed);
+    description *d = catalog_find_table(oid, serial_view_before(a->view), &former.existed);
 
     if (!d)
         return former;
@@ -162,8 +182,12 @@ static void announce_selected(announcer *a, const former_state *former, const cf
                                  : CF_ALTERED);
 
     /* SET LOGGED of an empty table has no row to show for it. */
-    if (former->unlogged && !is_becoming_logged(a, table->oid) && selector_takes_op(a->selector, CF_REPLACE))
-        emitter_send(a->out, &(cf_change){.op = CF_REPLACE, .table = table});
+    if (former->unlogged && !is_becoming_logged(a, table->oid) && selector_takes_op(a->selector, CF_REPLACE)) {
+        MemoryContext caller = MemoryContextSwitchTo(a->memory);
+
+        a->emptied = lappend_oid(a->emptied, table->oid);
+        MemoryContextSwitchTo(caller);
+    }
 }
 
 /* What a partition's description repeats of this table, as one text. */
@@ -184,15 +208,16 @@ static const char *lineage_of(const description *d)
 }
 
 /* Those that are partitioned themselves then find their own lineage changed, so each descendant is met once. */
-static void touch_partitions(touched_set *t, touched_relation *parent, const description *d)
+static void touch_partitions(announcer *a, touched_relation *parent, const description *d)
 {
+    touched_set *t = a->touched;
     const char *lineage = lineage_of(d);
     bool existed;
     ListCell *cell;
 
     if (!parent->lineage)
         parent->lineage =
-            touched_keep_text(t, lineage_of(catalog_find_table(parent->oid, touched_snapshot_before(t), &existed)));
+            touched_keep_text(t, lineage_of(catalog_find_table(parent->oid, serial_view_before(a->view), &existed)));
     if (strcmp(lineage, parent->lineage) == 0)
         return;
     parent->lineage = touched_keep_text(t, lineage);
@@ -211,7 +236,7 @@ static void examine(announcer *a, touched_relation *relation)
                  get_rel_persistence(relation->oid) == RELPERSISTENCE_TEMP))
         return;
     if ((d ? ((Form_pg_class)GETSTRUCT(d->row))->relkind : kind) == RELKIND_PARTITIONED_TABLE)
-        touch_partitions(a->touched, relation, d);
+        touch_partitions(a, relation, d);
 
     table_entry *entry = table_cache_entry(a->tables, relation->oid);
     former_state former = {true, relation->was_unlogged, entry->left_out, table_kept(entry->table), 0};
@@ -219,7 +244,7 @@ static void examine(announcer *a, touched_relation *relation)
     if (d && !d->logged)
         d->logged = is_becoming_logged(a, relation->oid);
     if (d)
-        d->own_xids = touched_xids(a->touched, &d->own_xid_count);
+        d->view = a->view;
     table_cache_rebuild(a->tables, entry, d);
 
     const cf_table *table = table_kept(entry->table);
@@ -251,21 +276,77 @@ static void examine(announcer *a, touched_relation *relation)
         table_cache_forget(a->tables, relation->oid);
 }
 
-void announce_ddl(announcer *a)
+bool announcer_passes_over(announcer *a, Oid table)
 {
+    bool exists;
+
+    if (!a->objects || !tracker_is_due(a->objects))
+        return false;
+    if (!OidIsValid(table) || (table == a->unselected && a->unselected_at == a->view->snapshot.curcid))
+        return true;
+
+    const description *d = catalog_find_table(table, NULL, &exists);
+    if (d && selector_takes_name(a->selector, &d->table))
+        return false;
+    a->unselected = table;
+    a->unselected_at = a->view->snapshot.curcid;
+    return true;
+}
+
+static bool goes_with_its_table(const cf_change *change)
+{
+    return !change->object && change->previous_object->table_oid && !is_table(change->previous_object->table_oid);
+}
+
+/* A reader selects an object by its table, and a foreign key by both. */
+static void announce_object(announcer *a, cf_change *change)
+{
+    const cf_object *object = change_object(change);
+
+    for (int i = 0; object->catalog == CATALOG_CONSTRAINT && i < object->need_count; i++)
+        if (object->needs[i].catalog == CATALOG_RELATION && is_table(object->needs[i].oid))
+            announce_table(a, object->needs[i].oid);
+    if (object->table_oid && is_table(object->table_oid))
+        announce_table(a, object->table_oid);
+    emitter_send(a->out, change);
+    MemoryContextReset(a->scratch);
+}
+
+static void announce_run(announcer *a, bool at_commit)
+{
+    size_t count = 0;
+    cf_change *objects = a->objects ? tracker_next_run(a->objects, at_commit, &count) : NULL;
+    ListCell *cell;
+
+    for (size_t i = 0; i < count; i++)
+        if (goes_with_its_table(&objects[i]))
+            emitter_send(a->out, &objects[i]);
     for (touched_relation *relation; (relation = touched_dequeue(a->touched));) {
         examine(a, relation);
         MemoryContextReset(a->scratch);
     }
+    for (size_t i = 0; i < count; i++)
+        if (!goes_with_its_table(&objects[i]))
+            announce_object(a, &objects[i]);
+    foreach (cell, a->emptied)
+        emitter_send(a->out, &(cf_change){.op = CF_REPLACE, .table = announce_table(a, lfirst_oid(cell))->table});
+    list_free(a->emptied);
+    a->emptied = NIL;
+}
+
+void announce_ddl(announcer *a)
+{
+    announce_run(a, false);
 }
 
 void announcer_commit(announcer *a)
 {
-    if (!touched_any(a->touched))
-        return;
-    touched_enqueue_all(a->touched);
-    announce_ddl(a);
+    if (touched_any(a->touched))
+        touched_enqueue_all(a->touched);
+    announce_run(a, true);
     touched_end(a->touched);
+    if (a->objects)
+        tracker_end(a->objects);
 }
 
 table_entry *announce_rewrite(announcer *a, Relation transient)

@@ -1,14 +1,19 @@
-/* Sends a table's definition before its first row, and again for each DDL that changes it. */
+/* Sends a table's definition before its first row, again for each DDL that changes it, and changed objects. */
 #ifndef PLUGIN_ANNOUNCER_H
 #define PLUGIN_ANNOUNCER_H
 
 #include "emitter.h"
+#include "object_tracker.h"
 #include "table_cache.h"
 
 typedef struct announcer announcer;
 
 /* It lives as long as the current memory context. It works in `scratch`, and may reset that. */
-announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, MemoryContext scratch);
+announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, serial_view *view,
+                            MemoryContext scratch);
+
+/* From now on it sends CF_OBJECT too. */
+void announcer_track_objects(announcer *a, heartbeat heart);
 
 /* It is told of each relation that DDL touched, with its description if it is selected. It may be NULL. */
 typedef void (*ddl_watcher)(void *context, Oid oid, const description *selected);
@@ -17,8 +22,15 @@ void announcer_watch(announcer *a, ddl_watcher watcher, void *context);
 /* From an invalidation callback. It allocates nothing. */
 void announcer_relation_changed(announcer *a, Oid oid);
 
-void announcer_begin(announcer *a, ReorderBufferTXN *txn);
+/* The next four are only for a transaction whose serial view is in force. */
+void announcer_begin(announcer *a);
 void announcer_commit(announcer *a);
+
+/*
+ * Whether to pass over a change to this table, or to none if it is 0, as though it had not happened. Objects wait for a
+ * change that is sent, since each may be only once in a run.
+ */
+bool announcer_passes_over(announcer *a, Oid table);
 
 /* Sends what DDL has changed since the last call. Call it before each change. */
 void announce_ddl(announcer *a);

@@ -82,6 +82,17 @@ static const char *database_name(void)
     return name;
 }
 
+/* The server sends no keepalive while it thinks that a commit is about to go out. */
+static void beat(void *context)
+{
+    LogicalDecodingContext *decoding = context;
+    bool is_at_commit = decoding->end_xact;
+
+    decoding->end_xact = false;
+    compat_update_progress(decoding, false);
+    decoding->end_xact = is_at_commit;
+}
+
 static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *options, bool is_init)
 {
     options->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
@@ -100,6 +111,8 @@ static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *op
             (frame_writer){.sink = write_message, .context = self, .level = self->producer->options.compression_level};
         self->settings = settings_pin();
     }
+    if (self->producer->options.format >= 2 && selector_takes_op(self->producer->options.selector, CF_OBJECT))
+        announcer_track_objects(self->producer->announcer, (heartbeat){beat, decoding});
     decoding->output_plugin_private = self;
     MemoryContextSwitchTo(caller);
 }
@@ -173,6 +186,7 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
     producer *p = self->producer;
     MemoryContext caller = enter(self);
 
+    serial_view_begin(&p->view, decoding, txn);
     if (!self->checked_exclusions)
         check_exclusions(p);
     self->checked_exclusions = true;
@@ -184,9 +198,8 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
                                       .origin_id = txn->origin_id,
                                       .origin = self->origin};
     self->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
-    table_cache_begin(p->tables, txn->first_lsn, txn->final_lsn);
-    if (!self->skipping)
-        announcer_begin(p->announcer, txn);
+    if (p->view.in_force && !self->skipping)
+        announcer_begin(p->announcer);
     leave(self, caller);
 }
 
@@ -197,7 +210,10 @@ static void on_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, X
 
     (void)txn;
     (void)commit_lsn;
-    announcer_commit(self->producer->announcer);
+    if (self->producer->view.in_force) {
+        serial_view_resume(&self->producer->view);
+        announcer_commit(self->producer->announcer);
+    }
     compat_update_progress(decoding, !emitter_has_begun(self->producer->out));
     emitter_commit(self->producer->out);
     leave(self, caller);
@@ -207,6 +223,19 @@ static void keep_alive(plugin *self)
 {
     if (COMPAT_PLUGIN_KEEPS_ALIVE && ++self->changes % CHANGES_BETWEEN_KEEPALIVES == 0)
         compat_update_progress(self->decoding, false);
+}
+
+/* For a row of a transaction that changed the catalogs, or overlapped one that did. False to pass over the row. */
+static bool catch_up(producer *p, Relation relation, cf_op op)
+{
+    Oid table = op == CF_ROW ? relation->rd_rel->relrewrite : RelationGetRelid(relation);
+
+    serial_view_resume(&p->view);
+    if (announcer_passes_over(p->announcer, selector_takes_op(p->options.selector, op) ? table : InvalidOid))
+        return false;
+    if (op != CF_ROW)
+        announce_ddl(p->announcer);
+    return true;
 }
 
 static void on_change(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, Relation relation,
@@ -225,9 +254,7 @@ static void on_change(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, R
         return;
 
     MemoryContext caller = enter(self);
-    if (op != CF_ROW)
-        announce_ddl(p->announcer);
-    if (selector_takes_op(p->options.selector, op)) {
+    if ((!p->view.in_force || catch_up(p, relation, op)) && selector_takes_op(p->options.selector, op)) {
         table_entry *entry = op == CF_ROW ? announce_rewrite(p->announcer, relation)
                                           : announce_table(p->announcer, RelationGetRelid(relation));
 
@@ -252,10 +279,10 @@ static void on_truncate(LogicalDecodingContext *decoding, ReorderBufferTXN *txn,
         return;
 
     MemoryContext caller = enter(self);
-    announce_ddl(p->announcer);
     for (int i = 0; i < count; i++) {
         /* Each partition is listed too. */
-        const table_entry *entry = relations[i]->rd_rel->relkind == RELKIND_RELATION
+        const table_entry *entry = relations[i]->rd_rel->relkind == RELKIND_RELATION &&
+                                           (!p->view.in_force || catch_up(p, relations[i], CF_TRUNCATE))
                                        ? announce_table(p->announcer, RelationGetRelid(relations[i]))
                                        : NULL;
 

@@ -174,9 +174,7 @@ static void read_added_value(cf_column *column, HeapTuple row, TupleDesc layout)
 
 static bool is_own_row(const description *d, HeapTuple row)
 {
-    TransactionId xid = HeapTupleHeaderGetRawXmin(row->t_data);
-
-    return d->own_xids && bsearch(&xid, d->own_xids, d->own_xid_count, sizeof xid, xidComparator);
+    return d->view && serial_view_owns(d->view, HeapTupleHeaderGetRawXmin(row->t_data));
 }
 
 /* CLUSTER clears the value and sends no rows. If this transaction also added the column, only a dead row has it. */

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_CATALOG_H
 #define PLUGIN_CATALOG_H
 
-#include "compat.h"
+#include "serial_view.h"
 
 #include <changefile/table.h>
 
@@ -16,9 +16,8 @@ typedef struct description {
     bool logged;
     HeapTuple row; /* of pg_class */
     Snapshot snapshot;
-    bool former;                   /* its types may be gone by now */
-    const TransactionId *own_xids; /* sorted: those of the transaction whose DDL is being examined */
-    size_t own_xid_count;
+    bool former;             /* its types may be gone by now */
+    const serial_view *view; /* of the transaction whose DDL is being examined, or NULL */
 } description;
 
 /*

@@ -11,7 +11,9 @@
 #include "replication/logical.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
+#include "replication/snapbuild.h"
 #include "utils/guc.h"
+#include "utils/rel.h"
 
 #if PG_VERSION_NUM < 140000
 #error "pgrepack_fmt needs PostgreSQL 14 or later"
@@ -20,7 +22,10 @@
 #include "access/xlogrecovery.h"
 #endif
 #if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
 #include "varatt.h"
+#else
+#include "utils/relfilenodemap.h"
 #endif
 
 static inline TimestampTz compat_commit_time(const ReorderBufferTXN *txn)
@@ -141,6 +146,44 @@ static inline uint64 compat_file_of_record(XLogReaderState *record)
 
     XLogRecGetBlockTag(record, 0, &file, NULL, NULL);
     return file.dbNode == MyDatabaseId ? compat_file_key(file.spcNode, file.relNode) : 0;
+#endif
+}
+
+static inline uint64 compat_file_of_relation(Relation relation)
+{
+#if PG_VERSION_NUM >= 160000
+    return compat_file_key(relation->rd_locator.spcOid, relation->rd_locator.relNumber);
+#else
+    return compat_file_key(relation->rd_node.spcNode, relation->rd_node.relNode);
+#endif
+}
+
+/* For an entry of a transaction's `tuplecids`. */
+static inline uint64 compat_file_of_catalog_row(const ReorderBufferChange *change)
+{
+#if PG_VERSION_NUM >= 160000
+    return compat_file_key(change->data.tuplecid.locator.spcOid, change->data.tuplecid.locator.relNumber);
+#else
+    return compat_file_key(change->data.tuplecid.node.spcNode, change->data.tuplecid.node.relNode);
+#endif
+}
+
+static inline Oid compat_relation_of_file(uint64 key)
+{
+#if PG_VERSION_NUM >= 160000
+    return RelidByRelfilenumber((Oid)(key >> 32), (Oid)key);
+#else
+    return RelidByRelfilenode((Oid)(key >> 32), (Oid)key);
+#endif
+}
+
+static inline Snapshot compat_builder_snapshot(LogicalDecodingContext *decoding, const ReorderBufferTXN *txn)
+{
+#if PG_VERSION_NUM >= 160000
+    (void)txn;
+    return SnapBuildGetOrBuildSnapshot(decoding->snapshot_builder);
+#else
+    return SnapBuildGetOrBuildSnapshot(decoding->snapshot_builder, txn->xid);
 #endif
 }
 

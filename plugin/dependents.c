@@ -1,31 +1,20 @@
-/* Finds in the catalogs the tables that depend on a schema, an enum or a parent. */
+/* Finds in the catalogs what depends on a schema, an enum, a domain or a parent. */
 #include "dependents.h"
 
 #include "catalog_scan.h"
+#include "written_rows.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
-#include "storage/sinval.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
-
-/* A message names a catalog row only by the hash of its OID. */
-static List *changed_hashes(const ReorderBufferTXN *txn, int cache)
-{
-    List *hashes = NIL;
-
-    for (uint32 i = 0; i < txn->ninvalidations; i++)
-        if (txn->invalidations[i].id == cache)
-            hashes = list_append_unique_oid(hashes, txn->invalidations[i].cc.hashValue);
-    return hashes;
-}
 
 static List *add_dependent_tables(List *tables, Oid catalog, Oid object)
 {
@@ -40,48 +29,48 @@ static List *add_dependent_tables(List *tables, Oid catalog, Oid object)
     return tables;
 }
 
-static List *add_tables_in_schemas(List *tables, const List *hashes)
+typedef struct changed_objects {
+    List *schemas; /* that have another name now */
+    List *enums;
+} changed_objects;
+
+static void note_row(void *context, const written_row *row)
 {
-    catalog_scan scan;
+    changed_objects *changed = context;
 
-    catalog_open(&scan, NamespaceRelationId, InvalidOid, 0, InvalidOid, NULL);
-    for (HeapTuple row; (row = catalog_next(&scan));) {
-        Oid schema = ((Form_pg_namespace)GETSTRUCT(row))->oid;
+    if (row->catalog == EnumRelationId) {
+        changed->enums = lappend_oid(changed->enums, ((Form_pg_enum)GETSTRUCT(row->tuple))->enumtypid);
+    } else if (!row->inserted) {
+        Form_pg_namespace former = (Form_pg_namespace)GETSTRUCT(row->tuple);
+        const char *name = get_namespace_name(former->oid);
 
-        if (!list_member_oid(hashes, GetSysCacheHashValue1(NAMESPACEOID, ObjectIdGetDatum(schema))))
-            continue;
-        tables = add_dependent_tables(tables, NamespaceRelationId, schema);
+        if (name && strcmp(name, NameStr(former->nspname)) != 0)
+            changed->schemas = lappend_oid(changed->schemas, former->oid);
     }
-    return tables;
 }
 
-static List *add_tables_with_enums(List *tables, const List *hashes)
+static List *distinct(List *oids)
 {
-    List *types = NIL;
-    catalog_scan scan;
+    list_sort(oids, list_oid_cmp);
+    list_deduplicate_oid(oids);
+    return oids;
+}
+
+List *tables_changed_indirectly(serial_view *view)
+{
+    static const Oid catalogs[] = {NamespaceRelationId, EnumRelationId, InvalidOid};
+    changed_objects changed = {0};
+    List *tables = NIL;
     ListCell *cell;
 
-    catalog_open(&scan, EnumRelationId, InvalidOid, 0, InvalidOid, NULL);
-    for (HeapTuple row; (row = catalog_next(&scan));) {
-        Form_pg_enum label = (Form_pg_enum)GETSTRUCT(row);
-
-        if (list_member_oid(hashes, GetSysCacheHashValue1(ENUMOID, ObjectIdGetDatum(label->oid))))
-            types = list_append_unique_oid(types, label->enumtypid);
-    }
-    foreach (cell, types) {
+    visit_written_rows(view, catalogs, note_row, &changed);
+    foreach (cell, distinct(changed.schemas))
+        tables = add_dependent_tables(tables, NamespaceRelationId, lfirst_oid(cell));
+    foreach (cell, distinct(changed.enums)) {
         tables = add_dependent_tables(tables, TypeRelationId, lfirst_oid(cell));
         tables = add_dependent_tables(tables, TypeRelationId, get_array_type(lfirst_oid(cell)));
     }
     return tables;
-}
-
-List *tables_changed_indirectly(const ReorderBufferTXN *txn)
-{
-    List *schemas = changed_hashes(txn, NAMESPACEOID);
-    List *labels = changed_hashes(txn, ENUMOID);
-    List *tables = schemas ? add_tables_in_schemas(NIL, schemas) : NIL;
-
-    return labels ? add_tables_with_enums(tables, labels) : tables;
 }
 
 List *partitions_of(Oid parent)
@@ -93,4 +82,22 @@ List *partitions_of(Oid parent)
     for (HeapTuple row; (row = catalog_next(&scan));)
         partitions = lappend_oid(partitions, ((Form_pg_inherits)GETSTRUCT(row))->inhrelid);
     return partitions;
+}
+
+List *checks_of_domain(Oid domain)
+{
+    List *checks = NIL;
+    catalog_scan scan;
+
+    catalog_open(&scan, ConstraintRelationId, ConstraintTypidIndexId, Anum_pg_constraint_contypid, domain, NULL);
+    for (HeapTuple row; (row = catalog_next(&scan));)
+        checks = lappend_oid(checks, ((Form_pg_constraint)GETSTRUCT(row))->oid);
+    return distinct(checks);
+}
+
+bool is_table(Oid relation)
+{
+    char kind = get_rel_relkind(relation);
+
+    return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
 }

@@ -69,7 +69,7 @@ producer *producer_create(List *options, const char *database, change_sink sink,
     p->scratch = AllocSetContextCreate(CurrentMemoryContext, "pgrepack_fmt change", ALLOCSET_DEFAULT_SIZES);
     p->out = emitter_create(&p->source, &p->transaction, sink, sink_context);
     p->tables = table_cache_create(p->options.selector);
-    p->announcer = announcer_create(p->options.selector, p->tables, p->out, p->scratch);
+    p->announcer = announcer_create(p->options.selector, p->tables, p->out, &p->view, p->scratch);
     p->rows = row_maker_create();
     hear_invalidations(p);
 

@@ -13,6 +13,7 @@ typedef struct producer {
     plugin_options options;
     cf_source source;
     cf_transaction transaction;
+    serial_view view;
     emitter *out;
     table_cache *tables;
     announcer *announcer;

@@ -17,9 +17,6 @@ struct table_cache {
     map ancestors; /* OIDs whose names are in some partition's description */
     uint64 names_changed;
     uint64 types_changed;
-    uint64 names_at_begin;     /* the count as the last transaction began */
-    XLogRecPtr renamed_before; /* no name has changed since */
-    bool sees_old_names;       /* that transaction may */
 };
 
 /* Its memory context is not touched: that may be gone already. */
@@ -60,21 +57,6 @@ void table_cache_catalog_changed(table_cache *cache, int syscache)
 {
     cache->names_changed += syscache == NAMESPACEOID;
     cache->types_changed++;
-}
-
-/*
- * Renaming a schema or a parent does not wait for writers, so one that began earlier still sees the old names. It must
- * neither use what was cached after the rename, nor leave its own view to the next transaction.
- */
-void table_cache_begin(table_cache *cache, XLogRecPtr first_lsn, XLogRecPtr commit_lsn)
-{
-    bool saw_old_names = cache->sees_old_names;
-
-    if (cache->names_changed != cache->names_at_begin)
-        cache->renamed_before = commit_lsn;
-    cache->sees_old_names = first_lsn < cache->renamed_before;
-    cache->names_changed += cache->sees_old_names || saw_old_names;
-    cache->names_at_begin = cache->names_changed;
 }
 
 table_entry *table_cache_find_fresh(const table_cache *cache, Oid oid)

@@ -29,9 +29,6 @@ table_cache *table_cache_create(cf_selector *selector);
 void table_cache_relation_changed(table_cache *cache, Oid oid);
 void table_cache_catalog_changed(table_cache *cache, int syscache);
 
-/* For each transaction, with the places of its first record and its commit. */
-void table_cache_begin(table_cache *cache, XLogRecPtr first_lsn, XLogRecPtr commit_lsn);
-
 table_entry *table_cache_find_fresh(const table_cache *cache, Oid oid); /* NULL if there is none, or it is stale */
 table_entry *table_cache_entry(table_cache *cache, Oid oid);            /* an empty one if there was none */
 void table_cache_forget(table_cache *cache, Oid oid);

@@ -6,21 +6,16 @@
 
 #include "base/map.h"
 
-#include "catalog/pg_class.h"
 #include "storage/sinval.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 struct touched_set {
     MemoryContext memory; /* for one transaction */
-    ReorderBufferTXN *txn;
+    serial_view *view;
     map relations; /* OID to touched_relation */
     List *in_order;
     touched_relation *queue;
-    touched_relation **queue_end;
-    TransactionId *xids; /* the transaction's own, sorted */
-    size_t xid_count;
+    touched_relation **queue_end; /* NULL unless the transaction has any messages */
 };
 
 static void release(void *t)
@@ -28,10 +23,11 @@ static void release(void *t)
     map_free(&((touched_set *)t)->relations, NULL);
 }
 
-touched_set *touched_create(void)
+touched_set *touched_create(serial_view *view)
 {
     touched_set *t = palloc0(sizeof *t);
 
+    t->view = view;
     t->memory = AllocSetContextCreate(CurrentMemoryContext, "pgrepack_fmt DDL", ALLOCSET_DEFAULT_SIZES);
     release_with_context(CurrentMemoryContext, release, t);
     return t;
@@ -59,25 +55,13 @@ touched_relation *touched_add(touched_set *t, Oid oid)
     return found;
 }
 
-static void list_own_xids(touched_set *t)
+void touched_begin(touched_set *t)
 {
-    dlist_iter each;
+    const ReorderBufferTXN *txn = t->view->txn;
 
-    t->xids = MemoryContextAlloc(t->memory, ((size_t)t->txn->nsubtxns + 1) * sizeof *t->xids);
-    t->xid_count = 0;
-    t->xids[t->xid_count++] = t->txn->xid;
-    dlist_foreach (each, &t->txn->subtxns)
-        t->xids[t->xid_count++] = dlist_container(ReorderBufferTXN, node, each.cur)->xid;
-    qsort(t->xids, t->xid_count, sizeof *t->xids, xidComparator);
-}
-
-void touched_begin(touched_set *t, ReorderBufferTXN *txn)
-{
     if (txn->ninvalidations == 0)
         return;
-    t->txn = txn;
     t->queue_end = &t->queue;
-    list_own_xids(t);
     for (uint32 i = 0; i < txn->ninvalidations; i++) {
         const SharedInvalidationMessage *message = &txn->invalidations[i];
 
@@ -88,14 +72,14 @@ void touched_begin(touched_set *t, ReorderBufferTXN *txn)
 
 bool touched_any(const touched_set *t)
 {
-    return t->txn != NULL;
+    return t->queue_end != NULL;
 }
 
 void touched_end(touched_set *t)
 {
     map_free(&t->relations, NULL);
     MemoryContextReset(t->memory);
-    *t = (touched_set){.memory = t->memory};
+    *t = (touched_set){.memory = t->memory, .view = t->view};
 }
 
 void touched_enqueue(touched_set *t, touched_relation *relation)
@@ -112,7 +96,7 @@ void touched_enqueue_all(touched_set *t)
 {
     ListCell *cell;
 
-    foreach (cell, tables_changed_indirectly(t->txn))
+    foreach (cell, tables_changed_indirectly(t->view))
         touched_add(t, lfirst_oid(cell));
     foreach (cell, t->in_order)
         touched_enqueue(t, lfirst(cell));
@@ -131,31 +115,7 @@ touched_relation *touched_dequeue(touched_set *t)
     return relation;
 }
 
-const TransactionId *touched_xids(const touched_set *t, size_t *count)
-{
-    *count = t->xid_count;
-    return t->xids;
-}
-
 const char *touched_keep_text(const touched_set *t, const char *text)
 {
     return MemoryContextStrdup(t->memory, text);
-}
-
-Snapshot touched_snapshot_before(const touched_set *t)
-{
-    Snapshot now = GetCatalogSnapshot(RelationRelationId);
-    Snapshot before = palloc(sizeof *before);
-
-    *before = *now;
-    before->subxcnt = 0;
-    before->xcnt = 0;
-    before->xip = palloc(now->xcnt * sizeof(TransactionId));
-    before->regd_count = 1;
-
-    /* A historic snapshot lists the transactions that have committed. By its end, this one is among them. */
-    for (uint32 i = 0; i < now->xcnt; i++)
-        if (!bsearch(&now->xip[i], t->xids, t->xid_count, sizeof *t->xids, xidComparator))
-            before->xip[before->xcnt++] = now->xip[i];
-    return before;
 }

@@ -2,7 +2,7 @@
 #ifndef PLUGIN_TOUCHED_H
 #define PLUGIN_TOUCHED_H
 
-#include "compat.h"
+#include "serial_view.h"
 
 typedef struct touched_relation {
     Oid oid;
@@ -17,10 +17,10 @@ typedef struct touched_relation {
 typedef struct touched_set touched_set;
 
 /* It lives as long as the current memory context. */
-touched_set *touched_create(void);
+touched_set *touched_create(serial_view *view);
 
 /* The transaction's invalidation messages name the relations. The rest is only for one that has any. */
-void touched_begin(touched_set *t, ReorderBufferTXN *txn);
+void touched_begin(touched_set *t);
 bool touched_any(const touched_set *t);
 void touched_end(touched_set *t);
 
@@ -32,11 +32,7 @@ void touched_enqueue(touched_set *t, touched_relation *relation);
 void touched_enqueue_all(touched_set *t); /* with those that change only indirectly */
 touched_relation *touched_dequeue(touched_set *t);
 
-/* These last until the transaction's end. The first are its own, sorted. */
-const TransactionId *touched_xids(const touched_set *t, size_t *count);
+/* It lasts until the transaction's end. */
 const char *touched_keep_text(const touched_set *t, const char *text);
-
-/* The catalogs as they would be now without this transaction. */
-Snapshot touched_snapshot_before(const touched_set *t);
 
 #endif

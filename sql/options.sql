@@ -27,7 +27,7 @@ SELECT peek('origins', 'regress_elsewhere');
 
 \set SHOW_CONTEXT never
 SELECT peek('table', 'sale');
-SELECT peek('format-version', '2');
+SELECT peek('format-version', '3');
 SELECT peek('compression', 'gzip');
 SELECT peek('operations', 'upsert');
 SELECT peek('tables', '"open');
