@@ -51,9 +51,9 @@ const named_query needs_query = {
     "   WHERE given.catalog" IS("pg_class") " AND oid = given.oid AND relkind = 'c'"
     "  UNION ALL SELECT *, 0 FROM (" CONSTRAINT_OF_INDEX ") k OFFSET 0) piece(catalog, oid, kind),"
     " LATERAL (SELECT * FROM pg_depend WHERE classid = piece.catalog AND objid = piece.oid"
-    "  AND (refobjid" OF_A_USER " OR refobjid = 2200) OFFSET 0) d, " WHOLE("refclassid", "refobjid") ","
+    "  AND (refobjid" OF_A_USER " OR refobjid = 2200) OFFSET 0) d, " WHOLE("d.refclassid", "d.refobjid") ","
     " LATERAL (SELECT CASE WHEN NOT EXISTS (SELECT FROM pg_class WHERE whole.catalog" IS("pg_class")
-    "  AND oid = whole.oid AND relkind IN ('r', 'p')) THEN coalesce(" EXTENSION_OF("refclassid", "element.oid") ","
+    "  AND oid = whole.oid AND relkind IN ('r', 'p')) THEN coalesce(" EXTENSION_OF("d.refclassid", "element.oid") ","
     EXTENSION_OF("whole.catalog", "whole.oid") ") END OFFSET 0) extension(oid),"
     " LATERAL (SELECT CASE WHEN extension.oid IS NULL THEN whole.catalog ELSE " CLASS("pg_extension") " END,"
     "  coalesce(extension.oid, whole.oid)) needed(catalog, oid)"
@@ -71,7 +71,7 @@ const named_query dependents_query = {
     "  UNION ALL SELECT classid, objid FROM pg_depend WHERE given.catalog" IS("pg_extension")
     "   AND refclassid = given.catalog AND refobjid = given.oid AND deptype = 'e' OFFSET 0) piece(catalog, oid),"
     " LATERAL (SELECT * FROM pg_depend WHERE refclassid = piece.catalog AND refobjid = piece.oid"
-    "  AND number IN (0, refobjsubid) AND deptype <> 'e' OFFSET 0) d, " WHOLE("classid", "objid")
+    "  AND number IN (0, refobjsubid) AND deptype <> 'e' OFFSET 0) d, " WHOLE("d.classid", "d.objid")
     " WHERE (whole.catalog, whole.oid) <> (given.catalog, given.oid)"};
 
 #define ALL_OF(catalog, number) " UNION ALL SELECT tableoid, oid FROM " catalog " WHERE oid" OF_A_USER
