@@ -32,12 +32,19 @@ static bool try_snapshot(void *context, bool *changed, cf_error *error)
 
     snprintf(temporary, sizeof temporary, "changecat_%d", PQbackendPID(n->server->replication.connection));
 
+    /* The snapshot must be imported before the slot's connection is used again. */
     PGresult *created = create_spool(n, true, error) ? slot_create(n->source, temporary, true, error) : NULL;
     bool done = created && server_now(n->server, &now, error) &&
                 spool_set_start(n->spool, field_lsn(created, 0, 1), now, error) &&
-                snapshot_copy(n->source, n->spool, PQgetvalue(created, 0, 2), n->options->trust, changed, error);
+                snapshot_import(n->source, PQgetvalue(created, 0, 2), error) &&
+                n->source->type->try_format(n->source, temporary, error);
+
     PQclear(created);
-    if (!done || (!*changed && !(spool_seal(n->spool, error) && slot_copy(n->source, temporary, error))))
+    *changed = n->server->identity.format != spool_control(n->spool)->source.format;
+    if (!done || *changed)
+        return done && session_run(&n->server->sql, "ROLLBACK", error);
+    if (!snapshot_copy(n->source, n->spool, n->options->trust, changed, error) ||
+        (!*changed && !(spool_seal(n->spool, error) && slot_copy(n->source, temporary, error))))
         return false;
     buffer_printf(&n->server->replication.sql, "DROP_REPLICATION_SLOT \"%s\"", temporary);
     return session_run_buffer(&n->server->replication, error);
@@ -109,6 +116,8 @@ static bool obtain_slot(new_spool *n, cf_error *error)
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" does not exist", n->source->slot);
         return with_reason(error, CF_REASON_NO_SLOT);
     }
+    /* Without a snapshot, the stream shows the format. */
+    n->server->identity.format = options->from_slot || options->no_snapshot ? 1 : CF_FORMAT_VERSION;
     return options->from_slot     ? begin_from_slot(n, options->from_slot, error)
            : options->no_snapshot ? begin_bare(n, error)
                                   : slot_check_room(n->source, 2, error) && snapshot_retry(try_snapshot, n, error);

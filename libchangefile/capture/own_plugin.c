@@ -54,13 +54,32 @@ static void hint_at_installing(cf_error *error)
                          "'pgoutput', 'test_decoding', '" PLUGIN_NAME "'; SELECT pg_reload_conf();");
 }
 
-static void *start(capture_source *source, cf_error *error)
+static bool lowers_format(capture_source *source, const cf_error *error)
+{
+    int *format = &source->server.identity.format;
+    bool is_refused = *format > 1 && error_is(error, "22023") && strstr(error->message, "format-version");
+
+    *format -= is_refused;
+    return is_refused;
+}
+
+static bool try_format(capture_source *source, const char *slot, cf_error *error)
+{
+    session *s = &source->server.replication;
+
+    /* It stops at the first record of the WAL. */
+    buffer_printf(&s->sql, "SELECT FROM pg_logical_slot_peek_binary_changes('%s', '0/1', NULL, 'format-version', '%d')",
+                  slot, source->server.identity.format);
+    return session_run_buffer(s, error) || lowers_format(source, error);
+}
+
+static bool start_streaming(capture_source *source, cf_error *error)
 {
     const table_selection *selection = &source->selection;
     buffer options = {0};
 
     /* The frames are packed anew here, so the server is spared their compression on a local socket. */
-    buffer_printf(&options, "\"format-version\" '%d'%s", 1,
+    buffer_printf(&options, "\"format-version\" '%d'%s", source->server.identity.format,
                   PQhost(source->server.replication.connection)[0] == '/' ? ", compression 'none'" : "");
     for (size_t i = 0; i < selection->option_count; i++) {
         buffer_printf(&options, ", \"%s\" '", selection->options[i].name);
@@ -73,7 +92,20 @@ static void *start(capture_source *source, cf_error *error)
     bool started = buffer_check(&options, error) && slot_start_streaming(source, text, error);
 
     buffer_free(&options);
-    return started ? allocate(sizeof(decoder), error) : NULL;
+    return started;
+}
+
+static void *start(capture_source *source, cf_error *error)
+{
+    for (source->server.identity.format = CF_FORMAT_VERSION; !start_streaming(source, error);)
+        if (!lowers_format(source, error))
+            return NULL;
+
+    decoder *d = allocate(sizeof *d, error);
+
+    if (d)
+        d->wants_objects = true;
+    return d;
 }
 
 static bool load(void *state, span message, cf_error *error)
@@ -102,6 +134,7 @@ const source_type own_plugin_source = {
     .prepare = report_keyless_tables,
     .hint_at_setup = hint_at_installing,
     .drop_slot = slot_drop,
+    .try_format = try_format,
     .start = start,
     .load = load,
     .next = next,

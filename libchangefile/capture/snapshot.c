@@ -3,7 +3,9 @@
 
 #include "base/escape.h"
 #include "capture/copy.h"
+#include "client/catalog.h"
 #include "client/trust.h"
+#include "schema/snapshot_objects.h"
 #include "spool/snapshot.h"
 
 #include <stdlib.h>
@@ -16,7 +18,9 @@ typedef struct snapshot {
     const cf_source *identity;
     spool_writer *spool;
     buffer tables; /* of const cf_table * */
-    buffer oids;   /* as an array's text */
+    buffer oids;   /* of uint32_t */
+    buffer oid_array;
+    snapshot_objects objects;
     cf_transaction transaction;
     cf_progress progress;
     session present; /* sees the catalogs as the planner does, and not as of the snapshot */
@@ -30,7 +34,7 @@ static bool list_tables(snapshot *s, cf_error *error)
     PGresult *result = session_query(s->sql, error, SNAPSHOT_TABLES_SQL, NULL);
     bool done = result != NULL;
 
-    buffer_char(&s->oids, '{');
+    buffer_char(&s->oid_array, '{');
     for (int i = 0; done && i < PQntuples(result); i++) {
         const cf_table *table;
 
@@ -38,14 +42,15 @@ static bool list_tables(snapshot *s, cf_error *error)
                selection_describe(&s->source->selection, s->sql, (uint32_t)field_number(result, i, 0), &s->scratch,
                                   &table, error);
         if (done && table) {
-            buffer_printf(&s->oids, "%s%u", s->tables.size ? "," : "", table->oid);
+            buffer_printf(&s->oid_array, "%s%u", s->tables.size ? "," : "", table->oid);
+            BUFFER_PUSH(&s->oids, table->oid);
             buffer_append(&s->tables, &table, sizeof(cf_table *));
             s->progress.total += table->partition_strategy ? 0 : field_number(result, i, 2);
         }
     }
-    buffer_char(&s->oids, '}');
+    buffer_char(&s->oid_array, '}');
     PQclear(result);
-    return done && buffer_check(&s->oids, error);
+    return done && buffer_check(&s->oids, error) && buffer_check(&s->oid_array, error);
 }
 
 static bool hint_at_access(const snapshot *s, cf_error *error)
@@ -81,7 +86,7 @@ static bool lock_tables(snapshot *s, cf_error *error)
 
 static bool find_changed(snapshot *s, bool *changed, cf_error *error)
 {
-    PGresult *result = session_query(s->sql, error, SNAPSHOT_CHANGED_SQL, buffer_text(&s->oids), NULL);
+    PGresult *result = session_query(s->sql, error, SNAPSHOT_CHANGED_SQL, buffer_text(&s->oid_array), NULL);
 
     *changed = PQntuples(result) > 0;
     if (*changed)
@@ -91,12 +96,40 @@ static bool find_changed(snapshot *s, bool *changed, cf_error *error)
     return result != NULL;
 }
 
+static bool put_change(void *context, const cf_change *bare, cf_error *error)
+{
+    snapshot *s = context;
+    cf_change change = *bare;
+
+    change.source = s->identity;
+    change.transaction = &s->transaction;
+    return spool_write(s->spool, &change, error);
+}
+
 static bool put(snapshot *s, cf_op op, const cf_table *table, const cf_value *row, cf_error *error)
 {
     return spool_write(
         s->spool,
         &(cf_change){.op = op, .source = s->identity, .transaction = &s->transaction, .table = table, .new_row = row},
         error);
+}
+
+/* The savepoint gives back the locks that printing takes. */
+static bool ask_catalog(void *context, const catalog_request *request, cf_error *error)
+{
+    snapshot *s = context;
+
+    if (observer_stops(s->source->observer))
+        return fail(error, CF_ERROR_TEMPORARY, "the snapshot was stopped");
+    return session_ask_catalog(s->sql, request, error) && session_run(s->sql, "ROLLBACK TO locked", error);
+}
+
+static bool find_table(void *context, uint32_t oid, cf_table *description, cf_column **columns, cf_error *error)
+{
+    snapshot *s = context;
+
+    arena_reset(&s->scratch);
+    return session_describe(s->sql, oid, false, &s->scratch, description, columns, error);
 }
 
 static bool take_row(snapshot *s, const cf_table *table, copy_form form, span bytes, cf_error *error)
@@ -178,43 +211,64 @@ static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
     return session_end_copy(sql, error) || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
+static bool describe_schema(snapshot *s, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
+        if (!put(s, CF_SCHEMA, BUFFER_ITEMS(&s->tables, const cf_table *)[i], NULL, error))
+            return false;
+    return snapshot_send_objects(&s->objects, &s->oids, error);
+}
+
 static bool copy_tables(snapshot *s, cf_error *error)
 {
-    if (!session_run(s->sql, "SAVEPOINT locked", error) || !put(s, CF_BEGIN, NULL, NULL, error))
-        return false;
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
 
-        if (!put(s, CF_SCHEMA, table, NULL, error) ||
+        if ((s->identity->format < 2 && !put(s, CF_SCHEMA, table, NULL, error)) ||
             (!table->partition_strategy && !(put(s, CF_REPLACE, table, NULL, error) && copy_rows(s, table, error))))
             return false;
     }
-    return true;
+    return snapshot_check_types(&s->objects, &s->oids, error);
 }
 
-static bool take_snapshot(snapshot *s, const char *exported, bool *changed, cf_error *error)
+static bool write_tables(snapshot *s, bool *changed, cf_error *error)
+{
+    const char *spoiled_by = s->objects.spoiled_by;
+
+    if (!session_run(s->sql, "SAVEPOINT locked", error) || !put(s, CF_BEGIN, NULL, NULL, error) ||
+        (s->identity->format >= 2 && !describe_schema(s, error)) || (!*spoiled_by && !copy_tables(s, error)))
+        return false;
+    *changed = *spoiled_by;
+    if (*changed)
+        observer_log(s->source->observer, "%s was changed by DDL, so the snapshot starts again", spoiled_by);
+
+    /* A schema's name is not held by a table's lock, so the names are checked again at the end. */
+    return *changed || find_changed(s, changed, error);
+}
+
+static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
 {
     session *sql = s->sql;
 
-    buffer_string(&sql->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
-    escape_literal(&sql->sql, span_of(exported));
-
-    /* A schema's name is not held by a table's lock, so the names are checked again at the end. */
-    if (session_run_buffer(sql, error) && list_tables(s, error) &&
-        selection_check_names(&s->source->selection, s->source->observer, error) && lock_tables(s, error) &&
-        find_changed(s, changed, error) && (*changed || (copy_tables(s, error) && find_changed(s, changed, error))))
+    if (list_tables(s, error) && selection_check_names(&s->source->selection, s->source->observer, error) &&
+        lock_tables(s, error) && find_changed(s, changed, error) && (*changed || write_tables(s, changed, error)))
         return session_run(sql, "ROLLBACK", error) && (*changed || put(s, CF_COMMIT, NULL, NULL, error));
-
-    /* A table or schema is gone or renamed, another kind of object has its name, or the lock met DDL in a deadlock. */
-    *changed =
-        error_is(error, "42P01") || error_is(error, "3F000") || error_is(error, "42809") || error_is(error, "40P01");
+    *changed = snapshot_met_ddl(error);
     if (*changed)
         observer_log(s->source->observer, "%s, so the snapshot starts again", error->message);
     return *changed && session_run(sql, "ROLLBACK", error);
 }
 
-bool snapshot_copy(capture_source *source, spool_writer *spool, const char *exported, const char *trust, bool *changed,
-                   cf_error *error)
+bool snapshot_import(capture_source *source, const char *exported, cf_error *error)
+{
+    session *sql = &source->server.sql;
+
+    buffer_string(&sql->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
+    escape_literal(&sql->sql, span_of(exported));
+    return session_run_buffer(sql, error);
+}
+
+bool snapshot_copy(capture_source *source, spool_writer *spool, const char *trust, bool *changed, cf_error *error)
 {
     snapshot *s = allocate(sizeof *s, error);
 
@@ -224,13 +278,18 @@ bool snapshot_copy(capture_source *source, spool_writer *spool, const char *expo
     s->sql = &source->server.sql;
     s->identity = &spool_control(spool)->source;
     s->spool = spool;
+    s->objects = (snapshot_objects){
+        .describer = {.ask = ask_catalog, .context = s},
+        .selection = {.selector = source->selection.selector, .find_table = find_table, .context = s},
+        .sink = put_change,
+        .sink_context = s};
     s->transaction = snapshot_transaction(spool_control(spool));
     observer_log(source->observer, "taking a snapshot at %s", cf_lsn_label(s->transaction.end_lsn).text);
 
     /* A lock or a table's first row may take any time. */
     s->sql->patience_seconds = 0;
 
-    bool done = trust_find_roles(s->sql, trust, &s->trusted_roles, error) && take_snapshot(s, exported, changed, error);
+    bool done = trust_find_roles(s->sql, trust, &s->trusted_roles, error) && take_snapshot(s, changed, error);
 
     s->sql->patience_seconds = source->server.address.patience_seconds;
     if (done && !*changed)
@@ -240,6 +299,8 @@ bool snapshot_copy(capture_source *source, spool_writer *spool, const char *expo
         cf_table_release(BUFFER_ITEMS(&s->tables, const cf_table *)[i]);
     buffer_free(&s->tables);
     buffer_free(&s->oids);
+    buffer_free(&s->oid_array);
+    snapshot_objects_free(&s->objects);
     buffer_free(&s->trusted_roles);
     session_close(&s->present);
     arena_free(&s->scratch);

@@ -22,7 +22,10 @@ typedef struct source_type {
     void (*hint_at_setup)(cf_error *error);
     bool (*drop_slot)(capture_source *source, cf_error *error);
 
-    /* Starts streaming from the slot. It gives the state that the calls below take, or NULL. */
+    /* Asks a temporary slot whether it can send the identity's format. If not, it lowers that, and the slot is gone. */
+    bool (*try_format)(capture_source *source, const char *slot, cf_error *error);
+
+    /* Starts streaming, and sets the identity's format. It gives the state that the calls below take, or NULL. */
     void *(*start)(capture_source *source, cf_error *error);
     /* Takes one message of the plugin, which lives until `next` has given CF_DONE. */
     bool (*load)(void *state, span message, cf_error *error);

@@ -223,6 +223,18 @@ static bool run(stream *st, cf_error *error)
     }
 }
 
+/* In an older format, changes to the spool's objects would go missing. */
+static bool follow_format(const streamer *s, cf_error *error)
+{
+    int own = spool_control(s->spool)->source.format;
+    int offered = s->source->server.identity.format;
+
+    if (offered >= own)
+        return spool_set_format(s->spool, offered, error);
+    fail(error, CF_ERROR_REFUSED, "the spool has format %d, and the source's plugin has only format %d", own, offered);
+    return with_hint(error, "Install the newer plugin on the source, or start a new spool in another directory.");
+}
+
 bool stream_run(streamer *s, stream_start start, cf_error *error)
 {
     capture_source *source = s->source;
@@ -246,7 +258,7 @@ bool stream_run(streamer *s, stream_start start, cf_error *error)
     s->has_streamed = true;
     confirmer_start(&s->confirmer, source, start.confirmed);
 
-    bool done = run(&st, error);
+    bool done = follow_format(s, error) && run(&st, error);
 
     confirmer_end(&s->confirmer);
     source->type->end(st.source_state);

@@ -20,6 +20,16 @@ bool snapshot_retry(snapshot_attempt attempt, void *context, cf_error *error)
     return with_hint(error, "Exclude the table that is truncated or altered all the time, or try at a quieter moment.");
 }
 
+/* An object is gone or renamed, another kind of object has its name, or a lock met DDL in a deadlock. */
+bool snapshot_met_ddl(const cf_error *error)
+{
+    return error_is(error, "42P01") || error_is(error, "3F000") || error_is(error, "42809") ||
+           error_is(error, "42704") || error_is(error, "40P01") ||
+           (error_is(error, "XX000") &&
+            (strstr(error->message, "cache lookup failed") || strstr(error->message, "could not open relation") ||
+             strstr(error->message, "invalid attnum")));
+}
+
 cf_transaction snapshot_transaction(const control *c)
 {
     return (cf_transaction){

@@ -30,6 +30,9 @@
 typedef bool (*snapshot_attempt)(void *context, bool *changed, cf_error *error);
 bool snapshot_retry(snapshot_attempt attempt, void *context, cf_error *error);
 
+/* Whether an attempt failed in a way that DDL since its snapshot explains. */
+bool snapshot_met_ddl(const cf_error *error);
+
 /* The one that holds the snapshot, at the spool's start. */
 cf_transaction snapshot_transaction(const control *c);
 

@@ -206,6 +206,16 @@ void spool_set_server_version(spool_writer *w, uint32_t version)
     w->control.source.server_version = version;
 }
 
+bool spool_set_format(spool_writer *w, int format, cf_error *error)
+{
+    if (format == w->control.source.format)
+        return true;
+    if (!spool_seal(w, error))
+        return false;
+    w->control.source.format = format;
+    return spool_save_control(w, error);
+}
+
 static bool fail_restored(const spool_writer *w, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED,

@@ -53,6 +53,7 @@ bool spool_change_timeline(spool_writer *w, uint32_t timeline, cf_lsn switch_lsn
 bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error);
 void spool_expect_last_again(spool_writer *w); /* the source is refused unless it repeats the last transaction */
 void spool_set_server_version(spool_writer *w, uint32_t version);
+bool spool_set_format(spool_writer *w, int format, cf_error *error); /* of the files to come */
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
 
 /* Between transactions: all up to `lsn` has been written. `time` is when that was all there was, or 0. */
