@@ -13,6 +13,15 @@ static inline bool op_is_row(cf_op op)
     return op >= CF_INSERT && op <= CF_ROW;
 }
 
+/* Those that make up a run. */
+static inline bool op_is_schema(cf_op op)
+{
+    return op == CF_SCHEMA || op == CF_DROP || op == CF_OBJECT;
+}
+
+/* The flag of a CF_OBJECT that the selection does not take, for a reader that hands those out too. */
+enum { CHANGE_LEFT_OUT = 1 << 30 };
+
 bool source_same_database(const cf_source *a, const cf_source *b);
 
 /* For those who cannot go on past a CF_GAP, or past an update or delete that names no row. */

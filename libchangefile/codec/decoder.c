@@ -221,6 +221,7 @@ static cf_step enter_transaction(decoder *d, cf_error *error)
     }
     d->transaction = t;
     d->in_transaction = true;
+    d->in_run = false;
     d->skipping = d->broken = i == 0 && d->continues;
     return hand_out(d, CF_BEGIN, NULL);
 }
@@ -338,12 +339,15 @@ static cf_step read_change(decoder *d, cf_error *error)
 {
     if (d->run_left == 0 && !enter_run(d))
         return block_malformed(d, "order", error);
-    if (d->run_code != RUN_EVENT)
+    if (d->run_code != RUN_EVENT) {
+        d->in_run = false;
         return read_row(d, error);
+    }
     d->run_left--;
     d->changes_left--;
 
     cf_step step = decoder_read_event(d, error);
+    d->change.starts_run = step == CF_MORE && !d->in_run && op_is_schema(d->change.op);
     return step == CF_MORE && d->skipping ? CF_DONE : step;
 }
 

@@ -21,6 +21,7 @@ typedef struct decoder {
     void *lost_context;
 
     bool wants_objects;
+    bool wants_left_out; /* objects of tables that are not wanted too, with CHANGE_LEFT_OUT */
 
     /* Of the last start frame. */
     bool started;
@@ -30,6 +31,7 @@ typedef struct decoder {
     bool in_transaction;
     bool skipping; /* set it after CF_BEGIN to get only CF_COMMIT */
     bool broken;   /* the open transaction lost its beginning, or a definition */
+    bool in_run;   /* set it on taking a change with `starts_run` */
     cf_transaction transaction;
     cf_change change;
 

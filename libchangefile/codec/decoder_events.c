@@ -1,6 +1,7 @@
 /* Decodes a block's events, and keeps the tables that they define. */
 #include "codec/decoder_events.h"
 
+#include "codec/change.h"
 #include "codec/object.h"
 
 #include <stdlib.h>
@@ -165,11 +166,12 @@ static cf_step read_object(decoder *d, const Chg__Event *event, cf_error *error)
 
     const cf_object *object = objects[!objects[0]];
     const decoder_table *entry = map_get(&d->tables, object->table_oid);
+    bool is_wanted = wants_object(d, object);
 
-    if (!wants_object(d, object))
+    if (!is_wanted && (is_sample || !d->wants_left_out))
         return CF_DONE;
     hand_out(d, is_sample ? CF_SEQUENCE : CF_OBJECT, entry ? entry->table : NULL);
-    d->change.flags = event->flags;
+    d->change.flags = event->flags | (is_wanted ? 0 : CHANGE_LEFT_OUT);
     d->change.object = objects[0];
     d->change.previous_object = objects[1];
     return CF_MORE;
@@ -183,6 +185,9 @@ cf_step decoder_read_event(decoder *d, cf_error *error)
         return block_malformed(d, "events", error);
 
     const Chg__Event *event = d->block->events[d->next_event++];
+    d->in_run &=
+        !event->starts_run && (event->kind == CHG__EVENT__KIND__SCHEMA || event->kind == CHG__EVENT__KIND__DROP ||
+                               event->kind == CHG__EVENT__KIND__OBJECT);
     switch (event->flags & ~(uint32_t)KNOWN_CHANGE_FLAGS ? CHG__EVENT__KIND__UNSET : event->kind) {
     case CHG__EVENT__KIND__SCHEMA:
     case CHG__EVENT__KIND__DROP:

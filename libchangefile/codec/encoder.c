@@ -66,6 +66,8 @@ static Chg__Event *add_event(encoder *e, Chg__Event__Kind kind, uint32_t flags, 
     chg__event__init(event);
     event->kind = kind;
     event->flags = flags;
+    event->starts_run = e->starts_run;
+    e->starts_run = false;
     record_change(e, RUN_EVENT);
     e->weight += EVENT_WEIGHT;
     return event;
@@ -368,6 +370,7 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
         /* A reader waits for a frame that ends between transactions, so one follows each that does not. */
         return (e->packed && !e->continues && e->weight < PACKED_BLOCK_WEIGHT) || encoder_flush(e, error);
     }
+    e->starts_run |= change->starts_run && e->frames.has_objects;
     if (!write_change(e, change, error))
         return false;
     return (e->large_count == 0 && e->stored_bytes < STORED_BLOCK_BYTES &&

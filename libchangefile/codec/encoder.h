@@ -18,6 +18,7 @@ typedef struct encoder {
     bool in_transaction;
     cf_transaction transaction;
     buffer origin;
+    bool starts_run; /* the next event does */
 
     /* The block that is being filled. */
     uint64_t block_count;

@@ -1,6 +1,7 @@
 /* Packs changes into a sorter, and unpacks them. */
 #include "history/change_queue.h"
 
+#include "codec/object.h"
 #include "merge/row.h"
 
 static bool keep_table(change_queue *q, const cf_table *table, cf_error *error)
@@ -9,6 +10,25 @@ static bool keep_table(change_queue *q, const cf_table *table, cf_error *error)
         return true;
     buffer_append(&q->tables, &table, sizeof(cf_table *));
     return buffer_check(&q->tables, error) && map_put(&q->latest, table->oid, (void *)cf_table_retain(table), error);
+}
+
+static void pack_object(buffer *out, const cf_object *object)
+{
+    size_t start = out->size;
+
+    buffer_le64(out, 0);
+    if (object)
+        object_pack(out, object);
+    if (!out->failed)
+        store_le64(out->data + start, out->size - start - 8);
+}
+
+static bool unpack_object(const char **at, const cf_object **object, cf_error *error)
+{
+    span packed = {*at + 8, load_le64(*at)};
+
+    *at = packed.data + packed.size;
+    return packed.size == 0 || (*object = object_unpack(packed, error));
 }
 
 /* The change itself goes first, with its pointers to tables, which the queue keeps alive. */
@@ -25,6 +45,10 @@ bool change_queue_add(change_queue *q, uint64_t rank, const cf_change *change, c
     } else if (change->op == CF_MESSAGE) {
         buffer_append(out, change->prefix, strlen(change->prefix) + 1);
         buffer_append(out, change->content, change->content_size);
+    } else {
+        buffer_char(out, (char)change->starts_run);
+        pack_object(out, change->object);
+        pack_object(out, change->previous_object);
     }
     store_be64(key, rank);
     return buffer_check(out, error) && keep_table(q, change->previous, error) && keep_table(q, change->table, error) &&
@@ -35,6 +59,7 @@ static bool hand_out(span item, arena *memory, change_sink sink, void *context, 
 {
     const char *rest = item.data + offsetof(cf_change, old_row);
     cf_change change = {0};
+    bool done = true;
 
     memcpy(&change, item.data, offsetof(cf_change, old_row));
     change.source = NULL;
@@ -47,8 +72,14 @@ static bool hand_out(span item, arena *memory, change_sink sink, void *context, 
         change.prefix = rest;
         change.content = rest + strlen(rest) + 1;
         change.content_size = (size_t)(item.data + item.size - change.content);
+    } else {
+        change.starts_run = *rest++;
+        done = unpack_object(&rest, &change.object, error) && unpack_object(&rest, &change.previous_object, error);
     }
-    return (!memory->failed || fail_memory(error)) && sink(context, &change, error);
+    done = done && (!memory->failed || fail_memory(error)) && sink(context, &change, error);
+    cf_object_release(change.object);
+    cf_object_release(change.previous_object);
+    return done;
 }
 
 bool change_queue_replay(change_queue *q, change_sink sink, void *context, cf_error *error)

@@ -1,10 +1,15 @@
 /* The net effect of a history, as one transaction. */
 #include "history/compact.h"
 
+#include "codec/object.h"
 #include "history/change_queue.h"
+#include "history/held_objects.h"
 #include "history/net_rows.h"
 
 #include <stdlib.h>
+
+/* Groups of tables whose rows may meet DDL that does not name them. */
+typedef enum exposure { TO_CODE, TO_TYPES, TO_ROW_TYPES, TO_NEW_PARTITIONS, EXPOSURE_COUNT } exposure;
 
 typedef struct compaction {
     rewrite *rewrite;
@@ -16,12 +21,19 @@ typedef struct compaction {
     change_queue altering; /* schema changes that came together, and that no rows may come between */
     change_queue later;    /* one table's updates and inserts, which go after its deletes */
     bool writing;
+
+    type_history types;
+    held_objects objects;
+    bool starts_run;                /* the next change in `altering` does */
+    buffer exposed[EXPOSURE_COUNT]; /* in a stretch, of uint32_t: the OIDs of tables that have had rows held */
+    map absent;                     /* for a snapshot: the OIDs of tables whose objects go only with a description */
 } compaction;
 
 typedef struct compacted_table {
     net_rows rows;
     compaction *compaction;
     bool entered;
+    uint8_t exposures; /* a bit for each group that lists it */
 } compacted_table;
 
 static bool put(void *context, const cf_change *change, cf_error *error)
@@ -70,21 +82,175 @@ static void free_table(void *entry)
     free(entry);
 }
 
+/* In such a stretch, rows are never carried across DDL, since a constraint or an index may depend on them. */
+static bool keeps_runs(const compaction *c)
+{
+    return !c->is_snapshot && c->types.has_objects;
+}
+
+static bool release_rows(compacted_table *t, cf_error *error)
+{
+    if (!t || !t->rows.merge)
+        return true;
+
+    bool done = write_rows(t, error);
+    t->rows.complete = false;
+    return done;
+}
+
+static bool release_group(compaction *c, exposure group, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&c->exposed[group], uint32_t); i++) {
+        compacted_table *t = map_get(&c->tables, BUFFER_ITEMS(&c->exposed[group], uint32_t)[i]);
+
+        if (!release_rows(t, error))
+            return false;
+        if (t)
+            t->exposures &= (uint8_t) ~(1 << group);
+    }
+    buffer_reset(&c->exposed[group]);
+    return true;
+}
+
+/* A stretch need not describe its tables' types, so any that is not the server's may reach any other. */
+static bool expose(compaction *c, compacted_table *t, const cf_table *table, cf_error *error)
+{
+    bool is_in[EXPOSURE_COUNT] = {[TO_CODE] = true,
+                                  [TO_NEW_PARTITIONS] =
+                                      table->ancestor_count > 1 || strcmp(table->partition_bound, "DEFAULT") == 0};
+
+    for (const cf_column *column = table->columns; column < table->columns + table->column_count; column++) {
+        is_in[TO_TYPES] |= !type_is_builtin(&column->type);
+        is_in[TO_ROW_TYPES] |=
+            !type_is_builtin(&column->base_type) && column->base_type.kind != 'e' && column->base_type.kind != 'b';
+    }
+    for (int group = 0; group < EXPOSURE_COUNT; group++) {
+        if (!is_in[group] || t->exposures >> group & 1)
+            continue;
+        t->exposures |= (uint8_t)(1 << group);
+        BUFFER_PUSH(&c->exposed[group], table->oid);
+        if (!buffer_check(&c->exposed[group], error))
+            return false;
+    }
+    return true;
+}
+
+static bool same_parts(const cf_object *a, const cf_object *b)
+{
+    for (int i = 0; a->part_count == b->part_count && i < a->part_count; i++)
+        if (a->parts[i].number != b->parts[i].number)
+            return false;
+    return a->part_count == b->part_count;
+}
+
+/* Writes the held rows that an object's change may meet. */
+static bool release_concerned(compaction *c, const cf_change *change, cf_error *error)
+{
+    const cf_object *object = change_object(change);
+    const cf_object *former = change->previous_object;
+    bool is_code = object->catalog == CATALOG_FUNCTION || object->catalog == CATALOG_EXTENSION;
+    bool is_type = object->catalog == CATALOG_TYPE || object_is(object, "composite type");
+    bool done = release_rows(map_get(&c->tables, object->table_oid), error);
+
+    for (int i = 0; done && i < object->need_count; i++)
+        if (object->needs[i].catalog == CATALOG_RELATION)
+            done = release_rows(map_get(&c->tables, object->needs[i].oid), error);
+    for (int i = 0; done && former && i < former->need_count; i++)
+        if (former->needs[i].catalog == CATALOG_RELATION)
+            done = release_rows(map_get(&c->tables, former->needs[i].oid), error);
+    return done && (!(former && is_code) || release_group(c, TO_CODE, error)) &&
+           (!((former && is_type) || object_is(object, "domain check")) || release_group(c, TO_TYPES, error)) &&
+           (!former || same_parts(former, object) || release_group(c, TO_ROW_TYPES, error)) &&
+           (!object_trait(object, "bound") || release_group(c, TO_NEW_PARTITIONS, error));
+}
+
+static bool add_to_run(compaction *c, const cf_change *change, cf_error *error)
+{
+    cf_change marked = *change;
+
+    marked.starts_run = c->starts_run;
+    c->starts_run = false;
+    return change_queue_add(&c->altering, 0, &marked, error);
+}
+
+static bool end_run(compaction *c, cf_error *error)
+{
+    c->starts_run = true;
+    return c->altering.items.count == 0 || change_queue_replay(&c->altering, put, c, error);
+}
+
+static bool take_object(compaction *c, const cf_change *change, cf_error *error)
+{
+    const cf_object *object = change_object(change);
+    bool is_left_out = change->flags & CHANGE_LEFT_OUT;
+
+    if (!held_take_sample(&c->objects, change, error))
+        return false;
+    if (change->op == CF_SEQUENCE)
+        return true;
+    if (!c->is_snapshot)
+        return (!(change->flags & (CF_CREATED | CF_ALTERED)) || release_concerned(c, change, error)) &&
+               (is_left_out || add_to_run(c, change, error));
+
+    /* A table may yet enter the selection, so all states are held. An unlogged one has only its objects. */
+    if (object_is(object, "table")) {
+        bool is_absent = change->object && (is_left_out || !object_trait(object, "unlogged"));
+
+        if (!is_absent)
+            map_remove(&c->absent, object->oid);
+        else if (!map_put(&c->absent, object->oid, c, error))
+            return false;
+    }
+    return held_take_state(&c->objects, change, error);
+}
+
+static bool fail_entered(const cf_table *table, cf_error *error)
+{
+    return fail(error, CF_ERROR_REFUSED,
+                "cannot compact table %s, which entered the selection without its rows and was then altered",
+                table->label);
+}
+
+/* Only a table that is known whole can have its rows converted. */
+static bool can_reprint(const compacted_table *t, cf_error *error)
+{
+    return t->rows.complete || !net_rows_await_reprint(&t->rows) || fail_entered(t->rows.table, error);
+}
+
 static bool take_schema(compaction *c, compacted_table *t, const cf_change *change, cf_error *error)
 {
+    if (c->is_snapshot && !change->flags && net_rows_is_outdated(&t->rows, change->table))
+        return true;
+    if (keeps_runs(c) && !release_rows(t, error))
+        return false;
+
     /* Rows that the target has from before must be changed before DDL meets them. */
     bool must_write =
         !t->rows.complete && t->rows.merge && !(c->is_snapshot && table_same_shape(t->rows.table, change->table));
 
     if (must_write && c->is_snapshot)
-        return fail(error, CF_ERROR_REFUSED,
-                    "cannot compact table %s, which entered the selection without its rows and was then altered",
-                    change->table->label);
+        return fail_entered(change->table, error);
     if ((must_write && !write_rows(t, error)) || !net_rows_redefine(&t->rows, change->table, error))
         return false;
     t->rows.complete |= (change->flags & CF_CREATED) != 0;
     t->entered |= (change->flags & CF_ENTERED) != 0;
-    return c->is_snapshot || change_queue_add(&c->altering, 0, change, error);
+    return c->is_snapshot || add_to_run(c, change, error);
+}
+
+static bool take_row(compaction *c, compacted_table *t, const cf_change *change, cf_error *error)
+{
+    if (t->rows.table != change->table &&
+        !(take_schema(c, t, &(cf_change){.op = CF_SCHEMA, .table = change->table}, error) && end_run(c, error)))
+        return false;
+    if (!keeps_runs(c))
+        return can_reprint(t, error) && net_rows_add(&t->rows, change, 0, error);
+
+    /* The rows of a rewrite belong with its DDL. */
+    if (change->op == CF_ROW) {
+        t->rows.complete = false;
+        return put(c, change, error);
+    }
+    return (t->rows.merge || expose(c, t, change->table, error)) && net_rows_add(&t->rows, change, 0, error);
 }
 
 static bool take_table_change(compaction *c, const cf_change *change, cf_error *error)
@@ -95,23 +261,54 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
         return false;
     t->compaction = c;
     t->rows.space = &c->rewrite->space;
+    t->rows.types = &c->types;
     t->rows.output.context = t;
     if (op_is_row(change->op))
-        return (t->rows.table == change->table ||
-                (take_schema(c, t, &(cf_change){.op = CF_SCHEMA, .table = change->table}, error) &&
-                 change_queue_replay(&c->altering, put, c, error))) &&
-               net_rows_add(&t->rows, change, 0, error);
+        return take_row(c, t, change, error);
     if (change->op == CF_TRUNCATE || change->op == CF_REPLACE)
-        return net_rows_empty(&t->rows, error) && net_rows_redefine(&t->rows, change->table, error) &&
+        return net_rows_empty(&t->rows, error) &&
+               ((c->is_snapshot && net_rows_is_outdated(&t->rows, change->table)) ||
+                net_rows_redefine(&t->rows, change->table, error)) &&
                (c->is_snapshot || put(c, change, error));
     if (change->op == CF_SCHEMA && !(change->flags & CF_LEFT))
         return take_schema(c, t, change, error);
 
     /* A target keeps a dropped table with its rows. A snapshot has only the tables that there are. */
-    bool done = c->is_snapshot ||
-                ((!t->rows.table || write_rows(t, error)) && change_queue_add(&c->altering, 0, change, error));
+    bool done = c->is_snapshot || ((!t->rows.table || write_rows(t, error)) && add_to_run(c, change, error));
     free_table(map_remove(&c->tables, change->table->oid));
     return done;
+}
+
+static bool take_begin(compaction *c, const cf_transaction *t, cf_error *error)
+{
+    if ((t->flags & (CF_UNORDERED | CF_GUARDED)) == CF_GUARDED)
+        return fail(error, CF_ERROR_REFUSED, "cannot compact the output of undo");
+    if (c->has_begun && (t->flags & CF_SAMPLE))
+        return true;
+    if (!c->has_begun) {
+        c->has_begun = !(t->flags & CF_SAMPLE);
+        c->is_snapshot = (t->flags & CF_SNAPSHOT) && !c->rewrite->source.patch;
+        c->transaction = (cf_transaction){.flags = t->flags, .commit_lsn = t->commit_lsn, .end_lsn = t->end_lsn};
+    }
+    if (t->time != 0)
+        c->transaction.time = t->time;
+    return true;
+}
+
+static bool take_change(compaction *c, const cf_change *change, cf_error *error)
+{
+    if (change->op == CF_GAP)
+        return fail_gap(change->transaction, error);
+    if ((change->op == CF_BEGIN && !take_begin(c, change->transaction, error)) ||
+        ((!op_is_schema(change->op) || change->starts_run) && !end_run(c, error)))
+        return false;
+
+    /* A stretch converts no rows for a change of type, and so follows none. */
+    if ((c->is_snapshot || change->op == CF_BEGIN) && !types_take(&c->types, change, error))
+        return false;
+    if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
+        return take_object(c, change, error);
+    return !change->table || take_table_change(c, change, error);
 }
 
 static bool read_history(compaction *c, cf_reader *reader, cf_error *error)
@@ -119,26 +316,9 @@ static bool read_history(compaction *c, cf_reader *reader, cf_error *error)
     const cf_change *change;
     cf_step step;
 
-    while ((step = rewrite_read(c->rewrite, reader, &change, error)) == CF_MORE) {
-        const cf_transaction *t = change->transaction;
-
-        if (change->op == CF_GAP)
-            return fail_gap(t, error);
-        if (change->op == CF_BEGIN && (t->flags & (CF_UNORDERED | CF_GUARDED)) == CF_GUARDED)
-            return fail(error, CF_ERROR_REFUSED, "cannot compact the output of undo");
-        if (change->op == CF_BEGIN && !c->has_begun) {
-            c->has_begun = true;
-            c->is_snapshot = (t->flags & CF_SNAPSHOT) && !c->rewrite->source.patch;
-            c->transaction.commit_lsn = t->commit_lsn;
-        }
-        if (change->op == CF_BEGIN && t->time != 0)
-            c->transaction.time = t->time;
-        if (change->op != CF_SCHEMA && change->op != CF_DROP && c->altering.items.count > 0 &&
-            !change_queue_replay(&c->altering, put, c, error))
+    while ((step = rewrite_read(c->rewrite, reader, &change, error)) == CF_MORE)
+        if (!take_change(c, change, error))
             return false;
-        if (change->table && !take_table_change(c, change, error))
-            return false;
-    }
     return step == CF_DONE;
 }
 
@@ -151,17 +331,53 @@ static int compare_tables(const void *a, const void *b)
                                                   : (x->oid > y->oid) - (x->oid < y->oid);
 }
 
-static bool write_table(compaction *c, compacted_table *t, cf_error *error)
+static bool write_description(compaction *c, const compacted_table *t, cf_error *error)
 {
     const cf_table *table = t->rows.table;
     bool whole = t->rows.complete || table->partition_strategy;
 
-    if (c->is_snapshot &&
-        (!put(c, &(cf_change){.op = CF_SCHEMA, .flags = whole || !t->entered ? 0 : CF_ENTERED, .table = table},
-              error) ||
-         (whole && !table->partition_strategy && !put(c, &(cf_change){.op = CF_REPLACE, .table = table}, error))))
+    return put(c, &(cf_change){.op = CF_SCHEMA, .flags = whole || !t->entered ? 0 : CF_ENTERED, .table = table}, error);
+}
+
+static bool write_table(compaction *c, compacted_table *t, cf_error *error)
+{
+    const cf_table *table = t->rows.table;
+
+    if (c->is_snapshot && t->rows.complete && !table->partition_strategy &&
+        !put(c, &(cf_change){.op = CF_REPLACE, .table = table}, error))
         return false;
-    return write_rows(t, error);
+    return can_reprint(t, error) && write_rows(t, error);
+}
+
+static bool is_absent(const compaction *c, uint32_t table_oid)
+{
+    return map_get(&c->absent, table_oid) && !map_get(&c->tables, table_oid);
+}
+
+/* A foreign key goes only with both its tables. */
+static bool put_if_selected(void *context, const cf_change *change, cf_error *error)
+{
+    const cf_object *object = change->object;
+    bool is_selected = !is_absent(context, object->table_oid);
+
+    for (int i = 0; object->catalog == CATALOG_CONSTRAINT && i < object->need_count; i++)
+        is_selected &= object->needs[i].catalog != CATALOG_RELATION || !is_absent(context, object->needs[i].oid);
+    return !is_selected || put(context, change, error);
+}
+
+/* In format 2 all descriptions come first, as one run with the objects. */
+static bool write_tables(compaction *c, compacted_table **tables, size_t count, cf_error *error)
+{
+    bool has_objects = c->rewrite->source.format >= 2;
+    bool done = true;
+
+    for (size_t i = 0; done && c->is_snapshot && has_objects && i < count; i++)
+        done = write_description(c, tables[i], error);
+    done = done && held_give_states(&c->objects, put_if_selected, c, error);
+    for (size_t i = 0; done && i < count; i++)
+        done = (!c->is_snapshot || has_objects || write_description(c, tables[i], error)) &&
+               write_table(c, tables[i], error);
+    return done && held_give_samples(&c->objects, c->is_snapshot, put_if_selected, c, error);
 }
 
 static bool write_result(compaction *c, cf_error *error)
@@ -177,9 +393,8 @@ static bool write_result(compaction *c, cf_error *error)
     c->rewrite->transaction = &c->transaction;
 
     bool done = buffer_check(&tables, error) && put(c, &(cf_change){.op = CF_BEGIN}, error) &&
-                change_queue_replay(&c->early, put, c, error);
-    for (size_t i = 0; done && i < BUFFER_COUNT(&tables, void *); i++)
-        done = write_table(c, BUFFER_ITEMS(&tables, compacted_table *)[i], error);
+                change_queue_replay(&c->early, put, c, error) &&
+                write_tables(c, BUFFER_ITEMS(&tables, compacted_table *), BUFFER_COUNT(&tables, void *), error);
     buffer_free(&tables);
     return done && put(c, &(cf_change){.op = CF_COMMIT}, error);
 }
@@ -189,9 +404,11 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
     compaction c = {.rewrite = w,
                     .early.items.space = &w->space,
                     .altering.items.space = &w->space,
-                    .later.items.space = &w->space};
+                    .later.items.space = &w->space,
+                    .objects.states.space = &w->space};
 
     reader_keep_empty_transactions(reader);
+    reader_want_all_objects(reader);
 
     bool done = read_history(&c, reader, error);
     if (done && c.has_begun) {
@@ -203,8 +420,13 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
         c.transaction.end_lsn = last.end_lsn;
         if (c.is_snapshot || c.transaction.commit_lsn > last.end_lsn)
             c.transaction.commit_lsn = last.end_lsn;
-        done = write_result(&c, error);
     }
+    done = done && (!(c.has_begun || (c.transaction.flags & CF_SAMPLE)) || write_result(&c, error));
+    for (int group = 0; group < EXPOSURE_COUNT; group++)
+        buffer_free(&c.exposed[group]);
+    map_free(&c.absent, NULL);
+    held_free(&c.objects);
+    types_free(&c.types);
     map_free(&c.tables, free_table);
     change_queue_clear(&c.early);
     change_queue_clear(&c.altering);

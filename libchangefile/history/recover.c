@@ -47,6 +47,9 @@ bool cf_recover(cf_reader *reader, const cf_rewrite_options *options, cf_summary
 {
     recovery r = {.selector = reader_selector(reader), .waiting.items.space = &r.rewrite.space};
     salvage_sink sink = {&r, &options->observer, take_source, take_change, take_gap};
+
+    cf_reader_want_objects(reader);
+
     bool done = rewrite_open(&r.rewrite, options, written, error) && reader_salvage(reader, &sink, error);
 
     change_queue_clear(&r.waiting);

@@ -10,12 +10,23 @@ bool rewrite_open(rewrite *w, const cf_rewrite_options *options, cf_summary *wri
     return output_check(&options->output, error);
 }
 
+/* A schema that is not whole is none. */
+static bool leave_out_objects(rewrite *w, cf_error *error)
+{
+    if (w->writer && w->source.format >= 2) {
+        fail(error, CF_ERROR_REFUSED, "cannot go on from input in format 2 with input in format 1");
+        return with_hint(error, "Give each to a command of its own, or set an end and a start where they meet.");
+    }
+    w->source.format = 1;
+    return true;
+}
+
 bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf_error *error)
 {
     if (w->has_source) {
         if (source_same_database(&w->input, source) && strcmp(w->input.selection, source->selection) == 0 &&
             w->input.patch == source->patch)
-            return true;
+            return source->format >= 2 || leave_out_objects(w, error);
         fail(error, CF_ERROR_REFUSED,
              "cannot combine input from different databases or selections, or a patch with other input");
         return with_hint(error, "Give each to a command of its own.");
@@ -27,6 +38,8 @@ bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf
     w->input.selection = arena_string(&w->strings, source->selection);
     w->source.selection = arena_string(&w->strings, selection ? selection : "");
     w->source.patch |= selector && selector_makes_patch(selector);
+    if (selector && !selector_takes_objects(selector))
+        w->source.format = 1;
     return (selection && !w->strings.failed) || fail_memory(error);
 }
 
@@ -66,6 +79,8 @@ bool rewrite_write(void *context, const cf_change *change, cf_error *error)
 
     own.source = &w->source;
     own.transaction = change->transaction ? change->transaction : w->transaction;
+    if (w->source.format < 2 && (own.op == CF_OBJECT || own.op == CF_SEQUENCE || (own.transaction->flags & CF_SAMPLE)))
+        return true;
     return open_writer(w, error) && writer_write(w->writer, &own, error) &&
            (!w->written || cf_summary_add(w->written, &own, error));
 }
@@ -89,6 +104,7 @@ bool filter_into(rewrite *w, cf_reader *reader, cf_error *error)
     const cf_change *change;
     cf_step step;
 
+    cf_reader_want_objects(reader);
     while ((step = rewrite_read(w, reader, &change, error)) == CF_MORE)
         if (!rewrite_write(w, change, error))
             return false;

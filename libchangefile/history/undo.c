@@ -118,6 +118,8 @@ static bool same_columns(const cf_table *a, const cf_table *b)
 
 static bool take_schema(undo_table *t, const cf_change *change, cf_error *error)
 {
+    if (!change->flags && net_rows_is_outdated(&t->rows, change->table))
+        return true;
     if (change->previous && !same_columns(change->previous, change->table))
         t->reshaped_in = change->transaction->end_lsn;
     t->rows.complete |= (change->flags & CF_CREATED) != 0;
@@ -185,6 +187,7 @@ static bool take_change(undo *u, const cf_change *change, uint64_t *mark, cf_err
 
     uint64_t own_mark = mark && undo_selects(u, t, change) ? ++*mark : 0;
     t->rows.space = &u->rewrite.space;
+    t->rows.types = &u->types;
     t->rows.output = (merge_output){t, NULL, reverse_marked};
     if (op_is_row(change->op))
         return take_row(u, t, change, own_mark, error);
@@ -218,18 +221,24 @@ static bool read_history(undo *u, cf_selector *selector, cf_error *error)
     cf_step step = reader ? CF_MORE : CF_FAILED;
 
     if (reader) {
+        reader_want_all_objects(reader);
         cf_reader_set_filter(reader, was_surveyed, u);
         reader_set_bloom_filters(reader, find_bloom, u);
     }
     for (const cf_change *change; step == CF_MORE && !u->must_restart &&
                                   (step = rewrite_read(&u->rewrite, reader, &change, error)) == CF_MORE;) {
         if (change->op == CF_BEGIN) {
-            inside = next < BUFFER_COUNT(&u->transactions, cf_transaction) &&
+            inside = !(change->transaction->flags & CF_SAMPLE) &&
+                     next < BUFFER_COUNT(&u->transactions, cf_transaction) &&
                      change->transaction->end_lsn == selected[next].end_lsn;
             mark = inside ? (uint64_t)next++ << TRANSACTION_SHIFT : mark;
         }
-        if (change->table ? !take_change(u, change, inside ? &mark : NULL, error)
-                          : change->op == CF_GAP && !forget_all(u, error))
+        if (!types_take(&u->types, change, error))
+            step = CF_FAILED;
+        else if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
+            continue;
+        else if (change->table ? !take_change(u, change, inside ? &mark : NULL, error)
+                               : change->op == CF_GAP && !forget_all(u, error))
             step = CF_FAILED;
     }
     cf_reader_close(reader);
@@ -265,6 +274,7 @@ static bool gather_inverse(undo *u, cf_selector *by_transaction, cf_error *error
             t->rows = (net_rows){0};
         }
         change_queue_clear(&u->inverse);
+        types_free(&u->types);
         u->must_restart = false;
         if (!read_history(u, by_transaction, error))
             return false;
@@ -281,6 +291,7 @@ static bool write_patch(undo *u, cf_error *error)
     patch.flags = CF_GUARDED;
     u->rewrite.transaction = &patch;
     u->rewrite.source.patch = true;
+    u->rewrite.source.format = 1;
     return rewrite_write(&u->rewrite, &(cf_change){.op = CF_BEGIN}, error) &&
            change_queue_replay(&u->inverse, rewrite_write, &u->rewrite, error) &&
            rewrite_write(&u->rewrite, &(cf_change){.op = CF_COMMIT}, error);
@@ -311,6 +322,7 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
            gather_inverse(&u, &by_transaction, error) && write_patch(&u, error);
     change_queue_clear(&u.inverse);
     map_free(&u.tables, free_table);
+    types_free(&u.types);
     map_free(&u.keys, NULL);
     free(u.bloom);
     buffer_free(&u.transactions);

@@ -54,6 +54,18 @@ cf_reader *undo_open_input(const undo *u, cf_selector *selector, cf_error *error
     return reader;
 }
 
+/* Such a key may have been printed otherwise before a type was changed. */
+static bool key_has_parts(const cf_table *table)
+{
+    for (int i = 0; i < table->key_count; i++) {
+        const cf_column *column = &table->columns[table->key[i]];
+
+        if (column->label_count == 0 && column->base_type.kind != 'b' && !type_is_builtin(&column->base_type))
+            return true;
+    }
+    return false;
+}
+
 static bool note_need(undo *u, undo_table *t, const cf_change *change, cf_error *error)
 {
     const cf_table *table = change->table;
@@ -61,8 +73,8 @@ static bool note_need(undo *u, undo_table *t, const cf_change *change, cf_error 
     if (op_is_row(change->op) && table->key_count == 0)
         return fail_no_identity(change, error);
     u->needs_history = true;
-    t->needs_all |=
-        !op_is_row(change->op) || u->keys.count >= MOST_KEYS || (t->keyed && !table_same_key(t->keyed, table));
+    t->needs_all |= !op_is_row(change->op) || u->keys.count >= MOST_KEYS || key_has_parts(table) ||
+                    (t->keyed && !table_same_key(t->keyed, table));
     table_assign(&t->keyed, table);
     if (!t->needs_all)
         bloom_add(u->bloom, table, change->old_row, change->new_row);

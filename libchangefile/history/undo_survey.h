@@ -22,7 +22,8 @@ typedef struct undo_table {
 typedef struct undo {
     const cf_undo_options *options;
     rewrite rewrite;
-    map tables;          /* OID to undo_table */
+    map tables; /* OID to undo_table */
+    type_history types;
     map keys;            /* hashes of the keys whose history is needed */
     bloom_filter *bloom; /* of the same keys */
     buffer transactions; /* of cf_transaction: those with selected changes, in order */

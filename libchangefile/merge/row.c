@@ -1,8 +1,9 @@
 /* Copies, converts, packs and compares rows. */
 #include "merge/row.h"
 
+#include "merge/reprint.h"
+
 #include <stdlib.h>
-#include <strings.h>
 
 enum { CELL_BITS = 2, NO_ROW = 0, HAS_ROW = 1 };
 
@@ -146,22 +147,42 @@ bool change_moves_key(const cf_change *change)
     return false;
 }
 
-static const char *renamed_label(const cf_column *from, const cf_column *to, int index)
+/* The label with this OID, which mostly stands at the index that it has in the other version. */
+static const cf_enum_label *find_label(const cf_column *column, uint32_t oid, int likely)
 {
-    const cf_enum_label *label = &from->labels[index];
-
-    for (int i = 0; i < to->label_count; i++)
-        if (to->labels[i].oid == label->oid)
-            return strcmp(to->labels[i].name, label->name) != 0 ? to->labels[i].name : NULL;
+    for (int i = 0; i < column->label_count; i++)
+        if (column->labels[(likely + i) % column->label_count].oid == oid)
+            return &column->labels[(likely + i) % column->label_count];
     return NULL;
 }
 
 static bool renames_labels(const cf_column *from, const cf_column *to)
 {
-    for (int i = 0; i < from->label_count; i++)
-        if (renamed_label(from, to, i))
+    for (int i = 0; i < from->label_count; i++) {
+        const cf_enum_label *label = find_label(to, from->labels[i].oid, i);
+
+        if (label && strcmp(label->name, from->labels[i].name) != 0)
             return true;
+    }
     return false;
+}
+
+bool table_covers(const cf_table *table, const cf_table *other)
+{
+    if (table->column_count != other->column_count || !table_same_identity(table, other) ||
+        !table_same_primary_key(table, other))
+        return false;
+    for (int i = 0; i < table->column_count; i++) {
+        const cf_column *x = &table->columns[i];
+        const cf_column *y = &other->columns[i];
+
+        if (x->number != y->number || x->storage != y->storage)
+            return false;
+        for (int label = 0; label < y->label_count; label++)
+            if (!find_label(x, y->labels[label].oid, label))
+                return false;
+    }
+    return true;
 }
 
 bool table_same_key(const cf_table *a, const cf_table *b)
@@ -189,64 +210,11 @@ bool table_same_shape(const cf_table *a, const cf_table *b)
     return a->column_count == b->column_count && table_same_key(a, b);
 }
 
-/* Whether an element of an array's text needs quotes. */
-static bool needs_quotes(const char *label)
-{
-    return !*label || strcasecmp(label, "null") == 0 || label[strcspn(label, "\"\\{}, \t\n\r\v\f")];
-}
-
-static void append_label(buffer *out, const cf_column *from, const cf_column *to, span label)
-{
-    for (int i = 0; i < from->label_count; i++) {
-        if (!span_equal(label, span_of(from->labels[i].name)))
-            continue;
-
-        const char *name = renamed_label(from, to, i) ? renamed_label(from, to, i) : from->labels[i].name;
-        bool quoted = from->base_type.array && needs_quotes(name);
-        buffer_string(out, quoted ? "\"" : "");
-        for (const char *c = name; *c; c++) {
-            buffer_string(out, quoted && (*c == '"' || *c == '\\') ? "\\" : "");
-            buffer_char(out, *c);
-        }
-        buffer_string(out, quoted ? "\"" : "");
-        return;
-    }
-    buffer_append(out, label.data, label.size);
-}
-
-static void append_relabelled_array(buffer *out, const cf_column *from, const cf_column *to, span text)
-{
-    const char *end = text.data + text.size;
-    const char *at = memchr(text.data, '{', text.size);
-    buffer element = {0};
-
-    buffer_append(out, text.data, at ? (size_t)(at - text.data) : text.size);
-    while (at && at < end) {
-        bool quoted = *at == '"';
-
-        if (strchr("{},", *at)) {
-            buffer_char(out, *at++);
-            continue;
-        }
-        element.size = 0;
-        for (at += quoted; at < end && (quoted ? *at != '"' : !strchr("},", *at)); at++) {
-            at += *at == '\\' && at + 1 < end;
-            buffer_char(&element, *at);
-        }
-        at += quoted && at < end;
-        if (!quoted && span_equal(buffer_span(&element), span_of("NULL")))
-            buffer_string(out, "NULL");
-        else
-            append_label(out, from, to, buffer_span(&element));
-    }
-    out->failed |= element.failed;
-    buffer_free(&element);
-}
-
 /* Without a rewrite, a type changes only into one with the same bytes. */
 static bool convert_value(arena *memory, const cf_column *from, const cf_column *to, cf_value *value)
 {
     bool relabelled = from->label_count > 0 && renames_labels(from, to);
+    bool is_known = true;
     buffer text = {0};
 
     if (value_present(value) && value->cell == CF_BYTES && to->storage == CF_INT4) {
@@ -254,16 +222,14 @@ static bool convert_value(arena *memory, const cf_column *from, const cf_column 
     } else if (value_present(value) && (relabelled || (from->storage == CF_INT4 && to->storage == CF_OTHER))) {
         if (!relabelled)
             append_integer(&text, (uint32_t)value->integer);
-        else if (from->base_type.array)
-            append_relabelled_array(&text, from, to, value_span(value));
         else
-            append_label(&text, from, to, value_span(value));
+            is_known = reprint_labels(&text, from, to, value_span(value));
         *value = value_of_bytes(to->storage, arena_text(memory, text.data, text.size), text.size);
         memory->failed |= text.failed;
         buffer_free(&text);
     }
     value->type = (uint8_t)to->storage;
-    return !memory->failed && value_is_valid(value, to->storage);
+    return is_known && !memory->failed && value_is_valid(value, to->storage);
 }
 
 const cf_value *row_convert(arena *memory, const cf_table *from, const cf_table *to, const cf_value *row)

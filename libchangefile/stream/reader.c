@@ -2,6 +2,7 @@
 #include "stream/reader.h"
 
 #include "base/clock.h"
+#include "codec/change.h"
 #include "stream/reader_inputs.h"
 #include "stream/reader_state.h"
 
@@ -44,6 +45,12 @@ cf_reader *cf_reader_create(cf_selector *selector, cf_error *error)
 void cf_reader_want_objects(cf_reader *r)
 {
     r->wants_objects = r->decoder.wants_objects = true;
+}
+
+void reader_want_all_objects(cf_reader *r)
+{
+    cf_reader_want_objects(r);
+    r->decoder.wants_left_out = true;
 }
 
 void cf_reader_set_filter(cf_reader *r, cf_filter_fn filter, void *context)
@@ -182,8 +189,12 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
             return CF_FAILED;
         return r->begun ? CF_MORE : CF_DONE;
     }
-    if (!selector_takes_change(r->selector, next))
-        return CF_DONE;
+    if (!selector_takes_change(r->selector, next)) {
+        if (next->op != CF_OBJECT || !r->decoder.wants_left_out)
+            return CF_DONE;
+        r->decoder.change.flags |= CHANGE_LEFT_OUT;
+    }
+    r->decoder.in_run |= next->starts_run;
     if (!r->begun) {
         r->begun = r->pending = true;
         r->begin = (cf_change){.op = CF_BEGIN, .source = next->source, .transaction = next->transaction};

@@ -10,6 +10,9 @@
 /* Never NULL. */
 cf_selector *reader_selector(const cf_reader *r);
 
+/* Also those that the selection does not take, with CHANGE_LEFT_OUT: a selected table may hold another's row type. */
+void reader_want_all_objects(cf_reader *r);
+
 /* Lets the reader leave out rows whose keys are not in the filter that `find` gives. */
 void reader_set_bloom_filters(cf_reader *r, bloom_finder find, void *context);
 

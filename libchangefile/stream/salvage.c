@@ -115,6 +115,7 @@ static bool take_change(salvage *s, const cf_change *change, cf_error *error)
     if (change->op != CF_BEGIN && !selector_takes_change(s->reader->selector, change))
         return true;
     s->has_changes = change->op != CF_BEGIN;
+    s->decoder->in_run |= change->starts_run;
     return s->sink->change(s->sink->context, change, error);
 }
 
@@ -140,13 +141,14 @@ static bool assume_start(salvage *s, const frame *next, cf_error *error)
     s->losing = !(s->lost_at_start && next->sequence == 1 && scanner_input(s->scanner)->number == s->last_batch + 1);
     if (d->source.selection)
         return true;
-    d->source = (cf_source){.encoding = "SQL_ASCII", .selection = ""};
+    d->source = (cf_source){.encoding = "SQL_ASCII", .selection = "", .format = next->version};
     s->ends_input = 0;
     for (size_t i = s->scanner->at.index + 1; i < BUFFER_COUNT(&s->reader->inputs, input *); i++) {
         input *in = BUFFER_ITEMS(&s->reader->inputs, input *)[i];
 
         if (in->seekable && input_open(in, &ignored) && sealed_read_start(s->ends, in, &ignored)) {
             d->source = s->ends->source;
+            d->source.format = next->version;
             d->source.selection = arena_string(&d->start_memory, s->ends->source.selection);
             return !d->start_memory.failed || fail_memory(error);
         }

@@ -85,6 +85,12 @@ typedef struct cf_change {
     /* CF_OBJECT. `table` is then the table that it is or belongs to, if that has been described. */
     const cf_object *object;          /* NULL if it was dropped */
     const cf_object *previous_object; /* NULL unless it was altered or dropped */
+
+    /*
+     * CF_SCHEMA, CF_DROP and CF_OBJECT come in runs, after each of which the schema is one that the source had. A
+     * reader marks the first of each, since two runs meet where the rows between them are left out.
+     */
+    bool starts_run;
 } cf_change;
 
 /* "insert", "update" and so on. */

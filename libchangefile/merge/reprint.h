@@ -1,0 +1,13 @@
+/* The text of a value, as the server prints it after labels were renamed, or attributes added or dropped. */
+#ifndef MERGE_REPRINT_H
+#define MERGE_REPRINT_H
+
+#include "merge/type_history.h"
+
+/* The text was printed after the run `from`, or by a writer that had not yet seen it. False if it cannot be known. */
+bool reprint_value(buffer *out, type_history *h, uint32_t type, run_number from, run_number to, span text);
+
+/* The same for a column that has labels, from one version of its table to another. */
+bool reprint_labels(buffer *out, const cf_column *from, const cf_column *to, span text);
+
+#endif
