@@ -101,6 +101,7 @@ static const char relations[] =
     FLAG("relkind = 'm' AND relispopulated") " AS populated, CASE relkind WHEN 'm' THEN relfilenode END AS populated_id,"
     " (SELECT extname FROM pg_extension WHERE oid = " EXTENSION_OF("pg_class", "o.oid") ") AS extension,"
     " CASE WHEN relkind IN ('r', 'p', 'v', 'm', 'c') THEN reltype END AS row_type_id,"
+    " (SELECT nullif(typarray, 0) FROM pg_type WHERE oid = reltype) AS array_id,"
     AUTHORS("concat((SELECT partexprs FROM pg_partitioned_table WHERE partrelid = o.oid),"
             " (SELECT string_agg(adbin::text, '') FROM pg_attrdef WHERE adrelid = o.oid AND (SELECT attgenerated <> ''"
             "  FROM pg_attribute WHERE attrelid = adrelid AND attnum = adnum)))", "relowner")
@@ -221,6 +222,7 @@ static const char types[] =
     QUALIFIED("pg_proc", "pro", "rngsubdiff") " AS difference, " QUALIFIED("pg_proc", "pro", "rngcanonical")
     " AS canonical, " QUALIFIED("pg_type", "typ", "rngmultitypid") " AS multirange,"
     " nullif(typarray, 0) AS array_id, rngmultitypid AS multirange_id,"
+    " (SELECT typarray FROM pg_type WHERE oid = rngmultitypid) AS multirange_array_id,"
     AUTHORS("':funcid ' || nullif(rngsubdiff::oid, 0)", "typowner")
     EACH("pg_type") " LEFT JOIN LATERAL (SELECT * FROM pg_range WHERE rngtypid = o.oid OFFSET 0) r ON true,"
     " coalesce(rngsubtype, typbasetype) base"
