@@ -33,7 +33,7 @@ static arena_chunk *obtain_chunk(arena *a, size_t least)
         free(chunk);
     }
 
-    size_t size = a->size < FIRST_CHUNK ? FIRST_CHUNK : a->size < LARGEST_CHUNK ? a->size : LARGEST_CHUNK;
+    size_t size = a->tight || a->size < FIRST_CHUNK ? FIRST_CHUNK : a->size < LARGEST_CHUNK ? a->size : LARGEST_CHUNK;
     if (size <= least)
         size = least + 8;
     chunk = malloc(sizeof *chunk + size);
@@ -128,12 +128,12 @@ void arena_reset(arena *a)
             a->spare = chunk;
         }
     }
-    *a = (arena){.spare = a->spare, .limit = a->limit};
+    *a = (arena){.spare = a->spare, .limit = a->limit, .tight = a->tight};
 }
 
 void arena_free(arena *a)
 {
     free_chunks(a->chunks);
     free_chunks(a->spare);
-    *a = (arena){.limit = a->limit};
+    *a = (arena){.limit = a->limit, .tight = a->tight};
 }

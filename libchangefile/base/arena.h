@@ -13,6 +13,7 @@ typedef struct arena {
     size_t left;
     size_t size;  /* of the chunks in use */
     size_t limit; /* on `size`; 0 for none */
+    bool tight;   /* chunks do not grow, for an arena that is filled once and kept */
     bool failed;  /* an allocation returned NULL since the last reset */
 } arena;
 

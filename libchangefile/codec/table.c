@@ -137,16 +137,33 @@ static cf_type_name unpack_type(arena *a, const Chg__Type *message)
                           field_text(a, message->arguments)};
 }
 
+/* In one piece with their names, since a thousand tables may each have hundreds. */
+static const cf_enum_label *unpack_labels(arena *a, const Chg__Column *message)
+{
+    size_t size = message->n_labels * sizeof(cf_enum_label);
+
+    for (size_t i = 0; i < message->n_labels; i++)
+        size += message->labels[i]->name.len + 1;
+
+    cf_enum_label *labels = arena_zeroed(a, 1, size);
+    char *name = labels ? (char *)(labels + message->n_labels) : NULL;
+    for (size_t i = 0; labels && i < message->n_labels; i++) {
+        span given = field_span(message->labels[i]->name);
+
+        labels[i] = (cf_enum_label){message->labels[i]->oid, memcpy(name, given.data, given.size)};
+        name += given.size + 1;
+    }
+    return labels;
+}
+
 static bool unpack_column(arena *a, const Chg__Column *message, cf_column *column)
 {
     const Chg__Value *added = message->added_value;
-    cf_enum_label *labels = arena_zeroed(a, message->n_labels, sizeof *labels);
+    const cf_enum_label *labels = unpack_labels(a, message);
 
     if (!labels || !message->type || (unsigned)message->storage > CF_JSONB || message->number > CF_MAX_COLUMNS ||
         message->primary_key_position > CF_MAX_COLUMNS)
         return false;
-    for (size_t i = 0; i < message->n_labels; i++)
-        labels[i] = (cf_enum_label){message->labels[i]->oid, field_text(a, message->labels[i]->name)};
     *column = (cf_column){
         .name = field_text(a, message->name),
         .number = (int)message->number,
@@ -264,6 +281,10 @@ const cf_table *table_unpack(span definition, const char *encoding, cf_error *er
     arena scratch = {0};
     const Chg__Table *message = message_unpack(&chg__table__descriptor, &scratch, definition, error);
     counted_table *t = message ? allocate(sizeof *t, error) : NULL;
+
+    if (t)
+        t->memory.tight = true;
+
     bool valid = t && unpack_table(&t->memory, message, &t->table);
 
     arena_free(&scratch);

@@ -12,6 +12,8 @@ struct cf_printer {
     map phrases;  /* by OID */
     buffer stamp; /* what each line of the open transaction repeats */
     size_t label_width;
+    map told;    /* text: the OIDs of tables that have had a schema line in this run */
+    map dropped; /* text: OID to each cf_table whose object has gone in this run, but with no CF_DROP yet */
     struct script *script;
 };
 
@@ -19,6 +21,7 @@ bool print_plain(cf_printer *p, const cf_change *change, cf_error *error);
 bool print_json(cf_printer *p, const cf_change *change, cf_error *error);
 bool print_wal2json(cf_printer *p, const cf_change *change, cf_error *error);
 bool print_sql(cf_printer *p, const cf_change *change, cf_error *error);
+void plain_forget_run(cf_printer *p);
 void script_free(struct script *script);
 
 #endif

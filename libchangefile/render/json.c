@@ -3,7 +3,11 @@
 
 #include "base/escape.h"
 #include "codec/change.h"
+#include "codec/object.h"
 #include "render/difference.h"
+#include "render/object_words.h"
+
+#include <stdlib.h>
 
 /* The table's phrases: its schema and name, then each column's key. */
 enum { TABLE_PHRASE, FIRST_COLUMN_PHRASE };
@@ -144,8 +148,87 @@ static void print_message(cf_printer *p, const cf_change *change)
     escape_json_text(&p->out, (span){change->content, change->content_size});
 }
 
+static void print_traits(cf_printer *p, cf_traits traits, const char *encoding)
+{
+    buffer_string(&p->out, ",\"traits\":{");
+    for (int i = 0; i < traits.count; i++) {
+        text_json_name(&p->text, &p->out, i ? "," : "", traits.items[i].name, encoding);
+        text_json_name(&p->text, &p->out, ":", traits.items[i].value, encoding);
+    }
+    buffer_char(&p->out, '}');
+}
+
+static void print_names(cf_printer *p, const char *opening, const cf_object *object, const char *encoding)
+{
+    buffer_string(&p->out, opening);
+    text_json_name(&p->text, &p->out, "\"kind\":", object->kind, encoding);
+    text_json_name(&p->text, &p->out, ",\"schema\":", object->schema, encoding);
+    text_json_name(&p->text, &p->out, ",\"name\":", object->name, encoding);
+    if (*object->table)
+        text_json_name(&p->text, &p->out, ",\"table\":", object->table, encoding);
+}
+
+static void print_state(cf_printer *p, const char *opening, const cf_object *object, const char *encoding)
+{
+    static const char *const need_kinds[] = {"structure", "code", "later"};
+
+    if (!object)
+        return;
+    print_names(p, opening, object, encoding);
+    print_traits(p, object->traits, encoding);
+    buffer_string(&p->out, ",\"parts\":[");
+    for (int i = 0; i < object->part_count; i++) {
+        buffer_printf(&p->out, "%s{\"number\":%u", i ? "," : "", object->parts[i].number);
+        text_json_name(&p->text, &p->out, ",\"name\":", object->parts[i].name, encoding);
+        print_traits(p, object->parts[i].traits, encoding);
+        buffer_char(&p->out, '}');
+    }
+    buffer_string(&p->out, "],\"needs\":[");
+    for (const cf_need *need = object->needs; need < object->needs + object->need_count; need++)
+        buffer_printf(&p->out, "%s{\"catalog\":%u,\"oid\":%u,\"column\":%d,\"kind\":\"%s\"}",
+                      need > object->needs ? "," : "", need->catalog, need->oid, need->column,
+                      (size_t)need->kind < LENGTH(need_kinds) ? need_kinds[need->kind] : "");
+    buffer_string(&p->out, "]}");
+}
+
+static void print_schema_object(cf_printer *p, const cf_change *change)
+{
+    const cf_object *object = change_object(change);
+    const char *encoding = change->source->encoding;
+    buffer difference = {0};
+
+    start_object(p, change->op);
+    print_names(p, ",", object, encoding);
+    buffer_printf(&p->out, ",\"catalog\":%u,\"oid\":%u", object->catalog, object->oid);
+    if (change->op == CF_SEQUENCE) {
+        const char *value = object_trait(object, "value");
+        const char *called = object_trait(object, "called");
+
+        buffer_printf(&p->out, ",\"value\":%lld,\"called\":%s}\n", value ? strtoll(value, NULL, 10) : 0,
+                      called && *called == 't' ? "true" : "false");
+        return;
+    }
+    if (!change->object)
+        buffer_string(&p->out, ",\"dropped\":true");
+    else
+        append_flags(p, change->flags, false);
+    if (change->object && change->previous_object && append_object_change(&p->text, &difference, change, false)) {
+        buffer_string(&p->out, ",\"difference\":");
+        escape_json_text(&p->out, buffer_span(&difference));
+    }
+    p->out.failed |= difference.failed;
+    buffer_free(&difference);
+    print_state(p, ",\"old\":{", change->previous_object, encoding);
+    print_state(p, ",\"new\":{", change->object, encoding);
+    buffer_string(&p->out, "}\n");
+}
+
 bool print_json(cf_printer *p, const cf_change *change, cf_error *error)
 {
+    if (change->op == CF_OBJECT || change->op == CF_SEQUENCE) {
+        print_schema_object(p, change);
+        return true;
+    }
     if (change->table)
         return print_table_change(p, change, error);
     if (change->op == CF_BEGIN) {

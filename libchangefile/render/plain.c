@@ -3,9 +3,12 @@
 
 #include "base/escape.h"
 #include "codec/change.h"
+#include "codec/object.h"
 #include "codec/table.h"
 #include "render/difference.h"
+#include "render/object_words.h"
 
+#define BOLD "\x1b[1m"
 #define DIM "\x1b[2m"
 #define RESET "\x1b[0m"
 
@@ -21,6 +24,7 @@ static const struct {
     [CF_TRUNCATE] = {"TRUNCATE", "\x1b[31m"}, [CF_REPLACE] = {"REPLACE ", "\x1b[35m"},
     [CF_SCHEMA] = {"SCHEMA  ", "\x1b[35m"},   [CF_DROP] = {"DROP    ", "\x1b[31m"},
     [CF_MESSAGE] = {"MESSAGE ", "\x1b[36m"},  [CF_GAP] = {"GAP     ", "\x1b[1;31m"},
+    [CF_OBJECT] = {"OBJECT  ", "\x1b[35m"},   [CF_SEQUENCE] = {"SAMPLE  ", DIM},
 };
 
 static void append_colored(const cf_printer *p, buffer *out, const char *color, const char *text)
@@ -48,7 +52,7 @@ static void start_line(cf_printer *p, const cf_change *change, bool more_follows
         width += (*c & 0xC0) != 0x80;
     if (width > p->label_width && width <= WIDEST_LABEL)
         p->label_width = width;
-    append_colored(p, &p->out, "\x1b[1m", change->table->label);
+    append_colored(p, &p->out, BOLD, change->table->label);
     for (; more_follows && width < p->label_width; width++)
         buffer_char(&p->out, ' ');
     buffer_string(&p->out, more_follows ? " " : "");
@@ -111,6 +115,68 @@ static bool print_schema(cf_printer *p, const cf_change *change)
     return true;
 }
 
+static void print_object_line(cf_printer *p, const cf_change *change, const char *words)
+{
+    start_line(p, &(cf_change){.op = change->op}, false);
+    buffer_string(&p->out, p->options.color ? BOLD : "");
+    append_object_name(&p->text, &p->out, change_object(change), change->source->encoding);
+    buffer_printf(&p->out, "%s%s%s\n", p->options.color ? RESET : "", *words ? "  " : "", words);
+}
+
+static void print_sample(cf_printer *p, const cf_change *change)
+{
+    const char *value = object_trait(change->object, "value");
+    const char *called = object_trait(change->object, "called");
+
+    p->stamp.size = 0;
+    buffer_string(&p->stamp, called && *called == 't' ? "at " : "next is ");
+    escape_terminal(&p->stamp, span_of(value ? value : "unknown"), 0);
+    print_object_line(p, change, buffer_text(&p->stamp));
+}
+
+static bool print_object(cf_printer *p, const cf_change *change, cf_error *error)
+{
+    const cf_object *object = change_object(change);
+    bool is_table = object_is(object, "table");
+    bool is_told = is_table && map_get(&p->told, object->oid);
+
+    if (!change->flags && !(change->transaction->flags & CF_SNAPSHOT))
+        return true;
+
+    /* Its CF_DROP may follow. */
+    if (is_table && !change->object && change->table) {
+        cf_table_retain(change->table);
+        cf_table_release(map_remove(&p->dropped, object->oid));
+        return map_put(&p->dropped, object->oid, (void *)change->table, error);
+    }
+    p->stamp.size = 0;
+    if (append_object_change(&p->text, &p->stamp, change, is_told) || !change->flags)
+        print_object_line(p, change, buffer_text(&p->stamp));
+    return true;
+}
+
+static void release_table(void *table)
+{
+    cf_table_release(table);
+}
+
+void plain_forget_run(cf_printer *p)
+{
+    map_free(&p->dropped, release_table);
+    map_free(&p->told, NULL);
+}
+
+static void end_run(cf_printer *p)
+{
+    const cf_table *table;
+
+    for (size_t at = 0; (table = map_next(&p->dropped, &at));)
+        buffer_printf(&p->out, "%s%s%s %stable %s%s  dropped\n", p->options.color ? headings[CF_OBJECT].color : "",
+                      headings[CF_OBJECT].word, p->options.color ? RESET : "", p->options.color ? BOLD : "",
+                      table->label, p->options.color ? RESET : "");
+    plain_forget_run(p);
+}
+
 static void print_begin(cf_printer *p, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
@@ -137,12 +203,24 @@ bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
 {
     const cf_transaction *t = change->transaction;
 
+    if (p->told.count + p->dropped.count > 0 && (change->starts_run || !op_is_schema(change->op)))
+        end_run(p);
+    if (change->op == CF_OBJECT)
+        return print_object(p, change, error);
+    if (change->op == CF_SEQUENCE) {
+        print_sample(p, change);
+        return true;
+    }
+    if (change->op == CF_DROP)
+        cf_table_release(map_remove(&p->dropped, change->table->oid));
     if (op_is_row(change->op)) {
         if (!print_row(p, change, error))
             return false;
     } else if (change->op == CF_SCHEMA) {
         if (!print_schema(p, change))
             return true;
+        if (!map_put(&p->told, change->table->oid, p, error))
+            return false;
     } else {
         start_line(p, change, false);
         if (change->op == CF_BEGIN) {

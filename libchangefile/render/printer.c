@@ -38,6 +38,7 @@ void cf_printer_close(cf_printer *p)
 {
     if (!p)
         return;
+    plain_forget_run(p);
     script_free(p->script);
     map_free(&p->phrases, phrases_free);
     text_clear(&p->text);

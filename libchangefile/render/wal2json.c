@@ -204,6 +204,8 @@ bool print_wal2json(cf_printer *p, const cf_change *change, cf_error *error)
         return true;
     case CF_SCHEMA:
     case CF_DROP:
+    case CF_OBJECT:
+    case CF_SEQUENCE:
         return true;
     case CF_GAP:
         return fail_gap(change->transaction, error);

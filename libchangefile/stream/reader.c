@@ -300,5 +300,6 @@ bool cf_summarize(cf_reader *r, cf_summary *summary, cf_error *error)
 bool cf_verify(cf_reader *r, cf_summary *summary, cf_error *error)
 {
     r->thorough = true;
+    cf_reader_want_objects(r);
     return add_up(r, summary, error);
 }

@@ -18,6 +18,7 @@ struct cf_selector {
     buffer excluded_tables;  /* of pattern */
     buffer excluded_columns; /* of pattern */
     uint32_t ops;            /* a bit for each cf_op; 0 for all */
+    uint32_t named_ops;      /* the same without those that others imply */
     buffer origins;          /* of const char * */
     buffer xids;             /* of uint32_t */
     buffer conditions;       /* of condition */

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const cf_op selectable_ops[] = {CF_INSERT,  CF_UPDATE,  CF_DELETE, CF_TRUNCATE,
-                                       CF_REPLACE, CF_MESSAGE, CF_SCHEMA, CF_DROP};
+static const cf_op selectable_ops[] = {CF_INSERT,  CF_UPDATE, CF_DELETE, CF_TRUNCATE, CF_REPLACE,
+                                       CF_MESSAGE, CF_SCHEMA, CF_DROP,   CF_OBJECT,   CF_SEQUENCE};
 
 static const char *const rule_names[] = {
     [CF_TABLES] = "tables",
@@ -67,14 +67,21 @@ static bool add_op(cf_selector *s, const char *word, cf_error *error)
 {
     for (size_t i = 0; i < LENGTH(selectable_ops); i++) {
         if (strcasecmp(word, cf_op_name(selectable_ops[i])) == 0) {
+            s->named_ops |= 1u << selectable_ops[i];
             s->ops |= 1u << selectable_ops[i] | (selectable_ops[i] == CF_REPLACE ? 1u << CF_ROW : 0) |
                       (selectable_ops[i] == CF_SCHEMA ? 1u << CF_OBJECT : 0);
             return true;
         }
     }
     fail(error, CF_ERROR_USAGE, "unknown operation \"%s\"", word);
-    return with_hint(error,
-                     "Valid operations are insert, update, delete, truncate, replace, message, schema and drop.");
+    return with_hint(
+        error,
+        "Valid operations are insert, update, delete, truncate, replace, message, schema, drop, object and sequence.");
+}
+
+bool cf_selector_names_op(const cf_selector *s, cf_op op)
+{
+    return (unsigned)op <= CF_SEQUENCE && (s->named_ops >> op & 1);
 }
 
 static bool add_origin(cf_selector *s, const char *word, cf_error *error)
@@ -192,7 +199,7 @@ const char *selector_describe(cf_selector *s, const char *earlier)
     if (!selector_takes_origin(s, "any"))
         describe_sorted(out, rule_names[CF_ORIGINS], &s->origins, sizeof(char *));
     for (size_t i = 0; i < LENGTH(selectable_ops); i++) {
-        if (s->ops >> selectable_ops[i] & 1) {
+        if (s->named_ops >> selectable_ops[i] & 1) {
             buffer_printf(out, "%s%s",
                           !first      ? ","
                           : out->size ? " operations="

@@ -144,7 +144,7 @@ def test_help_and_version(db):
     for command in commands:
         assert "Examples:\n  changecat" in db.changecat(command, "--help")
         assert f".SS changecat {command}" in db.changecat("--print-manual")
-    assert "format version 1" in db.changecat("--version")
+    assert "format versions 1 to 2" in db.changecat("--version")
     completing = (
         db.changecat("--print-completion")
         + '\nCOMP_WORDS=(changecat apply --on-conflict sk) COMP_CWORD=3; _changecat; echo "$COMPREPLY"'

@@ -266,7 +266,7 @@ static bool reads_with_header(size_t offset, uint32_t value, size_t size)
 
 TEST(newer_and_outsize_frames_are_refused)
 {
-    CHECK_FAILS(reads_with_header(4, 2, 1), "\"input\" at offset 0: frame has format version 2");
+    CHECK_FAILS(reads_with_header(4, 3, 1), "\"input\" at offset 0: frame has format version 3");
     CHECK_FAILS(reads_with_header(5, 99, 1), "needs a newer reader");
     CHECK_FAILS(reads_with_header(6, 0x80, 1), "needs a newer reader");
     CHECK_FAILS(reads_with_header(12, UINT32_MAX, 4), "frame claims 4294967295 bytes");

@@ -84,16 +84,25 @@ static ssize_t read_pipe(void *printer, void *bytes, size_t size)
     return read(STDIN_FILENO, bytes, size);
 }
 
-static bool print_changes(inputs *in, cf_printer *printer)
+/* Programs that read JSON get a new kind of line only by asking for it. */
+static bool is_shown(const inputs *in, cf_format format, cf_op op)
+{
+    return (op != CF_OBJECT && op != CF_SEQUENCE) || format == CF_FORMAT_TEXT || format == CF_FORMAT_SQL ||
+           (format == CF_FORMAT_JSON && cf_selector_names_op(in->selector, op));
+}
+
+static bool print_changes(inputs *in, cf_printer *printer, cf_format format)
 {
     uint64_t left = option_count(in->args, OPT_LIMIT);
     bool follows = has_option(in->args, OPT_FOLLOW);
     const cf_change *change;
 
+    if (is_shown(in, format, CF_OBJECT) || is_shown(in, format, CF_SEQUENCE))
+        cf_reader_want_objects(in->reader);
     for (;;) {
         cf_step step = cf_reader_next(in->reader, &change, &in->error);
 
-        if (step == CF_MORE && !cf_printer_print(printer, change, &in->error))
+        if (step == CF_MORE && is_shown(in, format, change->op) && !cf_printer_print(printer, change, &in->error))
             return false;
         if (step == CF_MORE && change->op == CF_COMMIT && --left == 0)
             return true;
@@ -115,7 +124,7 @@ static int run(const arguments *args)
     in.read = read_pipe;
     in.read_context = printer;
 
-    bool done = printer && inputs_add(&in) && print_changes(&in, printer);
+    bool done = printer && inputs_add(&in) && print_changes(&in, printer, options.format);
     done = printer && cf_printer_flush(printer, done ? &in.error : &later) && done;
     cf_printer_close(printer);
     return inputs_close(&in, done);
@@ -129,6 +138,7 @@ const command dump_command = {
     {OPT_DUMP_FORMAT, OPT_FOLLOW, OPT_LIMIT, OPT_COLOR, OPT_WAL2JSON, OPT_SYNC_SCHEMA, OPT_DROP},
     "changecat changes.chg\n"
     "changecat dump --table accounts --where aid=7 spool/\n"
+    "changecat dump --op schema spool/\n"
     "changecat dump --format json --follow spool/\n"
     "changecat dump --format wal2json -o include-xids changes.chg\n"
     "changecat dump --format sql changes.chg | psql target",

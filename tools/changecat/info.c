@@ -26,6 +26,7 @@ static void print_json(const cf_summary *s, cf_reader_counts counts)
            (unsigned long long)counts.files, (unsigned long long)counts.bytes, (unsigned long long)s->transactions,
            (unsigned long long)s->messages, (unsigned long long)s->gaps, s->snapshot ? "true" : "false");
     if (s->transactions > 0) {
+        printf("\"format\":%d,\"objects\":%llu,", s->source.format, (unsigned long long)s->objects);
         printf("\"system_identifier\":\"%llu\",\"timeline\":%u,\"database\":%s,",
                (unsigned long long)s->source.system_identifier, s->source.timeline,
                json_text(s->source.database, s->source.encoding));
@@ -75,11 +76,14 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
     printf("source        database %s, system %llu, timeline %u, PostgreSQL %u.%u, %s\n",
            safe_text(s->source.database, s->source.encoding), (unsigned long long)s->source.system_identifier,
            s->source.timeline, s->source.server_version / 10000, s->source.server_version % 10000, s->source.encoding);
+    printf("format        %d\n", s->source.format);
     printf("selection     %s\n", *s->source.selection ? safe_text(s->source.selection, "") : "everything");
     printf("LSN           %s to %s\n", cf_lsn_label(s->first.commit_lsn).text, cf_lsn_label(s->last.end_lsn).text);
     printf("time          %s to %s\n", cf_time_label(s->earliest_time).text, cf_time_label(s->latest_time).text);
     if (s->messages > 0)
         printf("messages      %llu\n", (unsigned long long)s->messages);
+    if (s->objects > 0)
+        printf("objects       %llu changed or described\n", (unsigned long long)s->objects);
     if (s->gaps > 0)
         printf("gaps          %llu\n", (unsigned long long)s->gaps);
     if (s->table_count > 0)
@@ -89,6 +93,9 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
 static bool print_summary(inputs *in, bool json)
 {
     cf_summary summary = {0};
+
+    cf_reader_want_objects(in->reader);
+
     bool done = cf_summarize(in->reader, &summary, &in->error);
 
     if (done)

@@ -43,6 +43,7 @@ static void print_transaction(const cf_summary *s, bool json, FILE *out)
                 t->xid, cf_time_label(t->time).text, cf_lsn_label(t->commit_lsn).text, cf_lsn_label(t->end_lsn).text,
                 s->snapshot ? "true" : "false", (unsigned long long)s->messages, (unsigned long long)summary_changes(s),
                 (unsigned long long)summary_bytes(s));
+        fprintf(out, "\"objects\":%llu,", (unsigned long long)s->objects);
         print_json_counts(s, out);
         return;
     }
@@ -53,6 +54,10 @@ static void print_transaction(const cf_summary *s, bool json, FILE *out)
                         : "");
     for (size_t i = 0; i < s->table_count; i++, separator = "; ")
         fprintf(out, "%s%s: %s", separator, s->tables[i].table->label, counts_text(&s->tables[i]));
+    if (s->objects > 0) {
+        fprintf(out, "%s%llu object%s", separator, (unsigned long long)s->objects, plural(s->objects));
+        separator = "; ";
+    }
     if (s->messages > 0)
         fprintf(out, "%s%llu message%s", separator, (unsigned long long)s->messages, plural(s->messages));
     fputc('\n', out);
@@ -114,10 +119,13 @@ bool list_transactions(inputs *in, bool json)
     const cf_change *change;
     cf_step step;
 
+    cf_reader_want_objects(in->reader);
     sorted.lines = lasting_memory(order == BY_LSN ? 0 : 2 * sorted.limit, sizeof(listed));
     if (!json)
         printf("%-29s %10s %-12s %9s %11s  %s\n", "time", "xid", "end LSN", "changes", "data", "tables");
     for (uint64_t count = 0; (step = cf_reader_next(in->reader, &change, &in->error)) == CF_MORE;) {
+        if (change->transaction->flags & CF_SAMPLE)
+            continue;
         if (!cf_summary_add(&summary, change, &in->error)) {
             step = CF_FAILED;
             break;

@@ -31,7 +31,8 @@ static int answer_about_program(int argc, char **argv)
     if (is_one_of(first, "--help", "-h") || strcmp(first, "help") == 0)
         print_help(argc > 2 ? find_command(argv[2]) : NULL);
     else if (is_one_of(first, "--version", "-V"))
-        printf("changecat (pgrepack_fmt) %s\nreads and writes format version %d\n", cf_version(), CF_FORMAT_VERSION);
+        printf("changecat (pgrepack_fmt) %s\nreads and writes format versions 1 to %d\n", cf_version(),
+               CF_FORMAT_VERSION);
     else if (strcmp(first, "--print-manual") == 0)
         print_manual();
     else if (strcmp(first, "--print-completion") == 0)

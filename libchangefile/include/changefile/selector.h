@@ -21,7 +21,7 @@ typedef enum cf_rule {
     CF_TABLES,          /* list of [schema.]table */
     CF_EXCLUDE_TABLES,  /* list of [schema.]table; wins over CF_TABLES */
     CF_EXCLUDE_COLUMNS, /* list of [schema.]table.column; for capture only */
-    CF_OPS,             /* list of insert, update, delete, truncate, replace, message, schema, drop */
+    CF_OPS,             /* list of insert, update, delete, truncate, replace, message, schema, drop, object, sequence */
     CF_ORIGINS,         /* list of origin names, or "none" for local transactions, or "any" */
     CF_XIDS,            /* list of transaction ids */
     CF_WHERE,           /* COLUMN=VALUE, in the old or the new row; several must all hold */
@@ -32,6 +32,9 @@ typedef enum cf_rule {
 CF_API cf_selector *cf_selector_create(cf_error *error);
 CF_API bool cf_selector_add(cf_selector *selector, cf_rule rule, const char *text, cf_error *error);
 CF_API void cf_selector_free(cf_selector *selector);
+
+/* Whether CF_OPS has this operation by its own name. "schema" takes objects too, without naming them. */
+CF_API bool cf_selector_names_op(const cf_selector *selector, cf_op op);
 
 /*
  * After reading: a sentence on the first table or column name that matched nothing, which is likely a typo, or NULL.

@@ -39,7 +39,7 @@ CF_API void cf_summary_clear(cf_summary *summary);
 /* Sums up the rest of the input. Of a sealed file that is selected whole, it reads only the footer. */
 CF_API bool cf_summarize(cf_reader *reader, cf_summary *summary, cf_error *error);
 
-/* The same, but checks every frame and decodes every selected value. */
+/* The same, but checks every frame and decodes every selected value and object. */
 CF_API bool cf_verify(cf_reader *reader, cf_summary *summary, cf_error *error);
 
 #endif
