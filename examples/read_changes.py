@@ -30,6 +30,7 @@ ZSTD, MASKED, SEALED, CONTINUES, OPEN, SKIPPABLE = 1, 2, 4, 8, 0x10, 0x100
 NULL, UNCHANGED, SAME, BYTES, PGLZ, LZ4, PADDED, LARGE_BYTES, LARGE_PGLZ, LARGE_LZ4, INTEGER = range(11)
 RUNS = {1: ("insert", 0, 1), 2: ("update", 0, 1), 3: ("update", 1, 1), 4: ("delete", 0, 0), 5: ("delete", 1, 0)}
 RUNS[6] = ("row", 0, 1)
+SAMPLE = 16
 CODECS = {"UTF8": "utf-8", "SQL_ASCII": "utf-8", "WIN1252": "cp1252"}
 
 Cell = tuple[int, Any]
@@ -47,7 +48,12 @@ def parse_frame(data: bytes, at: int) -> tuple[int, int, int, bytes, int, int] |
     if len(header) < 20 or header[:4] != b"\xf5CHG" or header[16:] != struct.pack("<Q", xxh3(header[:16]))[:4]:
         return None
     version, kind, flags, number, length = struct.unpack("<4xBBHII4x", header)
-    if version != 1 or flags & 0xE0 or length > PAYLOAD_LIMIT or not (START <= kind <= END or flags & SKIPPABLE):
+    if (
+        version not in (1, 2)
+        or flags & 0xE0
+        or length > PAYLOAD_LIMIT
+        or not (START <= kind <= END or flags & SKIPPABLE)
+    ):
         raise BadFile(f"frame at offset {at} needs a newer reader")
     end = at + 20 + length
     checksum = xxh3(data[at:end])
@@ -190,12 +196,28 @@ class Reader:
     def about(self, op: str, table: Any) -> Change:
         return {"op": op, "schema": self.text(table.schema), "table": self.text(table.name)}
 
+    def traits(self, holder: Any) -> dict[str, str]:
+        return {self.text(trait.name): self.text(trait.value) for trait in holder.traits}
+
+    def object(self, packed: bytes) -> dict[str, Any]:
+        found = proto.Object.FromString(packed)
+        names = {key: self.text(getattr(found, key)) for key in ("kind", "schema", "name", "table")}
+        parts = [{"number": p.number, "name": self.text(p.name), "traits": self.traits(p)} for p in found.parts]
+        needs = [
+            {"catalog": n.catalog, "oid": n.oid, "column": n.column, "kind": proto.Need.Kind.Name(n.kind).lower()}
+            for n in found.needs
+        ]
+        return names | {"traits": self.traits(found), "parts": parts, "needs": needs}
+
     def event(self, event: Any) -> Change:
         op, key = proto.Event.Kind.Name(event.kind).lower(), (event.table_oid, event.table_version)
         if op == "message":
             prefix = self.large[-1] if event.large_prefix else event.prefix
             content = self.large[0] if event.large_content else event.content
             return {"op": op, "prefix": self.text(prefix), "content": content.decode(errors="surrogateescape")}
+        if op in ("object", "sequence"):
+            states = {"old": event.former_object, "new": event.object}
+            return {"op": op} | {state: self.object(packed) for state, packed in states.items() if packed}
         if op in ("schema", "drop"):
             self.tables[key] = proto.Table.FromString(event.definition)
         return {"op": op} if op == "gap" else self.about(op, self.tables[key])
@@ -221,10 +243,12 @@ class Reader:
         streams = Streams(block)
         transactions = list(zip(*[streams.sequence(block.transaction_count) for _ in range(7)]))
         changes = self.changes(block, streams)
-        for place, (xid, _, commit_lsn, commit_length, _, _, count) in enumerate(transactions, 1):
+        for place, (xid, marks, commit_lsn, commit_length, _, _, count) in enumerate(transactions, 1):
             self.held += [change | {"xid": xid} for change in islice(changes, count)]
             if place < len(transactions) or not flags & OPEN:
-                if commit_lsn + commit_length > self.last_lsn or self.last_lsn == 0:
+                if marks & SAMPLE:
+                    yield from self.held
+                elif commit_lsn + commit_length > self.last_lsn or self.last_lsn == 0:
                     self.last_lsn = commit_lsn + commit_length
                     yield from self.held
                 self.held = []

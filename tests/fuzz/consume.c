@@ -28,6 +28,7 @@ static void print_all(cf_reader *reader, unsigned way)
     cf_printer *printer = cf_printer_create(&options, discard_output, NULL, &error);
     const cf_change *change;
 
+    cf_reader_want_objects(reader);
     for (int i = 0; i < MOST_CHANGES && cf_reader_next(reader, &change, &error) == CF_MORE &&
                     cf_printer_print(printer, change, &error);
          i++)

@@ -15,7 +15,7 @@ from pathlib import Path
 import lz4.block
 import zstandard
 
-GOLDEN = Path(__file__).parent.parent / "golden" / "format-1"
+GOLDEN = Path(__file__).parent.parent / "golden"
 SELECTORS = [
     'nOrders\n@public.ord*,"A""b".x|y\nAs.parent\nBorders.text\nCinsert,update\nDnone,there',
     "E7,8\nFint4=1\nFdate=2027-01-02",
@@ -53,10 +53,9 @@ def seeds(fuzzer):
             b"\x15\0\0\0\x08abc\x0f\x03\0",
         ]
     if fuzzer == "fuzz_spool":
-        return [
-            spool_as_input(GOLDEN / "good" / name) + bytes([way]) for name in ("spool", "pruned") for way in range(16)
-        ]
-    files = [path.read_bytes() for path in GOLDEN.glob("good/**/*.chg") if path.name != "large.chg"]
+        spools = [control.parent for control in sorted(GOLDEN.glob("*/good/*/control"))]
+        return [spool_as_input(spool) + bytes([way]) for spool in spools for way in range(16)]
+    files = [path.read_bytes() for path in GOLDEN.glob("*/good/**/*.chg") if path.name != "large.chg"]
     return [uncompressed(content) + bytes([way]) for content in files for way in range(9)]
 
 
