@@ -3,7 +3,7 @@
 
 #include "apply/tables.h"
 #include "base/clock.h"
-#include "schema/hint.h"
+
 #include "stream/reader.h"
 
 #include <stdlib.h>
@@ -35,12 +35,12 @@ applier *applier_open(apply_task *task, cf_error *error)
     a->store = (position_store){.target = &a->target, .sync = &a->catalog.sync};
     a->catalog = (target_catalog){.target = &a->target,
                                   .store = &a->store,
-                                  .mapping = &task->mapping,
+                                  .mapping = &task->mapping, .unfollowed = &task->unfollowed,
                                   .transaction = &a->batcher.open.transaction};
 
     bool done = target_open(&a->target, task->options, &task->source, error);
 
-    catalog_init(&a->catalog);
+    catalog_init(&a->catalog, selection_chooses_tables(selection));
     if (!done || !mapping_convert(&task->mapping, &a->target.session, error) ||
         !store_open(&a->store, selection, buffer_text(&task->mapping.text),
                     task->source.patch || task->options->dry_run, error)) {
@@ -95,6 +95,13 @@ static bool check_source(const cf_source *expected, const cf_source *source, cf_
     return with_reason(error, CF_REASON_OTHER_POSITION);
 }
 
+static bool fail_no_objects(const cf_transaction *t, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot follow the whole schema: the input at %s is in format 1, which has only tables", cf_lsn_label(t->end_lsn).text);
+    with_hint(error, "Capture a new spool, with this release's plugin on the source.");
+    return with_reason(error, CF_REASON_NO_OBJECTS);
+}
+
 static bool take(applier *a, const cf_change *change, cf_error *error)
 {
     const cf_transaction *t = change->transaction;
@@ -102,7 +109,9 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     if (change->op == CF_BEGIN) {
         if (!check_source(&a->task->source, change->source, error))
             return false;
-        a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
+        if (a->task->options->whole_schema && change->source->format < 2)
+return fail_no_objects(t, error);
+a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
     } else if (change->op == CF_GAP && !a->task->options->accept_gaps) {
         fail_gap(t, error);
         error->reason = CF_REASON_MARKED_GAP;
@@ -198,6 +207,6 @@ bool applier_run(applier *a, cf_error *error)
     if (!connection->lost && !save_progress(a, done && !cut_short, done ? error : &earlier))
         done = false;
     if (!done && b->runner.refuser)
-        hint_at_labels(&a->catalog.sync, b->runner.refuser, error);
+        router_hint_at_table(&a->router, b->runner.refuser, error);
     return done;
 }

@@ -3,6 +3,7 @@
 #define APPLY_APPLIER_H
 
 #include "apply/mapping.h"
+#include "apply/unfollowed.h"
 #include "stream/position.h"
 
 #include <changefile/apply.h>
@@ -16,6 +17,7 @@ typedef struct apply_task {
     cf_reader *reader;
     cf_source source;
     mapping mapping;
+unfollowed unfollowed;
 } apply_task;
 
 /* Connects, and takes the position's lock. */

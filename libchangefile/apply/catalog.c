@@ -1,70 +1,69 @@
 /* Answers the sync from the real target, and runs its statements there. */
 #include "apply/catalog.h"
 
-static bool find_table(void *context, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)
-{
-    target_catalog *c = context;
+#include "apply/approval.h"
+#include "client/catalog.h"
 
-    if (!target_find_table(c->target, place, oid, found, error))
+static bool find_table(void *context, table_place place, const cf_table **found, cf_error *error)
+{
+    return target_find_table(((target_catalog *)context)->target, &place, 0, found, error);
+}
+
+static bool run(target *t, const ddl_statement *s, const char *sql, cf_error *error)
+{
+    const cf_object *table = s->about->after;
+
+    if (!(s->flags & DDL_ROWS))
+        return guarded_ddl(t, sql, (s->flags & (DDL_HAS_CODE | DDL_RUNS_CODE)) == DDL_HAS_CODE, s->flags & DDL_SCANS, error);
+    buffer_string(&t->session.sql, sql);
+    return guarded_run(t, s->about->table, &(cf_table){.schema = table->schema, .name = table->name}, t->as_replica, error);
+}
+
+/* A passing trouble is no reason to do without. */
+static bool attempt(target *t, const ddl_statement *s, cf_error *error)
+{
+    session *connection = &t->session;
+    cf_error cause;
+
+    if (!session_run(connection, "SAVEPOINT attempt", error))
         return false;
-    if (*found && c->sync.events)
-        guard_add_table(&c->found, NULL, *found, 0);
-    return true;
+    if (run(t, s, s->sql, error))
+        return session_run(connection, "RELEASE attempt", error);
+    cause = *error;
+    if (error->code == CF_ERROR_TEMPORARY || !session_run(connection, "ROLLBACK TO attempt; RELEASE attempt", error))
+        return false;
+    if (s->otherwise)
+        return attempt(t, &(ddl_statement){.sql = s->otherwise, .flags = s->flags, .about = s->about}, error);
+    *error = cause;
+    if (s->flags & DDL_OPTIONAL)
+        observer_log(&t->options->observer, "warning: went on without \"%s\": %s", s->sql, cause.message);
+    return s->flags & DDL_OPTIONAL;
 }
 
-static bool find_type(void *context, const cf_type_name *type, bool *exists, buffer *labels, cf_error *error)
-{
-    PGresult *result = session_query(&((target_catalog *)context)->target->session, error,
-                                     "SELECT enumlabel FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace"
-                                     " LEFT JOIN pg_enum ON enumtypid = t.oid WHERE nspname = $1 AND typname = $2",
-                                     type->schema, type->name, NULL);
-
-    *exists = PQntuples(result) > 0;
-    if (*exists && type->kind != 'e')
-        trust_add_type(&((target_catalog *)context)->found.subject, type->schema, type->name);
-    for (int i = 0; i < PQntuples(result); i++)
-        if (!PQgetisnull(result, i, 0))
-            buffer_append(labels, PQgetvalue(result, i, 0), (size_t)PQgetlength(result, i, 0) + 1);
-    PQclear(result);
-    return result != NULL;
-}
-
-static bool find_schema(void *context, const char *schema, bool *exists, cf_error *error)
-{
-    PGresult *result = session_query(&((target_catalog *)context)->target->session, error,
-                                     "SELECT FROM pg_namespace WHERE nspname = $1", schema, NULL);
-
-    *exists = PQntuples(result) > 0;
-    PQclear(result);
-    return result != NULL;
-}
-
-static bool primary_key_name(void *context, const cf_table *actual, buffer *name, cf_error *error)
-{
-    PGresult *result =
-        session_query(&((target_catalog *)context)->target->session, error,
-                      "SELECT conname FROM pg_constraint WHERE conrelid = $1 AND contype = 'p' AND conparentid = 0",
-                      number_label(actual->oid).text, NULL);
-
-    buffer_string(name, PQntuples(result) ? PQgetvalue(result, 0, 0) : "");
-    PQclear(result);
-    return result != NULL;
-}
-
-static bool execute(void *context, const char *sql, bool apart, cf_error *error)
+static bool execute(void *context, const ddl_statement *s, cf_error *error)
 {
     target_catalog *c = context;
-    const cf_apply_options *options = c->target->options;
+    target *t = c->target;
 
-    if (apart && !options->dry_run ? target_run_apart(c->target, sql, error)
-                                   : guarded_ddl(&c->found, c->target, sql, error)) {
-        if (strncmp(sql, "CREATE TABLE", strlen("CREATE TABLE")) != 0 || !(c->transaction->flags & CF_SNAPSHOT))
-            observer_log(&options->observer, "%s", sql);
-        return true;
-    }
-    with_detail(error, "The statement, for transaction %u at %s, was: %s", c->transaction->xid,
-                cf_lsn_label(c->transaction->end_lsn).text, sql);
-    return with_prefix(error, "could not follow a schema change: ");
+    if (!(c->transaction->flags & CF_SNAPSHOT))
+        observer_log(&t->options->observer, "%s", s->sql);
+    c->statement_count++;
+    if ((s->flags & DDL_APART) && !t->options->dry_run)
+        return target_run_apart(t, s->sql, error);
+    return s->otherwise || (s->flags & DDL_OPTIONAL) ? attempt(t, s, error) : run(t, s, s->sql, error);
+}
+
+static bool approve(void *context, const ddl_plan *plan, cf_error *error)
+{
+    return approve_plan(((target_catalog *)context)->target, plan, error);
+}
+
+static void pass_over(void *context, const cf_object *object, const object_kind *kind)
+{
+    target_catalog *c = context;
+
+    if (!c->sync.options.checks_only)
+        unfollowed_note(c->unfollowed, object, kind, &c->target->options->observer);
 }
 
 static table_place map_table(void *context, const cf_table *table, int ancestor)
@@ -74,38 +73,40 @@ static table_place map_table(void *context, const cf_table *table, int ancestor)
     return mapping_place(((target_catalog *)context)->mapping, table, ancestor, &shared);
 }
 
-bool catalog_is_shared(target_catalog *c, const cf_table *source, const cf_table *actual, bool *shared, buffer *hint,
-                       cf_error *error)
+bool catalog_is_shared(target_catalog *c, const cf_table *source, uint32_t target_oid, bool *shared, buffer *hint, cf_error *error)
 {
     mapping_place(c->mapping, source, -1, shared);
-    *shared = *shared || sync_merges(&c->sync, source, actual->oid, true);
+    *shared = *shared || sync_merges(&c->sync, source, target_oid, true);
     if (!*shared && !c->store->began_with_snapshot && mapping_may_merge(c->mapping, source)) {
         *shared = true;
         if (hint)
             buffer_string(hint, "If the target has no rows but those that apply gave it, run this and apply again:\n"
                                 "UPDATE changefile.positions SET began_with_snapshot = true;");
     }
-    return *shared || store_find_other_claim(c->store, source, actual, shared, hint, error);
+    return *shared || store_find_other_claim(c->store, source, target_oid, shared, hint, error);
 }
 
-static bool is_shared(void *context, const cf_table *source, const cf_table *actual, bool *shared, cf_error *error)
+static bool is_shared(void *context, const cf_table *source, uint32_t target_oid, bool *shared, cf_error *error)
 {
-    return catalog_is_shared(context, source, actual, shared, NULL, error);
+    return catalog_is_shared(context, source, target_oid, shared, NULL, error);
 }
 
-void catalog_init(target_catalog *c)
+void catalog_init(target_catalog *c, bool selective)
 {
-    c->sync.drop = c->target->options->drop;
-    c->sync.target = (schema_target){
-        .context = c,
-        .find_table = find_table,
-        .find_type = find_type,
-        .find_schema = find_schema,
-        .primary_key_name = primary_key_name,
-        .execute = execute,
-        .map = map_table,
-        .is_shared = is_shared,
+    const cf_apply_options *options = c->target->options;
+
+    c->describer = (object_describer){.ask = session_ask_catalog, .context = &c->target->session};
+    c->sync.encoding = c->target->source->encoding;
+    c->sync.options = (follow_options){
+        .level = options->whole_schema ? FOLLOW_ALL : FOLLOW_TABLES,
+        .drops = options->whole_schema || (options->sync_schema && options->drop),
+        .omits_owners = options->omit_owners,
+        .selective = selective || options->map_count > 0,
+        .mapped = options->map_count > 0,
+        .checks_only = !options->sync_schema && !options->whole_schema,
+        .target_version = PQserverVersion(c->target->session.connection) / 10000,
     };
+    c->sync.target = (schema_target){.context = c, .execute = execute, .describer = &c->describer, .find_table = find_table, .map = map_table, .is_shared = is_shared, .approve = approve, .pass_over = pass_over};
 }
 
 bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error)
@@ -119,5 +120,5 @@ bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **ac
 void catalog_free(target_catalog *c)
 {
     sync_free(&c->sync);
-    guard_free(&c->found);
+    objects_free(&c->describer);
 }

@@ -74,14 +74,14 @@ bool guard_pass(guard *g, target *t, size_t *tag, cf_error *error)
 }
 
 /* While we wait for an exclusive lock, all other users of the table wait behind us. So lock_timeout holds for that. */
-static bool run_politely(target *t, const char *sql, cf_error *error)
+static bool run_politely(target *t, const char *before, const char *sql, const char *after, cf_error *error)
 {
     session *s = &t->session;
     backoff pauses = {0};
 
     for (;;) {
         buffer_string(&s->sql, t->has_lock_timeout ? "SAVEPOINT polite; SET LOCAL lock_timeout TO DEFAULT;" : "");
-        buffer_printf(&s->sql, SET_TARGETS_PATH "; %s; " SET_OWN_PATH, sql);
+        buffer_printf(&s->sql, "%s %s;%s " SET_OWN_PATH, before, sql, after);
         buffer_string(&s->sql, t->has_lock_timeout ? "; SET LOCAL lock_timeout = 0; RELEASE polite" : "");
         if (session_run_buffer(s, error))
             return true;
@@ -127,16 +127,21 @@ PGresult *guarded_query(target *t, const cf_table *written, const cf_table *actu
 bool guarded_run(target *t, const cf_table *written, const cf_table *actual, bool as_replica, cf_error *error)
 {
     buffer sql;
-    bool done = guard_statement(t, written, actual, as_replica, &sql, error) && run_politely(t, sql.data, error);
+    bool done = guard_statement(t, written, actual, as_replica, &sql, error) && run_politely(t, SET_TARGETS_PATH ";", sql.data, "", error);
 
     buffer_free(&sql);
     return done;
 }
 
-bool guarded_ddl(guard *g, target *t, const char *sql, cf_error *error)
+bool guard_pass_for_ddl(guard *g, target *t, cf_error *error)
 {
-    bool touches_no_rows = strncmp(sql, "CREATE TABLE", strlen("CREATE TABLE")) == 0 && !strstr(sql, " PARTITION OF ");
-    bool is_empty = g->locks.size == 0 && g->subject.types.size == 0 && !g->locks.failed && !g->subject.types.failed;
+    return pass(g, t, TRUST_TO_ALTER, NULL, error);
+}
 
-    return (touches_no_rows || is_empty || pass(g, t, TRUST_TO_ALTER, NULL, error)) && run_politely(t, sql, error);
+bool guarded_ddl(target *t, const char *sql, bool with_own_path, bool scans, cf_error *error)
+{
+    bool replans = scans && !t->options->fire_triggers;
+    const char *const before[2][2] = {{SET_TARGETS_PATH ";", SET_TARGETS_PATH ";" SET_PLANNER("LOCAL", "DEFAULT")}, {"", SET_PLANNER("LOCAL", "DEFAULT")}};
+
+    return run_politely(t, before[with_own_path][replans], sql, replans ? SET_PLANNER("LOCAL", "off") : "", error);
 }

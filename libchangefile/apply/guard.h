@@ -27,6 +27,8 @@ bool guard_pass(guard *g, target *t, size_t *tag, cf_error *error);
 /* These run what is in the session's buffer, which touches the rows of one table. */
 PGresult *guarded_query(target *t, const cf_table *written, const cf_table *actual, cf_error *error);
 bool guarded_run(target *t, const cf_table *written, const cf_table *actual, bool as_replica, cf_error *error);
-bool guarded_ddl(guard *g, target *t, const char *sql, cf_error *error);
+/* Before DDL on what the guard has; and then each statement. One that `scans` gets the planner's usual settings. */
+bool guard_pass_for_ddl(guard *g, target *t, cf_error *error);
+bool guarded_ddl(target *t, const char *sql, bool with_own_path, bool scans, cf_error *error);
 
 #endif

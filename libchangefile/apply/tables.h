@@ -21,4 +21,7 @@ bool router_take(table_router *r, const cf_change *change, cf_error *error);
 /* Between transactions, with nothing held: the target's tables may have been altered. */
 bool router_unbind_all(table_router *r, cf_error *error);
 
+/* After a failure: adds the statements that would give the target the table's columns and labels. */
+void router_hint_at_table(table_router *r, const cf_table *table, cf_error *error);
+
 #endif

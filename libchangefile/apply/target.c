@@ -20,14 +20,13 @@ static bool configure_session(target *t, cf_error *error)
 
     /* A server on Windows cannot watch its clients. */
     if (!session_set_encoding(s, t->source->encoding, error) ||
-        !session_run(s, "SET synchronous_commit = off", error) ||
+        !session_run(s, "SET synchronous_commit = off; SET check_function_bodies = off", error) ||
         !set_unless(s, "SET client_connection_check_interval = '1s'", "22023", error))
         return false;
-    /* Each statement finds its rows by index, so its cost follows the window and never the table. */
+    
     if (!t->options->fire_triggers &&
         !(session_run(s,
-                      "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;"
-                      "SET enable_bitmapscan = off; SET enable_memoize = off; SET enable_material = off;"
+                      SET_PLANNER("SESSION", "off")
                       "SET max_parallel_workers_per_gather = 0",
                       error) &&
           set_unless(s, "SET session_replication_role = replica", SQLSTATE_INSUFFICIENT_PRIVILEGE, error)))

@@ -5,7 +5,7 @@
 #include "base/escape.h"
 #include "codec/table.h"
 #include "replay/statement.h"
-#include "schema/create.h"
+#include "schema/ddl.h"
 
 /* The values of a table's kept columns, which wait in a temporary table while it is rewritten. */
 typedef struct kept_columns {
@@ -254,8 +254,8 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
     /* A snapshot has all of this source's tables that go there. */
     bool done =
         (snapshot ? map_put(&tr->checked, t->actual->oid, tr, error) &&
-                        store_find_other_claim(tr->catalog->store, change->table, t->actual, &shared, &hint, error)
-                  : catalog_is_shared(tr->catalog, change->table, t->actual, &shared, &hint, error)) &&
+                        store_find_other_claim(tr->catalog->store, change->table, t->actual->oid, &shared, &hint, error)
+                  : catalog_is_shared(tr->catalog, change->table, t->actual->oid, &shared, &hint, error)) &&
         (shared                      ? spare_shared_table(tr, t->actual, change, &hint, error)
          : snapshot                  ? truncate_require_empty(tr, t->actual, change, error)
          : change->op == CF_TRUNCATE ? delete_rows(tr, t->actual, t->may_truncate, change, error)
@@ -271,11 +271,11 @@ bool truncate_early(truncator *tr, const cf_change *change, cf_error *error)
     const cf_table *actual = NULL;
     bool shared;
 
-    if (!tracked->target_oid || change->table->partition_strategy)
+    if (!tracked || !tracked->target_oid || change->table->partition_strategy)
         return true;
 
     bool done = target_find_table(tr->catalog->target, NULL, tracked->target_oid, &actual, error) &&
-                (!actual || (catalog_is_shared(tr->catalog, change->table, actual, &shared, NULL, error) &&
+                (!actual || (catalog_is_shared(tr->catalog, change->table, actual->oid, &shared, NULL, error) &&
                              (shared || prepare_rewrite(tr, tracked, actual, false, change, error))));
 
     cf_table_release(actual);

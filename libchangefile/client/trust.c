@@ -139,6 +139,28 @@ void trust_add_type(trust_subject *subject, const char *schema, const char *name
     add_name(&subject->types, schema, name);
 }
 
+/* The first place outside double quotes at which the text goes on with `words`, or its end. */
+static const char *find_unquoted(const char *at, const char *words)
+{
+    for (bool is_quoted = false; *at && (is_quoted || strncmp(at, words, strlen(words)) != 0); at++)
+        is_quoted ^= *at == '"';
+    return at;
+}
+
+void trust_add_referenced(trust_subject *subject, const char *definition)
+{
+    static const char words[] = " REFERENCES ";
+    const char *start = find_unquoted(definition, words);
+    buffer name = {0};
+
+    start += *start ? strlen(words) : 0;
+    buffer_append(&name, start, (size_t)(find_unquoted(start, "(") - start));
+    escape_array_element(&subject->tables, buffer_text(&name));
+    escape_array_element(&subject->columns, "{}");
+    subject->tables.failed |= name.failed;
+    buffer_free(&name);
+}
+
 void trust_subject_free(trust_subject *subject)
 {
     buffer_free(&subject->tables);
@@ -251,4 +273,22 @@ bool trust_fail(session *s, const PGresult *result, cf_error *error)
     charset_free(&converter);
     buffer_free(&text);
     return false;
+}
+
+bool trust_check_authors(session *s, const char *object, const char *authors, const buffer *roles, cf_error *error)
+{
+    static const named_query query = {
+        "untrusted_authors",
+        "SELECT 1, $3::text, NULL, (parse_ident(m[1]))[1], r.oid IS NULL, m[1] FROM " QUOTED_NAMES("$2") " m"
+        " LEFT JOIN pg_roles r ON r.oid = CASE WHEN to_regrole(m[1]) = 'pg_database_owner'::regrole"
+        "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE to_regrole(m[1])::oid END"
+        " WHERE r.oid IS NULL OR " IS_SUSPECT("r")};
+    PGresult *result = session_prepared(s, &query, error, roles->data, authors, object, NULL);
+    bool passed = result && (PQntuples(result) == 0 || trust_fail(s, result, error));
+
+    for (int i = 0; i < PQntuples(result); i++)
+        if (field_flag(result, i, AUTHOR + 1))
+            with_hint(error, "Only a role that exists here can be trusted: CREATE ROLE %s;", PQgetvalue(result, i, AUTHOR + 2));
+    PQclear(result);
+    return passed;
 }

@@ -47,7 +47,15 @@ static void note_unfollowed(schema_sync *f, const schema_diff *s, const object_d
 
     if (!state || (d->described && !s->snapshot) || d->stand_in || d->has_successor || d->previous == d->after || !f->target.pass_over)
         return;
-    if (!d->kind || (d->level < d->kind->level && !object_trait(state, "primary")))
+    for (int i = 0; diff_is(d, KIND_TABLE) && d->level == FOLLOW_TABLES && d->after && i < d->after->part_count; i++) {
+const cf_part *part = &d->after->parts[i];
+const cf_part *earlier = object_part_numbered(d->previous, part->number);
+cf_traits before = earlier ? earlier->traits : (cf_traits){0};
+
+if (trait_changed(before, part->traits, "default") || trait_changed(before, part->traits, "identity") || (!earlier && part_trait(part, "generated")))
+f->target.pass_over(f->target.context, state, d->kind);
+}
+if (!d->kind || (d->level < d->kind->level && !object_trait(state, "primary")))
         f->target.pass_over(f->target.context, state, d->kind);
 }
 

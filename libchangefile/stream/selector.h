@@ -18,6 +18,7 @@ struct cf_selector {
     buffer excluded_tables;  /* of pattern */
     buffer excluded_columns; /* of pattern */
     uint32_t ops;            /* a bit for each cf_op; 0 for all */
+    uint32_t named_ops;      /* the same without those that others imply */
     buffer origins;          /* of const char * */
     buffer xids;             /* of uint32_t */
     buffer conditions;       /* of condition */
@@ -67,6 +68,11 @@ static inline bool selector_takes_op(const cf_selector *s, cf_op op)
     return s->ops == 0 || (s->ops >> op & 1);
 }
 
+static inline bool selector_takes_objects(const cf_selector *s)
+{
+    return s->conditions.size == 0 && (selector_takes_op(s, CF_OBJECT) || selector_takes_op(s, CF_SEQUENCE));
+}
+
 /* Given that it takes the change's table and transaction. */
 bool selector_takes_change(cf_selector *s, const cf_change *change);
 
@@ -78,6 +84,12 @@ static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
 }
 
 bool selector_chooses_tables(const cf_selector *s);
+/* The same of a selection as selector_describe gives it. */
+static inline bool selection_chooses_tables(const char *selection)
+{
+return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");
+}
+
 bool selector_chooses_transactions(const cf_selector *s);
 
 /* Whether it leaves out some changes to the tables that it takes, which makes its output a patch. */

@@ -51,7 +51,9 @@ static void say_result(const cf_apply_options *options, const cf_apply_result *r
         say("%s %llu transaction%s with %llu change%s%s in %s", options->dry_run ? "would apply" : "applied",
             (unsigned long long)result->transactions, plural(result->transactions), (unsigned long long)result->changes,
             plural(result->changes), result->patch ? ", as a patch," : "", duration_label(seconds).text);
-    if (result->position)
+    if (result->unfollowed[0])
+say("not followed: %s; --sync-schema=all follows those too", result->unfollowed);
+if (result->position)
         say("the target is at %s, %s", cf_lsn_label(result->position).text, cf_time_label(result->position_time).text);
 }
 
@@ -64,7 +66,9 @@ static int run(const arguments *args)
         .dry_run = has_option(args, OPT_DRY_RUN),
         .fire_triggers = has_option(args, OPT_FIRE_TRIGGERS),
         .sync_schema = has_option(args, OPT_SYNC_SCHEMA),
-        .drop = has_option(args, OPT_DROP),
+        .whole_schema = wants_whole_schema(args),
+.omit_owners = has_option(args, OPT_NO_OWNER),
+.drop = has_option(args, OPT_DROP),
         .accept_gaps = has_option(args, OPT_ACCEPT_GAPS),
         .on_conflict = (cf_resolution)option_choice(args, OPT_ON_CONFLICT),
         .resolve = has_option(args, OPT_DRY_RUN) ? list_conflict : NULL,
@@ -77,7 +81,7 @@ static int run(const arguments *args)
     cf_apply_result result = {0};
     inputs in;
 
-    require_with(args, OPT_DROP, OPT_SYNC_SCHEMA);
+    
     refuse_together(args, OPT_FOLLOW, OPT_DRY_RUN);
     gather_lists(args, &options);
     options.observer.context = &options.on_conflict;
@@ -100,10 +104,10 @@ const command apply_command = {
     "-d CONN [OPTION]... INPUT...",
     "Replay changes into a database, each transaction exactly once.",
     true,
-    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP,
+    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER,
      OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
-    "changecat apply -d replica --sync-schema --follow spool/\n"
+    "changecat apply -d replica --sync-schema=all --follow spool/\n"
     "changecat apply -d scratch --sync-schema --table orders --end '2027-01-02 14:01' spool/",
     run,
 };

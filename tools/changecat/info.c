@@ -49,7 +49,9 @@ static void print_json(const cf_summary *s, cf_reader_counts counts)
     cf_json_unsigned(json, "gaps", s->gaps);
     cf_json_bool(json, "snapshot", s->snapshot);
     if (s->transactions > 0) {
-        add_source(json, &s->source);
+        cf_json_unsigned(json, "format", (uint64_t)s->source.format);
+cf_json_unsigned(json, "objects", s->objects);
+add_source(json, &s->source);
         cf_json_string(json, "start_lsn", cf_lsn_label(s->first.commit_lsn).text, "UTF8");
         cf_json_string(json, "end_lsn", cf_lsn_label(s->last.end_lsn).text, "UTF8");
         cf_json_string(json, "start_time", cf_time_label(s->earliest_time).text, "UTF8");
@@ -96,11 +98,14 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
     printf("source        database %s, system %llu, timeline %u, PostgreSQL %u.%u, %s\n",
            safe_text(s->source.database, s->source.encoding), (unsigned long long)s->source.system_identifier,
            s->source.timeline, s->source.server_version / 10000, s->source.server_version % 10000, s->source.encoding);
+    printf("format        %d\n", s->source.format);
     printf("selection     %s\n", *s->source.selection ? safe_text(s->source.selection, "") : "everything");
     printf("LSN           %s to %s\n", cf_lsn_label(s->first.commit_lsn).text, cf_lsn_label(s->last.end_lsn).text);
     printf("time          %s to %s\n", cf_time_label(s->earliest_time).text, cf_time_label(s->latest_time).text);
     if (s->messages > 0)
         printf("messages      %llu\n", (unsigned long long)s->messages);
+    if (s->objects > 0)
+        printf("objects       %llu changed or described\n", (unsigned long long)s->objects);
     if (s->gaps > 0)
         printf("gaps          %llu\n", (unsigned long long)s->gaps);
     if (s->table_count > 0)
@@ -110,6 +115,9 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
 static bool print_summary(inputs *in, bool json)
 {
     cf_summary summary = {0};
+
+    cf_reader_want_objects(in->reader);
+
     bool done = cf_summarize(in->reader, &summary, &in->error);
 
     if (done)

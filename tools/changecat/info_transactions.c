@@ -43,7 +43,8 @@ static void print_json(const cf_summary *s, FILE *out)
     cf_json_unsigned(json, "messages", s->messages);
     cf_json_unsigned(json, "changes", summary_changes(s));
     cf_json_unsigned(json, "bytes", summary_bytes(s));
-    add_table_counts(json, s);
+    cf_json_unsigned(json, "objects", s->objects);
+add_table_counts(json, s);
     end_json_line(json, out);
 }
 
@@ -59,6 +60,10 @@ static void print_text(const cf_summary *s, FILE *out)
                         : "");
     for (size_t i = 0; i < s->table_count; i++, separator = "; ")
         fprintf(out, "%s%s: %s", separator, s->tables[i].table->label, counts_text(&s->tables[i]));
+    if (s->objects > 0) {
+        fprintf(out, "%s%llu object%s", separator, (unsigned long long)s->objects, plural(s->objects));
+        separator = "; ";
+    }
     if (s->messages > 0)
         fprintf(out, "%s%llu message%s", separator, (unsigned long long)s->messages, plural(s->messages));
     fputc('\n', out);
@@ -120,10 +125,13 @@ bool list_transactions(inputs *in, bool json)
     const cf_change *change;
     cf_step step;
 
+    cf_reader_want_objects(in->reader);
     sorted.lines = lasting_memory(order == BY_LSN ? 0 : 2 * sorted.limit, sizeof(listed));
     if (!json)
         printf("%-29s %10s %-12s %9s %11s  %s\n", "time", "xid", "end LSN", "changes", "data", "tables");
     for (uint64_t count = 0; (step = cf_reader_next(in->reader, &change, &in->error)) == CF_MORE;) {
+        if (change->transaction->flags & CF_SAMPLE)
+            continue;
         if (!cf_summary_add(&summary, change, &in->error)) {
             step = CF_FAILED;
             break;

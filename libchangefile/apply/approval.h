@@ -1,0 +1,10 @@
+/* What must hold on the target before any statement of a plan is run. */
+#ifndef APPLY_APPROVAL_H
+#define APPLY_APPROVAL_H
+
+#include "apply/target.h"
+
+/* Its roles exist, and neither the code that it brings nor the code that it meets would run with borrowed rights. */
+bool approve_plan(target *t, const ddl_plan *plan, cf_error *error);
+
+#endif
