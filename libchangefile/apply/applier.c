@@ -35,7 +35,8 @@ applier *applier_open(apply_task *task, cf_error *error)
     a->store = (position_store){.target = &a->target, .sync = &a->catalog.sync};
     a->catalog = (target_catalog){.target = &a->target,
                                   .store = &a->store,
-                                  .mapping = &task->mapping, .unfollowed = &task->unfollowed,
+                                  .mapping = &task->mapping,
+                                  .unfollowed = &task->unfollowed,
                                   .transaction = &a->batcher.open.transaction};
 
     bool done = target_open(&a->target, task->options, &task->source, error);
@@ -97,7 +98,9 @@ static bool check_source(const cf_source *expected, const cf_source *source, cf_
 
 static bool fail_no_objects(const cf_transaction *t, cf_error *error)
 {
-    fail(error, CF_ERROR_REFUSED, "cannot follow the whole schema: the input at %s is in format 1, which has only tables", cf_lsn_label(t->end_lsn).text);
+    fail(error, CF_ERROR_REFUSED,
+         "cannot follow the whole schema: the input at %s is in format 1, which has only tables",
+         cf_lsn_label(t->end_lsn).text);
     with_hint(error, "Capture a new spool, with this release's plugin on the source.");
     return with_reason(error, CF_REASON_NO_OBJECTS);
 }
@@ -110,8 +113,8 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
         if (!check_source(&a->task->source, change->source, error))
             return false;
         if (a->task->options->whole_schema && change->source->format < 2)
-return fail_no_objects(t, error);
-a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
+            return fail_no_objects(t, error);
+        a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
     } else if (change->op == CF_GAP && !a->task->options->accept_gaps) {
         fail_gap(t, error);
         error->reason = CF_REASON_MARKED_GAP;

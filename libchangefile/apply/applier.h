@@ -17,7 +17,7 @@ typedef struct apply_task {
     cf_reader *reader;
     cf_source source;
     mapping mapping;
-unfollowed unfollowed;
+    unfollowed unfollowed;
 } apply_task;
 
 /* Connects, and takes the position's lock. */

@@ -116,8 +116,8 @@ static bool apply_patch(apply_run *r, cf_error *error)
                 write_patch(r, fd, &checksum, error) && cf_reader_add_fd(copy, fd, TEMPORARY_FILE_NAME, error);
 
     if (copy)
-cf_reader_want_objects(copy);
-r->task.reader = copy;
+        cf_reader_want_objects(copy);
+    r->task.reader = copy;
     r->task.result->patch = true;
     done = done && await_source(r, error) == CF_MORE && (a = applier_open(&r->task, error)) &&
            applier_claim_patch(a, checksum, &is_new, error) && (!is_new || applier_run(a, error));
@@ -152,12 +152,15 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
 
     cf_reader_want_objects(reader);
 
-bool done = (!options->whole_schema || options->map_count == 0 || fail(error, CF_ERROR_USAGE, "cannot follow the whole schema under a mapping: definitions have the source's names")) && mapping_parse(&r.task.mapping, options->maps, options->map_count, error) && apply(&r, error);
+    bool done = (!options->whole_schema || options->map_count == 0 ||
+                 fail(error, CF_ERROR_USAGE,
+                      "cannot follow the whole schema under a mapping: definitions have the source's names")) &&
+                mapping_parse(&r.task.mapping, options->maps, options->map_count, error) && apply(&r, error);
 
     if (done && result->changes > 0 && mapping_unused(&r.task.mapping))
         observer_log(r.observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&r.task.mapping));
     unfollowed_sum_up(&r.task.unfollowed, result->unfollowed, sizeof result->unfollowed);
-buffer_free(&r.selection);
+    buffer_free(&r.selection);
     mapping_free(&r.task.mapping);
     return done;
 }

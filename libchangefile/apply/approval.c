@@ -6,8 +6,9 @@
 #include "base/escape.h"
 #include "codec/table.h"
 
-#define EACH_STATEMENT(s, plan) \
-    for (const ddl_statement *s = BUFFER_ITEMS(&(plan)->statements, ddl_statement); s < BUFFER_ITEMS(&(plan)->statements, ddl_statement) + BUFFER_COUNT(&(plan)->statements, ddl_statement); s++)
+#define EACH_STATEMENT(s, plan)                                                                                        \
+    for (const ddl_statement *s = BUFFER_ITEMS(&(plan)->statements, ddl_statement);                                    \
+         s < BUFFER_ITEMS(&(plan)->statements, ddl_statement) + BUFFER_COUNT(&(plan)->statements, ddl_statement); s++)
 
 /* Adds a text unless it was added before. */
 static bool is_first(map *seen, const char *text, cf_error *error, bool *done)
@@ -21,7 +22,8 @@ static bool fail_missing_roles(target *t, const PGresult *result, cf_error *erro
 {
     charset converter = {0};
 
-    fail(error, CF_ERROR_REFUSED, "the source's objects name %d role%s that the target lacks", PQntuples(result), PQntuples(result) == 1 ? "" : "s");
+    fail(error, CF_ERROR_REFUSED, "the source's objects name %d role%s that the target lacks", PQntuples(result),
+         PQntuples(result) == 1 ? "" : "s");
     with_hint(error, "Run this on the target and then apply again:");
     for (int i = 0; i < PQntuples(result); i++) {
         span role = charset_to_utf8(&converter, t->source->encoding, span_of(PQgetvalue(result, i, 0)));
@@ -46,7 +48,10 @@ static bool check_roles(target *t, const ddl_plan *plan, cf_error *error)
 
     if (done && roles.size > 0)
         done = buffer_check(&roles, error) &&
-               (result = session_query(&t->session, error, "SELECT DISTINCT m[1] FROM " QUOTED_NAMES("$1") " m WHERE to_regrole(m[1]) IS NULL ORDER BY 1", buffer_text(&roles), NULL)) &&
+               (result = session_query(
+                    &t->session, error,
+                    "SELECT DISTINCT m[1] FROM " QUOTED_NAMES("$1") " m WHERE to_regrole(m[1]) IS NULL ORDER BY 1",
+                    buffer_text(&roles), NULL)) &&
                (PQntuples(result) == 0 || fail_missing_roles(t, result, error));
     PQclear(result);
     buffer_free(&roles);
@@ -80,7 +85,8 @@ static bool check_authors(target *t, const ddl_plan *plan, cf_error *error)
             buffer label = t->session.sql;
 
             t->session.sql = (buffer){0};
-            done = buffer_check(&label, error) && trust_check_authors(&t->session, buffer_text(&label), authors_of(t, s), &t->trusted_roles, error);
+            done = buffer_check(&label, error) &&
+                   trust_check_authors(&t->session, buffer_text(&label), authors_of(t, s), &t->trusted_roles, error);
             buffer_free(&label);
         }
     }

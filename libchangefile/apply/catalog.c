@@ -14,9 +14,11 @@ static bool run(target *t, const ddl_statement *s, const char *sql, cf_error *er
     const cf_object *table = s->about->after;
 
     if (!(s->flags & DDL_ROWS))
-        return guarded_ddl(t, sql, (s->flags & (DDL_HAS_CODE | DDL_RUNS_CODE)) == DDL_HAS_CODE, s->flags & DDL_SCANS, error);
+        return guarded_ddl(t, sql, (s->flags & (DDL_HAS_CODE | DDL_RUNS_CODE)) == DDL_HAS_CODE, s->flags & DDL_SCANS,
+                           error);
     buffer_string(&t->session.sql, sql);
-    return guarded_run(t, s->about->table, &(cf_table){.schema = table->schema, .name = table->name}, t->as_replica, error);
+    return guarded_run(t, s->about->table, &(cf_table){.schema = table->schema, .name = table->name}, t->as_replica,
+                       error);
 }
 
 /* A passing trouble is no reason to do without. */
@@ -73,7 +75,8 @@ static table_place map_table(void *context, const cf_table *table, int ancestor)
     return mapping_place(((target_catalog *)context)->mapping, table, ancestor, &shared);
 }
 
-bool catalog_is_shared(target_catalog *c, const cf_table *source, uint32_t target_oid, bool *shared, buffer *hint, cf_error *error)
+bool catalog_is_shared(target_catalog *c, const cf_table *source, uint32_t target_oid, bool *shared, buffer *hint,
+                       cf_error *error)
 {
     mapping_place(c->mapping, source, -1, shared);
     *shared = *shared || sync_merges(&c->sync, source, target_oid, true);
@@ -106,7 +109,14 @@ void catalog_init(target_catalog *c, bool selective)
         .checks_only = !options->sync_schema && !options->whole_schema,
         .target_version = PQserverVersion(c->target->session.connection) / 10000,
     };
-    c->sync.target = (schema_target){.context = c, .execute = execute, .describer = &c->describer, .find_table = find_table, .map = map_table, .is_shared = is_shared, .approve = approve, .pass_over = pass_over};
+    c->sync.target = (schema_target){.context = c,
+                                     .execute = execute,
+                                     .describer = &c->describer,
+                                     .find_table = find_table,
+                                     .map = map_table,
+                                     .is_shared = is_shared,
+                                     .approve = approve,
+                                     .pass_over = pass_over};
 }
 
 bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error)

@@ -10,11 +10,11 @@ typedef struct target_catalog {
     target *target;
     position_store *store;
     mapping *mapping;
-unfollowed *unfollowed;
+    unfollowed *unfollowed;
     const cf_transaction *transaction; /* the source's open one */
     schema_sync sync;
     object_describer describer;
-uint64_t statement_count;
+    uint64_t statement_count;
 } target_catalog;
 
 /* Once the pointers are set. It must not move afterwards. */
@@ -22,7 +22,8 @@ void catalog_init(target_catalog *c, bool selective);
 void catalog_free(target_catalog *c);
 /* The table that the mapping names, or NULL. `by_rule` says whether a rule sends other tables there too. */
 bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error);
-/* Whether that table may hold other source tables' rows. `hint`, if not NULL, is for where the stored state may be wrong.
+/* Whether that table may hold other source tables' rows. `hint`, if not NULL, is for where the stored state may be
+ * wrong.
  */
 bool catalog_is_shared(target_catalog *c, const cf_table *source, uint32_t target_oid, bool *shared, buffer *hint,
                        cf_error *error);

@@ -127,7 +127,8 @@ PGresult *guarded_query(target *t, const cf_table *written, const cf_table *actu
 bool guarded_run(target *t, const cf_table *written, const cf_table *actual, bool as_replica, cf_error *error)
 {
     buffer sql;
-    bool done = guard_statement(t, written, actual, as_replica, &sql, error) && run_politely(t, SET_TARGETS_PATH ";", sql.data, "", error);
+    bool done = guard_statement(t, written, actual, as_replica, &sql, error) &&
+                run_politely(t, SET_TARGETS_PATH ";", sql.data, "", error);
 
     buffer_free(&sql);
     return done;
@@ -141,7 +142,8 @@ bool guard_pass_for_ddl(guard *g, target *t, cf_error *error)
 bool guarded_ddl(target *t, const char *sql, bool with_own_path, bool scans, cf_error *error)
 {
     bool replans = scans && !t->options->fire_triggers;
-    const char *const before[2][2] = {{SET_TARGETS_PATH ";", SET_TARGETS_PATH ";" SET_PLANNER("LOCAL", "DEFAULT")}, {"", SET_PLANNER("LOCAL", "DEFAULT")}};
+    const char *const before[2][2] = {{SET_TARGETS_PATH ";", SET_TARGETS_PATH ";" SET_PLANNER("LOCAL", "DEFAULT")},
+                                      {"", SET_PLANNER("LOCAL", "DEFAULT")}};
 
     return run_politely(t, before[with_own_path][replans], sql, replans ? SET_PLANNER("LOCAL", "off") : "", error);
 }

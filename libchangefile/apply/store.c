@@ -255,7 +255,7 @@ void store_save_tables(position_store *s, const buffer *events)
 
     for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
         const schema_event *event = &BUFFER_ITEMS(events, schema_event)[i];
-const tracked_table *tracked = event->op == CF_OBJECT ? NULL : sync_track(s->sync, event, &ignored);
+        const tracked_table *tracked = event->op == CF_OBJECT ? NULL : sync_track(s->sync, event, &ignored);
 
         if (tracked && tracked->table)
             add_table(s, &p, tracked);
@@ -282,8 +282,8 @@ static void queue_position(position_store *s, pipeline *p, position at)
     buffer_free(&text);
 }
 
-bool store_find_other_claim(position_store *s, const cf_table *source, uint32_t target_oid, bool *found,
-                            buffer *hint, cf_error *error)
+bool store_find_other_claim(position_store *s, const cf_table *source, uint32_t target_oid, bool *found, buffer *hint,
+                            cf_error *error)
 {
     static const named_query query = {
         "other_claim",

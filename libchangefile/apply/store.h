@@ -33,7 +33,7 @@ void store_save_tables(position_store *s, const buffer *events);
 
 bool store_claim_patch(position_store *s, uint64_t identity, bool *is_new, cf_error *error);
 /* Whether another source, or another name, sends a table of its own there. `hint` then says how to forget that. */
-bool store_find_other_claim(position_store *s, const cf_table *source, uint32_t target_oid, bool *found,
-                            buffer *hint, cf_error *error);
+bool store_find_other_claim(position_store *s, const cf_table *source, uint32_t target_oid, bool *found, buffer *hint,
+                            cf_error *error);
 
 #endif

@@ -32,11 +32,9 @@ static cf_change change_of(table_router *r, const schema_event *event)
 static bool fail_in_transaction(table_router *r, cf_error *error)
 {
     r->batcher->halted = true;
-    return with_detail(error, "This is transaction %u, which ends at %s.", r->catalog->transaction->xid, cf_lsn_label(r->catalog->transaction->end_lsn).text);
+    return with_detail(error, "This is transaction %u, which ends at %s.", r->catalog->transaction->xid,
+                       cf_lsn_label(r->catalog->transaction->end_lsn).text);
 }
-
-
-
 
 /* A column that the target got ahead of time must have, in every row, the value that the source's rows got. */
 static bool check_added_value(table_router *r, const cf_table *table, int column, const cf_table *actual,
@@ -102,13 +100,13 @@ static bool check_added_values(table_router *r, const tracked_table *tracked, co
     return true;
 }
 
-
 /* Where nothing is altered, a table that was made anew goes on in its namesake. */
 static bool takes_over(table_router *r, const schema_event *event, const tracked_table *tracked, const cf_table *actual)
 {
     const schema_sync *sync = &r->catalog->sync;
 
-    return sync->options.checks_only && !tracked->target_oid && !event->previous && sync_rival(sync, tracked, actual->oid) && !sync_merges(sync, event->table, actual->oid, false);
+    return sync->options.checks_only && !tracked->target_oid && !event->previous &&
+           sync_rival(sync, tracked, actual->oid) && !sync_merges(sync, event->table, actual->oid, false);
 }
 
 static bool check_event(table_router *r, const schema_event *event, const cf_change *next, cf_error *error)
@@ -124,28 +122,33 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
     if (r->skipping || event->op == CF_DROP || (event->flags & CF_LEFT))
         return true;
     if ((event->flags & CF_ENTERED) && !is_replaced &&
-        conflict_resolve(options_of(r), &r->batcher->runner.pending, CF_HISTORY_MISSING, &change, NULL, error) == CF_STOP)
+        conflict_resolve(options_of(r), &r->batcher->runner.pending, CF_HISTORY_MISSING, &change, NULL, error) ==
+            CF_STOP)
         return false;
     if (is_replaced || (r->catalog->transaction->flags & CF_SNAPSHOT))
         return true;
 
-    bool done = catalog_find(r->catalog, event->table, &actual, &shared, error) &&
-                (!actual || shared || (takes_over(r, event, tracked, actual) ? truncate_require_empty(&r->truncator, actual, &change, error)
-                   : !tracked->table || actual->oid != tracked->target_oid || check_added_values(r, tracked, event->table, actual, error)));
+    bool done =
+        catalog_find(r->catalog, event->table, &actual, &shared, error) &&
+        (!actual || shared ||
+         (takes_over(r, event, tracked, actual) ? truncate_require_empty(&r->truncator, actual, &change, error)
+                                                : !tracked->table || actual->oid != tracked->target_oid ||
+                                                      check_added_values(r, tracked, event->table, actual, error)));
 
     cf_table_release(actual);
     return done;
 }
-
 
 static void report_departure(table_router *r, const schema_event *event)
 {
     const tracked_table *tracked = event->op == CF_DROP ? map_get(&r->catalog->sync.tracked, event->table->oid) : NULL;
 
     if (event->flags & CF_LEFT)
-        observer_log(&options_of(r)->observer, "warning: table %s has left the selection, and gets no more changes", event->table->label);
+        observer_log(&options_of(r)->observer, "warning: table %s has left the selection, and gets no more changes",
+                     event->table->label);
     else if (tracked && tracked->target_oid && !r->catalog->sync.options.drops)
-        observer_log(&options_of(r)->observer, "table %s was dropped on the source, and is kept on the target", event->table->label);
+        observer_log(&options_of(r)->observer, "table %s was dropped on the source, and is kept on the target",
+                     event->table->label);
 }
 
 static bool is_news(void *router, const cf_change *change)
@@ -157,7 +160,8 @@ static bool is_news(void *router, const cf_change *change)
 
     const tracked_table *tracked = map_get(&r->catalog->sync.tracked, change->table->oid);
     bool differs = tracked && tracked->table ? tracked->gone || !table_identical(tracked->table, change->table)
-                                             : !r->catalog->sync.options.checks_only || change->previous || (change->transaction->flags & CF_SNAPSHOT);
+                                             : !r->catalog->sync.options.checks_only || change->previous ||
+                                                   (change->transaction->flags & CF_SNAPSHOT);
 
     /* A table that is only being described is looked at when its first row comes. */
     return differs || change->flags || change->op == CF_DROP;
@@ -168,12 +172,14 @@ static bool fail_unfit(table_router *r, const cf_table *table, const cf_table *a
     table_place place = sync_place(&r->catalog->sync, table, -1);
 
     if (actual)
-        fail(error, CF_ERROR_REFUSED, "column %s of table %s %s on the target", table_column_label(table, column), actual->label,
+        fail(error, CF_ERROR_REFUSED, "column %s of table %s %s on the target", table_column_label(table, column),
+             actual->label,
              cf_table_find_column(actual, table->columns[column].name) < 0 ? "does not exist" : "is generated only");
     else if (place.name == table->name && place.schema == table->schema)
         fail(error, CF_ERROR_REFUSED, "table %s does not exist on the target", table->label);
     else
-        fail(error, CF_ERROR_REFUSED, "table \"%s.%s\", to which %s is mapped, does not exist on the target", place.schema, place.name, table->label);
+        fail(error, CF_ERROR_REFUSED, "table \"%s.%s\", to which %s is mapped, does not exist on the target",
+             place.schema, place.name, table->label);
     router_hint_at_table(r, table, error);
     return fail_in_transaction(r, error);
 }
@@ -255,7 +261,8 @@ static bool check_events(void *router, const cf_change *next, bool *alters, cf_e
     *alters = !r->catalog->sync.options.checks_only && !r->skipping;
     /* Of a partitioned table's rewrite, the later partitions' rows have yet to come. */
     for (size_t i = 0; done && i < count; i++) {
-        const tracked_table *tracked = events[i].op == CF_OBJECT ? NULL : map_get(&r->catalog->sync.tracked, events[i].table->oid);
+        const tracked_table *tracked =
+            events[i].op == CF_OBJECT ? NULL : map_get(&r->catalog->sync.tracked, events[i].table->oid);
 
         done = !tracked || truncate_restore_columns(&r->truncator, tracked, error);
     }
@@ -386,7 +393,8 @@ void router_init(table_router *r, target_catalog *catalog, batcher *b)
     *r = (table_router){.catalog = catalog,
                         .batcher = b,
                         .truncator = {.catalog = catalog, .batcher = b},
-                        .order = {.context = r, .sync = &catalog->sync,
+                        .order = {.context = r,
+                                  .sync = &catalog->sync,
                                   .is_news = is_news,
                                   .check = check_events,
                                   .empty = empty_table,

@@ -23,12 +23,9 @@ static bool configure_session(target *t, cf_error *error)
         !session_run(s, "SET synchronous_commit = off; SET check_function_bodies = off", error) ||
         !set_unless(s, "SET client_connection_check_interval = '1s'", "22023", error))
         return false;
-    
+
     if (!t->options->fire_triggers &&
-        !(session_run(s,
-                      SET_PLANNER("SESSION", "off")
-                      "SET max_parallel_workers_per_gather = 0",
-                      error) &&
+        !(session_run(s, SET_PLANNER("SESSION", "off") "SET max_parallel_workers_per_gather = 0", error) &&
           set_unless(s, "SET session_replication_role = replica", SQLSTATE_INSUFFICIENT_PRIVILEGE, error)))
         return false;
 

@@ -13,9 +13,11 @@
 #define SET_OWN_PATH "SET LOCAL search_path = ''"
 
 /* Each statement for rows finds them by index, so that its cost follows the window and never the table. */
-#define SET_PLANNER(scope, value) \
-    "SET " scope " enable_seqscan TO " value "; SET " scope " enable_hashjoin TO " value "; SET " scope " enable_mergejoin TO " value ";" \
-    "SET " scope " enable_bitmapscan TO " value "; SET " scope " enable_memoize TO " value "; SET " scope " enable_material TO " value ";"
+#define SET_PLANNER(scope, value)                                                                                      \
+    "SET " scope " enable_seqscan TO " value "; SET " scope " enable_hashjoin TO " value "; SET " scope                \
+    " enable_mergejoin TO " value ";"                                                                                  \
+    "SET " scope " enable_bitmapscan TO " value "; SET " scope " enable_memoize TO " value "; SET " scope              \
+    " enable_material TO " value ";"
 
 typedef struct target {
     const cf_apply_options *options;

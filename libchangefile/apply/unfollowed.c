@@ -13,7 +13,8 @@ void unfollowed_note(unfollowed *u, const cf_object *object, const object_kind *
         u->counts[kind - object_kinds]++;
     } else if (snprintf(line, sizeof line, "\n%s\n", object->kind), !strstr(buffer_text(&u->named_kinds), line)) {
         buffer_string(&u->named_kinds, line);
-        observer_log(observer, "warning: %s %s is not followed, nor is any other %s", object->kind, object->name, object->kind);
+        observer_log(observer, "warning: %s %s is not followed, nor is any other %s", object->kind, object->name,
+                     object->kind);
     }
 }
 

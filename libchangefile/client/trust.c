@@ -279,16 +279,19 @@ bool trust_check_authors(session *s, const char *object, const char *authors, co
 {
     static const named_query query = {
         "untrusted_authors",
-        "SELECT 1, $3::text, NULL, (parse_ident(m[1]))[1], r.oid IS NULL, m[1] FROM " QUOTED_NAMES("$2") " m"
-        " LEFT JOIN pg_roles r ON r.oid = CASE WHEN to_regrole(m[1]) = 'pg_database_owner'::regrole"
-        "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE to_regrole(m[1])::oid END"
-        " WHERE r.oid IS NULL OR " IS_SUSPECT("r")};
+        "SELECT 1, $3::text, NULL, (parse_ident(m[1]))[1], r.oid IS NULL, m[1] FROM " QUOTED_NAMES(
+            "$2") " m"
+                  " LEFT JOIN pg_roles r ON r.oid = CASE WHEN to_regrole(m[1]) = 'pg_database_owner'::regrole"
+                  "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE "
+                  "to_regrole(m[1])::oid END"
+                  " WHERE r.oid IS NULL OR " IS_SUSPECT("r")};
     PGresult *result = session_prepared(s, &query, error, roles->data, authors, object, NULL);
     bool passed = result && (PQntuples(result) == 0 || trust_fail(s, result, error));
 
     for (int i = 0; i < PQntuples(result); i++)
         if (field_flag(result, i, AUTHOR + 1))
-            with_hint(error, "Only a role that exists here can be trusted: CREATE ROLE %s;", PQgetvalue(result, i, AUTHOR + 2));
+            with_hint(error, "Only a role that exists here can be trusted: CREATE ROLE %s;",
+                      PQgetvalue(result, i, AUTHOR + 2));
     PQclear(result);
     return passed;
 }

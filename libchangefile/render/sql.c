@@ -25,7 +25,7 @@ struct script {
     spill_buffer spill;
     enum_changes enums;
     bool path_is_empty;
-bool begun; /* BEGIN has been printed */
+    bool begun; /* BEGIN has been printed */
     map tables; /* OID to script_table */
     replay_order order;
     bool has_objects; /* from earlier transactions */
@@ -51,7 +51,7 @@ void script_free(struct script *s)
     order_free(&s->order);
     map_free(&s->tables, free_table);
     sync_free(&s->sync);
-    
+
     enums_free(&s->enums);
     spill_free(&s->spill);
     free(s);
@@ -68,7 +68,7 @@ static buffer *start_statement(cf_printer *p)
 
 static bool follows_schema(const cf_printer *p)
 {
-return p->options.sync_schema || p->options.whole_schema;
+    return p->options.sync_schema || p->options.whole_schema;
 }
 
 static void begin(cf_printer *p, const cf_change *change)
@@ -83,13 +83,12 @@ static void begin(cf_printer *p, const cf_change *change)
     }
 
     /* Labels may have to go ahead of it. A snapshot that is the first to name its enums creates them whole. */
-    bool withholds =
-        follows_schema(p) && (!(change->transaction->flags & CF_SNAPSHOT) || s->has_objects);
+    bool withholds = follows_schema(p) && (!(change->transaction->flags & CF_SNAPSHOT) || s->has_objects);
 
-s->has_objects = true;
-s->sync.options.level = p->options.whole_schema && change->source->format >= 2 ? FOLLOW_ALL : FOLLOW_TABLES;
-s->sync.options.target_version = (int)(change->source->server_version / 10000);
-s->sync.options.selective = p->options.selective || selection_chooses_tables(change->source->selection);
+    s->has_objects = true;
+    s->sync.options.level = p->options.whole_schema && change->source->format >= 2 ? FOLLOW_ALL : FOLLOW_TABLES;
+    s->sync.options.target_version = (int)(change->source->server_version / 10000);
+    s->sync.options.selective = p->options.selective || selection_chooses_tables(change->source->selection);
     s->out = withholds ? &s->spill.text : &p->out;
     enums_begin(&s->enums, change->transaction, withholds);
 }
@@ -109,11 +108,15 @@ static bool commit(cf_printer *p, cf_error *error)
 /* A block is the only way that a script has to go on after a failure. */
 static void print_attempt(buffer *out, const ddl_statement *statement)
 {
-    const char *handler = statement->otherwise ? "OTHERS THEN " : statement->flags & DDL_OPTIONAL ? "OTHERS THEN RAISE WARNING '%', SQLERRM"
-                          : "duplicate_object OR duplicate_table OR duplicate_schema OR invalid_table_definition THEN NULL";
+    const char *handler =
+        statement->otherwise ? "OTHERS THEN "
+        : statement->flags & DDL_OPTIONAL
+            ? "OTHERS THEN RAISE WARNING '%', SQLERRM"
+            : "duplicate_object OR duplicate_table OR duplicate_schema OR invalid_table_definition THEN NULL";
     buffer body = {0};
 
-    buffer_printf(&body, "BEGIN %s; EXCEPTION WHEN %s%s; END", statement->sql, handler, statement->otherwise ? statement->otherwise : "");
+    buffer_printf(&body, "BEGIN %s; EXCEPTION WHEN %s%s; END", statement->sql, handler,
+                  statement->otherwise ? statement->otherwise : "");
     buffer_string(out, "DO ");
     escape_literal(out, buffer_span(&body));
     out->failed |= body.failed;
@@ -125,7 +128,8 @@ static void use_path(cf_printer *p, bool is_empty)
     struct script *s = p->script;
 
     if (s->path_is_empty != is_empty)
-        buffer_string(start_statement(p), is_empty ? "SET LOCAL search_path = '';\n" : "SET LOCAL search_path TO DEFAULT;\n");
+        buffer_string(start_statement(p),
+                      is_empty ? "SET LOCAL search_path = '';\n" : "SET LOCAL search_path TO DEFAULT;\n");
     s->path_is_empty = is_empty;
 }
 
@@ -155,7 +159,8 @@ static void note_made_columns(struct script *s, target_table *target)
     const cf_object *made = model_table(&s->sync.model, target->source->oid);
 
     for (int i = 0; made && i < target->source->column_count; i++)
-        target->columns[i].generated &= part_trait(object_part_named(made, target->source->columns[i].name), "generated") != NULL;
+        target->columns[i].generated &=
+            part_trait(object_part_named(made, target->source->columns[i].name), "generated") != NULL;
 }
 
 static script_table *table_of(struct script *s, const cf_table *source, cf_error *error)
@@ -166,10 +171,11 @@ static script_table *table_of(struct script *s, const cf_table *source, cf_error
         return table;
     cf_table_release(table->target.source);
     arena_reset(&table->memory);
-    if (!target_table_init(&table->target, cf_table_retain(source), NULL, &table->memory, error) || !check_target_schema(source->schema, source, error))
-return NULL;
-note_made_columns(s, &table->target);
-return table;
+    if (!target_table_init(&table->target, cf_table_retain(source), NULL, &table->memory, error) ||
+        !check_target_schema(source->schema, source, error))
+        return NULL;
+    note_made_columns(s, &table->target);
+    return table;
 }
 
 static bool has_assignment(const shape *s, const cf_table *table)
@@ -213,8 +219,6 @@ static bool print_row(cf_printer *p, script_table *table, const cf_change *chang
     buffer_string(s->out, ";\n");
     return true;
 }
-
-
 
 static bool is_news(void *printer, const cf_change *change)
 {
@@ -296,11 +300,13 @@ static void print_sample(cf_printer *p, const cf_object *sequence)
     buffer *out = start_statement(p);
 
     buffer_string(out, "SELECT pg_catalog.setval(seqrelid, v, ");
-    buffer_printf(out, "%s) FROM pg_catalog.pg_sequence, CAST(", same_text(object_trait(sequence, "called"), "t") ? "true" : "false");
+    buffer_printf(out, "%s) FROM pg_catalog.pg_sequence, CAST(",
+                  same_text(object_trait(sequence, "called"), "t") ? "true" : "false");
     escape_literal(out, span_of(value));
     buffer_string(out, " AS bigint) v WHERE seqrelid = pg_catalog.to_regclass(");
     escape_literal(out, buffer_span(&name));
-    buffer_string(out, ") AND v BETWEEN seqmin AND seqmax AND (seqincrement > 0) <> (v < coalesce(pg_catalog.pg_sequence_last_value(seqrelid), v));\n");
+    buffer_string(out, ") AND v BETWEEN seqmin AND seqmax AND (seqincrement > 0) <> (v < "
+                       "coalesce(pg_catalog.pg_sequence_last_value(seqrelid), v));\n");
     out->failed |= name.failed;
     buffer_free(&name);
 }
@@ -314,8 +320,8 @@ static bool print_change(void *printer, const cf_change *change, cf_error *error
     if (change->op == CF_GAP)
         return fail_gap(change->transaction, error);
     if (change->op == CF_SEQUENCE)
-print_sample(printer, change->object);
-return !change->table || change->op == CF_SEQUENCE || print_table_change(printer, change, error);
+        print_sample(printer, change->object);
+    return !change->table || change->op == CF_SEQUENCE || print_table_change(printer, change, error);
 }
 
 static bool open_script(cf_printer *p, cf_error *error)
@@ -332,7 +338,10 @@ static bool open_script(cf_printer *p, cf_error *error)
                               .follow = follow_events,
                               .run = print_statement,
                               .take = print_change};
-    s->sync = (schema_sync){.target = {.context = p, .execute = print_ddl}, .options = {.drops = p->options.drop || p->options.whole_schema, .omits_owners = p->options.omit_owners, .unseen = true}};
+    s->sync = (schema_sync){.target = {.context = p, .execute = print_ddl},
+                            .options = {.drops = p->options.drop || p->options.whole_schema,
+                                        .omits_owners = p->options.omit_owners,
+                                        .unseen = true}};
     buffer_string(&p->out, "\\set ON_ERROR_STOP on\n");
 
     /* The target's own functions, as in a CHECK or an index, need its usual search_path. */
@@ -341,7 +350,7 @@ static bool open_script(cf_printer *p, cf_error *error)
             buffer_printf(&p->out, "SET %s = '%s';\n", pin->name, pin->value);
     buffer_string(&p->out, "SET row_security = off;\nSET session_replication_role = replica;\n");
     buffer_string(&p->out, p->options.whole_schema ? "SET check_function_bodies = off;\n" : "");
-return !follows_schema(p) || spill_init(&s->spill, error);
+    return !follows_schema(p) || spill_init(&s->spill, error);
 }
 
 bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)

@@ -34,7 +34,8 @@ bool order_follow_events(replay_order *o, const cf_change *next, cf_error *error
 
     /* The old values may not fit the new types. */
     for (size_t i = 0; done && rewrites && i < BUFFER_COUNT(&o->events, schema_event); i++)
-        done = !schema_event_is_rewritten(&o->events, &events[i], next->table) || o->empty(o->context, &events[i], error);
+        done =
+            !schema_event_is_rewritten(&o->events, &events[i], next->table) || o->empty(o->context, &events[i], error);
     done = done && o->follow(o->context, next, error);
     schema_events_clear(&o->events);
     return done;
@@ -44,7 +45,7 @@ bool order_take(replay_order *o, const cf_change *change, cf_error *error)
 {
     bool is_due = sync_is_due(o->sync, change);
 
-if (o->staged.size > 0 && (change->op != CF_UPDATE || is_due)) {
+    if (o->staged.size > 0 && (change->op != CF_UPDATE || is_due)) {
         for (size_t i = 0; i < BUFFER_COUNT(&o->staged, target_table *); i++)
             if (!run(o, BUFFER_ITEMS(&o->staged, target_table *)[i], false, error))
                 return false;
@@ -52,7 +53,8 @@ if (o->staged.size > 0 && (change->op != CF_UPDATE || is_due)) {
     }
     if (change->op == CF_SCHEMA || change->op == CF_DROP || change->op == CF_OBJECT)
         return !o->is_news(o->context, change) || schema_events_add(&o->events, change, error);
-    return ((o->events.size == 0 && !is_due) || order_follow_events(o, change, error)) && o->take(o->context, change, error);
+    return ((o->events.size == 0 && !is_due) || order_follow_events(o, change, error)) &&
+           o->take(o->context, change, error);
 }
 
 void order_free(replay_order *o)

@@ -12,7 +12,7 @@
 /* Zeros, with the context and the functions set. */
 typedef struct replay_order {
     void *context;
-schema_sync *sync;
+    schema_sync *sync;
     bool (*is_news)(void *context, const cf_change *schema_change);
     /* `next` is the change that ends the run of events. Clears `*alters` if no DDL is going to be run for them. */
     bool (*check)(void *context, const cf_change *next, bool *alters, cf_error *error);

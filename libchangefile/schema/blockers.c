@@ -3,8 +3,8 @@
 
 typedef struct search {
     schema_diff *diff;
-    map claims;  /* the target's key to the entry that it stands for */
-    map dropped; /* names to the entries of what the source has dropped, and we do not follow */
+    map claims;    /* the target's key to the entry that it stands for */
+    map dropped;   /* names to the entries of what the source has dropped, and we do not follow */
     buffer pieces; /* of altered_piece: those whose dependents are to be looked at */
     bool added;
 } search;
@@ -23,7 +23,8 @@ static void judge(search *x, const altered_piece *piece, const cf_object *depend
     const object_diff *namesake = names_get(&x->dropped, dependent);
     const object_kind *kind = kind_of(dependent);
     bool is_gone = namesake && !namesake->has_successor;
-    bool is_back = piece->of->remade || !piece->is_dropped || diff_has(piece->of, KIND_ON_TABLE) || (claimant && claimant->after && !claimant->described);
+    bool is_back = piece->of->remade || !piece->is_dropped || diff_has(piece->of, KIND_ON_TABLE) ||
+                   (claimant && claimant->after && !claimant->described);
     bool blocks = kind && ((kind->flags & KIND_BLOCKS) || (piece->of->remade && (kind->flags & KIND_ON_TABLE)));
 
     if (piece->is_dropped && namesake && (!kind || !is_back) && !piece->of->cascades)
@@ -72,7 +73,8 @@ static bool judge_dependents(search *x, object_describer *describer, size_t firs
         BUFFER_PUSH(&keys, BUFFER_ITEMS(&links, object_dependent)[i].key);
     done = done && objects_describe(describer, &keys, &objects, error);
     for (size_t i = 0; done && i < BUFFER_COUNT(&objects, cf_object *); i++)
-        done = map_put(&by_key, KEY_OF(BUFFER_ITEMS(&objects, cf_object *)[i]), BUFFER_ITEMS(&objects, cf_object *)[i], error);
+        done = map_put(&by_key, KEY_OF(BUFFER_ITEMS(&objects, cf_object *)[i]), BUFFER_ITEMS(&objects, cf_object *)[i],
+                       error);
     for (size_t i = 0; done && i < BUFFER_COUNT(&links, object_dependent); i++) {
         object_dependent link = BUFFER_ITEMS(&links, object_dependent)[i];
         altered_piece piece = BUFFER_ITEMS(&x->pieces, altered_piece)[first + link.on];

@@ -5,8 +5,9 @@
 
 enum { FIRST_WITH_SET_EXPRESSION = 17, FIRST_WITH_NAMED_NOT_NULL = 18 };
 
-#define EACH_COLUMN(column, d) \
-    for (subject column = {d, NULL, draft_parts((d)->actual)}; column.actual < draft_parts((d)->actual) + (d)->actual->part_count; column.actual++) \
+#define EACH_COLUMN(column, d)                                                                                         \
+    for (subject column = {d, NULL, draft_parts((d)->actual)};                                                         \
+         column.actual < draft_parts((d)->actual) + (d)->actual->part_count; column.actual++)                          \
         if (column.actual->number && (column.wanted = object_part_numbered((d)->after, column.actual->number), true))
 
 static void set(ddl_plan *p, subject column, const char *trait, const char *value)
@@ -43,7 +44,8 @@ static bool is_partition(const object_diff *d)
 
 static bool names_not_null(const ddl_plan *p, subject column)
 {
-    return column.of->level == FOLLOW_ALL && p->diff->options->target_version >= FIRST_WITH_NAMED_NOT_NULL && part_trait(column.wanted, "not_null_name");
+    return column.of->level == FOLLOW_ALL && p->diff->options->target_version >= FIRST_WITH_NAMED_NOT_NULL &&
+           part_trait(column.wanted, "not_null_name");
 }
 
 /* Where a child must be like its parent, the parent cannot be altered alone. */
@@ -69,7 +71,8 @@ static bool needs_retyping(const ddl_plan *p, subject column)
 static void refuse_if_shared(ddl_plan *p, ddl_statement *statement, subject column)
 {
     if (column.of->shared)
-        statement->refusal = ddl_text(p, column, "its target holds the rows of other tables too, so column %c stays as it is");
+        statement->refusal =
+            ddl_text(p, column, "its target holds the rows of other tables too, so column %c stays as it is");
 }
 
 static void drop_not_null(ddl_plan *p, subject column)
@@ -90,12 +93,15 @@ static bool has_other_expression(const ddl_plan *p, subject column)
     if (p->renames || (p->diff->again && column.of->has_new_code))
         return false;
     return !part_trait(column.actual, "virtual") != !part_trait(column.wanted, "virtual") ||
-           !same_expression(part_trait(column.actual, "generated"), wanted, options->source_version == options->target_version);
+           !same_expression(part_trait(column.actual, "generated"), wanted,
+                            options->source_version == options->target_version);
 }
 
 static bool can_set_expression(const ddl_plan *p, subject column)
 {
-    return part_trait(column.wanted, "generated") && (part_trait(column.actual, "virtual") || (column.of->level == FOLLOW_ALL && p->diff->options->target_version >= FIRST_WITH_SET_EXPRESSION));
+    return part_trait(column.wanted, "generated") &&
+           (part_trait(column.actual, "virtual") ||
+            (column.of->level == FOLLOW_ALL && p->diff->options->target_version >= FIRST_WITH_SET_EXPRESSION));
 }
 
 static void loosen_column(ddl_plan *p, subject column)
@@ -117,7 +123,8 @@ static void loosen_column(ddl_plan *p, subject column)
 
     /* As a plain column, it takes the source's values. */
     if (part_trait(column.actual, "generated") && has_other_expression(p, column) && !can_set_expression(p, column)) {
-        ddl_add(p, column, DDL_MEANING | (p->diff->again ? 0 : if_inherited(column)), "ALTER TABLE %Q ALTER %c DROP EXPRESSION");
+        ddl_add(p, column, DDL_MEANING | (p->diff->again ? 0 : if_inherited(column)),
+                "ALTER TABLE %Q ALTER %c DROP EXPRESSION");
         set(p, column, "generated", NULL);
     }
 }
@@ -138,7 +145,8 @@ void columns_loosen(ddl_plan *p, object_diff *d)
     {
         if (column.wanted)
             loosen_column(p, column);
-        else if (is_dropped(column) && !really_drops(p, d) && part_trait(column.actual, "not_null") && !part_trait(column.actual, "identity"))
+        else if (is_dropped(column) && !really_drops(p, d) && part_trait(column.actual, "not_null") &&
+                 !part_trait(column.actual, "identity"))
             drop_not_null(p, column);
     }
 }
@@ -152,7 +160,8 @@ static bool drop_column(ddl_plan *p, subject column)
         return false;
 
     /* Each child of inheritance has a statement of its own, since it may keep the column. */
-    ddl_add(p, column, (is_table ? 0 : DDL_MEANING) | (is_partition(d) ? DDL_IMPLIED : 0), "ALTER %K %s%Q DROP %P %c%s", is_table && !is_partitioned(d) ? "ONLY " : "", d->cascades ? " CASCADE" : "");
+    ddl_add(p, column, (is_table ? 0 : DDL_MEANING) | (is_partition(d) ? DDL_IMPLIED : 0), "ALTER %K %s%Q DROP %P %c%s",
+            is_table && !is_partitioned(d) ? "ONLY " : "", d->cascades ? " CASCADE" : "");
     ddl_note_altered(p, column, true);
     return true;
 }
@@ -166,7 +175,8 @@ void columns_drop(ddl_plan *p, object_diff *d)
         int count = 0;
 
         for (int i = 0; i < d->actual->part_count; i++)
-            if ((generated && !part_trait(&parts[i], "generated")) || !drop_column(p, (subject){d, object_part_numbered(d->after, parts[i].number), &parts[i]}))
+            if ((generated && !part_trait(&parts[i], "generated")) ||
+                !drop_column(p, (subject){d, object_part_numbered(d->after, parts[i].number), &parts[i]}))
                 parts[count++] = parts[i];
         d->actual->part_count = count;
     }
@@ -174,12 +184,16 @@ void columns_drop(ddl_plan *p, object_diff *d)
 
 static bool has_expression(subject column)
 {
-    return part_trait(column.wanted, "virtual") || (column.of->level == FOLLOW_ALL && part_trait(column.wanted, "generated"));
+    return part_trait(column.wanted, "virtual") ||
+           (column.of->level == FOLLOW_ALL && part_trait(column.wanted, "generated"));
 }
 
 const char *column_definition(ddl_plan *p, subject column, bool with_not_null)
 {
-    const char *generation = !has_expression(column) ? "" : ddl_text(p, column, " GENERATED ALWAYS AS ({generated}) %s", part_trait(column.wanted, "virtual") ? "VIRTUAL" : "STORED");
+    const char *generation = !has_expression(column)
+                                 ? ""
+                                 : ddl_text(p, column, " GENERATED ALWAYS AS ({generated}) %s",
+                                            part_trait(column.wanted, "virtual") ? "VIRTUAL" : "STORED");
     bool not_null = with_not_null && part_trait(column.wanted, "not_null");
     bool is_named = not_null && names_not_null(p, column);
 
@@ -190,7 +204,9 @@ const char *column_definition(ddl_plan *p, subject column, bool with_not_null)
     set(p, column, "not_null", not_null ? "t" : NULL);
     set(p, column, "not_null_name", is_named ? part_trait(column.wanted, "not_null_name") : NULL);
     return ddl_text(p, column, "%c {type}[ COLLATE {collation}]%s%s", generation,
-                    is_named ? ddl_text(p, column, " CONSTRAINT {not_null_name} NOT NULL[{not_null_manner}]") : not_null ? " NOT NULL" : "");
+                    is_named   ? ddl_text(p, column, " CONSTRAINT {not_null_name} NOT NULL[{not_null_manner}]")
+                    : not_null ? " NOT NULL"
+                               : "");
 }
 
 void column_judge(ddl_statement *statement, subject column)
@@ -198,7 +214,7 @@ void column_judge(ddl_statement *statement, subject column)
     if (!has_expression(column))
         return;
     statement->flags |= ddl_code_flags(column.of);
-column.of->has_new_code = true;
+    column.of->has_new_code = true;
     if (column.of->level == FOLLOW_TABLES)
         statement->refusal = "it has a virtual column";
 }
@@ -210,7 +226,8 @@ static const cf_part *added_to_parent(const ddl_plan *p, subject column)
 
     for (int i = 0; part_trait(column.wanted, "inherited") && ddl_has_parents(d) && i < d->after->need_count; i++) {
         const object_diff *parent = diff_needed(p->diff, d, &d->after->needs[i]);
-        const cf_part *part = parent && diff_is(parent, KIND_TABLE) ? object_part_named(parent->actual, column.wanted->name) : NULL;
+        const cf_part *part =
+            parent && diff_is(parent, KIND_TABLE) ? object_part_named(parent->actual, column.wanted->name) : NULL;
 
         if (part_trait(part, "just_added"))
             return part;
@@ -228,15 +245,17 @@ static void add_column(ddl_plan *p, object_diff *d, const cf_part *wanted)
     /* A domain's own default would reach old rows too. */
     bool has_default = value || (part_trait(wanted, "of_domain") && !has_expression(column));
     unsigned implied = parents ? DDL_IMPLIED : 0;
-    ddl_statement *addition = ddl_add(p, column, DDL_MEANING | implied, "ALTER %K %Q ADD %P %s%s", definition, has_default ? ddl_text(p, column, " DEFAULT %s", value) : "");
+    ddl_statement *addition = ddl_add(p, column, DDL_MEANING | implied, "ALTER %K %Q ADD %P %s%s", definition,
+                                      has_default ? ddl_text(p, column, " DEFAULT %s", value) : "");
 
     addition->new_part = wanted->name;
-column_judge(addition, column);
+    column_judge(addition, column);
     if (value)
         refuse_if_shared(p, addition, column);
     if (has_default)
         ddl_add(p, column, implied, "ALTER TABLE %Q ALTER %c DROP DEFAULT");
-    if (parents && !is_partitioned(d) && !has_expression(column) && d->table && !same_text(part_trait(parents, "added"), value))
+    if (parents && !is_partitioned(d) && !has_expression(column) && d->table &&
+        !same_text(part_trait(parents, "added"), value))
         ddl_add(p, column, DDL_MEANING | DDL_ROWS | DDL_SCANS, "UPDATE ONLY %Q SET %c = %s", value);
     set(p, column, "just_added", "t");
     set(p, column, "added", parents ? part_trait(parents, "added") : value);
@@ -250,8 +269,12 @@ static void retype(ddl_plan *p, subject column)
     bool converts = diff_is(column.of, KIND_TABLE) && !part_trait(column.actual, "generated") && !same_text(cast, "");
     const char *using = converts ? ddl_text(p, column, " USING %c%s{type}", cast ? cast : "::pg_catalog.text::") : "";
 
-    refuse_if_shared(p, ddl_add(p, column, if_inherited(column) | (part_trait(column.wanted, "keeps_meaning") ? 0 : DDL_MEANING) | DDL_SCANS,
-            "ALTER %K %Q ALTER %P %c TYPE {type}[ COLLATE {collation}]%s", using), column);
+    refuse_if_shared(
+        p,
+        ddl_add(p, column,
+                if_inherited(column) | (part_trait(column.wanted, "keeps_meaning") ? 0 : DDL_MEANING) | DDL_SCANS,
+                "ALTER %K %Q ALTER %P %c TYPE {type}[ COLLATE {collation}]%s", using),
+        column);
     ddl_note_altered(p, column, false);
     take(p, column, "type");
     take(p, column, "collation");
@@ -273,8 +296,9 @@ static void check_order(ddl_plan *p, object_diff *d)
     for (int i = 0; same && i < d->after->part_count; i++)
         same = d->actual->parts[i].number == d->after->parts[i].number;
     if (!same)
-        ddl_add(p, WHOLE(d), DDL_MEANING, "ALTER TYPE %Q RENAME TO %i", ddl_name_aside(p, d->actual->name, d->actual->oid))->refusal =
-            "it has other attributes on the target, or has them in another order";
+        ddl_add(p, WHOLE(d), DDL_MEANING, "ALTER TYPE %Q RENAME TO %i",
+                ddl_name_aside(p, d->actual->name, d->actual->oid))
+            ->refusal = "it has other attributes on the target, or has them in another order";
 }
 
 void columns_alter(ddl_plan *p, object_diff *d)
@@ -286,7 +310,8 @@ void columns_alter(ddl_plan *p, object_diff *d)
         if (!object_part_numbered(d->actual, d->after->parts[i].number))
             add_column(p, d, &d->after->parts[i]);
     EACH_COLUMN(column, d)
-    if (column.wanted && part_trait(column.actual, "generated") && can_set_expression(p, column) && has_other_expression(p, column) )
+    if (column.wanted && part_trait(column.actual, "generated") && can_set_expression(p, column) &&
+        has_other_expression(p, column))
         set_expression(p, column);
     if (diff_is(d, KIND_COMPOSITE))
         check_order(p, d);
@@ -319,7 +344,8 @@ static void follow_named_not_null(ddl_plan *p, subject column)
     else if (!same_text(name, part_trait(column.wanted, "not_null_name")) && !p->diff->again)
         ddl_add(p, column, DDL_OPTIONAL, "ALTER TABLE %Q RENAME CONSTRAINT <not_null_name> TO {not_null_name}");
     if (name && stays_alone != (old_manner && strstr(old_manner, "NO INHERIT")))
-        ddl_add(p, column, 0, "ALTER TABLE %Q ALTER CONSTRAINT {not_null_name} %s", stays_alone ? "NO INHERIT" : "INHERIT");
+        ddl_add(p, column, 0, "ALTER TABLE %Q ALTER CONSTRAINT {not_null_name} %s",
+                stays_alone ? "NO INHERIT" : "INHERIT");
     if (name && part_trait(column.wanted, "not_null") && !part_trait(column.actual, "not_null"))
         ddl_add(p, column, 0, "ALTER TABLE %Q VALIDATE CONSTRAINT {not_null_name}");
     take(p, column, "not_null_name");
@@ -330,7 +356,9 @@ static void follow_named_not_null(ddl_plan *p, subject column)
 static void tighten_column(ddl_plan *p, subject column)
 {
     const object_diff *d = column.of;
-    bool is_owed = d->level == FOLLOW_ALL || d->is_new || has_changed(d->before, column, "not_null") || has_changed(d->previous, column, "not_null") || (d->before && !d->shared && !object_part_numbered(d->before, column.wanted->number));
+    bool is_owed = d->level == FOLLOW_ALL || d->is_new || has_changed(d->before, column, "not_null") ||
+                   has_changed(d->previous, column, "not_null") ||
+                   (d->before && !d->shared && !object_part_numbered(d->before, column.wanted->number));
     const char *identity = part_trait(column.actual, "identity");
 
     if (names_not_null(p, column)) {
@@ -339,7 +367,8 @@ static void tighten_column(ddl_plan *p, subject column)
         ddl_add(p, column, 0, "ALTER TABLE %s%Q ALTER %c SET NOT NULL", only(p, d));
         take(p, column, "not_null");
     }
-    if (d->level == FOLLOW_ALL && !is_partition(d) && identity && part_trait(column.wanted, "identity") && !same_text(identity, part_trait(column.wanted, "identity"))) {
+    if (d->level == FOLLOW_ALL && !is_partition(d) && identity && part_trait(column.wanted, "identity") &&
+        !same_text(identity, part_trait(column.wanted, "identity"))) {
         ddl_add(p, column, 0, "ALTER TABLE %Q ALTER %c SET GENERATED {identity}");
         take(p, column, "identity");
     }

@@ -26,7 +26,8 @@ static void add_text(wording *w, const char *text)
 static void add_object(wording *w, const cf_object *object)
 {
     buffer_printf(&w->text, "%s ", object->kind);
-    if (!kind_of(object) && object->catalog != CATALOG_TYPE && object->catalog != CATALOG_RELATION && object->catalog != CATALOG_FUNCTION) {
+    if (!kind_of(object) && object->catalog != CATALOG_TYPE && object->catalog != CATALOG_RELATION &&
+        object->catalog != CATALOG_FUNCTION) {
         add_text(w, object->name);
         return;
     }
@@ -65,7 +66,9 @@ static void hint_at_statements(const ddl_plan *p, const ddl_statement *last, con
     for (const ddl_statement *s = all; s < end; s++) {
         size_t size = w.text.size;
 
-        if ((s->flags & (DDL_IMPLIED | DDL_ALWAYS)) || (last && s->about != last->about && s->about->kind->level == FOLLOW_TABLES && diff_is(s->about, KIND_TABLE) && s->about->found))
+        if ((s->flags & (DDL_IMPLIED | DDL_ALWAYS)) ||
+            (last && s->about != last->about && s->about->kind->level == FOLLOW_TABLES &&
+             diff_is(s->about, KIND_TABLE) && s->about->found))
             continue;
         buffer_string(&w.text, "\n");
         add_text(&w, s->sql);
@@ -92,7 +95,9 @@ bool complain_of_difference(const ddl_plan *p, const ddl_statement *first, const
     wording w = {.encoding = encoding};
     bool is_missing = first->new_part || !first->about->found;
 
-    fail(error, CF_ERROR_REFUSED, "%s %s", subject_of(&w, first), is_missing ? "does not exist on the target" : "differs on the target, so its rows would not mean what the source's do");
+    fail(error, CF_ERROR_REFUSED, "%s %s", subject_of(&w, first),
+         is_missing ? "does not exist on the target"
+                    : "differs on the target, so its rows would not mean what the source's do");
     hint_at_plan(p, encoding, error);
     return finish(&w);
 }
@@ -120,7 +125,8 @@ bool complain_of_remainder(const ddl_statement *first, const char *encoding, cf_
 {
     wording w = {.encoding = encoding};
 
-    fail(error, CF_ERROR_REFUSED, "%s still differs on the target after its change was followed", subject_of(&w, first));
+    fail(error, CF_ERROR_REFUSED, "%s still differs on the target after its change was followed",
+         subject_of(&w, first));
     w.text.size = 0;
     add_text(&w, first->sql);
     with_detail(error, "Nothing of this transaction was kept. What it would still take is: %s", buffer_text(&w.text));

@@ -44,7 +44,9 @@ static void expand_code(buffer *out, subject about, char code, va_list *argument
     else if (code == 'T')
         escape_qualified(out, schema_of(d), d->host ? named_state(d->host)->name : named_state(d)->table);
     else if (code == 'n' || code == 'c' || code == 'i')
-        escape_identifier(out, code == 'n' ? named_state(d)->name : code == 'i' ? argument : (about.actual ? about.actual : about.wanted)->name);
+        escape_identifier(out, code == 'n'   ? named_state(d)->name
+                               : code == 'i' ? argument
+                                             : (about.actual ? about.actual : about.wanted)->name);
     else if (code == 'N')
         expand(out, WHOLE(about.of), d->kind->naming, arguments);
     else if (code == 'K')
@@ -104,7 +106,7 @@ ddl_statement *ddl_add(ddl_plan *p, subject about, unsigned flags, const char *t
     /* Whatever a statement apart needs must be committed too. */
     if (p->diff->labels_apart && (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA)) && d->actual)
         flags |= DDL_APART;
-    
+
     p->diff->memory.failed |= !statement;
     statement = statement ? statement : &p->spare;
     *statement = (ddl_statement){.sql = arena_take_text(&p->diff->memory, &p->text), .flags = flags, .about = d};
@@ -158,6 +160,6 @@ void ddl_plan_free(ddl_plan *p)
     buffer_free(&p->altered);
     buffer_free(&p->sorted);
     buffer_free(&p->text);
-map_free(&p->schemas, NULL);
+    map_free(&p->schemas, NULL);
     *p = (ddl_plan){.diff = p->diff};
 }

@@ -11,15 +11,15 @@
 #include "schema/diff.h"
 
 enum ddl_flag {
-    DDL_MEANING = 1,     /* without it, the target's rows would not be the source's */
-    DDL_APART = 2,       /* it must be committed before the open transaction goes on */
-    DDL_OPTIONAL = 4,    /* its failure is only worth a warning */
-    DDL_IMPLIED = 8,     /* a statement on the parent has done it, so it is not run */
-    DDL_HAS_CODE = 16,   /* it has an expression from the source, which must be read with an empty search path */
-    DDL_RUNS_CODE = 32,  /* and that is not harmless */
-    DDL_SCANS = 64,      /* it runs queries over whole tables */
-    DDL_ROWS = 128,      /* it changes rows */
-    DDL_ALWAYS = 256,    /* also where nothing is to be altered */
+    DDL_MEANING = 1,      /* without it, the target's rows would not be the source's */
+    DDL_APART = 2,        /* it must be committed before the open transaction goes on */
+    DDL_OPTIONAL = 4,     /* its failure is only worth a warning */
+    DDL_IMPLIED = 8,      /* a statement on the parent has done it, so it is not run */
+    DDL_HAS_CODE = 16,    /* it has an expression from the source, which must be read with an empty search path */
+    DDL_RUNS_CODE = 32,   /* and that is not harmless */
+    DDL_SCANS = 64,       /* it runs queries over whole tables */
+    DDL_ROWS = 128,       /* it changes rows */
+    DDL_ALWAYS = 256,     /* also where nothing is to be altered */
     DDL_IF_MISSING = 512, /* the target may have it already */
 };
 
@@ -28,8 +28,8 @@ typedef struct ddl_statement {
     const char *otherwise; /* if that fails; or NULL */
     const char *refusal;   /* why it may not be run at this level; or NULL */
     const char *roles;     /* text in which each role that it names is in double quotes; or NULL */
-    const char *new_part; /* the name of the one that it adds, or NULL */
-unsigned flags;
+    const char *new_part;  /* the name of the one that it adds, or NULL */
+    unsigned flags;
     const object_diff *about;
 } ddl_statement;
 
@@ -41,8 +41,8 @@ typedef struct ddl_plan {
     buffer sorted;     /* of object_diff *: each after what it needs */
     bool renames;      /* so a text from the source and one from the target cannot be compared */
     bool moves_types;  /* so a type may not be the one that had its name */
-    map schemas; /* as in the diff, once the statements so far have run */
-buffer text;
+    map schemas;       /* as in the diff, once the statements so far have run */
+    buffer text;
     ddl_statement spare; /* what is handed out when there is no memory */
 } ddl_plan;
 

@@ -43,7 +43,7 @@ void diff_free(schema_diff *s)
     map_free(&s->by_key, NULL);
     map_free(&s->schemas, NULL);
     objects_release(&s->owned);
-objects_release(&s->found);
+    objects_release(&s->found);
     arena_free(&s->memory);
 }
 
@@ -51,10 +51,12 @@ bool diff_is_redefined(const object_diff *d)
 {
     const cf_object *was = d->previous;
 
-    if (!same_text(d->found->kind, d->after->kind) || !object_trait(d->found, "identity") != !object_trait(d->after, "identity"))
+    if (!same_text(d->found->kind, d->after->kind) ||
+        !object_trait(d->found, "identity") != !object_trait(d->after, "identity"))
         return true;
     return was && !d->described && !object_trait(d->after, "cloned") && !object_trait(was, "cloned") &&
-           (trait_changed(was->traits, d->after->traits, "manner") || (diff_has(d, KIND_REMADE) && trait_changed(was->traits, d->after->traits, "definition")));
+           (trait_changed(was->traits, d->after->traits, "manner") ||
+            (diff_has(d, KIND_REMADE) && trait_changed(was->traits, d->after->traits, "definition")));
 }
 
 static uint64_t hash_on(uint64_t seed, const char *text)
@@ -71,7 +73,10 @@ uint64_t name_hash(const cf_object *object, unsigned space)
 {
     const object_kind *kind = kind_of(object);
     /* Of what is only named, these share a space with what is followed. */
-    unsigned spaces = kind ? kind->spaces : object->catalog == CATALOG_TYPE ? SPACE_TYPE : object->catalog == CATALOG_RELATION ? SPACE_RELATION | SPACE_TYPE : SPACE_OF_KIND;
+    unsigned spaces = kind                                  ? kind->spaces
+                      : object->catalog == CATALOG_TYPE     ? SPACE_TYPE
+                      : object->catalog == CATALOG_RELATION ? SPACE_RELATION | SPACE_TYPE
+                                                            : SPACE_OF_KIND;
     bool within_table = space == SPACE_CONSTRAINT || (space == SPACE_OF_KIND && kind && (kind->flags & KIND_ON_TABLE));
 
     if (!(spaces & space))

@@ -8,12 +8,12 @@
 
 typedef struct follow_options {
     follow_level level;
-    bool drops;        /* tables and columns too */
-    bool omits_owners; /* and grants */
-    bool selective;    /* only some tables are followed, and of the rest only what they need */
-    bool mapped;       /* tables may have other names on the target */
-    bool checks_only;  /* nothing is altered, and what would have to be is an error */
-    bool unseen;       /* the target cannot be asked: it is taken to be as the source was */
+    bool drops;         /* tables and columns too */
+    bool omits_owners;  /* and grants */
+    bool selective;     /* only some tables are followed, and of the rest only what they need */
+    bool mapped;        /* tables may have other names on the target */
+    bool checks_only;   /* nothing is altered, and what would have to be is an error */
+    bool unseen;        /* the target cannot be asked: it is taken to be as the source was */
     int target_version; /* major */
     int source_version;
 } follow_options;
@@ -23,7 +23,7 @@ typedef struct follow_options {
 
 typedef struct object_diff {
     object_key key;
-    const object_kind *kind;   /* NULL if it is only named */
+    const object_kind *kind; /* NULL if it is only named */
     follow_level level;
     const cf_object *before;   /* as the transaction found it; NULL if it is new or only described */
     const cf_object *previous; /* as the last run left it */
@@ -32,27 +32,27 @@ typedef struct object_diff {
     const cf_table *table;     /* a table as its rows have it, if known */
     const cf_table *previous_table;
     const cf_object *source_before; /* as they came, for the runs that follow */
-const cf_object *source_after;
-struct object_diff *host;  /* what it is on, if that is here too */
-    bool described; /* it did not change, and need only be there */
-    bool created;   /* by this run */
-    bool has_rows; /* the run has its description for rows too */
-bool on_known_table;
-bool has_successor; /* it was dropped, and another has its name */
-bool followed;  /* otherwise it only tells what the source did */
-    bool wanted;    /* it is created if the target lacks it */
-    bool stand_in;  /* made up from a table's columns */
-    bool remade;    /* dropped and created again */
-    bool shared;    /* the target's table holds other tables' rows too */
-    bool is_new;    /* on the target, in this transaction */
-    bool due;       /* it cannot wait for the transaction's end */
-    bool cascades;  /* its drop takes along what the source dropped and we cannot */
+    const cf_object *source_after;
+    struct object_diff *host; /* what it is on, if that is here too */
+    bool described;           /* it did not change, and need only be there */
+    bool created;             /* by this run */
+    bool has_rows;            /* the run has its description for rows too */
+    bool on_known_table;
+    bool has_successor; /* it was dropped, and another has its name */
+    bool followed;      /* otherwise it only tells what the source did */
+    bool wanted;        /* it is created if the target lacks it */
+    bool stand_in;      /* made up from a table's columns */
+    bool remade;        /* dropped and created again */
+    bool shared;        /* the target's table holds other tables' rows too */
+    bool is_new;        /* on the target, in this transaction */
+    bool due;           /* it cannot wait for the transaction's end */
+    bool cascades;      /* its drop takes along what the source dropped and we cannot */
 
     /* The differ's. */
     cf_object *actual; /* `found`, as the statements so far leave it */
     int users;         /* among the others, as they were */
     bool sorted;
-bool dropped;
+    bool dropped;
     bool has_new_code; /* from the source, by a statement of ours */
 } object_diff;
 
@@ -60,19 +60,21 @@ bool dropped;
 typedef struct schema_diff {
     const follow_options *options;
     bool snapshot;
-    bool last;        /* of the transaction, so nothing waits */
-    bool again;       /* the statements have been run, so what is left was not foreseen */
+    bool last;         /* of the transaction, so nothing waits */
+    bool again;        /* the statements have been run, so what is left was not foreseen */
     bool labels_apart; /* the transaction may use labels that it adds */
-    buffer all;       /* of object_diff * */
+    buffer all;        /* of object_diff * */
     map by_key;
-    map schemas;      /* the hashes of the names that the target is known to have */
+    map schemas;  /* the hashes of the names that the target is known to have */
     buffer found; /* of const cf_object *: the target's */
-buffer owned;     /* of const cf_object * */
+    buffer owned; /* of const cf_object * */
     arena memory;
 } schema_diff;
 
-#define EACH_DIFF(d, list) \
-    for (object_diff **at_ = BUFFER_ITEMS(list, object_diff *), **end_ = at_ ? at_ + BUFFER_COUNT(list, object_diff *) : NULL, *d; at_ != end_ && (d = *at_); at_++)
+#define EACH_DIFF(d, list)                                                                                             \
+    for (object_diff **at_ = BUFFER_ITEMS(list, object_diff *),                                                        \
+                     **end_ = at_ ? at_ + BUFFER_COUNT(list, object_diff *) : NULL, *d;                                \
+         at_ != end_ && (d = *at_); at_++)
 
 /* The key's entry, which is made if there is none. NULL if out of memory. */
 object_diff *diff_add(schema_diff *s, object_key key, const cf_object *any_state);

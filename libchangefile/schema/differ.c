@@ -53,7 +53,8 @@ static void prepare(ddl_plan *p)
     EACH_DIFF(d, &s->all)
     place(p, d, 0);
     for (size_t i = 0; i < s->schemas.capacity; i++)
-        s->memory.failed |= s->schemas.buckets[i].value && !map_put(&p->schemas, s->schemas.buckets[i].key, s, &ignored);
+        s->memory.failed |=
+            s->schemas.buckets[i].value && !map_put(&p->schemas, s->schemas.buckets[i].key, s, &ignored);
     s->memory.failed |= p->sorted.failed;
 }
 
@@ -65,10 +66,12 @@ static bool is_table(const object_diff *d)
 /* A parent that has its indexes and constraints already would give a new partition others than the source's. */
 static bool joins_finished_parent(const ddl_plan *p, const object_diff *table)
 {
-    const object_diff *parent = table && table->after && diff_is(table, KIND_TABLE) ? table_parent(p, table->after) : NULL;
+    const object_diff *parent =
+        table && table->after && diff_is(table, KIND_TABLE) ? table_parent(p, table->after) : NULL;
 
-    return table && table->after && table->level == FOLLOW_ALL && diff_is(table, KIND_TABLE) && table_needs_attaching(table) &&
-           (table->actual || object_trait(table->after, "bound")) && !(parent && (parent->is_new || !parent->actual) && p->diff->snapshot);
+    return table && table->after && table->level == FOLLOW_ALL && diff_is(table, KIND_TABLE) &&
+           table_needs_attaching(table) && (table->actual || object_trait(table->after, "bound")) &&
+           !(parent && (parent->is_new || !parent->actual) && p->diff->snapshot);
 }
 
 static void mark_due(ddl_plan *p)
@@ -95,7 +98,8 @@ static void empty_extension_table(ddl_plan *p, object_diff *d)
 {
     bool is_there = object_trait(d->found, "extension") || (d->level == FOLLOW_ALL && !d->found);
 
-    if (is_there && object_trait(d->after, "extension") && d->table && !p->diff->again && (d->created || (p->diff->snapshot && d->described)))
+    if (is_there && object_trait(d->after, "extension") && d->table && !p->diff->again &&
+        (d->created || (p->diff->snapshot && d->described)))
         ddl_add(p, WHOLE(d), DDL_ROWS | DDL_ALWAYS | DDL_SCANS, "DELETE FROM ONLY %Q");
 }
 
@@ -123,7 +127,8 @@ static void attach_tables(ddl_plan *p)
     for (int defaults = 0; defaults < 2; defaults++) {
         EACH_DIFF(d, &p->sorted)
         {
-            if (is_table(d) && table_needs_attaching(d) && same_text(object_trait(d->after, "bound"), "DEFAULT") == defaults) {
+            if (is_table(d) && table_needs_attaching(d) &&
+                same_text(object_trait(d->after, "bound"), "DEFAULT") == defaults) {
                 columns_tighten(p, d);
                 table_attach(p, d);
             }
@@ -133,9 +138,12 @@ static void attach_tables(ddl_plan *p)
 
 static void validate(ddl_plan *p, object_diff *d)
 {
-    if (!object_trait(d->actual, "not_valid") || object_trait(d->after, "not_valid") || object_trait(d->actual, "cloned"))
+    if (!object_trait(d->actual, "not_valid") || object_trait(d->after, "not_valid") ||
+        object_trait(d->actual, "cloned"))
         return;
-    ddl_add(p, WHOLE(d), DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE), diff_is(d, KIND_DOMAIN_CHECK) ? "ALTER DOMAIN %T VALIDATE CONSTRAINT %n" : "ALTER TABLE %T VALIDATE CONSTRAINT %n");
+    ddl_add(p, WHOLE(d), DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE),
+            diff_is(d, KIND_DOMAIN_CHECK) ? "ALTER DOMAIN %T VALIDATE CONSTRAINT %n"
+                                          : "ALTER TABLE %T VALIDATE CONSTRAINT %n");
     draft_set(&p->diff->memory, &d->actual->traits, "not_valid", NULL);
 }
 
@@ -146,7 +154,8 @@ static void refresh(ddl_plan *p, object_diff *d)
     bool was_refreshed = d->before && trait_changed(d->before->traits, d->after->traits, "populated");
 
     if (!p->diff->again && (was_refreshed || !populated != !object_trait(d->actual, "populated")))
-        ddl_add(p, WHOLE(d), DDL_OPTIONAL | DDL_SCANS, "REFRESH MATERIALIZED VIEW %Q%s", populated ? "" : " WITH NO DATA");
+        ddl_add(p, WHOLE(d), DDL_OPTIONAL | DDL_SCANS, "REFRESH MATERIALIZED VIEW %Q%s",
+                populated ? "" : " WITH NO DATA");
     draft_set(&p->diff->memory, &d->actual->traits, "populated", populated);
 }
 

@@ -6,11 +6,13 @@
 cf_object *draft_of(arena *memory, const cf_object *object, int more_parts)
 {
     cf_object *draft = object ? arena_copy(memory, object, sizeof *object) : NULL;
-    cf_part *parts = draft ? arena_zeroed(memory, (size_t)object->part_count + (size_t)more_parts, sizeof *parts) : NULL;
+    cf_part *parts =
+        draft ? arena_zeroed(memory, (size_t)object->part_count + (size_t)more_parts, sizeof *parts) : NULL;
 
     if (!parts)
         return NULL;
-    draft->parts = object->part_count ? memcpy(parts, object->parts, (size_t)object->part_count * sizeof *parts) : parts;
+    draft->parts =
+        object->part_count ? memcpy(parts, object->parts, (size_t)object->part_count * sizeof *parts) : parts;
     return draft;
 }
 
@@ -90,5 +92,6 @@ bool trait_changed(cf_traits before, cf_traits after, const char *name)
     const char *old_id = cf_trait_value(before, twin);
     const char *new_id = cf_trait_value(after, twin);
 
-    return old_id && new_id ? !same_text(old_id, new_id) : !same_text(cf_trait_value(before, name), cf_trait_value(after, name));
+    return old_id && new_id ? !same_text(old_id, new_id)
+                            : !same_text(cf_trait_value(before, name), cf_trait_value(after, name));
 }

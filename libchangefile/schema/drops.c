@@ -36,7 +36,8 @@ static void count_users(ddl_plan *p, const object_diff *d, bool later, int step)
 static void drop(ddl_plan *p, object_diff *d)
 {
     bool with_host = d->host && goes(p, d->host) && !diff_is(d, KIND_FOREIGN_KEY);
-    bool with_parent = object_comes_from_parent(d, d->actual) || (object_trait(d->actual, "parent_index") && ddl_has_parents(d->host));
+    bool with_parent =
+        object_comes_from_parent(d, d->actual) || (object_trait(d->actual, "parent_index") && ddl_has_parents(d->host));
     const char *template = d->kind->drop ? d->kind->drop : "DROP %K IF EXISTS %N";
 
     if (object_trait(d->actual, "identity"))
@@ -47,7 +48,7 @@ static void drop(ddl_plan *p, object_diff *d)
     count_users(p, d, false, -1);
     count_users(p, d, true, -1);
     d->actual = NULL;
-d->dropped = true;
+    d->dropped = true;
     if (with_host || with_parent)
         return;
 
@@ -104,7 +105,8 @@ static bool stays(const object_diff *d)
 static void loosen(ddl_plan *p, object_diff *d)
 {
     /* A typed table's columns change only with its type's. */
-    if (object_trait(d->actual, "of_type") && d->previous && !d->described && !p->diff->again && !object_identical(d->previous, d->after)) {
+    if (object_trait(d->actual, "of_type") && d->previous && !d->described && !p->diff->again &&
+        !object_identical(d->previous, d->after)) {
         ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q NOT OF");
         draft_set(&p->diff->memory, &d->actual->traits, "of_type", NULL);
     }

@@ -11,8 +11,12 @@ bool schema_events_add(buffer *events, const cf_change *change, cf_error *error)
 
     if (!event)
         return fail_memory(error);
-    *event =
-        (schema_event){change->op, change->flags, cf_table_retain(change->table), cf_table_retain(change->previous), cf_object_retain(change->object), cf_object_retain(change->previous_object)};
+    *event = (schema_event){change->op,
+                            change->flags,
+                            cf_table_retain(change->table),
+                            cf_table_retain(change->previous),
+                            cf_object_retain(change->object),
+                            cf_object_retain(change->previous_object)};
     return true;
 }
 
@@ -21,8 +25,8 @@ void schema_events_clear(buffer *events)
     for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
         cf_table_release(BUFFER_ITEMS(events, schema_event)[i].table);
         cf_table_release(BUFFER_ITEMS(events, schema_event)[i].previous);
-cf_object_release(BUFFER_ITEMS(events, schema_event)[i].object);
-cf_object_release(BUFFER_ITEMS(events, schema_event)[i].previous_object);
+        cf_object_release(BUFFER_ITEMS(events, schema_event)[i].object);
+        cf_object_release(BUFFER_ITEMS(events, schema_event)[i].previous_object);
     }
     events->size = 0;
 }

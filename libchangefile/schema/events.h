@@ -12,8 +12,8 @@ typedef struct schema_event {
     uint32_t flags;
     const cf_table *table;
     const cf_table *previous;
-const cf_object *object;
-const cf_object *previous_object;
+    const cf_object *object;
+    const cf_object *previous_object;
 } schema_event;
 
 bool schema_events_add(buffer *events, const cf_change *change, cf_error *error);

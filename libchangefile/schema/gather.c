@@ -36,7 +36,8 @@ static void take_object(schema_sync *f, schema_diff *s, const schema_event *even
     d->on_known_table |= event->table != NULL;
 }
 
-static void take_stand_in(schema_sync *f, schema_diff *s, object_key key, const cf_object *previous, const cf_object *after, bool changed)
+static void take_stand_in(schema_sync *f, schema_diff *s, object_key key, const cf_object *previous,
+                          const cf_object *after, bool changed)
 {
     object_diff *d = pending_recall(&f->pending, s, key);
 
@@ -61,10 +62,12 @@ static void take_enums(schema_sync *f, schema_diff *s, const map *real_names, co
         const object_diff *taken = map_get(&s->by_key, key);
 
         for (int c = 0; key && table->previous_table && c < table->previous_table->column_count; c++)
-            if (table->previous_table->columns[c].base_type.kind == 'e' && stand_in_enum_key(&table->previous_table->columns[c]) == key)
+            if (table->previous_table->columns[c].base_type.kind == 'e' &&
+                stand_in_enum_key(&table->previous_table->columns[c]) == key)
                 earlier = &table->previous_table->columns[c];
         if (!key || (taken && (taken->previous || !earlier)) ||
-            names_get(real_names, &(cf_object){.kind = "enum", .schema = column->base_type.schema, .name = column->base_type.name}))
+            names_get(real_names,
+                      &(cf_object){.kind = "enum", .schema = column->base_type.schema, .name = column->base_type.name}))
             continue;
 
         const cf_object *previous = earlier ? stand_in_enum(s, earlier) : NULL;
@@ -100,9 +103,11 @@ static void take_keys(schema_sync *f, schema_diff *s, const object_diff *d)
             take_stand_in(f, s, key_of(catalog, oid), NULL, NULL, false);
         return;
     }
-    take_stand_in(f, s, key_of(STAND_IN_KEY, oid), stand_in_key(s, earlier, parent_table(f, s, earlier, true)), stand_in_key(s, table, parent_table(f, s, table, false)),
+    take_stand_in(f, s, key_of(STAND_IN_KEY, oid), stand_in_key(s, earlier, parent_table(f, s, earlier, true)),
+                  stand_in_key(s, table, parent_table(f, s, table, false)),
                   earlier && !table_same_primary_key(earlier, table));
-    take_stand_in(f, s, key_of(STAND_IN_IDENTITY, oid), stand_in_identity(s, earlier), stand_in_identity(s, table), earlier && !table_same_identity(earlier, table));
+    take_stand_in(f, s, key_of(STAND_IN_IDENTITY, oid), stand_in_identity(s, earlier), stand_in_identity(s, table),
+                  earlier && !table_same_identity(earlier, table));
 }
 
 static bool take_table(schema_sync *f, schema_diff *s, const schema_event *event, cf_error *error)
@@ -110,7 +115,8 @@ static bool take_table(schema_sync *f, schema_diff *s, const schema_event *event
     const tracked_table *tracked = sync_track(f, event, error);
     object_key key = key_of(CATALOG_RELATION, event->table->oid);
     object_diff *d = pending_recall(&f->pending, s, key);
-    bool has_object = d && !d->stand_in && (!d->described || !tracked || !tracked->table || s->snapshot || event->flags);
+    bool has_object =
+        d && !d->stand_in && (!d->described || !tracked || !tracked->table || s->snapshot || event->flags);
 
     if (!tracked || (event->flags & CF_LEFT))
         return tracked != NULL;
@@ -122,7 +128,8 @@ static bool take_table(schema_sync *f, schema_diff *s, const schema_event *event
     if (has_object && s->options->level == FOLLOW_TABLES && object_trait(d->previous, "unlogged") && d->after)
         d->before = d->previous = stand_in_table(s, earlier);
     if (!has_object && s->options->level == FOLLOW_TABLES) {
-        take_stand_in(f, s, key, stand_in_table(s, event->op == CF_DROP && !earlier ? event->table : earlier), event->op == CF_DROP ? NULL : stand_in_table(s, event->table), has_changed);
+        take_stand_in(f, s, key, stand_in_table(s, event->op == CF_DROP && !earlier ? event->table : earlier),
+                      event->op == CF_DROP ? NULL : stand_in_table(s, event->table), has_changed);
         d = map_get(&s->by_key, key);
     }
     if (d) {
@@ -141,9 +148,11 @@ static bool needs_the_same(const cf_object *a, const cf_object *b)
 
     /* A parent's index may have been built anew too. */
     for (int i = 0; i < a->need_count; i++)
-        if (memcmp(&a->needs[i], &b->needs[i], sizeof *a->needs) != 0 && !(object_trait(a, "parent_index") && a->needs[i].column == 0 && a->needs[i].catalog == CATALOG_RELATION))
+        if (memcmp(&a->needs[i], &b->needs[i], sizeof *a->needs) != 0 &&
+            !(object_trait(a, "parent_index") && a->needs[i].column == 0 && a->needs[i].catalog == CATALOG_RELATION))
             return false;
-    return a->table_oid == b->table_oid && same_text(a->kind, b->kind) && same_text(object_trait(a, "definition"), object_trait(b, "definition"));
+    return a->table_oid == b->table_oid && same_text(a->kind, b->kind) &&
+           same_text(object_trait(a, "definition"), object_trait(b, "definition"));
 }
 
 /* The server makes an index or a check anew when it is rebuilt, or its column is retyped. The target's can stay. */
@@ -222,7 +231,8 @@ bool gather_diff(schema_sync *f, schema_diff *s, const buffer *events, uint32_t 
     pair_rebuilt(s);
     EACH_DIFF(d, &s->all)
     {
-        d->due = keys_of && d->after && d->after->table_oid == keys_of && (diff_is(d, KIND_KEY) || diff_is(d, KIND_INDEX));
+        d->due =
+            keys_of && d->after && d->after->table_oid == keys_of && (diff_is(d, KIND_KEY) || diff_is(d, KIND_INDEX));
         d->source_before = d->before;
         d->source_after = d->after;
     }

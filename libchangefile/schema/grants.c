@@ -45,7 +45,11 @@ static const char *clauses_of(ddl_plan *p, subject about, cf_traits traits)
 {
     const char *given = cf_trait_value(traits, "grants");
 
-    return given ? given : about.wanted ? "" : ddl_text(p, about, diff_has(about.of, KIND_FOR_PUBLIC) ? "ALL TO PUBLIC;ALL TO {owner}" : "ALL TO {owner}");
+    return given ? given
+           : about.wanted
+               ? ""
+               : ddl_text(p, about,
+                          diff_has(about.of, KIND_FOR_PUBLIC) ? "ALL TO PUBLIC;ALL TO {owner}" : "ALL TO {owner}");
 }
 
 /* On a column, each privilege has its name. */
@@ -57,7 +61,8 @@ static const char *privileges_on(ddl_plan *p, subject about, const char *privile
         return privileges;
     if (!comma)
         return ddl_text(p, about, "%s (%c)", privileges);
-    return ddl_text(p, about, "%s (%c),%s", arena_text(&p->diff->memory, privileges, (size_t)(comma - privileges)), privileges_on(p, about, comma + 1));
+    return ddl_text(p, about, "%s (%c),%s", arena_text(&p->diff->memory, privileges, (size_t)(comma - privileges)),
+                    privileges_on(p, about, comma + 1));
 }
 
 static void grant_anew(ddl_plan *p, subject about, cf_traits *actual, cf_traits wanted)
@@ -72,16 +77,20 @@ static void grant_anew(ddl_plan *p, subject about, cf_traits *actual, cf_traits 
     if (everyone)
         ddl_add(p, about, 0, "REVOKE %s ON %s %N FROM %s CASCADE", privileges_on(p, about, "ALL"), keyword, everyone);
     for (const char *at = clauses_of(p, about, wanted); take_clause(memory, &at, &c);) {
-        const char *grant = ddl_text(p, about, "GRANT %s ON %s %N TO %s%s", privileges_on(p, about, c.privileges), keyword, c.grantee, c.grantable ? " WITH GRANT OPTION" : "");
+        const char *grant = ddl_text(p, about, "GRANT %s ON %s %N TO %s%s", privileges_on(p, about, c.privileges),
+                                     keyword, c.grantee, c.grantable ? " WITH GRANT OPTION" : "");
 
-        (c.grantor ? ddl_add(p, about, 0, "SET LOCAL ROLE %s; %s; SET LOCAL ROLE TO DEFAULT", c.grantor, grant) : ddl_add(p, about, 0, "%s", grant))->roles = ddl_text(p, about, "%s %s", c.grantee, c.grantor);
+        (c.grantor ? ddl_add(p, about, 0, "SET LOCAL ROLE %s; %s; SET LOCAL ROLE TO DEFAULT", c.grantor, grant)
+                   : ddl_add(p, about, 0, "%s", grant))
+            ->roles = ddl_text(p, about, "%s %s", c.grantee, c.grantor);
     }
     draft_copy(memory, actual, wanted, "grants");
 }
 
 void grants_follow(ddl_plan *p, object_diff *d)
 {
-    bool revoked = d->kind->grant_keyword && !same_text(object_trait(d->actual, "grants"), object_trait(d->after, "grants"));
+    bool revoked =
+        d->kind->grant_keyword && !same_text(object_trait(d->actual, "grants"), object_trait(d->after, "grants"));
 
     if (revoked)
         grant_anew(p, WHOLE(d), &d->actual->traits, d->after->traits);
@@ -91,7 +100,8 @@ void grants_follow(ddl_plan *p, object_diff *d)
         subject column = {d, &d->after->parts[i], draft_part(d->actual, d->after->parts[i].number)};
         const char *wanted = part_trait(column.wanted, "grants");
 
-        if (column.actual && d->kind->grant_keyword && ((revoked && wanted) || !same_text(part_trait(column.actual, "grants"), wanted)))
+        if (column.actual && d->kind->grant_keyword &&
+            ((revoked && wanted) || !same_text(part_trait(column.actual, "grants"), wanted)))
             grant_anew(p, column, &column.actual->traits, column.wanted->traits);
     }
 }

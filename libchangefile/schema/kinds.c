@@ -5,8 +5,9 @@
 
 #define ON_TABLE (KIND_LATE | KIND_ON_TABLE)
 #define BOTH_SPACES (SPACE_RELATION | SPACE_TYPE)
-#define TABLE_CONSTRAINT(only) \
-    "CONSTRAINT", "%n ON %T", NULL, "ALTER TABLE " only "%T ADD CONSTRAINT %n {definition}", "ALTER TABLE %T DROP CONSTRAINT IF EXISTS %n", "ALTER TABLE %T RENAME CONSTRAINT %n TO %i"
+#define TABLE_CONSTRAINT(only)                                                                                         \
+    "CONSTRAINT", "%n ON %T", NULL, "ALTER TABLE " only "%T ADD CONSTRAINT %n {definition}",                           \
+        "ALTER TABLE %T DROP CONSTRAINT IF EXISTS %n", "ALTER TABLE %T RENAME CONSTRAINT %n TO %i"
 
 // clang-format off
 const object_kind object_kinds[KIND_COUNT] = {

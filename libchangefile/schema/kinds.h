@@ -16,13 +16,13 @@ enum name_space {
 };
 
 enum kind_flag {
-    KIND_LATE = 1,        /* rows do not need it, so it waits for the end of the transaction */
-    KIND_ON_TABLE = 2,    /* it goes where its table goes */
-    KIND_REPLACED = 4,    /* creating it again gives it a new definition */
-    KIND_REMADE = 8,      /* a new definition takes a drop */
-    KIND_RUNS_CODE = 16,  /* creating it, or writing to its table, evaluates its expressions */
-    KIND_BLOCKS = 32,     /* a column that it uses cannot change its type */
-    KIND_FOR_PUBLIC = 64, /* everyone may use a new one */
+    KIND_LATE = 1,         /* rows do not need it, so it waits for the end of the transaction */
+    KIND_ON_TABLE = 2,     /* it goes where its table goes */
+    KIND_REPLACED = 4,     /* creating it again gives it a new definition */
+    KIND_REMADE = 8,       /* a new definition takes a drop */
+    KIND_RUNS_CODE = 16,   /* creating it, or writing to its table, evaluates its expressions */
+    KIND_BLOCKS = 32,      /* a column that it uses cannot change its type */
+    KIND_FOR_PUBLIC = 64,  /* everyone may use a new one */
     KIND_BINDS_ROWS = 128, /* a partition needs its own before it is attached */
 };
 
@@ -43,9 +43,29 @@ typedef struct object_kind {
 
 /* In the order in which they are created, where they do not need each other. */
 enum {
-    KIND_SCHEMA, KIND_EXTENSION, KIND_COLLATION, KIND_ENUM, KIND_DOMAIN, KIND_DOMAIN_CHECK, KIND_RANGE, KIND_COMPOSITE,
-    KIND_FUNCTION, KIND_PROCEDURE, KIND_TABLE, KIND_SEQUENCE, KIND_VIEW, KIND_MATERIALIZED_VIEW, KIND_CHECK, KIND_KEY, KIND_INDEX, KIND_STATISTICS,
-    KIND_FOREIGN_KEY, KIND_TRIGGER, KIND_RULE, KIND_POLICY, KIND_COUNT,
+    KIND_SCHEMA,
+    KIND_EXTENSION,
+    KIND_COLLATION,
+    KIND_ENUM,
+    KIND_DOMAIN,
+    KIND_DOMAIN_CHECK,
+    KIND_RANGE,
+    KIND_COMPOSITE,
+    KIND_FUNCTION,
+    KIND_PROCEDURE,
+    KIND_TABLE,
+    KIND_SEQUENCE,
+    KIND_VIEW,
+    KIND_MATERIALIZED_VIEW,
+    KIND_CHECK,
+    KIND_KEY,
+    KIND_INDEX,
+    KIND_STATISTICS,
+    KIND_FOREIGN_KEY,
+    KIND_TRIGGER,
+    KIND_RULE,
+    KIND_POLICY,
+    KIND_COUNT,
 };
 
 extern const object_kind object_kinds[KIND_COUNT];

@@ -10,7 +10,8 @@ bool object_comes_from_parent(const object_diff *d, const cf_object *state)
 {
     bool is_cloned = object_trait(state, "cloned");
 
-return (is_cloned && !d->stand_in) || ((is_cloned || object_trait(state, "only_inherited")) && ddl_has_parents(d->host));
+    return (is_cloned && !d->stand_in) ||
+           ((is_cloned || object_trait(state, "only_inherited")) && ddl_has_parents(d->host));
 }
 
 static const char *label_list(ddl_plan *p, const cf_object *type)
@@ -27,13 +28,15 @@ static void add_labels(ddl_plan *p, object_diff *d)
 {
     unsigned flags = d->described || d->stand_in || p->diff->options->unseen ? DDL_APART : 0;
     const cf_part *wanted = d->after->parts;
-    
 
     /* From the last, so that the label to go before is always there. */
     for (int i = d->after->part_count - 1; i >= 0; i--) {
         if (object_part_numbered(d->actual, wanted[i].number))
             continue;
-        ddl_add(p, WHOLE(d), flags, i + 1 < d->after->part_count ? "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l BEFORE %l" : "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l", wanted[i].name, i + 1 < d->after->part_count ? wanted[i + 1].name : NULL);
+        ddl_add(p, WHOLE(d), flags,
+                i + 1 < d->after->part_count ? "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l BEFORE %l"
+                                             : "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l",
+                wanted[i].name, i + 1 < d->after->part_count ? wanted[i + 1].name : NULL);
         draft_parts(d->actual)[d->actual->part_count++] = wanted[i];
     }
 }
@@ -43,18 +46,24 @@ static void create_extension(ddl_plan *p, object_diff *d)
     const char *any_version = ddl_text(p, WHOLE(d), d->kind->create);
 
     if (d->level == FOLLOW_TABLES) {
-        ddl_add(p, WHOLE(d), 0, "CREATE SCHEMA IF NOT EXISTS {place}; %s", any_version)->refusal = "the target lacks it";
+        ddl_add(p, WHOLE(d), 0, "CREATE SCHEMA IF NOT EXISTS {place}; %s", any_version)->refusal =
+            "the target lacks it";
         return;
     }
 
     /* A replica has no need of ours. */
-    ddl_add(p, WHOLE(d), strcmp(d->after->name, "pgrepack_fmt") == 0 ? DDL_OPTIONAL : 0, "%s VERSION %l", any_version, object_trait(d->after, "version"))->otherwise = any_version;
+    ddl_add(p, WHOLE(d), strcmp(d->after->name, "pgrepack_fmt") == 0 ? DDL_OPTIONAL : 0, "%s VERSION %l", any_version,
+            object_trait(d->after, "version"))
+        ->otherwise = any_version;
 }
 
 static void create_from_template(ddl_plan *p, object_diff *d)
 {
     bool has_code = d->kind->level == FOLLOW_ALL && !d->stand_in && !diff_is(d, KIND_SEQUENCE);
-    unsigned flags = (has_code || object_trait(d->after, "difference") ? ddl_code_flags(d) : 0) | (diff_is(d, KIND_FOREIGN_KEY) ? DDL_SCANS : 0) | (p->diff->options->unseen && (d->level == FOLLOW_TABLES || diff_is(d, KIND_SCHEMA)) ? DDL_IF_MISSING : 0);
+    unsigned flags =
+        (has_code || object_trait(d->after, "difference") ? ddl_code_flags(d) : 0) |
+        (diff_is(d, KIND_FOREIGN_KEY) ? DDL_SCANS : 0) |
+        (p->diff->options->unseen && (d->level == FOLLOW_TABLES || diff_is(d, KIND_SCHEMA)) ? DDL_IF_MISSING : 0);
     const char *template = d->kind->create;
 
     if (object_trait(d->after, "identity"))
@@ -63,7 +72,8 @@ static void create_from_template(ddl_plan *p, object_diff *d)
         template = "ALTER TABLE %T ADD CONSTRAINT %n {definition}";
     else if (d->stand_in)
         template = "CREATE UNIQUE INDEX IF NOT EXISTS %n ON %T ({columns})";
-    ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"))->roles = object_trait(d->after, "roles");
+    ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"))->roles =
+        object_trait(d->after, "roles");
 }
 
 static void create(ddl_plan *p, object_diff *d)
@@ -79,7 +89,8 @@ static void create(ddl_plan *p, object_diff *d)
     if (diff_is(d, KIND_TABLE) || diff_is(d, KIND_COMPOSITE))
         table_create(p, d);
     else if (diff_is(d, KIND_ENUM))
-        ddl_add(p, WHOLE(d), p->diff->options->unseen && d->level == FOLLOW_TABLES ? DDL_APART : 0, "CREATE TYPE %Q AS ENUM (%s)", label_list(p, d->after));
+        ddl_add(p, WHOLE(d), p->diff->options->unseen && d->level == FOLLOW_TABLES ? DDL_APART : 0,
+                "CREATE TYPE %Q AS ENUM (%s)", label_list(p, d->after));
     else if (diff_is(d, KIND_EXTENSION))
         create_extension(p, d);
     else
@@ -124,7 +135,9 @@ static void alter_sequence(ddl_plan *p, object_diff *d)
 
 static bool needs_replacing(const ddl_plan *p, const object_diff *d)
 {
-    return diff_has(d, KIND_REPLACED) && !p->diff->again && (d->previous ? has_changed(p, d, "definition") || d->previous->part_count != d->after->part_count : differs(d, "definition"));
+    return diff_has(d, KIND_REPLACED) && !p->diff->again &&
+           (d->previous ? has_changed(p, d, "definition") || d->previous->part_count != d->after->part_count
+                        : differs(d, "definition"));
 }
 
 static void replace(ddl_plan *p, object_diff *d)

@@ -12,7 +12,7 @@
 typedef struct matcher {
     schema_sync *sync;
     schema_diff *diff;
-    map by_name;      /* of the target's objects */
+    map by_name; /* of the target's objects */
     map by_key;
     map primary_keys; /* by the table's OID */
     map claims;       /* the target's key to the entry that it stands for */
@@ -33,7 +33,8 @@ static bool is_looked_for(const object_diff *d)
 
 static const cf_object *named(matcher *m, const char *kind, const char *schema, const char *name)
 {
-    return arena_copy(&m->diff->memory, &(cf_object){.kind = kind, .schema = schema, .name = name, .table = ""}, sizeof(cf_object));
+    return arena_copy(&m->diff->memory, &(cf_object){.kind = kind, .schema = schema, .name = name, .table = ""},
+                      sizeof(cf_object));
 }
 
 static const tracked_table *tracked_of(const matcher *m, uint32_t oid)
@@ -55,7 +56,8 @@ static void ask_for(matcher *m, const object_diff *d, buffer *names, buffer *key
 {
     const tracked_table *tracked = diff_is(d, KIND_TABLE) ? tracked_of(m, (uint32_t)d->key) : NULL;
     bool may_be_new = d->after && *d->after->schema && !diff_has(d, KIND_ON_TABLE);
-    const cf_object *states[] = {d->after, m->diff->again || d->previous == d->after ? NULL : d->previous, parent_name(m, d), may_be_new ? named(m, "schema", "", d->after->schema) : NULL};
+    const cf_object *states[] = {d->after, m->diff->again || d->previous == d->after ? NULL : d->previous,
+                                 parent_name(m, d), may_be_new ? named(m, "schema", "", d->after->schema) : NULL};
     object_key key = key_of(CATALOG_RELATION, tracked ? tracked->target_oid : 0);
 
     for (size_t i = 0; i < LENGTH(states); i++)
@@ -101,7 +103,9 @@ static void claim(matcher *m, object_diff *d, const cf_object *found)
     const tracked_table *tracked = diff_is(d, KIND_TABLE) ? tracked_of(m, (uint32_t)d->key) : NULL;
 
     put(m, &m->claims, KEY_OF(found), d);
-    d->found = found->part_count ? number_parts(m->diff, d, found, tracked && tracked->target_oid == found->oid ? tracked : NULL) : found;
+    d->found = found->part_count
+                   ? number_parts(m->diff, d, found, tracked && tracked->target_oid == found->oid ? tracked : NULL)
+                   : found;
 }
 
 /* An index and a key of the same name stand for each other. */
@@ -109,9 +113,13 @@ static const cf_object *unclaimed(const matcher *m, const cf_object *state)
 {
     const cf_object *found = state ? names_get(&m->by_name, state) : NULL;
     const object_kind *kind = found ? kind_of(found) : NULL;
-    bool is_alike = kind && (same_text(found->kind, state->kind) || (kind->flags & kind_of(state)->flags & KIND_BINDS_ROWS));
+    bool is_alike =
+        kind && (same_text(found->kind, state->kind) || (kind->flags & kind_of(state)->flags & KIND_BINDS_ROWS));
 
-    return is_alike && !map_get(&m->claims, KEY_OF(found)) && (!(kind->flags & KIND_ON_TABLE) || same_text(found->table, state->table)) ? found : NULL;
+    return is_alike && !map_get(&m->claims, KEY_OF(found)) &&
+                   (!(kind->flags & KIND_ON_TABLE) || same_text(found->table, state->table))
+               ? found
+               : NULL;
 }
 
 static bool has_shape(const cf_object *found, const cf_object *state)
@@ -120,13 +128,15 @@ static bool has_shape(const cf_object *found, const cf_object *state)
 
     return has_parts_of(found, state) && (may_have_more || found->part_count == state->part_count) &&
            (object_is(state, "sequence") || same_names(object_trait(found, "type"), object_trait(state, "type"))) &&
-           (!object_is(state, "collation") || same_text(object_trait(found, "definition"), object_trait(state, "definition")));
+           (!object_is(state, "collation") ||
+            same_text(object_trait(found, "definition"), object_trait(state, "definition")));
 }
 
 static void claim_by_previous_name(matcher *m, object_diff *d)
 {
     const tracked_table *tracked = diff_is(d, KIND_TABLE) ? tracked_of(m, (uint32_t)d->key) : NULL;
-    const cf_object *found = tracked && tracked->target_oid ? map_get(&m->by_key, key_of(CATALOG_RELATION, tracked->target_oid)) : NULL;
+    const cf_object *found =
+        tracked && tracked->target_oid ? map_get(&m->by_key, key_of(CATALOG_RELATION, tracked->target_oid)) : NULL;
 
     if (!found && !m->diff->again && !(tracked && tracked->target_oid) && (found = unclaimed(m, d->previous))) {
         const object_diff *taker = names_get(&m->wanted, found);
@@ -149,8 +159,12 @@ static bool is_shared(matcher *m, const cf_table *source, const cf_object *found
 
 static bool fail_merged_move(const object_diff *d, const cf_object *occupant, cf_error *error)
 {
-    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s holds the rows of other tables too", d->table->label, (occupant ? occupant : d->found)->name);
-    return with_hint(error, occupant ? "Move the rows of %s there yourself, drop that table, and apply again." : "Create the table under its new name, move its rows there from %s, and apply again.", d->found->name);
+    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s holds the rows of other tables too",
+         d->table->label, (occupant ? occupant : d->found)->name);
+    return with_hint(error,
+                     occupant ? "Move the rows of %s there yourself, drop that table, and apply again."
+                              : "Create the table under its new name, move its rows there from %s, and apply again.",
+                     d->found->name);
 }
 
 /* A table that stands for nothing yet was made for this one, and so was one that the mapping names. */
@@ -165,7 +179,8 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
 
     if (is_at_home || (occupant && !object_is(occupant, "table")))
         occupant = NULL;
-    if (!is_shared(m, d->previous_table, is_at_home || by_name ? NULL : d->found, &leaves_others, error) || !is_shared(m, d->table, occupant, &joins_others, error))
+    if (!is_shared(m, d->previous_table, is_at_home || by_name ? NULL : d->found, &leaves_others, error) ||
+        !is_shared(m, d->table, occupant, &joins_others, error))
         return false;
     if (!by_name && (leaves_others ? !occupant : joins_others && d->found))
         return fail_merged_move(d, occupant, error);
@@ -178,7 +193,8 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
     /* Where nothing is altered, a table that was made anew goes on in its namesake, which must be empty. */
     bool is_left = m->diff->options->checks_only && d->created && (claimant ? !claimant->after : rival && rival->gone);
 
-    if (by_name || joins_others || ((!d->found || leaves_others) && (m->diff->again || is_left || (!rival && !claimant)))) {
+    if (by_name || joins_others ||
+        ((!d->found || leaves_others) && (m->diff->again || is_left || (!rival && !claimant)))) {
         if (is_left && claimant)
             ((object_diff *)claimant)->found = NULL;
         claim(m, d, occupant);
@@ -191,11 +207,14 @@ static bool is_redefined(const matcher *m, const object_diff *d)
     const follow_options *options = m->diff->options;
     const char *found = object_trait(d->found, "definition");
     const char *wanted = object_trait(d->after, "definition");
-    bool is_parents = object_trait(d->found, "parent_index") || object_trait(d->found, "inherited") || object_trait(d->found, "cloned");
+    bool is_parents = object_trait(d->found, "parent_index") || object_trait(d->found, "inherited") ||
+                      object_trait(d->found, "cloned");
 
     if (d->stand_in)
         return d->remade && !(diff_is(d, KIND_KEY) && same_names(found, wanted));
-    return diff_is_redefined(d) || (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents && !same_expression(found, wanted, options->source_version == options->target_version));
+    return diff_is_redefined(d) ||
+           (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents &&
+            !same_expression(found, wanted, options->source_version == options->target_version));
 }
 
 static void adopt(matcher *m, object_diff *d)
@@ -203,7 +222,8 @@ static void adopt(matcher *m, object_diff *d)
     const cf_object *found = unclaimed(m, d->after);
 
     /* One that only has the name may be what an earlier drop left. */
-    if (found && (d->described || m->diff->again || d->previous || diff_is(d, KIND_TABLE) || d->kind->level == FOLLOW_ALL || has_shape(found, d->after)))
+    if (found && (d->described || m->diff->again || d->previous || diff_is(d, KIND_TABLE) ||
+                  d->kind->level == FOLLOW_ALL || has_shape(found, d->after)))
         claim(m, d, found);
 }
 
@@ -214,9 +234,13 @@ static void check_parent(matcher *m, object_diff *d)
     uint32_t oid = ids ? (uint32_t)strtoul(ids, NULL, 10) : 0;
     const object_diff *parent = map_get(&m->diff->by_key, key_of(CATALOG_RELATION, oid));
     const cf_object *name = parent_name(m, d);
-    const cf_object *there = parent && parent->followed ? parent->found ? parent->found : parent->after : name ? names_get(&m->by_name, name) : NULL;
-    bool is_there = !object_trait(d->after, "bound") ? there || !m->diff->options->selective || map_get(&m->sync->tracked, oid)
-                    : there || name ? object_trait(there, "partition_key") != NULL : !m->diff->options->selective;
+    const cf_object *there = parent && parent->followed ? parent->found ? parent->found : parent->after
+                             : name                     ? names_get(&m->by_name, name)
+                                                        : NULL;
+    bool is_there = !object_trait(d->after, "bound")
+                        ? there || !m->diff->options->selective || map_get(&m->sync->tracked, oid)
+                    : there || name ? object_trait(there, "partition_key") != NULL
+                                    : !m->diff->options->selective;
 
     if (ids && !is_there)
         draft_set(&m->diff->memory, &((cf_object *)d->after)->traits, "parents", NULL);
@@ -225,7 +249,9 @@ static void check_parent(matcher *m, object_diff *d)
 static void note_occupant(matcher *m, const object_diff *d)
 {
     const cf_object *occupant = names_get(&m->by_name, d->after);
-    object_diff *entry = occupant && kind_of(occupant) && !map_get(&m->claims, KEY_OF(occupant)) ? diff_add(m->diff, KEY_OF(occupant) | TARGETS_OWN, occupant) : NULL;
+    object_diff *entry = occupant && kind_of(occupant) && !map_get(&m->claims, KEY_OF(occupant))
+                             ? diff_add(m->diff, KEY_OF(occupant) | TARGETS_OWN, occupant)
+                             : NULL;
 
     if (entry && !entry->after) {
         entry->found = occupant;
@@ -238,7 +264,9 @@ static void settle(matcher *m, object_diff *d)
     /* A schema that is there under both names is no place to move to. */
     if (diff_is(d, KIND_SCHEMA) && d->level == FOLLOW_TABLES && d->found && unclaimed(m, d->after))
         d->found = NULL;
-    else if (!(d->stand_in && d->host) && (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) && !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))
+    else if (!(d->stand_in && d->host) &&
+             (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) &&
+             !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))
         note_occupant(m, d);
     if (diff_is(d, KIND_TABLE))
         check_parent(m, d);
@@ -262,12 +290,16 @@ static bool match_all(matcher *m, cf_error *error)
             return false;
         if (is_looked_for(d) && d->after && !d->table && !d->found && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
             adopt(m, d);
-        if (diff_is(d, KIND_TABLE) && !is_shared(m, d->after ? d->table : d->previous_table, d->found, &d->shared, error))
+        if (diff_is(d, KIND_TABLE) &&
+            !is_shared(m, d->after ? d->table : d->previous_table, d->found, &d->shared, error))
             return false;
     }
     EACH_DIFF(d, &s->all)
     {
-        const cf_object *key = d->followed && (uint32_t)(d->key >> 32) == STAND_IN_KEY && d->host->found && !d->host->shared ? map_get(&m->primary_keys, d->host->found->oid) : NULL;
+        const cf_object *key =
+            d->followed && (uint32_t)(d->key >> 32) == STAND_IN_KEY && d->host->found && !d->host->shared
+                ? map_get(&m->primary_keys, d->host->found->oid)
+                : NULL;
 
         if (key)
             claim(m, d, key);

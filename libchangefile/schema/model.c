@@ -56,7 +56,8 @@ void model_match(const target_model *model, schema_diff *s)
         d->remade &= d->found != NULL;
         if (d->after)
             note_occupant(model, s, d);
-        if (strcmp(schema, "public") == 0 || map_get(&model->schemas, schema_hash(schema)) || (d->level == FOLLOW_ALL && !s->snapshot))
+        if (strcmp(schema, "public") == 0 || map_get(&model->schemas, schema_hash(schema)) ||
+            (d->level == FOLLOW_ALL && !s->snapshot))
             s->memory.failed |= !map_put(&s->schemas, schema_hash(schema), d, &ignored);
     }
 }
@@ -90,7 +91,8 @@ static bool record(target_model *model, const schema_diff *s, const object_diff 
 
     /* The draft's texts may be the old copy's. */
     void *old = map_remove(&model->objects, d->key);
-    bool done = copy ? map_put(&model->objects, d->key, (void *)copy, error) : d->actual || !d->after || map_put(&model->lacking, d->key, model, error);
+    bool done = copy ? map_put(&model->objects, d->key, (void *)copy, error)
+                     : d->actual || !d->after || map_put(&model->lacking, d->key, model, error);
 
     cf_object_release(old);
     if (!done)
@@ -102,7 +104,10 @@ bool model_record(target_model *model, const ddl_plan *p, cf_error *error)
 {
     EACH_DIFF(d, &p->sorted)
     {
-        if (!record(model, p->diff, d, error) || (d->actual && !map_put(&model->schemas, schema_hash(diff_is(d, KIND_SCHEMA) ? d->actual->name : d->actual->schema), model, error)))
+        if (!record(model, p->diff, d, error) ||
+            (d->actual &&
+             !map_put(&model->schemas, schema_hash(diff_is(d, KIND_SCHEMA) ? d->actual->name : d->actual->schema),
+                      model, error)))
             return false;
     }
     return true;

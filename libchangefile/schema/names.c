@@ -7,13 +7,15 @@
 
 static bool moves_with_table(const object_diff *d)
 {
-    return diff_has(d, KIND_ON_TABLE) || (diff_is(d, KIND_SEQUENCE) && (object_trait(d->actual, "owned_by") || object_trait(d->actual, "identity")));
+    return diff_has(d, KIND_ON_TABLE) ||
+           (diff_is(d, KIND_SEQUENCE) && (object_trait(d->actual, "owned_by") || object_trait(d->actual, "identity")));
 }
 
 static bool is_renamed(const object_diff *d)
 {
     /* A key that stands for the source's may have any name. */
-    return d->actual && d->after && !(d->stand_in && diff_has(d, KIND_ON_TABLE)) && strcmp(d->actual->name, d->after->name) != 0;
+    return d->actual && d->after && !(d->stand_in && diff_has(d, KIND_ON_TABLE)) &&
+           strcmp(d->actual->name, d->after->name) != 0;
 }
 
 static bool is_moved(const object_diff *d)
@@ -39,7 +41,8 @@ void names_survey(ddl_plan *p)
         bool leaves_name = d->actual && (!d->after || is_renamed(d) || is_moved(d));
 
         p->renames |= (leaves_name && !diff_has(d, KIND_ON_TABLE)) || has_renamed_part(d);
-        p->moves_types |= leaves_name && d->kind && ((d->kind->spaces & SPACE_TYPE) || diff_is(d, KIND_COLLATION) || diff_is(d, KIND_SCHEMA));
+        p->moves_types |= leaves_name && d->kind &&
+                          ((d->kind->spaces & SPACE_TYPE) || diff_is(d, KIND_COLLATION) || diff_is(d, KIND_SCHEMA));
     }
 }
 
@@ -48,7 +51,10 @@ static void rename_to(ddl_plan *p, object_diff *d, const char *name)
     bool is_parents = object_trait(d->actual, "inherited") && ddl_has_parents(d->host);
 
     if (!object_trait(d->actual, "cloned") || diff_is(d, KIND_FOREIGN_KEY))
-        ddl_add(p, WHOLE(d), (diff_is(d, KIND_TABLE) ? DDL_MEANING : 0) | (is_parents && !diff_is(d, KIND_FOREIGN_KEY) ? DDL_IMPLIED : 0), d->kind->rename ? d->kind->rename : "ALTER %K %N RENAME TO %i", name);
+        ddl_add(p, WHOLE(d),
+                (diff_is(d, KIND_TABLE) ? DDL_MEANING : 0) |
+                    (is_parents && !diff_is(d, KIND_FOREIGN_KEY) ? DDL_IMPLIED : 0),
+                d->kind->rename ? d->kind->rename : "ALTER %K %N RENAME TO %i", name);
     d->actual->name = name;
 }
 
@@ -64,7 +70,8 @@ static bool is_in_the_way(const ddl_plan *p, const map *wanted, const object_dif
 
     if (d->after)
         return (is_renamed(d) || is_moved(d)) && taker && taker != d;
-    return taker || (p->diff->labels_apart && p->diff->options->drops && d->previous && (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA)));
+    return taker || (p->diff->labels_apart && p->diff->options->drops && d->previous &&
+                     (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA)));
 }
 
 static void rename_schemas(ddl_plan *p, const map *wanted)
@@ -133,11 +140,15 @@ static void rename_part(ddl_plan *p, object_diff *d, cf_part *part, const char *
 {
     subject about = {d, NULL, part};
     bool is_parents = part_trait(part, "inherited") && ddl_has_parents(d);
-    unsigned flags = DDL_MEANING | (is_parents ? DDL_IMPLIED : 0) | (p->diff->options->unseen && diff_is(d, KIND_ENUM) ? DDL_APART : 0);
-    ddl_statement *renaming = diff_is(d, KIND_ENUM) ? ddl_add(p, about, flags, "ALTER TYPE %Q RENAME VALUE %l TO %l", part->name, name) : ddl_add(p, about, flags, "ALTER %K %Q RENAME %P %c TO %i", name);
+    unsigned flags = DDL_MEANING | (is_parents ? DDL_IMPLIED : 0) |
+                     (p->diff->options->unseen && diff_is(d, KIND_ENUM) ? DDL_APART : 0);
+    ddl_statement *renaming = diff_is(d, KIND_ENUM)
+                                  ? ddl_add(p, about, flags, "ALTER TYPE %Q RENAME VALUE %l TO %l", part->name, name)
+                                  : ddl_add(p, about, flags, "ALTER %K %Q RENAME %P %c TO %i", name);
 
     if (d->shared)
-        renaming->refusal = ddl_text(p, about, "its target holds the rows of other tables too, so column %c stays as it is");
+        renaming->refusal =
+            ddl_text(p, about, "its target holds the rows of other tables too, so column %c stays as it is");
     part->name = name;
 }
 
@@ -147,11 +158,14 @@ static void rename_parts(ddl_plan *p, object_diff *d)
 
     for (int i = 0; i < d->actual->part_count; i++) {
         const cf_part *wanted = object_part_numbered(d->after, parts[i].number);
-        const cf_part *taker = wanted && strcmp(wanted->name, parts[i].name) == 0 ? NULL : object_part_named(d->after, parts[i].name);
+        const cf_part *taker =
+            wanted && strcmp(wanted->name, parts[i].name) == 0 ? NULL : object_part_named(d->after, parts[i].name);
         const char *number = part_trait(&parts[i], "target_number");
 
         if (taker)
-            rename_part(p, d, &parts[i], ddl_name_aside(p, parts[i].name, number ? (uint32_t)strtoul(number, NULL, 10) : parts[i].number));
+            rename_part(
+                p, d, &parts[i],
+                ddl_name_aside(p, parts[i].name, number ? (uint32_t)strtoul(number, NULL, 10) : parts[i].number));
     }
     for (int i = 0; i < d->actual->part_count; i++) {
         const cf_part *wanted = object_part_numbered(d->after, parts[i].number);
@@ -177,14 +191,15 @@ void names_follow(ddl_plan *p)
     /* A function is named with its arguments' types, so it goes first here and last below. */
     for (int functions = 1; functions >= 0; functions--)
         EACH_DIFF(d, &p->sorted)
-        if (d->actual && is_function(d) == functions && !diff_is(d, KIND_SCHEMA) &&
-            (is_in_the_way(p, &wanted, d) || (moves_with_table(d) && is_renamed(d) && strcmp(d->actual->schema, d->after->schema) != 0)))
-            put_aside(p, d);
+    if (d->actual && is_function(d) == functions && !diff_is(d, KIND_SCHEMA) &&
+        (is_in_the_way(p, &wanted, d) ||
+         (moves_with_table(d) && is_renamed(d) && strcmp(d->actual->schema, d->after->schema) != 0)))
+        put_aside(p, d);
     rename_schemas(p, &wanted);
     for (int turn = 0; turn < 2; turn++)
         EACH_DIFF(d, &p->sorted)
-        if (!diff_is(d, KIND_SCHEMA) && (is_function(d) || moves_with_table(d)) == turn)
-            take_place(p, d);
+    if (!diff_is(d, KIND_SCHEMA) && (is_function(d) || moves_with_table(d)) == turn)
+        take_place(p, d);
     EACH_DIFF(d, &p->sorted)
     if (d->actual && d->after)
         rename_parts(p, d);

@@ -33,7 +33,8 @@ const cf_object *number_parts(schema_diff *s, const object_diff *d, const cf_obj
         return NULL;
     for (cf_part *part = draft_parts(draft); part < draft_parts(draft) + draft->part_count; part++) {
         if (!diff_is(d, KIND_ENUM))
-            draft_set(&s->memory, &part->traits, "target_number", arena_string(&s->memory, number_label(part->number).text));
+            draft_set(&s->memory, &part->traits, "target_number",
+                      arena_string(&s->memory, number_label(part->number).text));
         part->number = bound ? (uint32_t)tracked_source_of(bound, (int)part->number) : 0;
     }
     number_by_names(draft, is_done ? d->after : previous);

@@ -54,7 +54,8 @@ static bool note_table(pending_objects *waiting, const object_diff *d, cf_error 
     if (keys && !map_get(&waiting->by_key, d->key))
         BUFFER_PUSH(keys, d->key);
     return keys && buffer_check(keys, error) &&
-           (d->actual || !d->wanted || d->due || !(diff_is(d, KIND_KEY) || diff_is(d, KIND_INDEX)) || map_put(&waiting->keyless, table_oid, waiting, error));
+           (d->actual || !d->wanted || d->due || !(diff_is(d, KIND_KEY) || diff_is(d, KIND_INDEX)) ||
+            map_put(&waiting->keyless, table_oid, waiting, error));
 }
 
 static bool keep(pending_objects *waiting, const object_diff *d, cf_error *error)
@@ -63,8 +64,18 @@ static bool keep(pending_objects *waiting, const object_diff *d, cf_error *error
 
     if (!kept)
         return false;
-    *kept = (object_diff){.key = d->key, .kind = d->kind, .level = d->level, .before = cf_object_retain(d->source_before), .after = cf_object_retain(d->source_after),
-                          .table = cf_table_retain(d->table), .described = d->described, .followed = true, .wanted = d->wanted, .stand_in = d->stand_in, .is_new = d->is_new, .has_new_code = d->has_new_code};
+    *kept = (object_diff){.key = d->key,
+                          .kind = d->kind,
+                          .level = d->level,
+                          .before = cf_object_retain(d->source_before),
+                          .after = cf_object_retain(d->source_after),
+                          .table = cf_table_retain(d->table),
+                          .described = d->described,
+                          .followed = true,
+                          .wanted = d->wanted,
+                          .stand_in = d->stand_in,
+                          .is_new = d->is_new,
+                          .has_new_code = d->has_new_code};
     free_entry(map_remove(&waiting->by_key, d->key));
     if (map_put(&waiting->by_key, d->key, kept, error))
         return true;
@@ -80,7 +91,8 @@ bool pending_keep(pending_objects *waiting, const schema_diff *s, cf_error *erro
     }
     EACH_DIFF(d, &s->all)
     {
-        bool waits = d->followed && d->after && (d->actual || d->wanted) && (!d->described || d->is_new || s->snapshot || !d->actual);
+        bool waits = d->followed && d->after && (d->actual || d->wanted) &&
+                     (!d->described || d->is_new || s->snapshot || !d->actual);
 
         if (waits && !keep(waiting, d, error))
             return false;

@@ -45,17 +45,19 @@ static void note_unfollowed(schema_sync *f, const schema_diff *s, const object_d
 {
     const cf_object *state = diff_state(d);
 
-    if (!state || (d->described && !s->snapshot) || d->stand_in || d->has_successor || d->previous == d->after || !f->target.pass_over)
+    if (!state || (d->described && !s->snapshot) || d->stand_in || d->has_successor || d->previous == d->after ||
+        !f->target.pass_over)
         return;
     for (int i = 0; diff_is(d, KIND_TABLE) && d->level == FOLLOW_TABLES && d->after && i < d->after->part_count; i++) {
-const cf_part *part = &d->after->parts[i];
-const cf_part *earlier = object_part_numbered(d->previous, part->number);
-cf_traits before = earlier ? earlier->traits : (cf_traits){0};
+        const cf_part *part = &d->after->parts[i];
+        const cf_part *earlier = object_part_numbered(d->previous, part->number);
+        cf_traits before = earlier ? earlier->traits : (cf_traits){0};
 
-if (trait_changed(before, part->traits, "default") || trait_changed(before, part->traits, "identity") || (!earlier && part_trait(part, "generated")))
-f->target.pass_over(f->target.context, state, d->kind);
-}
-if (!d->kind || (d->level < d->kind->level && !object_trait(state, "primary")))
+        if (trait_changed(before, part->traits, "default") || trait_changed(before, part->traits, "identity") ||
+            (!earlier && part_trait(part, "generated")))
+            f->target.pass_over(f->target.context, state, d->kind);
+    }
+    if (!d->kind || (d->level < d->kind->level && !object_trait(state, "primary")))
         f->target.pass_over(f->target.context, state, d->kind);
 }
 
@@ -75,7 +77,8 @@ static bool is_integer(const cf_column *column)
 static void describe_conversion(schema_diff *s, cf_traits *traits, const cf_column *from, const cf_column *to)
 {
     const cf_type_name *base = &to->base_type;
-    bool same_base = strcmp(from->base_type.name, base->name) == 0 && from->base_type.array == base->array && base->kind == 'b';
+    bool same_base =
+        strcmp(from->base_type.name, base->name) == 0 && from->base_type.array == base->array && base->kind == 'b';
     bool alike = same_base || (from->storage == to->storage && to->storage != CF_OTHER);
 
     draft_set(&s->memory, traits, "cast", alike ? "" : type_casts_in_place(&from->base_type, base) ? "::" : NULL);
@@ -88,7 +91,9 @@ static void describe_conversion(schema_diff *s, cf_traits *traits, const cf_colu
 static void describe_added(schema_diff *s, const object_diff *d, const cf_table *table)
 {
     for (int i = 0; i < table->column_count; i++) {
-        cf_part *part = value_present(&table->columns[i].added_value) ? draft_part((cf_object *)d->after, (uint32_t)table->columns[i].number) : NULL;
+        cf_part *part = value_present(&table->columns[i].added_value)
+                            ? draft_part((cf_object *)d->after, (uint32_t)table->columns[i].number)
+                            : NULL;
         buffer text = {0};
 
         if (part) {
@@ -165,7 +170,9 @@ static void project(schema_sync *f, schema_diff *s, object_diff *d)
 
     if (diff_is(d, KIND_TABLE) || (d->stand_in && d->host)) {
         d->after = place_table(f, s, d->after, table->table);
-        d->previous = is_unchanged ? d->after : place_table(f, s, d->previous, table->previous_table ? table->previous_table : table->table);
+        d->previous =
+            is_unchanged ? d->after
+                         : place_table(f, s, d->previous, table->previous_table ? table->previous_table : table->table);
     }
     if (diff_is(d, KIND_TABLE) && d->after && d->table && d->has_rows)
         describe_columns(s, d);
@@ -188,7 +195,8 @@ static object_diff *host_of(const schema_diff *s, const object_diff *d)
     for (int i = 0; !state->table_oid && i < state->need_count; i++) {
         object_diff *domain = diff_needed(s, d, &state->needs[i]);
 
-        if (domain && diff_is(domain, KIND_DOMAIN) && diff_state(domain) && strcmp(diff_state(domain)->name, state->table) == 0)
+        if (domain && diff_is(domain, KIND_DOMAIN) && diff_state(domain) &&
+            strcmp(diff_state(domain)->name, state->table) == 0)
             return domain;
     }
 
@@ -213,7 +221,8 @@ bool scope_project(schema_sync *f, schema_diff *s, const buffer *events, cf_erro
     }
     for (size_t i = 0; !s->memory.failed && i < BUFFER_COUNT(events, schema_event); i++) {
         const schema_event *event = &BUFFER_ITEMS(events, schema_event)[i];
-        const object_diff *d = event->op == CF_SCHEMA ? map_get(&s->by_key, key_of(CATALOG_RELATION, event->table->oid)) : NULL;
+        const object_diff *d =
+            event->op == CF_SCHEMA ? map_get(&s->by_key, key_of(CATALOG_RELATION, event->table->oid)) : NULL;
 
         if (d && d->followed && d->after && d->table) {
             describe_added(s, d, event->table);
@@ -260,7 +269,8 @@ static void want_needs(schema_diff *s, const object_diff *d, buffer *newly_wante
         object_diff *needed = diff_needed(s, d, need);
 
         if (needed && !(d->found && had_need(d->previous, need)) && !diff_is(needed, KIND_TABLE) &&
-            (d->level == FOLLOW_ALL || (need->kind == CF_NEEDS_STRUCTURE && !(diff_is(needed, KIND_EXTENSION) && object_trait(d->after, "extension")))))
+            (d->level == FOLLOW_ALL || (need->kind == CF_NEEDS_STRUCTURE &&
+                                        !(diff_is(needed, KIND_EXTENSION) && object_trait(d->after, "extension")))))
             want(s, needed, newly_wanted);
     }
 }
@@ -285,7 +295,8 @@ void scope_choose(schema_diff *s)
     EACH_DIFF(d, &s->all)
     {
         /* Its table, which an extension has, is not ours to make. */
-        if (!d->followed && d->after && diff_is(d, KIND_TABLE) && d->level == FOLLOW_ALL && (!d->described || s->snapshot))
+        if (!d->followed && d->after && diff_is(d, KIND_TABLE) && d->level == FOLLOW_ALL &&
+            (!d->described || s->snapshot))
             want_needs(s, d, &newly_wanted);
         else if (d->followed && d->after && d->found && !d->described && !d->stand_in)
             want(s, d, &newly_wanted);

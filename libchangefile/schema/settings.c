@@ -64,8 +64,8 @@ static const setting settings[] = {
 };
 // clang-format on
 
-#define EACH_SETTING(s, d, of_part) \
-    for (const setting *s = settings; s < settings + LENGTH(settings); s++) \
+#define EACH_SETTING(s, d, of_part)                                                                                    \
+    for (const setting *s = settings; s < settings + LENGTH(settings); s++)                                            \
         if (suits(s, d, of_part))
 
 static bool is_for(const setting *s, const object_diff *d, bool of_part)
@@ -92,7 +92,8 @@ static bool has_changed(const cf_object *basis, subject about, const char *trait
 {
     const cf_part *part = about.wanted ? object_part_numbered(basis, about.wanted->number) : NULL;
 
-    return (about.wanted ? part : (const void *)basis) && trait_changed(part ? part->traits : basis->traits, wanted_traits(about), trait);
+    return (about.wanted ? part : (const void *)basis) &&
+           trait_changed(part ? part->traits : basis->traits, wanted_traits(about), trait);
 }
 
 static bool is_followed(const ddl_plan *p, const setting *s, subject about)
@@ -102,7 +103,8 @@ static bool is_followed(const ddl_plan *p, const setting *s, subject about)
     if (d->level == FOLLOW_TABLES)
         return (s->flags & WITH_TABLES) && (d->is_new || has_changed(d->before, about, s->trait));
     if (strcmp(s->trait, "owner") == 0)
-        return (!p->diff->options->omits_owners || (d->key & TARGETS_OWN)) && !object_trait(d->actual, "owned_by") && !object_trait(d->actual, "identity");
+        return (!p->diff->options->omits_owners || (d->key & TARGETS_OWN)) && !object_trait(d->actual, "owned_by") &&
+               !object_trait(d->actual, "identity");
     return !(p->diff->again && (s->flags & BEST_EFFORT));
 }
 
@@ -122,7 +124,8 @@ static bool differs(const ddl_plan *p, const setting *s, const char *actual, con
     if ((s->flags & EXPRESSION) && p->diff->again)
         return !actual != !wanted;
     return s->flags & EXPRESSION ? !same_expression(actual, wanted, options->source_version == options->target_version)
-           : s->flags & QUOTES_NAMES ? !same_names(actual, wanted) : !same_text(actual, wanted);
+           : s->flags & QUOTES_NAMES ? !same_names(actual, wanted)
+                                     : !same_text(actual, wanted);
 }
 
 static void follow(ddl_plan *p, const setting *s, subject about)
@@ -131,14 +134,17 @@ static void follow(ddl_plan *p, const setting *s, subject about)
     const char *wanted = cf_trait_value(wanted_traits(about), s->trait);
 
     /* The index says that it is the replica identity. */
-    if (!differs(p, s, cf_trait_value(*actual_traits(about), s->trait), wanted) || !is_followed(p, s, about) || same_text(wanted, "USING INDEX"))
+    if (!differs(p, s, cf_trait_value(*actual_traits(about), s->trait), wanted) || !is_followed(p, s, about) ||
+        same_text(wanted, "USING INDEX"))
         return;
     if (!wanted || (s->flags & RESETS_FIRST))
         reset(p, s, about);
     if (!wanted)
         return;
 
-    ddl_statement *setter = ddl_add(p, about, (s->flags & BEST_EFFORT ? DDL_OPTIONAL : 0) | (s->flags & EXPRESSION ? DDL_HAS_CODE : 0), s->set, wanted);
+    ddl_statement *setter =
+        ddl_add(p, about, (s->flags & BEST_EFFORT ? DDL_OPTIONAL : 0) | (s->flags & EXPRESSION ? DDL_HAS_CODE : 0),
+                s->set, wanted);
 
     setter->roles = strcmp(s->trait, "owner") == 0 ? wanted : NULL;
     draft_set(&p->diff->memory, actual_traits(about), s->trait, wanted);
@@ -149,7 +155,8 @@ static void follow(ddl_plan *p, const setting *s, subject about)
 
 static void loosen(ddl_plan *p, const setting *s, subject about)
 {
-    if ((s->flags & LOOSENS) && !p->diff->again && is_followed(p, s, about) && has_changed(about.of->previous, about, s->trait))
+    if ((s->flags & LOOSENS) && !p->diff->again && is_followed(p, s, about) &&
+        has_changed(about.of->previous, about, s->trait))
         reset(p, s, about);
 }
 
@@ -162,13 +169,13 @@ static void follow_if_early(ddl_plan *p, const setting *s, subject about)
 static void for_each_setting(ddl_plan *p, object_diff *d, void (*visit)(ddl_plan *, const setting *, subject))
 {
     EACH_SETTING(s, d, false)
-        visit(p, s, WHOLE(d));
+    visit(p, s, WHOLE(d));
     for (int i = 0; d->level == FOLLOW_ALL && !diff_is(d, KIND_ENUM) && i < d->after->part_count; i++) {
         subject part = {d, &d->after->parts[i], draft_part(d->actual, d->after->parts[i].number)};
 
         if (part.actual)
             EACH_SETTING(s, d, true)
-                visit(p, s, part);
+        visit(p, s, part);
     }
 }
 
@@ -180,7 +187,7 @@ void settings_loosen(ddl_plan *p, object_diff *d)
 void settings_follow_early(ddl_plan *p, object_diff *d)
 {
     EACH_SETTING(s, d, false)
-        follow_if_early(p, s, WHOLE(d));
+    follow_if_early(p, s, WHOLE(d));
 }
 
 void settings_follow(ddl_plan *p, object_diff *d)
@@ -195,7 +202,7 @@ void settings_clear(ddl_plan *p, object_diff *d, cf_traits *traits, bool of_part
     bool has_options = !of_part && (diff_is(d, KIND_INDEX) || diff_is(d, KIND_VIEW));
 
     EACH_SETTING(s, d, of_part)
-        if (!has_options || strcmp(s->trait, "options") != 0)
-            draft_set(&p->diff->memory, traits, s->trait, NULL);
+    if (!has_options || strcmp(s->trait, "options") != 0)
+        draft_set(&p->diff->memory, traits, s->trait, NULL);
     draft_set(&p->diff->memory, traits, "grants", NULL);
 }

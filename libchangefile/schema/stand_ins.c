@@ -41,7 +41,14 @@ const cf_object *stand_in_enum(schema_diff *s, const cf_column *column)
 
     for (int i = 0; labels && i < column->label_count; i++)
         labels[i] = (cf_part){column->labels[i].oid, column->labels[i].name, {0}};
-    return finish(s, &b, &(cf_object){.catalog = CATALOG_TYPE, .oid = (uint32_t)stand_in_enum_key(column), .kind = "enum", .schema = column->base_type.schema, .name = column->base_type.name, .parts = labels, .part_count = column->label_count});
+    return finish(s, &b,
+                  &(cf_object){.catalog = CATALOG_TYPE,
+                               .oid = (uint32_t)stand_in_enum_key(column),
+                               .kind = "enum",
+                               .schema = column->base_type.schema,
+                               .name = column->base_type.name,
+                               .parts = labels,
+                               .part_count = column->label_count});
 }
 
 static cf_part part_of(builder *b, const cf_table *table, const cf_column *column)
@@ -67,7 +74,8 @@ static void describe_partitioning(builder *b, const cf_table *table, cf_traits *
     if (table->ancestor_count > 0) {
         escape_qualified(&b->text, table->ancestors[0].schema, table->ancestors[0].name);
         set_text(b, traits, "parents");
-        draft_set(&b->memory, traits, "parents_id", arena_string(&b->memory, number_label(table->ancestors[0].oid).text));
+        draft_set(&b->memory, traits, "parents_id",
+                  arena_string(&b->memory, number_label(table->ancestors[0].oid).text));
 
         /* What is no bound is left for the server to refuse. */
         if (!bound_append_sql(&b->text, table->partition_bound))
@@ -105,18 +113,30 @@ const cf_object *stand_in_table(schema_diff *s, const cf_table *table)
     builder b = {0};
     cf_part *parts = arena_zeroed(&b.memory, (size_t)table->column_count, sizeof *parts);
     cf_need *needs = arena_zeroed(&b.memory, (size_t)table->column_count + 1, sizeof *needs);
-    cf_object object = {.catalog = CATALOG_RELATION, .oid = table->oid, .kind = "table", .schema = table->schema, .name = table->name, .table_oid = table->oid, .parts = parts, .needs = needs};
+    cf_object object = {.catalog = CATALOG_RELATION,
+                        .oid = table->oid,
+                        .kind = "table",
+                        .schema = table->schema,
+                        .name = table->name,
+                        .table_oid = table->oid,
+                        .parts = parts,
+                        .needs = needs};
     char identity = table->replica_identity;
 
     for (int i = 0; parts && needs && i < table->column_count; i++) {
         parts[object.part_count++] = part_of(&b, table, &table->columns[i]);
         if (table->columns[i].base_type.kind == 'e')
-            needs[object.need_count++] = (cf_need){.catalog = CATALOG_TYPE, .oid = (uint32_t)stand_in_enum_key(&table->columns[i])};
+            needs[object.need_count++] =
+                (cf_need){.catalog = CATALOG_TYPE, .oid = (uint32_t)stand_in_enum_key(&table->columns[i])};
     }
     if (needs && table->ancestor_count > 0)
         needs[object.need_count++] = (cf_need){.catalog = CATALOG_RELATION, .oid = table->ancestors[0].oid};
     describe_partitioning(&b, table, &object.traits);
-    draft_set(&b.memory, &object.traits, "replica_identity", identity == 'd' ? NULL : identity == 'f' ? "FULL" : has_identity_index(table) ? "USING INDEX" : "NOTHING");
+    draft_set(&b.memory, &object.traits, "replica_identity",
+              identity == 'd'             ? NULL
+              : identity == 'f'           ? "FULL"
+              : has_identity_index(table) ? "USING INDEX"
+                                          : "NOTHING");
     return finish(s, &b, &object);
 }
 
@@ -129,12 +149,23 @@ static int key_column(const cf_table *table, int position)
 }
 
 /* Its name has the source's OID, so that no later rename or move can make two names meet. */
-static const cf_object *finish_index(schema_diff *s, builder *b, const cf_table *table, uint32_t catalog, cf_traits traits)
+static const cf_object *finish_index(schema_diff *s, builder *b, const cf_table *table, uint32_t catalog,
+                                     cf_traits traits)
 {
     cf_need need = {.catalog = CATALOG_RELATION, .oid = table->oid};
 
     buffer_printf(&b->text, catalog == STAND_IN_KEY ? "pkey_%u" : "identity_%u", table->oid);
-    return finish(s, b, &(cf_object){.catalog = catalog, .oid = table->oid, .kind = catalog == STAND_IN_KEY ? "key" : "index", .schema = table->schema, .name = arena_take_text(&b->memory, &b->text), .table = table->name, .table_oid = table->oid, .traits = traits, .needs = &need, .need_count = 1});
+    return finish(s, b,
+                  &(cf_object){.catalog = catalog,
+                               .oid = table->oid,
+                               .kind = catalog == STAND_IN_KEY ? "key" : "index",
+                               .schema = table->schema,
+                               .name = arena_take_text(&b->memory, &b->text),
+                               .table = table->name,
+                               .table_oid = table->oid,
+                               .traits = traits,
+                               .needs = &need,
+                               .need_count = 1});
 }
 
 const cf_object *stand_in_key(schema_diff *s, const cf_table *table, const cf_table *parent)

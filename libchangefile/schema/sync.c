@@ -115,7 +115,9 @@ static bool bind_table(schema_sync *f, const schema_diff *s, const schema_event 
     if (!found)
         return tracked_bind_by_name(f, tracked, event->table, error);
     for (int i = 0; i < found->part_count; i++)
-        columns[actual.column_count++] = (cf_column){.name = found->parts[i].name, .number = (int)strtol(part_trait(&found->parts[i], "target_number"), NULL, 10)};
+        columns[actual.column_count++] =
+            (cf_column){.name = found->parts[i].name,
+                        .number = (int)strtol(part_trait(&found->parts[i], "target_number"), NULL, 10)};
     return tracked_bind(f, tracked, event->table, &actual, error);
 }
 
@@ -126,9 +128,11 @@ static bool bind_tables(schema_sync *f, const schema_diff *s, const buffer *even
     /* One that is gone gives its table up to the next. */
     for (int gone = 1; gone >= 0; gone--) {
         for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
-            const object_diff *d = all[i].op == CF_OBJECT ? NULL : map_get(&s->by_key, key_of(CATALOG_RELATION, all[i].table->oid));
+            const object_diff *d =
+                all[i].op == CF_OBJECT ? NULL : map_get(&s->by_key, key_of(CATALOG_RELATION, all[i].table->oid));
             bool is_gone = all[i].op == CF_DROP || (all[i].flags & CF_LEFT);
-            bool is_stale = d && d->has_rows && (is_gone ? d->after && d->table != all[i].table : d->table != all[i].table || !d->after);
+            bool is_stale = d && d->has_rows &&
+                            (is_gone ? d->after && d->table != all[i].table : d->table != all[i].table || !d->after);
 
             if (all[i].op != CF_OBJECT && is_gone == gone && !is_stale && !bind_table(f, s, &all[i], error))
                 return false;
@@ -141,16 +145,21 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
 {
     uint32_t flags = next->transaction->flags;
     bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
-    schema_diff s = {.options = &f->options, .snapshot = flags & CF_SNAPSHOT, .last = next->op == CF_COMMIT || f->options.checks_only,
-                     .labels_apart = next->source->format < 2 || (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
+    schema_diff s = {.options = &f->options,
+                     .snapshot = flags & CF_SNAPSHOT,
+                     .last = next->op == CF_COMMIT || f->options.checks_only,
+                     .labels_apart = next->source->format < 2 ||
+                                     (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
     ddl_plan p = {.diff = &s};
 
     f->encoding = next->source->encoding;
     f->options.source_version = (int)(next->source->server_version / 10000);
 
-    bool done = gather_diff(f, &s, events, changes_rows ? next->table->oid : 0, error) && scope_project(f, &s, events, error) && make_plan(f, &p, true, error) && run(f, &p, error) &&
-                (f->target.describer ? f->options.checks_only || check(f, &p, error) : model_record(&f->model, &p, error)) &&
-                bind_tables(f, &s, events, error) && pending_keep(&f->pending, &s, error);
+    bool done =
+        gather_diff(f, &s, events, changes_rows ? next->table->oid : 0, error) && scope_project(f, &s, events, error) &&
+        make_plan(f, &p, true, error) && run(f, &p, error) &&
+        (f->target.describer ? f->options.checks_only || check(f, &p, error) : model_record(&f->model, &p, error)) &&
+        bind_tables(f, &s, events, error) && pending_keep(&f->pending, &s, error);
 
     if (changes_rows)
         map_remove(&f->pending.keyless, next->table->oid);
@@ -168,7 +177,8 @@ void sync_hint(schema_sync *f, const buffer *events, cf_error *error)
 
     options.level = FOLLOW_TABLES;
     pending_free(&f->pending);
-    if (gather_diff(f, &s, events, 0, &ignored) && scope_project(f, &s, events, &ignored) && make_plan(f, &p, true, &ignored))
+    if (gather_diff(f, &s, events, 0, &ignored) && scope_project(f, &s, events, &ignored) &&
+        make_plan(f, &p, true, &ignored))
         hint_at_plan(&p, f->encoding, error);
     ddl_plan_free(&p);
     diff_free(&s);

@@ -40,7 +40,8 @@ static const char *column_list(ddl_plan *p, object_diff *d, bool inherits)
 
     for (int i = 0; i < d->after->part_count; i++) {
         subject column = {d, &d->after->parts[i], &draft_parts(d->actual)[i]};
-        bool is_listed = !inherits || (!object_trait(d->after, "bound") && !part_trait(column.wanted, "only_inherited"));
+        bool is_listed =
+            !inherits || (!object_trait(d->after, "bound") && !part_trait(column.wanted, "only_inherited"));
         const char *definition = column_definition(p, column, is_listed);
 
         if (is_listed)
@@ -67,8 +68,12 @@ void table_create(ddl_plan *p, object_diff *d)
         return;
     }
 
-    const char *body = !inherits ? ddl_text(p, WHOLE(d), "(%s)", columns) : is_partition ? ddl_text(p, WHOLE(d), "PARTITION OF {parents} {bound}") : ddl_text(p, WHOLE(d), "(%s) INHERITS ({parents})", columns);
-    ddl_statement *creation = ddl_add(p, WHOLE(d), DDL_MEANING, "CREATE %sTABLE %s%Q %s[ PARTITION BY {partition_key}]", object_trait(d->after, "unlogged") ? "UNLOGGED " : "", may_exist ? "IF NOT EXISTS " : "", body);
+    const char *body = !inherits      ? ddl_text(p, WHOLE(d), "(%s)", columns)
+                       : is_partition ? ddl_text(p, WHOLE(d), "PARTITION OF {parents} {bound}")
+                                      : ddl_text(p, WHOLE(d), "(%s) INHERITS ({parents})", columns);
+    ddl_statement *creation =
+        ddl_add(p, WHOLE(d), DDL_MEANING, "CREATE %sTABLE %s%Q %s[ PARTITION BY {partition_key}]",
+                object_trait(d->after, "unlogged") ? "UNLOGGED " : "", may_exist ? "IF NOT EXISTS " : "", body);
 
     for (int i = 0; !(inherits && is_partition) && i < d->after->part_count; i++)
         column_judge(creation, (subject){d, &d->after->parts[i], NULL});
@@ -87,7 +92,9 @@ static void follow_logging(ddl_plan *p, object_diff *d)
 {
     const char *unlogged = object_trait(d->after, "unlogged");
 
-    if (!unlogged == !object_trait(d->actual, "unlogged") || (d->level == FOLLOW_TABLES && !object_trait(d->previous, "unlogged")) || object_trait(d->actual, "partition_key"))
+    if (!unlogged == !object_trait(d->actual, "unlogged") ||
+        (d->level == FOLLOW_TABLES && !object_trait(d->previous, "unlogged")) ||
+        object_trait(d->actual, "partition_key"))
         return;
     if (unlogged)
         ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
@@ -104,7 +111,8 @@ void table_alter(ddl_plan *p, object_diff *d)
 static bool has_other_place(const ddl_plan *p, const object_diff *d)
 {
     const cf_object *actual = d->actual;
-    bool moved = d->previous && (trait_changed(d->previous->traits, d->after->traits, "parents") || trait_changed(d->previous->traits, d->after->traits, "bound"));
+    bool moved = d->previous && (trait_changed(d->previous->traits, d->after->traits, "parents") ||
+                                 trait_changed(d->previous->traits, d->after->traits, "bound"));
     bool same_parents = same_names(object_trait(actual, "parents"), object_trait(d->after, "parents"));
 
     if (p->diff->again)
@@ -113,7 +121,8 @@ static bool has_other_place(const ddl_plan *p, const object_diff *d)
     /* A parent may have taken another's name. */
     const object_diff *old = table_parent(p, d->previous);
 
-    return moved && (!same_parents || (old && old != table_parent(p, d->after) && old->found && p->renames) || !same_text(object_trait(actual, "bound"), object_trait(d->after, "bound")));
+    return moved && (!same_parents || (old && old != table_parent(p, d->after) && old->found && p->renames) ||
+                     !same_text(object_trait(actual, "bound"), object_trait(d->after, "bound")));
 }
 
 void table_detach(ddl_plan *p, object_diff *d)
@@ -121,10 +130,14 @@ void table_detach(ddl_plan *p, object_diff *d)
     const object_diff *parent = table_parent(p, d->previous);
     const char *parents = object_trait(d->actual, "parents");
 
-    if (!parents || d->shared || (d->after ? !has_other_place(p, d) : !object_trait(d->previous, "parents") || (parent && !parent->after)))
+    if (!parents || d->shared ||
+        (d->after ? !has_other_place(p, d) : !object_trait(d->previous, "parents") || (parent && !parent->after)))
         return;
     for (const char *name; (name = next_parent(p, &parents));)
-        ddl_add(p, WHOLE(d), DDL_MEANING | DDL_SCANS, object_trait(d->actual, "bound") ? "ALTER TABLE %s DETACH PARTITION %Q" : "ALTER TABLE %Q NO INHERIT %s", name);
+        ddl_add(p, WHOLE(d), DDL_MEANING | DDL_SCANS,
+                object_trait(d->actual, "bound") ? "ALTER TABLE %s DETACH PARTITION %Q"
+                                                 : "ALTER TABLE %Q NO INHERIT %s",
+                name);
     set(p, d, "parents", NULL);
     set(p, d, "bound", NULL);
     for (int i = 0; i < d->actual->part_count; i++)
@@ -134,7 +147,9 @@ void table_detach(ddl_plan *p, object_diff *d)
 bool table_needs_attaching(const object_diff *d)
 {
     return object_trait(d->after, "parents") && !object_trait(d->actual, "parents") && !d->shared &&
-           (d->level == FOLLOW_ALL || (!d->previous && object_trait(d->after, "bound")) || !d->found || object_trait(d->found, "parents") || (d->previous && trait_changed(d->previous->traits, d->after->traits, "parents")));
+           (d->level == FOLLOW_ALL || (!d->previous && object_trait(d->after, "bound")) || !d->found ||
+            object_trait(d->found, "parents") ||
+            (d->previous && trait_changed(d->previous->traits, d->after->traits, "parents")));
 }
 
 /* Both must have the columns that the source has dropped and the target has kept. */
@@ -142,7 +157,8 @@ static void share_columns(ddl_plan *p, const cf_object *from, object_diff *to)
 {
     for (int i = 0; i < from->part_count; i++)
         if (!object_part_named(to->actual, from->parts[i].name))
-            ddl_add(p, (subject){to, &from->parts[i], NULL}, 0, "ALTER TABLE %Q ADD COLUMN IF NOT EXISTS %c {type}[ COLLATE {collation}]");
+            ddl_add(p, (subject){to, &from->parts[i], NULL}, 0,
+                    "ALTER TABLE %Q ADD COLUMN IF NOT EXISTS %c {type}[ COLLATE {collation}]");
 }
 
 void table_attach(ddl_plan *p, object_diff *d)
@@ -157,9 +173,11 @@ void table_attach(ddl_plan *p, object_diff *d)
             share_columns(p, d->actual, parent);
     }
     for (const char *name; (name = next_parent(p, &parents));)
-        ddl_add(p, WHOLE(d), DDL_MEANING | DDL_SCANS, is_partition ? "ALTER TABLE %s ATTACH PARTITION %Q {bound}" : "ALTER TABLE %Q INHERIT %s", name);
+        ddl_add(p, WHOLE(d), DDL_MEANING | DDL_SCANS,
+                is_partition ? "ALTER TABLE %s ATTACH PARTITION %Q {bound}" : "ALTER TABLE %Q INHERIT %s", name);
     draft_copy(&p->diff->memory, &d->actual->traits, d->after->traits, "parents");
     draft_copy(&p->diff->memory, &d->actual->traits, d->after->traits, "bound");
     for (int i = 0; i < d->actual->part_count; i++)
-        draft_set(&p->diff->memory, &draft_parts(d->actual)[i].traits, "inherited", part_trait(object_part_numbered(d->after, d->actual->parts[i].number), "inherited"));
+        draft_set(&p->diff->memory, &draft_parts(d->actual)[i].traits, "inherited",
+                  part_trait(object_part_numbered(d->after, d->actual->parts[i].number), "inherited"));
 }

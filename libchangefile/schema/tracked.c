@@ -138,7 +138,9 @@ table_place sync_place(const schema_sync *f, const cf_table *table, int ancestor
 bool tracked_bind_by_name(schema_sync *f, tracked_table *tracked, const cf_table *table, cf_error *error)
 {
     const cf_table *actual = NULL;
-    bool bound = (!f->target.find_table || f->target.find_table(f->target.context, sync_place(f, table, -1), &actual, error)) && tracked_bind(f, tracked, table, actual, error);
+    bool bound =
+        (!f->target.find_table || f->target.find_table(f->target.context, sync_place(f, table, -1), &actual, error)) &&
+        tracked_bind(f, tracked, table, actual, error);
 
     cf_table_release(actual);
     return bound;
@@ -168,7 +170,7 @@ void sync_free(schema_sync *f)
     map_free(&f->claims, buffer_release);
     buffer_free(&f->unsaved);
     pending_free(&f->pending);
-model_free(&f->model);
+    model_free(&f->model);
 }
 
 bool check_target_schema(const char *schema, const cf_table *table, cf_error *error)

@@ -49,7 +49,7 @@ typedef struct schema_sync {
     schema_target target;
     follow_options options;
     const char *encoding; /* the source's */
-    map tracked;    /* source OID to tracked_table */
+    map tracked;          /* source OID to tracked_table */
     map claims;     /* target OID to a buffer of tracked_table *: those that have been bound to it, in that order */
     buffer unsaved; /* of tracked_table *: those that have changed, if `tracks_changes` */
     bool tracks_changes;

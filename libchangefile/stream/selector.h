@@ -87,7 +87,7 @@ bool selector_chooses_tables(const cf_selector *s);
 /* The same of a selection as selector_describe gives it. */
 static inline bool selection_chooses_tables(const char *selection)
 {
-return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");
+    return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");
 }
 
 bool selector_chooses_transactions(const cf_selector *s);

@@ -38,9 +38,9 @@ static const char *const advice[] = {
     [CF_REASON_CANNOT_REPLACE] = "Mend the target's rows, or give --on-conflict skip.",
     [CF_REASON_CANNOT_FOLLOW] = "Then get past this transaction with --skip-xid.",
     [CF_REASON_NEEDS_WHOLE_SCHEMA] = "--sync-schema=all does this by itself.",
-[CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
-[CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
-[CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
+    [CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
+    [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
+    [CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
 };
 
 #define SKIP_OR_REPLACE "--on-conflict skip leaves the target as it is and goes on; --on-conflict replace "

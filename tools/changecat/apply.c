@@ -52,8 +52,8 @@ static void say_result(const cf_apply_options *options, const cf_apply_result *r
             (unsigned long long)result->transactions, plural(result->transactions), (unsigned long long)result->changes,
             plural(result->changes), result->patch ? ", as a patch," : "", duration_label(seconds).text);
     if (result->unfollowed[0])
-say("not followed: %s; --sync-schema=all follows those too", result->unfollowed);
-if (result->position)
+        say("not followed: %s; --sync-schema=all follows those too", result->unfollowed);
+    if (result->position)
         say("the target is at %s, %s", cf_lsn_label(result->position).text, cf_time_label(result->position_time).text);
 }
 
@@ -67,8 +67,8 @@ static int run(const arguments *args)
         .fire_triggers = has_option(args, OPT_FIRE_TRIGGERS),
         .sync_schema = has_option(args, OPT_SYNC_SCHEMA),
         .whole_schema = wants_whole_schema(args),
-.omit_owners = has_option(args, OPT_NO_OWNER),
-.drop = has_option(args, OPT_DROP),
+        .omit_owners = has_option(args, OPT_NO_OWNER),
+        .drop = has_option(args, OPT_DROP),
         .accept_gaps = has_option(args, OPT_ACCEPT_GAPS),
         .on_conflict = (cf_resolution)option_choice(args, OPT_ON_CONFLICT),
         .resolve = has_option(args, OPT_DRY_RUN) ? list_conflict : NULL,
@@ -81,7 +81,6 @@ static int run(const arguments *args)
     cf_apply_result result = {0};
     inputs in;
 
-    
     refuse_together(args, OPT_FOLLOW, OPT_DRY_RUN);
     gather_lists(args, &options);
     options.observer.context = &options.on_conflict;

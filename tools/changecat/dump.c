@@ -63,11 +63,10 @@ static cf_print_options print_options(const arguments *args)
         .color = color == ALWAYS || (color == AUTO && isatty(STDOUT_FILENO) && !(no_color && *no_color)),
         .sync_schema = has_option(args, OPT_SYNC_SCHEMA),
         .whole_schema = wants_whole_schema(args),
-.omit_owners = has_option(args, OPT_NO_OWNER),
-.drop = has_option(args, OPT_DROP),
+        .omit_owners = has_option(args, OPT_NO_OWNER),
+        .drop = has_option(args, OPT_DROP),
     };
 
-    
     if (options.sync_schema && options.format != CF_FORMAT_SQL)
         usage_error(args->command, "--sync-schema needs --format sql");
     if (has_option(args, OPT_WAL2JSON) && options.format != CF_FORMAT_WAL2JSON)
@@ -116,13 +115,25 @@ static bool print_changes(inputs *in, cf_printer *printer, cf_format format)
     }
 }
 
+/* Schema changes alone, as SQL, are the history of DDL. */
+static cf_printer *create_printer(inputs *in, cf_print_options options)
+{
+    bool is_history = options.format == CF_FORMAT_SQL && !options.sync_schema && cf_selector_names_op(in->selector, CF_SCHEMA);
+
+    for (cf_op op = CF_INSERT; op <= CF_REPLACE; op++)
+        is_history &= !cf_selector_names_op(in->selector, op);
+    options.whole_schema |= is_history;
+    options.selective = has_option(in->args, OPT_TABLE) || has_option(in->args, OPT_EXCLUDE_TABLE);
+    return cf_printer_create(&options, write_standard_output, NULL, &in->error);
+}
+
 static int run(const arguments *args)
 {
     cf_print_options options = print_options(args);
     inputs in;
     cf_error later;
     cf_printer *printer =
-        inputs_prepare(&in, args) ? cf_printer_create(&options, write_standard_output, NULL, &in.error) : NULL;
+        inputs_prepare(&in, args) ? create_printer(&in, options) : NULL;
 
     in.read = read_pipe;
     in.read_context = printer;
@@ -142,6 +153,7 @@ const command dump_command = {
     "changecat changes.chg\n"
     "changecat dump --table accounts --where aid=7 spool/\n"
     "changecat dump --op schema spool/\n"
+"changecat dump --op schema --format sql spool/\n"
     "changecat dump --format json --follow spool/\n"
     "changecat dump --format wal2json -o include-xids changes.chg\n"
     "changecat dump --format sql changes.chg | psql target",

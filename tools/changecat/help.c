@@ -12,8 +12,9 @@ enum { HELP_COLUMN = 32 };
 
 static void print_option(const option_spec *spec)
 {
-    int width = printf("  %c%c%c --%s%s%s", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
-                       spec->letter ? ',' : ' ', spec->name, spec->value ? " " : "", spec->value ? spec->value : "");
+    bool optional = value_is_optional((option_id)(spec - option_specs));
+int width = printf("  %c%c%c --%s%s%s%s", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
+                       spec->letter ? ',' : ' ', spec->name, optional ? "[=" : spec->value ? " " : "", spec->value ? spec->value : "", optional ? "]" : "");
 
     printf("%s%*s%s\n", width < HELP_COLUMN ? "" : "\n", width < HELP_COLUMN ? HELP_COLUMN - width : HELP_COLUMN, "",
            spec->help);
@@ -66,7 +67,7 @@ static void print_manual_section(const command *c)
 
         printf(spec->letter ? "\n.TP\n\\fB\\-%c\\fR, \\fB\\-\\-" : "\n.TP\n\\fB\\-\\-", spec->letter);
         print_roff(spec->name);
-        printf("\\fR \\fI%s\\fR\n", spec->value ? spec->value : "");
+        printf(value_is_optional((option_id)(spec - option_specs)) ? "\\fR[=\\fI%s\\fR]\n" : "\\fR \\fI%s\\fR\n", spec->value ? spec->value : "");
         print_roff(spec->help);
     }
     puts("\n.PP\n.EX");
@@ -114,7 +115,7 @@ void print_completion(void)
         for (size_t i = 0; command_option(*each, i); i++) {
             const option_spec *spec = &option_specs[command_option(*each, i)];
 
-            if (spec->value && strchr(spec->value, '|'))
+            if (spec->value && strchr(spec->value, '|') && !value_is_optional((option_id)(spec - option_specs)))
                 print_choices(*each, spec);
         }
     }

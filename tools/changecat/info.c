@@ -50,8 +50,8 @@ static void print_json(const cf_summary *s, cf_reader_counts counts)
     cf_json_bool(json, "snapshot", s->snapshot);
     if (s->transactions > 0) {
         cf_json_unsigned(json, "format", (uint64_t)s->source.format);
-cf_json_unsigned(json, "objects", s->objects);
-add_source(json, &s->source);
+        cf_json_unsigned(json, "objects", s->objects);
+        add_source(json, &s->source);
         cf_json_string(json, "start_lsn", cf_lsn_label(s->first.commit_lsn).text, "UTF8");
         cf_json_string(json, "end_lsn", cf_lsn_label(s->last.end_lsn).text, "UTF8");
         cf_json_string(json, "start_time", cf_time_label(s->earliest_time).text, "UTF8");

@@ -44,7 +44,7 @@ static void print_json(const cf_summary *s, FILE *out)
     cf_json_unsigned(json, "changes", summary_changes(s));
     cf_json_unsigned(json, "bytes", summary_bytes(s));
     cf_json_unsigned(json, "objects", s->objects);
-add_table_counts(json, s);
+    add_table_counts(json, s);
     end_json_line(json, out);
 }
 

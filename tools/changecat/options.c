@@ -55,8 +55,9 @@ arguments parse_arguments(const command *c, int argc, char **argv)
     for (size_t i = 0, length = 1; command_option(c, i); i++) {
         const option_spec *spec = &option_specs[command_option(c, i)];
 
-        longs[i] =
-            (struct option){spec->name, value_is_optional(command_option(c, i)) ? optional_argument : spec->value != NULL, NULL, FIRST_LONG_OPTION + (int)command_option(c, i)};
+        longs[i] = (struct option){spec->name,
+                                   value_is_optional(command_option(c, i)) ? optional_argument : spec->value != NULL,
+                                   NULL, FIRST_LONG_OPTION + (int)command_option(c, i)};
         if (spec->letter)
             shorts[length++] = spec->letter;
         if (spec->letter && spec->value)
@@ -126,8 +127,10 @@ bool wants_whole_schema(const arguments *args)
 
     /* A level after a blank would be taken for an input. */
     for (size_t i = 0; has_option(args, OPT_SYNC_SCHEMA) && i < args->operand_count; i++)
-        if ((strcasecmp(args->operands[i], "all") == 0 || strcasecmp(args->operands[i], "tables") == 0) && access(args->operands[i], F_OK) != 0)
-            usage_error(args->command, "the level goes after an equals sign, as in --sync-schema=%s", args->operands[i]);
+        if ((strcasecmp(args->operands[i], "all") == 0 || strcasecmp(args->operands[i], "tables") == 0) &&
+            access(args->operands[i], F_OK) != 0)
+            usage_error(args->command, "the level goes after an equals sign, as in --sync-schema=%s",
+                        args->operands[i]);
     if (has_option(args, OPT_NO_OWNER) && !whole)
         usage_error(args->command, "--no-owner needs --sync-schema=all");
     require_with(args, OPT_DROP, OPT_SYNC_SCHEMA);

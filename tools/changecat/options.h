@@ -54,7 +54,7 @@ typedef enum option_id {
     OPT_MAP,
     OPT_SYNC_SCHEMA,
     OPT_DROP,
-OPT_NO_OWNER,
+    OPT_NO_OWNER,
     OPT_FIRE_TRIGGERS,
     OPT_ACCEPT_GAPS,
     OPT_DRY_RUN,
@@ -81,7 +81,7 @@ typedef struct option_spec {
 /* Such a value can be given only after an equals sign, and is otherwise the first choice. */
 static inline bool value_is_optional(option_id id)
 {
-return id == OPT_SYNC_SCHEMA;
+    return id == OPT_SYNC_SCHEMA;
 }
 
 extern const option_spec option_specs[OPTION_COUNT];

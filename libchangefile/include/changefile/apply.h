@@ -62,8 +62,8 @@ typedef struct cf_apply_options {
     /* Roles, named as in a selector, whose checks, indexes, defaults and triggers may run with our rights. */
     const char *trust;
 
-bool whole_schema; /* follow every object, and really drop; it needs format 2, and takes no maps */
-bool omit_owners; /* with whole_schema: leave out owners and grants */
+    bool whole_schema; /* follow every object, and really drop; it needs format 2, and takes no maps */
+    bool omit_owners;  /* with whole_schema: leave out owners and grants */
 } cf_apply_options;
 
 typedef struct cf_apply_result {
@@ -75,7 +75,7 @@ typedef struct cf_apply_result {
     bool patch_repeated;      /* it had been applied before, and was not applied again */
     cf_lsn position;          /* the target's, in the end; 0 if it has none */
     cf_time position_time;
-char unfollowed[512]; /* with sync_schema: what whole_schema would have followed too, as "3 indexes, 1 view" */
+    char unfollowed[512]; /* with sync_schema: what whole_schema would have followed too, as "3 indexes, 1 view" */
 } cf_apply_result;
 
 /*

@@ -47,19 +47,19 @@ typedef enum cf_reason {
     CF_REASON_SPOOL_IS_OVER,   /* a new spool must take its place */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,
-    CF_REASON_OTHER_PLUGIN,   /* the first fact is the slot, which may be copied */
-    CF_REASON_OTHERS_SLOT,    /* the first fact is the slot, which may be dropped without naming a spool */
-    CF_REASON_UNTRUSTED,      /* the first fact is the list of roles to trust */
-    CF_REASON_OTHER_POSITION, /* apply needs another name for it */
-    CF_REASON_SCHEMA_DIFFERS, /* apply may follow the schema */
-    CF_REASON_WOULD_FIRE,     /* apply may fire triggers */
-    CF_REASON_CONFLICT,       /* the facts are its name, and its xid if that may be skipped */
-    CF_REASON_CANNOT_REPLACE, /* the conflict may be skipped */
-    CF_REASON_CANNOT_FOLLOW,  /* the transaction may be skipped */
-    CF_REASON_CANNOT_CREATE,  /* the table may be mapped to another */
-CF_REASON_NEEDS_WHOLE_SCHEMA, /* apply may follow all of it */
-CF_REASON_NO_OBJECTS, /* apply may follow only tables */
-CF_REASON_NO_ROLE, /* apply may leave out owners and grants */
+    CF_REASON_OTHER_PLUGIN,       /* the first fact is the slot, which may be copied */
+    CF_REASON_OTHERS_SLOT,        /* the first fact is the slot, which may be dropped without naming a spool */
+    CF_REASON_UNTRUSTED,          /* the first fact is the list of roles to trust */
+    CF_REASON_OTHER_POSITION,     /* apply needs another name for it */
+    CF_REASON_SCHEMA_DIFFERS,     /* apply may follow the schema */
+    CF_REASON_WOULD_FIRE,         /* apply may fire triggers */
+    CF_REASON_CONFLICT,           /* the facts are its name, and its xid if that may be skipped */
+    CF_REASON_CANNOT_REPLACE,     /* the conflict may be skipped */
+    CF_REASON_CANNOT_FOLLOW,      /* the transaction may be skipped */
+    CF_REASON_CANNOT_CREATE,      /* the table may be mapped to another */
+    CF_REASON_NEEDS_WHOLE_SCHEMA, /* apply may follow all of it */
+    CF_REASON_NO_OBJECTS,         /* apply may follow only tables */
+    CF_REASON_NO_ROLE,            /* apply may leave out owners and grants */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */

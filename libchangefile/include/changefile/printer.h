@@ -29,9 +29,9 @@ typedef struct cf_print_options {
     uint32_t wal2json_flags; /* wal2json */
     bool sync_schema;        /* SQL: with the statements that follow schema changes */
     bool drop;               /* SQL, with sync_schema: really drop columns and tables */
-bool whole_schema; /* SQL: with the statements for every object, where the input is format 2 */
-bool omit_owners; /* SQL, with whole_schema: leave out owners and grants */
-bool selective; /* SQL: the reader takes only some tables, so other objects are created only as those need them */
+    bool whole_schema;       /* SQL: with the statements for every object, where the input is format 2 */
+    bool omit_owners;        /* SQL, with whole_schema: leave out owners and grants */
+    bool selective; /* SQL: the reader takes only some tables, so other objects are created only as those need them */
 } cf_print_options;
 
 /* `context` must outlive the printer. Output is buffered until cf_printer_flush. */
