@@ -1,5 +1,6 @@
 /* Capture from start to end, across connections. */
 #include "capture/begin.h"
+#include "capture/sampling.h"
 #include "capture/stream.h"
 #include "capture/timeline.h"
 
@@ -72,6 +73,29 @@ static bool read_slot(capture_source *source, slot_state *slot, cf_error *error)
            (!slot->exists || slot_check(source->slot, slot, source->type->plugin, error));
 }
 
+/* The sample for the end, which for an end in the past would come from later. */
+static bool find_end(capture *c, cf_error *error)
+{
+    source_server *server = &c->source.server;
+    cf_lsn *end = &c->streamer.end_lsn;
+
+    if (c->options->end_now && !*end)
+        return sampling_take(&c->source, 0, error) && server_find_end(server, end, error);
+    return c->options->end_now || *end < server->wal_end || sampling_take(&c->source, *end, error);
+}
+
+/* The server may be full, or shutting down. The stream itself shows whether it is gone. */
+static bool sample_for_seal(void *context, cf_error *error)
+{
+    capture *c = context;
+
+    if (sampling_take(&c->source, c->streamer.end_lsn, error))
+        return true;
+    if (!observer_stops(c->observer))
+        observer_log(c->observer, "warning: could not sample the sequences: %s", error->message);
+    return true;
+}
+
 static bool run_connection(capture *c, bool is_quiet, cf_error *error)
 {
     capture_source *source = &c->source;
@@ -90,8 +114,7 @@ static bool run_connection(capture *c, bool is_quiet, cf_error *error)
     if (c->awaits_replay || !timeline_follow(server, c->spool, &slot, &unproven_timeline, error) ||
         !spool_check_slot(c->spool, slot.exists, slot.invalidation[0] ? slot.invalidation : NULL, slot.confirmed,
                           has_history ? server->wal_end : UINT64_MAX, error) ||
-        (c->options->failover && !slot.failover && !slot_make_failover(source, error)) ||
-        (c->options->end_now && !c->streamer.end_lsn && !server_find_end(server, &c->streamer.end_lsn, error)))
+        (c->options->failover && !slot.failover && !slot_make_failover(source, error)) || !find_end(c, error))
         return false;
     spool_set_server_version(c->spool, server->identity.server_version);
     if (server->on_standby)
@@ -151,7 +174,10 @@ static bool run_connections(capture *c, cf_error *error)
             return false;
         backoff_pause(&pauses, spool->complete_lsn > before, c->observer, cause.message);
     } while (!c->streamer.finished && !observer_stops(c->observer));
-    if (!spool_seal(c->spool, error))
+    /* An end that lay in the future may be the present by now. */
+    if (c->streamer.finished && !c->options->end_now && c->streamer.end_lsn > server->wal_end)
+        sample_for_seal(c, error);
+    if (!sampler_catch_up(&c->source.sequences, error) || !spool_seal(c->spool, error))
         return false;
     observer_log(c->observer, "stopped; the spool is complete up to %s", cf_lsn_label(spool->complete_lsn).text);
     return true;
@@ -163,6 +189,11 @@ static bool run(capture *c, cf_error *error)
 
     c->command =
         (seal_command){.text = o->seal_command, .directory = o->directory, .spool = c->spool, .observer = c->observer};
+    c->source.sequences = (sampler){.spool = c->spool,
+                                    .selector = c->source.selection.selector,
+                                    .observer = c->observer,
+                                    .take = sample_for_seal,
+                                    .context = c};
     c->streamer = (streamer){.source = &c->source,
                              .spool = c->spool,
                              .command = &c->command,
@@ -213,6 +244,7 @@ static capture capture_of(const cf_capture_options *options)
 static void release(capture *c)
 {
     server_disconnect(&c->source.server);
+    sampler_free(&c->source.sequences);
     spool_close(c->spool);
     cf_selector_free(c->source.selection.selector);
     arena_free(&c->memory);

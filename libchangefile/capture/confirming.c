@@ -52,7 +52,9 @@ static session *second_connection(confirmer *c, session_kind kind, cf_error *err
 {
     session *s = kind == SESSION_REPLICATION ? &c->watch : &c->source->server.sql;
 
-    if ((s->connection && !s->lost) || session_open(s, &c->source->server.address, kind, error))
+    if ((s->connection && !s->lost) ||
+        (kind == SESSION_REPLICATION ? session_open(s, &c->source->server.address, kind, error)
+                                     : server_open_sql(&c->source->server, error)))
         return s;
     session_close(s);
     return NULL;

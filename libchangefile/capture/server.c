@@ -71,20 +71,27 @@ static bool make_talkative(source_server *server, cf_error *error)
     return session_run_buffer(&server->replication, error);
 }
 
+bool server_open_sql(source_server *server, cf_error *error)
+{
+    session *s = &server->sql;
+
+    return session_open(s, &server->address, SESSION_LASTING, error) &&
+           session_set_encoding(s, PQparameterStatus(s->connection, "server_encoding"), error) &&
+           session_run(s, "SET synchronous_commit = local", error);
+}
+
 bool server_connect(source_server *server, cf_error *error)
 {
     cf_time now;
 
-    if (!session_open(&server->sql, &server->address, SESSION_LASTING, error))
+    if (!server_open_sql(server, error))
         return false;
 
-    /* Names and text are taken as they are. Only the plugin's options are converted, since people typed those. */
+    /* Only the plugin's options are converted, since people typed those. */
     const char *encoding = PQparameterStatus(server->sql.connection, "server_encoding");
     bool converts = strcmp(encoding, "SQL_ASCII") != 0 && strcmp(encoding, "MULE_INTERNAL") != 0;
     /* In this order, a promotion in between leaves it on the watch for one, and never with an old timeline. */
-    return session_set_encoding(&server->sql, encoding, error) &&
-           session_run(&server->sql, "SET synchronous_commit = local", error) && check_wal_level(server, error) &&
-           server_identify(server, &now, error) &&
+    return check_wal_level(server, error) && server_identify(server, &now, error) &&
            session_open(&server->replication, &server->address, SESSION_REPLICATION, error) &&
            make_talkative(server, error) &&
            session_set_encoding(&server->replication, converts ? "UTF8" : "SQL_ASCII", error) &&

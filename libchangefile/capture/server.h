@@ -17,6 +17,9 @@ typedef struct source_server {
     cf_lsn wal_end;
 } source_server;
 
+/* In the server's encoding, since names and text are taken as they are. */
+bool server_open_sql(source_server *server, cf_error *error);
+
 /* Opens both sessions, and refuses a server that cannot decode. */
 bool server_connect(source_server *server, cf_error *error);
 void server_disconnect(source_server *server);

@@ -3,6 +3,7 @@
 
 #include "base/escape.h"
 #include "capture/copy.h"
+#include "capture/sampling.h"
 #include "client/catalog.h"
 #include "client/trust.h"
 #include "schema/snapshot_objects.h"
@@ -216,7 +217,8 @@ static bool describe_schema(snapshot *s, cf_error *error)
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
         if (!put(s, CF_SCHEMA, BUFFER_ITEMS(&s->tables, const cf_table *)[i], NULL, error))
             return false;
-    return snapshot_send_objects(&s->objects, &s->oids, error);
+    return snapshot_send_objects(&s->objects, &s->oids, error) &&
+           sampler_list(&s->source->sequences, ask_catalog, s, error);
 }
 
 static bool copy_tables(snapshot *s, cf_error *error)
@@ -246,13 +248,22 @@ static bool write_tables(snapshot *s, bool *changed, cf_error *error)
     return *changed || find_changed(s, changed, error);
 }
 
+static bool finish(snapshot *s, cf_error *error)
+{
+    sampler *sequences = &s->source->sequences;
+
+    return (s->identity->format < 2 ||
+            (sampling_read(s->sql, sequences, error) && sampler_write_all(sequences, &s->transaction, error))) &&
+           put(s, CF_COMMIT, NULL, NULL, error);
+}
+
 static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
 {
     session *sql = s->sql;
 
     if (list_tables(s, error) && selection_check_names(&s->source->selection, s->source->observer, error) &&
         lock_tables(s, error) && find_changed(s, changed, error) && (*changed || write_tables(s, changed, error)))
-        return session_run(sql, "ROLLBACK", error) && (*changed || put(s, CF_COMMIT, NULL, NULL, error));
+        return session_run(sql, "ROLLBACK", error) && (*changed || finish(s, error));
     *changed = snapshot_met_ddl(error);
     if (*changed)
         observer_log(s->source->observer, "%s, so the snapshot starts again", error->message);

@@ -4,12 +4,14 @@
 
 #include "capture/selection.h"
 #include "capture/server.h"
+#include "schema/sequences.h"
 
 typedef struct capture_source {
     const struct source_type *type;
     source_server server;
     const char *slot;
     table_selection selection;
+    sampler sequences;
     const cf_observer *observer;
 } capture_source;
 

@@ -15,6 +15,7 @@ enum {
     GATHER_MICROSECONDS = 1000,
     LAGGING_GATHER_MICROSECONDS = 150,
     GOODBYE_MILLISECONDS = 1000,
+    LAST_SAMPLE_MILLISECONDS = 1000,
 };
 
 typedef struct stream {
@@ -30,6 +31,7 @@ typedef struct stream {
     bool reply_wanted; /* by the server */
     bool asked;        /* by us */
     bool seal_wanted;
+    int64_t stops_at; /* 0 until the observer says to stop */
     cf_lsn last_keepalive;
     bool unproven_timeline;
 } stream;
@@ -73,6 +75,8 @@ static bool take_changes(stream *st, span bytes, cf_time sent_at, cf_error *erro
     if (!type->load(st->source_state, bytes, error))
         return false;
     while ((step = type->next(st->source_state, &change, error)) == CF_MORE) {
+        if (!sampler_meet(&st->source->sequences, change, error))
+            return false;
         if (change->op == CF_BEGIN) {
             st->lagging = sent_at - change->transaction->time > LAGGING_MICROSECONDS && change->transaction->time != 0;
             if (s->end_lsn && change->transaction->end_lsn > s->end_lsn) {
@@ -160,9 +164,11 @@ static bool tend(stream *st, cf_error *error)
 
     spool_demand demand = {
         .seal = st->seal_wanted, .sync = st->reply_wanted, .catching_up = st->lagging, .heard_at = st->heard_at};
-    if (!spool_in_transaction(st->spool) && !spool_tend(st->spool, demand, &synced, error))
-        return false;
-    st->seal_wanted &= !synced;
+    if (!spool_in_transaction(st->spool)) {
+        st->seal_wanted = false;
+        if (!sampler_tend(&st->source->sequences, demand, &synced, error))
+            return false;
+    }
 
     bool due = now - st->reported_at >= REPORT_MILLISECONDS;
     return (!(synced || due || st->reply_wanted) || report(st, due, error)) && command_tend(s->command, error);
@@ -192,7 +198,8 @@ static bool leave(stream *st, cf_error *error)
     streamer *s = st->streamer;
     bool ends = s->finished || observer_stops(st->source->observer);
 
-    if (!(ends || spool_in_transaction(st->spool) ? spool_abandon : spool_sync)(st->spool, error))
+    if ((!spool_in_transaction(st->spool) && !sampler_catch_up(&st->source->sequences, error)) ||
+        !(ends || spool_in_transaction(st->spool) ? spool_abandon : spool_sync)(st->spool, error))
         return false;
     say_goodbye(st);
     if (confirmer_settle(&s->confirmer, spool_reached(st->spool).durable_lsn, error))
@@ -202,6 +209,18 @@ static bool leave(stream *st, cf_error *error)
     return ends;
 }
 
+/* A stop seals, and that seal too waits a moment for its sample. */
+static bool is_time_to_stop(stream *st)
+{
+    if (!observer_stops(st->source->observer))
+        return false;
+    if (!st->stops_at) {
+        st->stops_at = clock_milliseconds() + LAST_SAMPLE_MILLISECONDS;
+        st->seal_wanted = !spool_in_transaction(st->spool);
+    }
+    return clock_milliseconds() >= st->stops_at || !(st->seal_wanted || sampler_owes_seal(&st->source->sequences));
+}
+
 static bool run(stream *st, cf_error *error)
 {
     streamer *s = st->streamer;
@@ -209,11 +228,14 @@ static bool run(stream *st, cf_error *error)
     for (;;) {
         if (!take_messages(st, error))
             return false;
-        if (s->finished || observer_stops(st->source->observer) ||
+        if (s->finished || is_time_to_stop(st) ||
             confirmer_needs_new_connection(&s->confirmer, spool_in_transaction(st->spool)))
             return leave(st, error);
         if (!tend(st, error))
             return false;
+
+        if (st->stops_at && is_time_to_stop(st))
+            return leave(st, error);
 
         /* Waking for each small message costs the server more than sending it does. */
         if (!spool_in_transaction(st->spool) && st->small_messages)

@@ -21,7 +21,8 @@ enum { CHECKSUM_SIZE = 8 };
      (to)->durable_size = (from)->durable_size, (to)->handed_number = (from)->handed_number,                           \
      (to)->sealed_lsn = (from)->sealed_lsn, (to)->worker_role = (from)->worker_role,                                   \
      (to)->worker_wanted = (from)->worker_wanted, (to)->has_command = (from)->has_command,                             \
-     (to)->command_status = (from)->command_status, (to)->command_failing_since = (from)->command_failing_since)
+     (to)->command_status = (from)->command_status, (to)->command_failing_since = (from)->command_failing_since,       \
+     (to)->sample_digest = (from)->sample_digest)
 
 static bool unpack(span bytes, control *c, cf_error *error)
 {

@@ -27,6 +27,7 @@ typedef struct control {
     bool has_command;
     int32_t command_status;
     cf_time command_failing_since;
+    uint64_t sample_digest;
     cf_plugin_option *options;
     size_t option_count;
     arena memory;

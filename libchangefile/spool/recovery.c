@@ -63,10 +63,15 @@ static bool find_last_transaction(spool_writer *w, const listing *files, cf_erro
     if (done && (ends.place.spool_id != w->control.spool_id || ends.place.number != files->last))
         done = fail_damaged(error, "batch file \"%s\" does not belong to this spool",
                             batch_file(w->directory, files->last, BATCH_SEALED).text);
+    w->sealed_checksum = ends.place.is_base ? ends.place.base_checksum : ends.checksum;
+
+    /* A file of samples alone knows only the LSN of the transaction before it. */
+    for (uint64_t number = files->last;
+         done && !ends.footer->transactions && !ends.place.is_base && number > files->first;)
+        done = batch_read_ends(w->directory, files, --number, &ends, &size, error);
     if (done) {
         const Chg__Footer *footer = ends.footer;
 
-        w->sealed_checksum = ends.place.is_base ? ends.place.base_checksum : ends.checksum;
         w->last = footer->transactions
                       ? (position){footer->last_end_lsn, footer->last_xid, footer->last_time, ends.source.timeline}
                       : (position){.end_lsn = ends.place.start_lsn};
@@ -107,5 +112,6 @@ bool spool_recover(spool_writer *w, cf_error *error)
         return false;
     w->received_lsn = c->complete_lsn = w->last.end_lsn > c->complete_lsn ? w->last.end_lsn : c->complete_lsn;
     w->received_time = c->complete_time;
+    w->sample_digest = c->sample_digest;
     return spool_save_control(w, error);
 }

@@ -12,10 +12,10 @@ enum {
     IDLE_WAIT_MILLISECONDS = 200,
 };
 
-static bool seal_is_due(const spool_writer *w, int64_t now)
+bool spool_seal_is_due(const spool_writer *w)
 {
     return w->fd >= 0 && (spool_open_file_size(w) >= w->settings.seal_bytes ||
-                          now - w->opened_at >= (int64_t)w->settings.seal_seconds * 1000);
+                          clock_milliseconds() - w->opened_at >= (int64_t)w->settings.seal_seconds * 1000);
 }
 
 bool spool_tend(spool_writer *w, spool_demand demand, bool *synced, cf_error *error)
@@ -23,12 +23,12 @@ bool spool_tend(spool_writer *w, spool_demand demand, bool *synced, cf_error *er
     int64_t now = clock_milliseconds();
     bool unflushed = encoder_holds_changes(&w->sealer.encoder);
     bool unsynced = unflushed || (w->fd >= 0 && w->whole_size > w->control.durable_size);
-    bool seals = demand.seal || seal_is_due(w, now);
 
-    *synced = seals || demand.sync || now - w->synced_at >= (unsynced ? SYNC_MILLISECONDS : IDLE_SYNC_MILLISECONDS);
+    *synced =
+        demand.seal || demand.sync || now - w->synced_at >= (unsynced ? SYNC_MILLISECONDS : IDLE_SYNC_MILLISECONDS);
     if (*synced) {
         w->synced_at = w->flushed_at = now;
-        return seals ? spool_seal(w, error) : spool_sync(w, error);
+        return demand.seal ? spool_seal(w, error) : spool_sync(w, error);
     }
 
     /* While catching up, large frames matter more than prompt ones. */

@@ -12,6 +12,9 @@ typedef struct spool_demand {
     int64_t heard_at; /* when the source last gave anything, by clock_milliseconds */
 } spool_demand;
 
+/* By the open file's size or age. The user then demands the seal, since it samples sequences first. */
+bool spool_seal_is_due(const spool_writer *w);
+
 /* Call it often, between transactions. `*synced` says that there may be a new position to confirm. */
 bool spool_tend(spool_writer *w, spool_demand demand, bool *synced, cf_error *error);
 

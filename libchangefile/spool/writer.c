@@ -137,7 +137,7 @@ static bool create(spool_writer *w, const cf_source *source, const char *slot, b
     control_free(&w->control);
     w->control = fresh;
     w->last = (position){0};
-    w->sealed_checksum = 0;
+    w->sealed_checksum = w->sample_digest = 0;
     w->repeating = false;
     file_close(&w->fd);
     encoder_discard(&w->sealer.encoder);
@@ -240,7 +240,7 @@ static bool open_file(spool_writer *w, cf_error *error)
 
 static bool begin(spool_writer *w, const cf_transaction *t, cf_error *error)
 {
-    cf_step news = w->control.ready ? continuity_check(&w->order, t, error) : CF_MORE;
+    cf_step news = w->control.ready && !(t->flags & CF_SAMPLE) ? continuity_check(&w->order, t, error) : CF_MORE;
 
     w->repeating = news == CF_DONE;
     if (news == CF_FAILED)
@@ -250,6 +250,8 @@ static bool begin(spool_writer *w, const cf_transaction *t, cf_error *error)
 
 static bool commit(spool_writer *w, const cf_transaction *t, cf_error *error)
 {
+    if (t->flags & CF_SAMPLE)
+        return true;
     w->received_lsn = t->end_lsn;
     if (w->repeating) {
         w->repeating = false;
@@ -268,6 +270,18 @@ bool spool_write(spool_writer *w, const cf_change *change, cf_error *error)
     if (!w->repeating && !stays_sound(w, sealer_write(&w->sealer, change, error), error))
         return false;
     return change->op != CF_COMMIT || commit(w, change->transaction, error);
+}
+
+bool spool_place_sample(const spool_writer *w, cf_transaction *sample)
+{
+    *sample = (cf_transaction){
+        .flags = CF_SAMPLE, .commit_lsn = w->last.end_lsn, .end_lsn = w->last.end_lsn, .time = w->last.time};
+    return w->control.source.format >= 2 && !w->order.behind;
+}
+
+void spool_note_sampled(spool_writer *w, uint64_t digest)
+{
+    w->sample_digest = digest;
 }
 
 bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error)
@@ -292,6 +306,7 @@ static bool record_progress(spool_writer *w, cf_error *error)
     cf_lsn recorded = c->complete_lsn;
 
     c->complete_lsn = w->received_lsn > c->complete_lsn ? w->received_lsn : c->complete_lsn;
+    c->sample_digest = w->sample_digest;
     c->complete_time = w->received_time > c->complete_time ? w->received_time : c->complete_time;
     if (spool_save_control(w, error))
         return true;
@@ -324,7 +339,7 @@ static bool seal(spool_writer *w, cf_error *error)
     if (!spool_flush(w, error))
         return false;
     if (frames->sequence >= FEWEST_FRAMES_TO_REPACK && frames->offset / frames->sequence < SMALL_FRAME &&
-        w->sealer.summary.transactions + 1 >= frames->sequence)
+        w->sealer.summary.transactions + w->sealer.samples + 1 >= frames->sequence)
         return spool_repack(w, error) && record_progress(w, error);
     if (!sealer_finish(&w->sealer, error) || !file_sync(w->fd, w->open_path.text, error) ||
         !file_rename(w->open_path.text, batch_file(w->directory, w->control.sealed_number + 1, BATCH_SEALED).text,

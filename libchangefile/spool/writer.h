@@ -56,6 +56,11 @@ void spool_set_server_version(spool_writer *w, uint32_t version);
 bool spool_set_format(spool_writer *w, int format, cf_error *error); /* of the files to come */
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
 
+/* The transaction for a sample of sequences that is written next. False if the spool cannot take one now. */
+bool spool_place_sample(const spool_writer *w, cf_transaction *sample);
+/* The control has this digest once all that was written so far is durable. */
+void spool_note_sampled(spool_writer *w, uint64_t digest);
+
 /* Between transactions: all up to `lsn` has been written. `time` is when that was all there was, or 0. */
 bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error);
 

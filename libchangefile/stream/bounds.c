@@ -193,3 +193,13 @@ bool bounds_admit(bounds *b, const cf_transaction *t)
     return b->past_start && !b->past_end && selector_takes_xid(s, t->xid, t->xid) &&
            selector_takes_origin(s, t->origin);
 }
+
+bool bounds_admit_sample(const bounds *b, const cf_transaction *sample)
+{
+    const cf_selector *s = b->selector;
+    bool follows_hole = b->hole.cause != NO_HOLE && b->hole.from > 0 && b->past_start;
+
+    return !follows_hole && (b->past_start || bound_is_passed(&s->start, sample->end_lsn + 1, sample->time + 1)) &&
+           !(s->end.given && bound_is_passed(&s->end, sample->end_lsn, sample->time)) && !selector_makes_patch(s) &&
+           selector_takes_origin(s, NULL);
+}

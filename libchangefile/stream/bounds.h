@@ -35,6 +35,9 @@ bool bounds_check(bounds *b, const cf_transaction *t, cf_error *error);
 /* After that, for one that is no repeat: moves on to it, and says whether the selector takes it. */
 bool bounds_admit(bounds *b, const cf_transaction *t);
 
+/* In place of those two, for a CF_SAMPLE. One at the start's own position is taken, as is one at the end's. */
+bool bounds_admit_sample(const bounds *b, const cf_transaction *sample);
+
 /* Part of bounds_check. Call it with NULL whenever the input has no more. */
 bool bounds_check_hole(bounds *b, const cf_transaction *next, cf_error *error);
 

@@ -66,6 +66,8 @@ bool continuity_start(continuity *c, const cf_source *source, const batch *place
         c->behind = place->start_lsn > 0 && place->start_lsn < c->last.end_lsn;
         c->new_stretch |= input != c->input;
     }
+    c->samples_met = 0;
+    c->samples_read = chained && place->number == c->batch.number && !place->is_base ? c->samples_read : 0;
     c->lenient = !same_selection;
     c->input = input;
     c->batch = *place;
@@ -138,6 +140,14 @@ bool continuity_commit(continuity *c, const cf_transaction *t, cf_error *error)
     }
     BUFFER_ITEMS(&c->stretches, stretch)[BUFFER_COUNT(&c->stretches, stretch) - 1].last = t->end_lsn;
     return true;
+}
+
+bool continuity_take_sample(continuity *c, const cf_transaction *sample)
+{
+    if (++c->samples_met <= c->samples_read)
+        return false;
+    c->samples_read = c->samples_met;
+    return sample->end_lsn >= c->last.end_lsn;
 }
 
 bool continuity_finish(const continuity *c, cf_error *error)

@@ -21,6 +21,8 @@ typedef struct continuity {
     batch batch; /* of the last file */
     bool batch_is_whole;
     uint64_t batch_checksum;
+    uint64_t samples_met;  /* in this reading of the file */
+    uint64_t samples_read; /* in any: a batch is read again when it has been sealed */
 } continuity;
 
 /* Takes all up to this position as repeats. */
@@ -33,6 +35,9 @@ void continuity_end(continuity *c, uint64_t checksum);
 /* CF_MORE for a new transaction, CF_DONE for a repeat. */
 cf_step continuity_check(continuity *c, const cf_transaction *t, cf_error *error);
 bool continuity_commit(continuity *c, const cf_transaction *t, cf_error *error);
+
+/* In place of those two, for a CF_SAMPLE: false for one that lies before `last`, or that was read before. */
+bool continuity_take_sample(continuity *c, const cf_transaction *sample);
 
 /* At the end of the input. */
 bool continuity_finish(const continuity *c, cf_error *error);

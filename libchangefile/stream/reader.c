@@ -157,6 +157,14 @@ void cf_reader_close(cf_reader *r)
 static bool open_transaction(cf_reader *r, cf_error *error)
 {
     const cf_transaction *t = &r->decoder.transaction;
+
+    if (t->flags & CF_SAMPLE) {
+        r->is_new = false;
+        r->decoder.skipping =
+            !r->wants_objects || !continuity_take_sample(&r->continuity, t) || !bounds_admit_sample(&r->bounds, t);
+        return true;
+    }
+
     cf_step news = bounds_check(&r->bounds, t, error) ? continuity_check(&r->continuity, t, error) : CF_FAILED;
 
     r->is_new = news == CF_MORE;

@@ -65,7 +65,7 @@ static bool note_damage(salvage *s, const frame *f, const cf_error *error)
     s->lost_at_start =
         !s->losing && s->scanner->at.offset == 0 && scanner_input(s->scanner)->number == s->last_batch + 1;
     s->losing |= f->kind != FRAME_FOOTER && f->kind != FRAME_END;
-    s->known_end = footer ? footer->last_end_lsn : 0;
+    s->known_end = !footer ? 0 : footer->transactions ? footer->last_end_lsn : footer->sampled_lsn;
     return true;
 }
 
@@ -85,9 +85,29 @@ static bool give_gap(salvage *s, cf_lsn end, cf_error *error)
     return s->sink->gap(s->sink->context, &gap, error);
 }
 
+/* A sample tells which transaction came before it, and so whether any was lost. */
+static bool commit_sample(salvage *s, const cf_transaction *t, cf_error *error)
+{
+    if (s->decoder->broken || t->end_lsn < s->saved_to)
+        return true;
+
+    bool selected = bounds_admit_sample(&s->reader->bounds, t);
+
+    if (!selected && t->end_lsn > s->saved_to)
+        return true;
+    if (!s->sink->source(s->sink->context, &s->decoder->source, error) ||
+        (s->losing && !give_gap(s, t->end_lsn, error)))
+        return false;
+    s->saved_to = t->end_lsn;
+    return !selected || !s->has_changes || s->sink->change(s->sink->context, &s->decoder->change, error);
+}
+
 static bool commit(salvage *s, cf_error *error)
 {
     const cf_transaction *t = &s->decoder->transaction;
+
+    if (t->flags & CF_SAMPLE)
+        return commit_sample(s, t, error);
 
     /* A repeat shows that nothing new was lost before it. */
     if (t->end_lsn <= s->saved_to || s->decoder->broken) {

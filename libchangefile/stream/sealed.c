@@ -11,6 +11,8 @@ void sealer_init(sealer *s, frame_sink sink, void *context)
 bool sealer_start(sealer *s, const cf_source *source, const batch *place, cf_error *error)
 {
     s->source = *source;
+    s->samples = s->sampled_lsn = 0;
+    s->drops_sample = false;
     cf_summary_clear(&s->summary);
     encoder_discard(&s->encoder);
     return encoder_start(&s->encoder, source, place, error);
@@ -18,8 +20,18 @@ bool sealer_start(sealer *s, const cf_source *source, const batch *place, cf_err
 
 bool sealer_write(sealer *s, const cf_change *change, cf_error *error)
 {
+    bool begins_sample = change->op == CF_BEGIN && (change->transaction->flags & CF_SAMPLE);
+
+    if (s->drops_sample || (begins_sample && s->source.format < 2)) {
+        s->drops_sample = change->op != CF_COMMIT;
+        return true;
+    }
     if (!encoder_write(&s->encoder, change, error))
         return false;
+    if (begins_sample) {
+        s->samples++;
+        s->sampled_lsn = change->transaction->end_lsn;
+    }
     if (s->summary.index)
         return summary_add_encoded(&s->summary, change, &s->encoder, error);
 
@@ -40,7 +52,7 @@ bool sealer_finish(sealer *s, cf_error *error)
         return false;
     store_le64(end, frames->offset);
     buffer_reset(footer);
-    if (!summary_pack_footer(&s->summary, footer, error) ||
+    if (!summary_pack_footer(&s->summary, s->sampled_lsn, footer, error) ||
         !frame_write(frames, &(frame_draft){.kind = FRAME_FOOTER, .flags = FRAME_ZSTD, .payload = buffer_span(footer)},
                      error))
         return false;

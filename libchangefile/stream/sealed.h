@@ -11,6 +11,9 @@ enum { SEALED_COMPRESSION_LEVEL = 2 };
 typedef struct sealer {
     encoder encoder;
     cf_summary summary; /* of the present file */
+    uint64_t samples;
+    cf_lsn sampled_lsn; /* of the last of them */
+    bool drops_sample;  /* the open one, for which format 1 has no room */
     cf_source source;
     uint64_t checksum; /* of the last file that was finished */
 } sealer;

@@ -28,6 +28,14 @@ static bool holds_wanted_table(cf_reader *r, const Chg__Footer *footer)
     return wanted;
 }
 
+static bool holds_wanted_sample(const cf_reader *r, const Chg__Footer *footer)
+{
+    cf_transaction last = {.end_lsn = footer->sampled_lsn, .time = footer->latest_time};
+
+    return r->wants_objects && !r->summary && last.end_lsn > 0 && last.end_lsn >= r->continuity.last.end_lsn &&
+           bounds_admit_sample(&r->bounds, &last);
+}
+
 typedef enum verdict { READ_IT, ALL_REPEATS, NONE_SELECTED, ALL_SUMMED } verdict;
 
 static verdict judge(cf_reader *r, const Chg__Footer *footer)
@@ -35,7 +43,7 @@ static verdict judge(cf_reader *r, const Chg__Footer *footer)
     const cf_selector *s = r->selector;
     cf_lsn read_to = r->continuity.last.end_lsn;
 
-    if (footer->transactions == 0 || r->decoder.source.patch)
+    if (footer->transactions == 0 || r->decoder.source.patch || holds_wanted_sample(r, footer))
         return READ_IT;
     if (footer->first_end_lsn <= read_to)
         return footer->last_end_lsn <= read_to && !r->thorough ? ALL_REPEATS : READ_IT;

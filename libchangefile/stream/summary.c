@@ -89,8 +89,8 @@ bool summary_add_encoded(cf_summary *summary, const cf_change *change, const enc
     if (!summary->index && !open_summary(summary, change->source, error))
         return false;
     summary->objects += change->op == CF_OBJECT;
-    if (!change->table || change->op == CF_OBJECT) {
-        if (change->op == CF_BEGIN)
+    if (!change->table || change->op == CF_OBJECT || change->op == CF_SEQUENCE) {
+        if (change->op == CF_BEGIN && !(change->transaction->flags & CF_SAMPLE))
             add_transaction(summary, change->transaction);
         summary->messages += change->op == CF_MESSAGE;
         summary->gaps += change->op == CF_GAP;
@@ -131,7 +131,7 @@ void cf_summary_clear(cf_summary *summary)
     *summary = (cf_summary){0};
 }
 
-bool summary_pack_footer(const cf_summary *summary, buffer *out, cf_error *error)
+bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *out, cf_error *error)
 {
     Chg__Footer footer = CHG__FOOTER__INIT;
     arena memory = {0};
@@ -140,6 +140,7 @@ bool summary_pack_footer(const cf_summary *summary, buffer *out, cf_error *error
     footer.messages = summary->messages;
     footer.gaps = summary->gaps;
     footer.objects = summary->objects;
+    footer.sampled_lsn = sampled_lsn;
     footer.snapshot = summary->snapshot;
     footer.first_commit_lsn = summary->first.commit_lsn;
     footer.first_end_lsn = summary->first.end_lsn;

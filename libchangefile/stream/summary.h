@@ -8,7 +8,7 @@
 
 /* Like cf_summary_add, but with an entry for each version that the encoder has made of a table. */
 bool summary_add_encoded(cf_summary *summary, const cf_change *change, const encoder *e, cf_error *error);
-bool summary_pack_footer(const cf_summary *summary, buffer *out, cf_error *error);
+bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *out, cf_error *error);
 
 /* Adds all that the footer counts. */
 bool summary_add_footer(cf_summary *summary, const cf_source *source, const Chg__Footer *footer, cf_error *error);

@@ -124,7 +124,7 @@ static bool check_change(const cf_writer *w, const cf_change *change, cf_error *
     if (!is_complete(change))
         return fail(error, CF_ERROR_USAGE, "cannot write an incomplete %s", cf_op_name(change->op));
     if (change->op == CF_BEGIN && !w->sealer.source.patch && so_far->transactions > 0 &&
-        (change->transaction->end_lsn <= so_far->last.end_lsn ||
+        ((change->transaction->end_lsn <= so_far->last.end_lsn && !(change->transaction->flags & CF_SAMPLE)) ||
          change->transaction->commit_lsn < so_far->last.end_lsn))
         return fail(error, CF_ERROR_USAGE, "cannot write transaction %u: its LSN is not after the last one's",
                     change->transaction->xid);

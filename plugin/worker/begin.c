@@ -1,9 +1,12 @@
 /* A new spool's slot and snapshot. The slot is made lasting only when the snapshot is on disk. */
 #include "worker/begin.h"
 
+#include "catalog_asker.h"
 #include "report.h"
+#include "worker/sampling.h"
 #include "worker/selection.h"
 
+#include "schema/snapshot_objects.h"
 #include "spool/snapshot.h"
 
 #include "access/table.h"
@@ -92,30 +95,129 @@ static void copy_rows(producer *p, table_entry *entry)
     table_close(relation, NoLock);
 }
 
-static void copy_tables(worker *w, List *tables)
+/* A description is completed only once, in the scratch memory, so each use takes a new one. */
+static void send_table(producer *p, Oid oid, bool with_rows)
+{
+    MemoryContext caller = MemoryContextSwitchTo(p->scratch);
+    table_entry *entry = table_cache_entry(p->tables, oid);
+    bool exists;
+
+    CHECK_FOR_INTERRUPTS();
+    table_cache_rebuild(p->tables, entry, catalog_find_table(oid, GetActiveSnapshot(), &exists));
+    MemoryContextSwitchTo(caller);
+    if (!with_rows)
+        emitter_send(p->out, &(cf_change){.op = CF_SCHEMA, .table = entry->table});
+    else if (!entry->table->partition_strategy)
+        copy_rows(p, entry);
+    table_cache_forget(p->tables, oid);
+    MemoryContextReset(p->scratch);
+}
+
+static bool send_object(void *context, const cf_change *change, cf_error *error)
+{
+    cf_change copy = *change;
+
+    (void)error;
+    emitter_send(((producer *)context)->out, &copy);
+    return true;
+}
+
+static bool find_table(void *context, uint32_t oid, cf_table *table, cf_column **columns, cf_error *error)
+{
+    producer *p = context;
+    bool exists;
+
+    (void)error;
+    MemoryContextReset(p->scratch);
+
+    MemoryContext caller = MemoryContextSwitchTo(p->scratch);
+    description *d = catalog_find_table(oid, GetActiveSnapshot(), &exists);
+
+    if (d && selector_takes_name(p->options.selector, &d->table))
+        catalog_complete(d, false, NULL);
+    if (d) {
+        *table = d->table;
+        *columns = d->columns ? d->columns : palloc0(sizeof **columns);
+    }
+    MemoryContextSwitchTo(caller);
+    return true;
+}
+
+/* The subtransaction gives back the locks that printing takes. An error that DDL explains is returned. */
+static bool ask_catalog(void *context, const catalog_request *request, cf_error *error)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    volatile bool done = false;
+
+    BeginInternalSubTransaction(NULL);
+    PG_TRY();
+    {
+        done = server_ask_catalog(context, request, error);
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(caller);
+
+        ErrorData *thrown = CopyErrorData();
+
+        fail(error, CF_ERROR_TEMPORARY, "%s", thrown->message);
+        error_set_state(error, unpack_sql_state(thrown->sqlerrcode));
+        if (!snapshot_met_ddl(error))
+            PG_RE_THROW();
+        FlushErrorState();
+    }
+    PG_END_TRY();
+    RollbackAndReleaseCurrentSubTransaction();
+    MemoryContextSwitchTo(caller);
+    CurrentResourceOwner = owner;
+    return done;
+}
+
+/* False if DDL has spoiled the snapshot. An error ends the process, and so frees what this holds. */
+static bool copy_tables(worker *w, List *tables)
 {
     producer *p = w->producer;
+    snapshot_objects objects = {.describer.ask = ask_catalog,
+                                .selection = {.selector = p->options.selector, .find_table = find_table, .context = p},
+                                .sink = send_object,
+                                .sink_context = p};
+    buffer oids = {0};
+    cf_error error;
     ListCell *cell;
 
     p->transaction = snapshot_transaction(spool_control(w->writer));
     emitter_begin(p->out);
     foreach (cell, tables) {
-        description *d = lfirst(cell);
-        table_entry *entry = table_cache_entry(p->tables, d->table.oid);
-        MemoryContext caller = MemoryContextSwitchTo(p->scratch);
+        uint32_t oid = ((description *)lfirst(cell))->table.oid;
 
-        table_cache_rebuild(p->tables, entry, d);
-        MemoryContextSwitchTo(caller);
-        emitter_send(p->out, &(cf_change){.op = CF_SCHEMA, .table = entry->table});
-        if (!entry->table->partition_strategy)
-            copy_rows(p, entry);
-        table_cache_forget(p->tables, d->table.oid);
-        MemoryContextReset(p->scratch);
+        BUFFER_PUSH(&oids, oid);
+        send_table(p, oid, false);
     }
+
+    bool done = buffer_check(&oids, &error) && snapshot_send_objects(&objects, &oids, &error) &&
+                sampler_list(&w->sequences, ask_catalog, NULL, &error);
+
+    for (size_t i = 0; done && !*objects.spoiled_by && i < BUFFER_COUNT(&oids, uint32_t); i++)
+        send_table(p, BUFFER_ITEMS(&oids, uint32_t)[i], true);
+    done = done && (*objects.spoiled_by || snapshot_check_types(&objects, &oids, &error));
+    report_unless(done || snapshot_met_ddl(&error), &error);
+    snapshot_objects_free(&objects);
+    buffer_free(&oids);
+    if (!done || *objects.spoiled_by) {
+        ereport(LOG,
+                errmsg("%s%s, so the snapshot of spool \"%s\" starts again", done ? objects.spoiled_by : error.message,
+                       done ? " was changed by DDL" : "", w->spool->name));
+        return false;
+    }
+    sampling_read(&w->sequences);
+    report_unless(sampler_write_all(&w->sequences, &p->transaction, &error), &error);
     emitter_commit(p->out);
+    report_unless(spool_seal(w->writer, &error), &error);
+    return true;
 }
 
-/* False if DDL slipped in between the snapshot and the locks. */
+/* False if DDL has spoiled the attempt. */
 static bool try_new_slot(worker *w)
 {
     const control *c = spool_control(w->writer);
@@ -130,16 +232,15 @@ static bool try_new_slot(worker *w)
     bool unchanged = !needs_tables || lock_unchanged(w, tables);
     foreach (cell, unchanged ? tables : NIL)
         check_readable(((description *)lfirst(cell))->table.oid, c->snapshot);
-    if (unchanged && keeps_locks)
-        w->locked = lock_tables(w->spool->name, tables);
     if (unchanged)
         report_unless(
             spool_set_start(w->writer, MyReplicationSlot->data.confirmed_flush, GetCurrentTimestamp(), &error), &error);
     if (unchanged && c->snapshot) {
         worker_spool_set_phase(w->spool, PHASE_COPYING);
-        copy_tables(w, tables);
-        report_unless(spool_seal(w->writer, &error), &error);
+        unchanged = copy_tables(w, tables);
     }
+    if (unchanged && keeps_locks)
+        w->locked = lock_tables(w->spool->name, tables);
     if (needs_tables)
         PopActiveSnapshot();
     CommitTransactionCommand();

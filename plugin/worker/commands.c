@@ -3,12 +3,12 @@
 
 #include "report.h"
 #include "worker/launcher.h"
+#include "worker/wal_end.h"
 
 #include "base/clock.h"
 #include "spool/reading.h"
 
 #include "access/htup_details.h"
-#include "access/xlog_internal.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
@@ -57,14 +57,6 @@ bool drop_own_slot(const char *name, const control *c)
     return true;
 }
 
-/* The end of the last record. The insert position may lie beyond a page's header, where no record ends. */
-static XLogRecPtr record_end(XLogRecPtr lsn)
-{
-    if (XLogSegmentOffset(lsn, wal_segment_size) == SizeOfXLogLongPHD)
-        return lsn - SizeOfXLogLongPHD;
-    return lsn % XLOG_BLCKSZ == SizeOfXLogShortPHD ? lsn - SizeOfXLogShortPHD : lsn;
-}
-
 static void signal_worker(const worker_spool *spool, int signal)
 {
     int pid = worker_spool_worker_pid(spool);
@@ -88,15 +80,21 @@ static void pause_for_worker(const worker_spool *spool, int64_t *seen_at)
     pause_briefly();
 }
 
-static void cut(worker_spool *spool, XLogRecPtr upto)
+/* Sequences move without any WAL, so only the worker's answer shows that a cut at the present has them. */
+static bool owes_answer(const worker_spool *spool, int64_t asked_at)
+{
+    return spool->worker_pid && spool->note.cut_asked_at > 0 && spool->note.cut_asked_at < asked_at;
+}
+
+static void cut(worker_spool *spool, XLogRecPtr upto, bool at_present)
 {
     int64_t seen_at = clock_milliseconds();
+    int64_t asked_at = at_present ? seen_at : 0;
     int asked = 0;
 
-    /* Asynchronous commits are not flushed yet, and the worker reads only what is. */
-    if (!RecoveryInProgress())
-        XLogFlush(record_end(GetXLogInsertRecPtr()));
-    for (; !spool->control.ready || spool->control.sealed_lsn < upto; worker_spool_refresh(spool)) {
+    flush_wal();
+    for (; !spool->control.ready || spool->control.sealed_lsn < upto || owes_answer(spool, asked_at);
+         worker_spool_refresh(spool)) {
         if (!worker_spool_is_alive(spool))
             worker_spool_report_failure(spool);
         if (asked != spool->worker_pid && spool->note.phase == PHASE_STREAMING) {
@@ -131,7 +129,7 @@ static Datum batch_reaching(FunctionCallInfo fcinfo, const worker_spool *spool, 
         uint64_t middle = (number + last) / 2;
 
         report_unless(batch_read_ends(spool->directory, &files, middle, ends, &size, &error), &error);
-        if (ends->footer->last_end_lsn >= upto)
+        if (Max(ends->footer->last_end_lsn, ends->footer->sampled_lsn) >= upto)
             last = middle;
         else
             number = middle + 1;
@@ -167,7 +165,7 @@ Datum pgrepack_fmt_spool_cut(PG_FUNCTION_ARGS)
                 errmsg("cannot cut spool \"%s\" at %s: that is beyond the end of WAL, %s", spool->name,
                        cf_lsn_label(upto).text, cf_lsn_label(end).text));
     upto = Min(upto, record_end(end));
-    cut(spool, upto);
+    cut(spool, upto, PG_ARGISNULL(1));
     return batch_reaching(fcinfo, spool, upto);
 }
 
@@ -187,7 +185,7 @@ Datum pgrepack_fmt_spool_stop(PG_FUNCTION_ARGS)
 
     worker_spool *spool = worker_spool_open(fcinfo);
     if (worker_spool_is_alive(spool))
-        cut(spool, record_end(wal_written()));
+        cut(spool, record_end(wal_written()), true);
     end_worker(spool);
     worker_spool_set_wanted(spool, false);
     unlock_name(spool->name);
@@ -203,7 +201,7 @@ Datum pgrepack_fmt_spool_drop(PG_FUNCTION_ARGS)
     worker_spool *spool = worker_spool_open(fcinfo);
     bool deletes = (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)) || spool->note.session_pid;
     if (worker_spool_is_alive(spool) && !deletes && spool->control.ready)
-        cut(spool, record_end(wal_written()));
+        cut(spool, record_end(wal_written()), true);
     end_worker(spool);
     if (!spool->note.dropped && !drop_own_slot(spool->name, &spool->control))
         ereport(WARNING, errmsg("replication slot \"%s\" was not dropped", spool->name),

@@ -3,6 +3,7 @@
 #include "report.h"
 #include "settings.h"
 #include "worker/begin.h"
+#include "worker/sampling.h"
 #include "worker/stream.h"
 
 #include "access/xact.h"
@@ -78,7 +79,7 @@ static bool write_change(void *context, const cf_change *change, cf_error *error
 
     if (unlikely(spool_open_file_size(w->writer) - checked_size > BYTES_BETWEEN_SPACE_CHECKS))
         check_space(w);
-    return spool_write(w->writer, change, error);
+    return sampler_meet(&w->sequences, change, error) && spool_write(w->writer, change, error);
 }
 
 static void open_spool(worker *w)
@@ -88,6 +89,7 @@ static void open_spool(worker *w)
     spool->note.pid = MyProcPid;
     spool->note.server_started = PgStartTime;
     spool->note.sqlstate = 0;
+    spool->note.cut_asked_at = 1;
     next_log_hook = emit_log_hook;
     emit_log_hook = note_error;
     if (!worker_spool_claim(spool)) {
@@ -103,7 +105,6 @@ static void connect_as_owner(worker *w)
 {
     const control *c = spool_control(w->writer);
     const worker_note *note = &w->spool->note;
-    List *options = NIL;
 
     /* As one of its session's lock group, it never blocks that session. */
     if (note->session_pid && !BecomeLockGroupMember(note->session, note->session_pid))
@@ -118,6 +119,8 @@ static void connect_as_owner(worker *w)
     compat_check_replication_right();
     CheckLogicalDecodingRequirements();
     MemoryContextSwitchTo(TopMemoryContext);
+
+    List *options = list_make1(makeDefElem("format-version", (Node *)makeString(CppAsString2(CF_FORMAT_VERSION)), -1));
     for (size_t i = 0; i < c->option_count; i++)
         options = lappend(options, makeDefElem(pstrdup(c->options[i].name),
                                                (Node *)makeString(utf8_to_server(c->options[i].value)), -1));
@@ -143,6 +146,7 @@ void pgrepack_fmt_worker_main(Datum argument)
         return;
     open_spool(w);
     connect_as_owner(w);
+    sampling_begin(w);
     check_space(w);
     if (!spool_control(w->writer)->ready)
         worker_begin(w);

@@ -31,6 +31,7 @@ typedef struct stream {
     worker *worker;
     LogicalDecodingContext *decoding;
     XLogRecPtr cut_at; /* 0 if no cut is asked for */
+    int64_t cut_asked_at;
 } stream;
 
 /* The callback takes no argument of ours. */
@@ -109,6 +110,7 @@ static void tend(stream *s, TimestampTz caught_up_at)
 {
     spool_writer *writer = s->worker->writer;
     XLogRecPtr position = s->decoding->reader->EndRecPtr;
+    sampler *sequences = &s->worker->sequences;
     bool synced;
     cf_error error;
 
@@ -117,10 +119,15 @@ static void tend(stream *s, TimestampTz caught_up_at)
     spool_demand demand = {.seal = s->cut_at && (position >= s->cut_at || (caught_up_at && readable_end >= s->cut_at)),
                            .catching_up = !caught_up_at,
                            .heard_at = clock_milliseconds()};
-    report_unless(spool_tend(writer, demand, &synced, &error), &error);
+    report_unless(sampler_tend(sequences, demand, &synced, &error), &error);
     if (synced)
         confirm(spool_reached(writer).durable_lsn);
     s->cut_at = demand.seal ? 0 : s->cut_at;
+    if (s->cut_asked_at && !s->cut_at && !sampler_owes_seal(sequences)) {
+        s->worker->spool->note.cut_asked_at = s->cut_asked_at;
+        s->cut_asked_at = 0;
+        worker_spool_set_phase(s->worker->spool, PHASE_STREAMING);
+    }
     if (ConfigReloadPending) {
         ConfigReloadPending = false;
         ProcessConfigFile(PGC_SIGHUP);
@@ -151,8 +158,9 @@ static void run(stream *s)
 
     for (unsigned records = 1;; records++) {
         CHECK_FOR_INTERRUPTS();
-        if (cut_requested && !s->cut_at) {
+        if (cut_requested && !s->cut_asked_at) {
             cut_requested = false;
+            s->cut_asked_at = clock_milliseconds();
             s->cut_at = compat_wal_end(NULL);
         }
         if (decode_record(s)) {
@@ -165,7 +173,7 @@ static void run(stream *s)
                                                           : Min(nap * 2, LONGEST_NAP_MILLISECONDS);
         napped_at = s->decoding->reader->EndRecPtr;
         InvalidateCatalogSnapshot();
-        if (!cut_requested)
+        if (!cut_requested || s->cut_asked_at)
             WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap, PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);
         if (catchupInterruptPending)
@@ -182,6 +190,7 @@ static void watch_table(void *context, Oid oid, const description *selected)
 void worker_stream(worker *w)
 {
     stream s = {.worker = w};
+    cf_error error;
 
     /* Decoding aborts a transaction after each one, which would release the locks. Inside this, it aborts a part. */
     if (w->locked)
@@ -189,6 +198,7 @@ void worker_stream(worker *w)
     MemoryContextSwitchTo(TopMemoryContext);
     acquire_slot(w);
     spool_set_server_version(w->writer, PG_VERSION_NUM);
+    report_unless(spool_set_format(w->writer, w->producer->source.format, &error), &error);
     announcer_watch(w->producer->announcer, w->locked ? watch_table : NULL, w);
     s.decoding = CreateDecodingContext(
         InvalidXLogRecPtr, NIL, false,

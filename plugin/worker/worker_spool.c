@@ -134,7 +134,8 @@ static void read_note(const char *directory, worker_note *note)
 {
     int fd = open(spool_file(directory, NOTE_FILE).text, O_RDONLY | O_CLOEXEC);
 
-    if (fd < 0 || read(fd, note, sizeof *note) != sizeof *note)
+    note->cut_asked_at = 0;
+    if (fd < 0 || read(fd, note, sizeof *note) < (ssize_t)offsetof(worker_note, cut_asked_at))
         *note = (worker_note){0};
     note->from_slot[sizeof note->from_slot - 1] = '\0';
     note->message[sizeof note->message - 1] = note->detail[sizeof note->detail - 1] =

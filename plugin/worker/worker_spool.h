@@ -31,6 +31,8 @@ typedef struct worker_note {
     char message[1024];
     char detail[1024];
     char hint[1024];
+    /* When the worker heard of the last cut that it has made; 1 before any. A worker of release 0.1 leaves it 0. */
+    int64_t cut_asked_at;
 } worker_note;
 
 /*
