@@ -10,10 +10,12 @@ import sys
 
 import pytest
 
+from tests.golden import make_format_2
 from tests.harness import TOP
 
 GOLDEN = TOP / "tests" / "golden" / "format-1"
 GOOD = sorted(path for path in (GOLDEN / "good").iterdir() if path.suffix != ".gz")
+WITH_OBJECTS = sorted(path for path in make_format_2.GOOD.glob("*") if path.suffix != ".gz")
 BAD = {
     "empty": "empty",
     "foreign": "offset 0: this is not a change file",
@@ -42,6 +44,28 @@ def second_reader(tmp_path_factory):
 @pytest.mark.parametrize("path", GOOD, ids=lambda path: path.name)
 def test_good_files(cluster, path):
     assert cluster.run("changecat", "dump", "--format=json", path) == expected_lines(path)
+
+
+@pytest.mark.parametrize("path", WITH_OBJECTS, ids=lambda path: path.name)
+def test_good_files_of_format_2(cluster, second_reader, path):
+    assert cluster.run("changecat", "dump", "--format=json", make_format_2.EVERY_OP, path) == expected_lines(path)
+    done = second_reader(*(sorted(path.glob("*.chg")) if path.is_dir() else [path]))
+    expected, found = (
+        [line for line in map(json.loads, text.splitlines()) if line["op"] not in ("begin", "commit", "schema")]
+        for text in (expected_lines(path), done.stdout)
+    )
+    assert [line["op"] for line in found] == [line["op"] for line in expected], done.stderr
+    for theirs, ours in zip(found, expected):
+        if ours["op"] == "sequence":
+            assert (theirs["new"]["name"], int(theirs["new"]["traits"]["value"])) == (ours["name"], ours["value"])
+        for state in ("old", "new") if ours["op"] == "object" else ():
+            assert theirs.get(state) == (ours.get(state) and {"table": ""} | ours[state])
+
+
+def test_every_frame_of_format_2_says_so():
+    """A reader of format 1 refuses a frame by its version."""
+    content = (make_format_2.GOOD / "stream.chg").read_bytes()
+    assert {frame[0] for frame in content.split(b"\xf5CHG")[1:]} == {2}
 
 
 def stored_as(type_name):
