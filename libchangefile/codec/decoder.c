@@ -347,8 +347,11 @@ static cf_step read_change(decoder *d, cf_error *error)
     d->changes_left--;
 
     cf_step step = decoder_read_event(d, error);
-    d->change.starts_run = step == CF_MORE && !d->in_run && op_is_schema(d->change.op);
-    return step == CF_MORE && d->skipping ? CF_DONE : step;
+    if (step != CF_MORE || d->skipping)
+        return step == CF_FAILED ? step : CF_DONE;
+    d->change.starts_run = !d->in_run && op_is_schema(d->change.op);
+    d->in_run = op_is_schema(d->change.op);
+    return CF_MORE;
 }
 
 cf_step decoder_next(decoder *d, cf_error *error)

@@ -31,7 +31,7 @@ typedef struct decoder {
     bool in_transaction;
     bool skipping; /* set it after CF_BEGIN to get only CF_COMMIT */
     bool broken;   /* the open transaction lost its beginning, or a definition */
-    bool in_run;   /* set it on taking a change with `starts_run` */
+    bool in_run;   /* clear it on passing over a change with `starts_run` */
     cf_transaction transaction;
     cf_change change;
 

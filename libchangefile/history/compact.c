@@ -219,8 +219,6 @@ static bool can_reprint(const compacted_table *t, cf_error *error)
 
 static bool take_schema(compaction *c, compacted_table *t, const cf_change *change, cf_error *error)
 {
-    if (c->is_snapshot && !change->flags && net_rows_is_outdated(&t->rows, change->table))
-        return true;
     if (keeps_runs(c) && !release_rows(t, error))
         return false;
 
@@ -266,9 +264,7 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
     if (op_is_row(change->op))
         return take_row(c, t, change, error);
     if (change->op == CF_TRUNCATE || change->op == CF_REPLACE)
-        return net_rows_empty(&t->rows, error) &&
-               ((c->is_snapshot && net_rows_is_outdated(&t->rows, change->table)) ||
-                net_rows_redefine(&t->rows, change->table, error)) &&
+        return net_rows_empty(&t->rows, error) && net_rows_redefine(&t->rows, change->table, error) &&
                (c->is_snapshot || put(c, change, error));
     if (change->op == CF_SCHEMA && !(change->flags & CF_LEFT))
         return take_schema(c, t, change, error);

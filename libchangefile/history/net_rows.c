@@ -62,36 +62,30 @@ static bool reprint_cell(conversion *c, const cf_column *column, run_number from
     uint32_t type = types_of_column(types, c->rows->table, column);
     buffer text = {0};
 
-    if (value->cell != CF_BYTES || types_changed_in(types, type) == 0)
+    if (value->cell != CF_BYTES || from >= c->run || types_changed_in(types, type) <= from)
         return true;
 
-    bool is_known = reprint_value(&text, types, type, from < c->run ? from : c->run, c->run, value_span(value));
+    bool is_known = reprint_value(&text, types, type, from, c->run, value_span(value));
     size_t size = text.size;
     *value = value_of_bytes(CF_OTHER, arena_take_text(&c->memory, &text), size);
     buffer_free(&text);
     return is_known;
 }
 
-/* Puts in place of a row of `version`, printed as of the run `from`, one of the newest version. */
-static bool convert(conversion *c, const cf_table *version, run_number from, const cf_value **row, cf_error *error)
+/* As a row of the newest version; NULL if that cannot be known. */
+static const cf_value *convert(conversion *c, const cf_value *row)
 {
-    const cf_table *table = c->rows->table;
+    const net_rows *n = c->rows;
+    cf_value *cells = (cf_value *)row_convert(&c->memory, n->row_version, n->table, row);
 
-    if (!*row)
-        return true;
+    for (int i = 0; cells && n->types->changes > 0 && i < n->table->column_count; i++) {
+        const cf_column *column = &n->table->columns[i];
+        bool is_added = table_column_numbered(n->row_version, column->number) < 0;
 
-    cf_value *cells = (cf_value *)row_convert(&c->memory, version, table, *row);
-    bool is_known = cells != NULL;
-    for (int i = 0; is_known && i < table->column_count; i++) {
-        bool is_added = table_column_numbered(version, table->columns[i].number) < 0;
-
-        is_known = reprint_cell(c, &table->columns[i], is_added ? c->rows->table_run : from, &cells[i]);
+        if (!reprint_cell(c, column, is_added ? n->table_run : n->row_run, &cells[i]))
+            return NULL;
     }
-    *row = cells;
-    if (c->memory.failed)
-        return fail_memory(error);
-    return is_known ||
-           fail(error, CF_ERROR_REFUSED, "cannot carry the rows of table %s across a change of type", table->label);
+    return cells;
 }
 
 /* Each row that is left goes on as an insert, of which some cells may be unknown. */
@@ -99,13 +93,16 @@ static bool convert_row(void *context, const net_change *net, cf_error *error)
 {
     conversion *c = context;
     const cf_table *table = c->rows->table;
-    const cf_value *row = net->new_row;
 
-    if (!row)
+    if (!net->new_row)
         return true;
     arena_reset(&c->memory);
-    if (!convert(c, c->rows->row_version, c->rows->row_run, &row, error))
-        return false;
+
+    const cf_value *row = convert(c, net->new_row);
+    if (c->memory.failed)
+        return fail_memory(error);
+    if (!row)
+        return fail(error, CF_ERROR_REFUSED, "cannot carry the rows of table %s across a change of type", table->label);
     return !has_key(table, row) ||
            merge_add(c->into,
                      &(cf_change){.op = CF_INSERT, .transaction = &(cf_transaction){0}, .table = table, .new_row = row},
@@ -131,7 +128,6 @@ static bool catch_up(net_rows *n, run_number run, cf_error *error)
     }
     table_assign(&n->row_version, n->table);
     n->row_run = run;
-    n->is_reprinted = n->table && types_last_changed(n) > 0;
     if (n->merge)
         n->merge->table = n->row_version;
     return done;
@@ -153,38 +149,12 @@ bool net_rows_redefine(net_rows *n, const cf_table *table, cf_error *error)
     return true;
 }
 
-bool net_rows_is_outdated(const net_rows *n, const cf_table *table)
-{
-    return n->types->has_objects && n->table && n->table != table && table_covers(n->table, table);
-}
-
-/* A writer that began before a type was changed may still have printed its values in the old way. */
-static bool add_converted(net_rows *n, const cf_change *change, uint64_t mark, cf_error *error)
-{
-    conversion c = {.rows = n, .run = n->row_run};
-    cf_change converted = *change;
-
-    converted.table = n->table;
-
-    bool done = convert(&c, change->table, c.run, &converted.old_row, error) &&
-                convert(&c, change->table, c.run, &converted.new_row, error) &&
-                merge_add(n->merge, &converted, mark, error);
-    arena_free(&c.memory);
-    return done;
-}
-
 bool net_rows_add(net_rows *n, const cf_change *change, uint64_t mark, cf_error *error)
 {
-    if (n->table != change->table && !net_rows_is_outdated(n, change->table) &&
-        !net_rows_redefine(n, change->table, error))
+    if ((n->row_version != change->table || n->row_run != n->types->run) &&
+        !(net_rows_redefine(n, change->table, error) && catch_up(n, n->types->run, error)))
         return false;
-    if ((n->row_version != n->table || n->row_run != n->types->run) && !catch_up(n, n->types->run, error))
-        return false;
-    if (!n->merge && !(n->merge = new_merge(n, error)))
-        return false;
-    return n->is_reprinted || (n->table != change->table && !table_same_shape(n->table, change->table))
-               ? add_converted(n, change, mark, error)
-               : merge_add(n->merge, change, mark, error);
+    return (n->merge || (n->merge = new_merge(n, error))) && merge_add(n->merge, change, mark, error);
 }
 
 bool net_rows_await_reprint(const net_rows *n)

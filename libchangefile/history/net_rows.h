@@ -10,7 +10,6 @@ typedef struct net_rows {
     const cf_table *row_version; /* the version that the merge's rows have */
     run_number table_run;        /* in which `table` came */
     run_number row_run;          /* as of which the merge's rows are printed */
-    bool is_reprinted;           /* a type in its values has changed at some time */
     bool complete;               /* the table was empty at some point, so all its rows are known */
     bool irregular;              /* as in the merge that was last drained */
     merge *merge;
@@ -23,9 +22,6 @@ typedef struct net_rows {
 
 /* Rows are converted only when they are next needed, since a rewrite may make that pointless. */
 bool net_rows_redefine(net_rows *l, const cf_table *table, cf_error *error);
-
-/* Whether a version that no DDL brought is only how a writer saw the table that began before the last DDL. */
-bool net_rows_is_outdated(const net_rows *l, const cf_table *table);
 bool net_rows_add(net_rows *l, const cf_change *change, uint64_t mark, cf_error *error);
 
 /* Whether the rows will be converted because a type has changed. That keeps only what they are, not what they were. */

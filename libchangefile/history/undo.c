@@ -118,8 +118,6 @@ static bool same_columns(const cf_table *a, const cf_table *b)
 
 static bool take_schema(undo_table *t, const cf_change *change, cf_error *error)
 {
-    if (!change->flags && net_rows_is_outdated(&t->rows, change->table))
-        return true;
     if (change->previous && !same_columns(change->previous, change->table))
         t->reshaped_in = change->transaction->end_lsn;
     t->rows.complete |= (change->flags & CF_CREATED) != 0;

@@ -122,79 +122,37 @@ static bool reprint_multirange(reprinter *r, buffer *out, const known_type *rang
     return range != NULL;
 }
 
-/* With no attribute, a record prints as it does with one that is NULL. */
-static bool fits(const known_type *type, run_number run, size_t fields, span text)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < BUFFER_COUNT(&type->members, type_member); i++)
-        count += member_is_there(&BUFFER_ITEMS(&type->members, type_member)[i], run);
-    return count == fields || (count == 0 && text.size == 2);
-}
-
-/* The run whose attributes the record has. If that is not `from`, it must be the only earlier one that fits. */
-static bool find_layout(const reprinter *r, const known_type *type, span text, run_number *layout)
-{
-    size_t fields = 0;
-    bool found = false;
-
-    for (span rest = text; pass(&rest, fields ? "," : "(", NULL); fields++)
-        reprint_item(NULL, NULL, &of_record, 0, &rest);
-    if (fits(type, *layout = r->from, fields, text))
-        return true;
-    for (size_t i = 0; i < 2 * BUFFER_COUNT(&type->members, type_member); i++) {
-        const type_member *member = &BUFFER_ITEMS(&type->members, type_member)[i / 2];
-        run_number before = (i % 2 ? member->since : member->until) - 1;
-
-        if (before >= r->from || !fits(type, before, fields, text))
-            continue;
-        if (found && before != *layout)
-            return false;
-        found = true;
-        *layout = before;
-    }
-    return found;
-}
-
 static bool reprint_record(reprinter *r, buffer *out, const known_type *type, span text)
 {
-    run_number layout;
-    bool is_first = true;
+    size_t taken = 0;
+    size_t given = 0;
 
-    if (!find_layout(r, type, text, &layout) || !pass(&text, "(", out))
+    if (!pass(&text, "(", out))
         return false;
     for (size_t i = 0; i < BUFFER_COUNT(&type->members, type_member); i++) {
         const type_member *member = &BUFFER_ITEMS(&type->members, type_member)[i];
         bool stays = member_is_there(member, r->to);
 
-        buffer_string(out, stays && !is_first ? "," : "");
-        is_first &= !stays;
-        if (!member_is_there(member, layout))
-            continue;
-        if (!reprint_item(r, stays ? out : NULL, &of_record, member->type, &text))
+        buffer_string(out, stays && given++ > 0 ? "," : "");
+        if (member_is_there(member, r->from) && !((taken++ == 0 || pass(&text, ",", NULL)) &&
+            reprint_item(r, stays ? out : NULL, &of_record, member->type, &text)))
             return false;
-        pass(&text, ",", NULL);
     }
     return pass(&text, ")", out) && text.size == 0;
 }
 
-/* A name that no label has at `from` must be one that only one label had before. */
+/* A label's later names come after its earlier ones. */
 static bool reprint_label(const reprinter *r, buffer *out, const known_type *type, span text)
 {
-    const type_member *members = BUFFER_ITEMS(&type->members, type_member);
-    const type_member *end = members + BUFFER_COUNT(&type->members, type_member);
     const type_member *found = NULL;
-    bool is_certain = false;
 
-    for (const type_member *m = members; m < end && !(found && member_is_there(found, r->from)); m++) {
-        if (m->since > r->from || !span_equal(text, span_of(m->label)))
-            continue;
-        is_certain = !found || member_is_there(m, r->from) || (is_certain && found->number == m->number);
-        found = m;
-    }
-    for (const type_member *m = found; is_certain && m < end; m++) {
-        if (m->number == found->number && member_is_there(m, r->to)) {
-            buffer_string(out, m->label);
+    for (size_t i = 0; i < BUFFER_COUNT(&type->members, type_member); i++) {
+        const type_member *member = &BUFFER_ITEMS(&type->members, type_member)[i];
+
+        if (!found && member_is_there(member, r->from) && span_equal(text, span_of(member->label)))
+            found = member;
+        if (found && member->number == found->number && member_is_there(member, r->to)) {
+            buffer_string(out, member->label);
             return true;
         }
     }
@@ -249,11 +207,12 @@ static bool reprint(reprinter *r, buffer *out, uint32_t oid, span text)
         return reprint_column_label(r, out, text);
 
     const known_type *type = map_get(&r->history->types, oid);
-    run_number changed_in = types_changed_in(r->history, oid);
-    if (changed_in == 0 || !type) {
+    if (types_changed_in(r->history, oid) <= r->from) {
         buffer_append(out, text.data, text.size);
-        return changed_in <= r->from || r->from == r->to;
+        return true;
     }
+    if (!type)
+        return false;
 
     bool done = ++r->depth <= DEEPEST_TYPE && reprint_known(r, out, type, text);
     r->depth--;

@@ -4,7 +4,7 @@
 
 #include "merge/type_history.h"
 
-/* The text was printed after the run `from`, or by a writer that had not yet seen it. False if it cannot be known. */
+/* The text was printed after the run `from`. False if it cannot be known how it reads after `to`. */
 bool reprint_value(buffer *out, type_history *h, uint32_t type, run_number from, run_number to, span text);
 
 /* The same for a column that has labels, from one version of its table to another. */

@@ -167,24 +167,6 @@ static bool renames_labels(const cf_column *from, const cf_column *to)
     return false;
 }
 
-bool table_covers(const cf_table *table, const cf_table *other)
-{
-    if (table->column_count != other->column_count || !table_same_identity(table, other) ||
-        !table_same_primary_key(table, other))
-        return false;
-    for (int i = 0; i < table->column_count; i++) {
-        const cf_column *x = &table->columns[i];
-        const cf_column *y = &other->columns[i];
-
-        if (x->number != y->number || x->storage != y->storage)
-            return false;
-        for (int label = 0; label < y->label_count; label++)
-            if (!find_label(x, y->labels[label].oid, label))
-                return false;
-    }
-    return true;
-}
-
 bool table_same_key(const cf_table *a, const cf_table *b)
 {
     for (int i = 0; a->key_count == b->key_count && i < a->key_count; i++) {

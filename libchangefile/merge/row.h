@@ -32,9 +32,6 @@ bool change_moves_key(const cf_change *change);
 bool table_same_shape(const cf_table *a, const cf_table *b);
 bool table_same_key(const cf_table *a, const cf_table *b);
 
-/* Whether `other` has the same columns and keys, and no label that `table` lacks, whatever their names. */
-bool table_covers(const cf_table *table, const cf_table *other);
-
 /* The row as it reads after DDL that did not rewrite the table. NULL if that cannot be worked out. */
 const cf_value *row_convert(arena *memory, const cf_table *from, const cf_table *to, const cf_value *row);
 

@@ -190,11 +190,12 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
         return r->begun ? CF_MORE : CF_DONE;
     }
     if (!selector_takes_change(r->selector, next)) {
-        if (next->op != CF_OBJECT || !r->decoder.wants_left_out)
+        if (next->op != CF_OBJECT || !r->decoder.wants_left_out) {
+            r->decoder.in_run &= !next->starts_run;
             return CF_DONE;
+        }
         r->decoder.change.flags |= CHANGE_LEFT_OUT;
     }
-    r->decoder.in_run |= next->starts_run;
     if (!r->begun) {
         r->begun = r->pending = true;
         r->begin = (cf_change){.op = CF_BEGIN, .source = next->source, .transaction = next->transaction};

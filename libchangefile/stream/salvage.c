@@ -112,10 +112,11 @@ static bool take_change(salvage *s, const cf_change *change, cf_error *error)
 {
     if (change->op == CF_COMMIT)
         return commit(s, error);
-    if (change->op != CF_BEGIN && !selector_takes_change(s->reader->selector, change))
+    if (change->op != CF_BEGIN && !selector_takes_change(s->reader->selector, change)) {
+        s->decoder->in_run &= !change->starts_run;
         return true;
+    }
     s->has_changes = change->op != CF_BEGIN;
-    s->decoder->in_run |= change->starts_run;
     return s->sink->change(s->sink->context, change, error);
 }
 

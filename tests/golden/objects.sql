@@ -8,7 +8,7 @@ CREATE TYPE shop.review AS (mood shop.mood, spread shop.moods, note text);
 CREATE COLLATION shop.plain FROM "C";
 CREATE TABLE shop.item (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text COLLATE shop.plain UNIQUE,
     price shop.amount, reviews shop.review[]);
-CREATE TABLE shop.sale (id serial, item int REFERENCES shop.item, n int CHECK (n > 0)) PARTITION BY RANGE (id);
+CREATE TABLE shop.sale (id serial PRIMARY KEY, item int REFERENCES shop.item, n int CHECK (n > 0)) PARTITION BY RANGE (id);
 CREATE TABLE shop.sale_low PARTITION OF shop.sale FOR VALUES FROM (0) TO (100);
 CREATE UNLOGGED TABLE shop.scratch (v text);
 INSERT INTO shop.item (name, price, reviews) VALUES ('zażółć', 1.5, ARRAY[('low', '[low,high]', 'a "b"')::shop.review]);

@@ -99,7 +99,6 @@ class Types:
         if choice == 2 and parts:
             parts.pop(part := self.r.choice(list(parts)))
             return f"ALTER {form} {name} DROP {word} {part}"
-        # The server rewrites a table for a domain's sake, which it refuses where the row type is in use.
         parts[part := self.fresh()] = kind = self.pick(before=name)
         return f"ALTER {form} {name} ADD {word} {part} {kind}"
 
@@ -160,8 +159,9 @@ def test_undo_finds_a_row_across_changes_of_its_types(nested):
 
 def test_a_writer_that_was_open_during_the_change(nested):
     writer = nested.pg.connect("source").cursor()
-    writer.execute("BEGIN; INSERT INTO t VALUES (('low', 'open'), 'low', 'third')")
-    nested.source("ALTER TYPE mood RENAME VALUE 'low' TO 'sad'; ALTER TYPE pair ADD ATTRIBUTE n int")
+    writer.execute("BEGIN; INSERT INTO t VALUES ((NULL, 'open'), 'low', 'third')")
+    writer.execute("UPDATE t SET v = 'open' WHERE v = 'first'")
+    nested.source(f"{SWAP}; ALTER TYPE pair ADD ATTRIBUTE n int, DROP ATTRIBUTE note")
     writer.execute("COMMIT")
     writer.connection.close()
     assert folded(nested)["t"] == printed(nested, "t")

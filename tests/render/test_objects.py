@@ -24,7 +24,7 @@ def test_a_change_is_one_line(db, ddl, expected):
     db.source("CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (v int DEFAULT 1); CREATE INDEX i ON t (v)")
     db.capture("--no-snapshot")
     db.source(ddl)
-    assert schema_lines(db) == expected
+    assert sorted(schema_lines(db)) == expected
     assert db.changecat("dump", db.spool).count("table public.t  dropped") == 0
 
 
