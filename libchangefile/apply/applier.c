@@ -19,6 +19,7 @@ struct applier {
     target_catalog catalog;
     batcher batcher;
     table_router router;
+    sequence_values sequences;
     int64_t saved_at;
     int64_t described_at;
 };
@@ -49,7 +50,10 @@ applier *applier_open(apply_task *task, cf_error *error)
         return NULL;
     }
     batcher_init(&a->batcher, &a->store, task->result);
-    router_init(&a->router, &a->catalog, &a->batcher);
+    a->sequences = (sequence_values){.options = task->options,
+                                     .mapping = &task->mapping,
+                                     .selects_tables = selector_chooses_tables(reader_selector(task->reader))};
+    router_init(&a->router, &a->catalog, &a->batcher, &a->sequences);
     return a;
 }
 
@@ -62,6 +66,7 @@ void applier_close(applier *a)
         a->task->result->position_time = a->store.stored.time;
     }
     router_free(&a->router);
+    sequences_free(&a->sequences);
     batcher_free(&a->batcher);
     catalog_free(&a->catalog);
     store_close(&a->store);

@@ -325,13 +325,25 @@ static bool run_staging(void *router, const target_table *table, const char *sql
                        r->catalog->transaction->xid, error_is(error, "23505") ? "conflict update_exists: " : "");
 }
 
+/* A sample has the names of its place in the stream, so all before it must be there. */
+static bool commit(table_router *r, bool is_sample, cf_error *error)
+{
+    if (sequences_are_waiting(r->sequences) &&
+        !((is_sample ? batcher_flush_whole : batcher_flush_all)(r->batcher, error) &&
+          sequences_advance(r->sequences, &r->catalog->target->session, error)))
+        return false;
+    return is_sample || (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, error));
+}
+
 static bool take_change(void *router, const cf_change *change, cf_error *error)
 {
     table_router *r = router;
 
+    if (change->op == CF_SEQUENCE)
+        return sequences_gather(r->sequences, change, error);
     if (change->op == CF_COMMIT)
-        return truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, error);
-    if (!change->table || change->op == CF_SEQUENCE || r->skipping)
+        return commit(r, change->transaction->flags & CF_SAMPLE, error);
+    if (!change->table || r->skipping)
         return true;
 
     bound_table *t = table_of(r, change, error);
@@ -355,6 +367,8 @@ bool router_take(table_router *r, const cf_change *change, cf_error *error)
     if (change->op != CF_BEGIN)
         return order_take(&r->order, change, error);
     r->skipping = false;
+    if (t->flags & CF_SAMPLE)
+        return true;
     for (size_t i = 0; i < options->skip_xid_count; i++)
         r->skipping |= options->skip_xids[i] == t->xid;
     if (r->skipping)
@@ -388,9 +402,10 @@ void router_hint_at_table(table_router *r, const cf_table *table, cf_error *erro
         sync_hint(&r->catalog->sync, &r->order.events, error);
 }
 
-void router_init(table_router *r, target_catalog *catalog, batcher *b)
+void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences)
 {
-    *r = (table_router){.catalog = catalog,
+    *r = (table_router){.sequences = sequences,
+                        .catalog = catalog,
                         .batcher = b,
                         .truncator = {.catalog = catalog, .batcher = b},
                         .order = {.context = r,

@@ -2,6 +2,7 @@
 #ifndef APPLY_TABLES_H
 #define APPLY_TABLES_H
 
+#include "apply/sequences.h"
 #include "apply/truncate.h"
 #include "replay/order.h"
 
@@ -10,12 +11,13 @@ typedef struct table_router {
     batcher *batcher;
     truncator truncator;
     replay_order order;
+    sequence_values *sequences;
     map bound;     /* source OID to bound_table */
     bool skipping; /* the open transaction */
 } table_router;
 
 /* It must not move afterwards. */
-void router_init(table_router *r, target_catalog *catalog, batcher *b);
+void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences);
 void router_free(table_router *r);
 bool router_take(table_router *r, const cf_change *change, cf_error *error);
 /* Between transactions, with nothing held: the target's tables may have been altered. */

@@ -147,7 +147,7 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
     bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
     schema_diff s = {.options = &f->options,
                      .snapshot = flags & CF_SNAPSHOT,
-                     .last = next->op == CF_COMMIT || f->options.checks_only,
+                     .last = sync_ends_with(next) || f->options.checks_only,
                      .labels_apart = next->source->format < 2 ||
                                      (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
     ddl_plan p = {.diff = &s};
