@@ -111,7 +111,10 @@ static const char relations[] =
     " WHERE relkind IN ('r', 'p', 'v', 'm', 'c', 'f') AND" IS_LASTING("o")
     " AND (relkind IN ('r', 'p') OR" NO_MEMBER("pg_class", "o.oid") " AND" NO_MEMBER("pg_type", "reltype") ")";
 
-/* From version 18 on, NOT NULL is a constraint with a name, and may be NOT VALID. */
+/*
+ * From version 18 on, NOT NULL is a constraint with a name, and may be NOT VALID. The option pg_attver is a stamp that
+ * some servers keep for themselves.
+ */
 static const char columns[] =
     "SELECT o.oid, attnum, attname, " TYPE_TRAITS("atttypid", "atttypmod", "attcollation") ","
     FLAG("attnotnull AND convalidated IS NOT FALSE") " AS not_null, " QUOTED("conname") " AS not_null_name,"
@@ -125,7 +128,8 @@ static const char columns[] =
     FLAG("attinhcount > 0") " AS inherited, " FLAG("NOT attislocal") " AS only_inherited,"
     STORAGE("attstorage") " AS storage, " STORAGE("own.storage") " AS type_storage,"
     " CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END AS compression,"
-    " nullif(attstattarget, -1) AS statistics, " OPTIONS("attoptions") ","
+    " nullif(attstattarget, -1) AS statistics, "
+    OPTIONS("ARRAY(SELECT x FROM unnest(attoptions) x WHERE NOT starts_with(x, 'pg_attver='))") ","
     COMMENT("pg_class", "o.oid", "attnum") " AS comment, " GRANTS("attacl", "'c'", "relowner")
     EACH("pg_class") ", LATERAL (SELECT * FROM pg_attribute WHERE attrelid = o.oid AND attnum > 0"
     "  AND NOT attisdropped AND relkind IN ('r', 'p', 'v', 'm', 'c') AND" IS_LASTING("o") " OFFSET 0) a"
