@@ -1,5 +1,6 @@
 """Tests against real servers. They need an installation, such as scripts/with-install makes."""
 
+import difflib
 import json
 import shutil
 import signal
@@ -128,6 +129,11 @@ class Pair:
 
     def assert_equal(self, target="target"):
         assert self.pg.contents(target) == self.pg.contents("source")
+
+    def assert_same_schema(self, *options):
+        source, target = (self.pg.schema(name, *options) for name in ("source", "target"))
+        difference = list(difflib.unified_diff(source, target, "source", "target", lineterm=""))
+        assert not difference, "\n".join(difference[:60])
 
     def assert_has_source_rows(self, target="target"):
         """The target may have kept more tables and columns."""

@@ -243,7 +243,7 @@ static bool empty_table(void *printer, const schema_event *event, cf_error *erro
 static bool follow_events(void *printer, const cf_change *next, cf_error *error)
 {
     struct script *s = ((cf_printer *)printer)->script;
-    bool done = sync_follow(&s->sync, &s->order.events, next, error) && enums_check(&s->enums, error);
+    bool done = sync_follow(&s->sync, &s->order.events, next, error);
 
     map_free(&s->tables, free_table);
     use_path(printer, false);
@@ -362,5 +362,5 @@ bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)
     bool needs_table = follows_schema(p) && change->op >= CF_INSERT && change->op <= CF_REPLACE;
 
     return (!needs_table || is_announced(s, change->table) || order_announce(&s->order, change->table, error)) &&
-           order_take(&s->order, change, error) && spill_check(&s->spill, error);
+           order_take(&s->order, change, error) && enums_check(&s->enums, error) && spill_check(&s->spill, error);
 }

@@ -151,7 +151,7 @@ def test_a_table_that_enters_the_selection_stops_apply(db):
     "change, words",
     [
         ("CREATE TABLE p (a text) PARTITION BY LIST (lower(a))", "partitioned by an expression"),
-        ("CREATE DOMAIN pct AS int; ALTER TABLE t ADD c pct", 'type "public.pct" does not exist'),
+        ("CREATE EXTENSION citext; ALTER TABLE t ADD c citext", 'CREATE EXTENSION IF NOT EXISTS "citext"'),
     ],
 )
 def test_what_cannot_be_followed(synced, change, words):
@@ -172,4 +172,4 @@ def test_dump_shows_differences(synced):
         "dropped column b; added column c integer with value 3",
         "renamed column a to z",
     ]
-    assert synced.lines("info", synced.spool)[0]["transactions"] == 3
+    assert synced.lines("info", synced.spool)[0]["transactions"] == 4

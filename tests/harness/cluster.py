@@ -183,6 +183,11 @@ class Cluster:
         wait_for(lambda: not self.rows("postgres", in_use))
         self.rows("postgres", f"DROP DATABASE IF EXISTS {name} (FORCE)")
 
+    def schema(self, database: str, *options: str) -> list[str]:
+        """What pg_dump says of it, without apply's own state."""
+        text = self.run("pg_dump", "--schema-only", "--exclude-schema=changefile", "-EUTF8", *options, database)
+        return [line for line in text.decode().splitlines() if line and not line.startswith(("--", "\\"))]
+
     def contents(self, database: str, like: str | None = None) -> dict[str, tuple[Any, ...]]:
         """Each table's row count and a digest, in which the order of rows and columns is no matter.
 

@@ -34,7 +34,7 @@ def script(db, *inputs, **environment):
 
 def replay(db, *inputs):
     text = script(db, *inputs)
-    begins = [line for line in db.lines("dump", *inputs) if line["op"] == "begin"]
+    begins = [line for line in db.changecat("dump", *inputs).splitlines() if line.startswith("BEGIN")]
     assert text.count("\nBEGIN;\n") == text.count("\nCOMMIT;\n") <= len(begins)
     db.pg.script("target", text)
     db.assert_equal()
@@ -135,3 +135,12 @@ def test_the_targets_functions_find_each_other(db):
     db.source("INSERT INTO t VALUES (1)")
     db.pg.script("target", db.changecat("dump", "--format=sql", db.capture()))
     db.assert_equal()
+
+
+def test_a_second_snapshot_replaces_rows_that_its_types_cannot_hold(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'abc')")
+    first = db.capture().rename(db.directory / "first")
+    db.source("SELECT pg_drop_replication_slot('s')")
+    db.source("ALTER TABLE t ALTER v TYPE int USING 7")
+    db.pg.script("target", script(db, first, db.capture()))
+    assert db.target("TABLE t") == [(1, 7)]
