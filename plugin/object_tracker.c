@@ -103,7 +103,7 @@ static void add_touch(object_tracker *t, const touch *touched)
 
     if (touched->kind != TOUCH_DEPENDENTS)
         BUFFER_PUSH(&t->pieces, touched->piece);
-    else if (touched->column || !track(t, touched->piece)->is_new)
+    else if (touched->column || !track(t, touched->piece)->is_new) /* a new member has only new dependents */
         BUFFER_PUSH(&t->columns, column);
 }
 

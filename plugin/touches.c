@@ -133,14 +133,10 @@ static void note_part(touch_list *list, const written_row *row, const catalog_ru
     object_key whole = key_of(rule->whole_catalog ? rule->whole_catalog : oid_at(row, rule->whole_catalog_column),
                               oid_at(row, rule->whole));
     int dependency = row->catalog == DependRelationId ? FIELDS(pg_depend, row)->deptype : 0;
-    bool of_relation = whole >> 32 == CATALOG_RELATION;
+    bool is_identity = dependency == DEPENDENCY_INTERNAL && FIELDS(pg_depend, row)->classid == CATALOG_RELATION &&
+                       FIELDS(pg_depend, row)->objsubid == 0 && FIELDS(pg_depend, row)->refobjsubid > 0;
 
-    add(list, row, whole,
-        dependency == DEPENDENCY_INTERNAL && of_relation && row->inserted &&
-                FIELDS(pg_depend, row)->refobjid != (Oid)whole && FIELDS(pg_depend, row)->refobjsubid > 0
-            ? TOUCH_COMPLETES
-            : TOUCH_CHANGES,
-        0);
+    add(list, row, whole, is_identity && row->inserted ? TOUCH_COMPLETES : TOUCH_CHANGES, 0);
 
     /* What is on an extension's member is no object, and an identity's sequence repeats the column's manner. */
     if (dependency == DEPENDENCY_EXTENSION)

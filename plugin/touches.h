@@ -10,7 +10,7 @@
 typedef enum touch_kind {
     TOUCH_CHANGES,
     TOUCH_CREATES,
-    TOUCH_COMPLETES,  /* a relation becomes a part of something else, as an identity's sequence does */
+    TOUCH_COMPLETES,  /* a sequence becomes a column's identity, which a rewrite's rows can precede */
     TOUCH_DEPENDENTS, /* what depends on it changes, though no row of theirs does */
 } touch_kind;
 

@@ -17,6 +17,9 @@ $(B)/tests/%.o: tests/%.c $(GENERATED).h
 $(B)/unit-tests: $(patsubst %.c,$(B)/%.o,$(UNIT_SOURCES)) $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)
 
+$(B)/object-probe: $(B)/tests/plugin/object_probe.o $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)
+
 $(addprefix $(B)/,$(FUZZERS)): $(B)/%: $(B)/tests/fuzz/%.o $(B)/tests/fuzz/consume.o $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARY_LIBS)
 

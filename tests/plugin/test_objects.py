@@ -1,0 +1,243 @@
+"""The plugin's object changes in format 2, and the serial view in which it decodes."""
+
+import random
+import time
+
+import psycopg2
+import pytest
+
+from tests.harness.cluster import wait_for
+from tests.plugin.objects import ALTERED, CREATED, describe, fold, read, subject
+
+SCHEMA = """
+    CREATE SCHEMA app; CREATE TYPE app.mood AS ENUM ('sad', 'glad');
+    CREATE DOMAIN app.feeling AS app.mood CHECK (VALUE <> 'sad');
+    CREATE FUNCTION app.twice(int) RETURNS int LANGUAGE sql IMMUTABLE RETURN $1 * 2;
+    CREATE TABLE app.people (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, mood app.mood DEFAULT 'glad',
+                             secret text);
+    CREATE INDEX by_secret ON app.people (secret);
+    CREATE VIEW app.glad AS SELECT id FROM app.people WHERE mood = 'glad';
+    CREATE TABLE parted (moods app.feeling[]) PARTITION BY LIST (moods);
+    CREATE TABLE part PARTITION OF parted FOR VALUES IN ('{glad}');
+    CREATE TABLE log (n int)"""
+
+
+@pytest.fixture
+def db(db):
+    db.source(SCHEMA)
+    db.create_slot()
+    return db
+
+
+def peek(db, options="", user="postgres"):
+    query = f"pg_logical_slot_peek_binary_changes('s', NULL, NULL, 'format-version', '2'{options})"
+    path = db.directory / "peeked.chg"
+    path.write_bytes(b"".join(bytes(data) + b"\n" for (data,) in db.source(f"SELECT data FROM {query}", user)))
+    return read(db.pg, path)
+
+
+def outline(changes):
+    """Created is +, altered ~, dropped -, and described =."""
+    signs = {CREATED: "+", ALTERED: "~", 0: "="}
+    return [
+        (signs[c["flags"]] if "object" in c else "-") + subject(c)["name"] if c["op"] == "object" else c["op"]
+        for c in changes
+        if c["op"] not in ("begin", "schema")
+    ]
+
+
+def test_a_new_table_comes_with_all_that_it_needs(db):
+    db.source("CREATE TABLE t (f app.feeling CHECK (app.twice(1) = 2))")
+    expected = "+t +t_check =public =feeling =twice =app =mood =feeling_check commit"
+    assert sorted(outline(peek(db))) == sorted(expected.split())
+
+
+def test_states_between_rows_are_sent_and_savepoints_are_not(db):
+    db.source(
+        """BEGIN; ALTER TABLE log ADD a int; ALTER TABLE log ADD b int; INSERT INTO log VALUES (1);
+        SAVEPOINT s; DROP VIEW app.glad; INSERT INTO log VALUES (2); ROLLBACK TO s;
+        COMMENT ON TABLE log IS 'for a while'; INSERT INTO log VALUES (3); COMMENT ON TABLE log IS NULL; COMMIT"""
+    )
+    assert outline(peek(db)) == ["~log", "insert", "~log", "insert", "~log", "commit"]
+
+
+def test_a_renamed_label_is_described_wherever_it_is_repeated(db):
+    schema = describe(db.pg, "source")
+    db.source("ALTER TYPE app.mood RENAME VALUE 'glad' TO 'happy'")
+    changes = peek(db)
+    assert [line for line in outline(changes) if line[0] in "+~-"] == ["~mood"]
+    assert fold(schema, changes) == describe(db.pg, "source")
+
+
+def test_an_identity_that_a_rewrite_adds_is_never_a_plain_sequence(db):
+    db.source("INSERT INTO log VALUES (1); ALTER TABLE log ADD id int GENERATED ALWAYS AS IDENTITY")
+    sequences = [c for c in peek(db) if c["op"] == "object" and subject(c)["kind"] == "sequence"]
+    assert [(c["flags"], c["object"].get("identity")) for c in sequences] == [(CREATED, "ALWAYS")]
+
+
+def test_temporary_tables_and_maintenance_send_nothing(db):
+    db.source("CREATE TEMP TABLE t (id serial PRIMARY KEY, a text DEFAULT '' CHECK (a <> 'x')); ANALYZE")
+    db.source("VACUUM FULL app.people")
+    assert peek(db) == []
+
+
+def test_a_selection_leaves_out_objects_and_the_runs_between_its_rows(db):
+    db.source(
+        """COMMENT ON TABLE app.people IS 'one'; INSERT INTO log VALUES (1); COMMENT ON TABLE app.people IS 'two';
+        COMMENT ON INDEX app.by_secret IS 'x'; COMMENT ON COLUMN app.people.secret IS 'x';
+        CREATE INDEX ON log (n); DROP VIEW app.glad"""
+    )
+    changes = peek(db, ", 'tables', 'app.people', 'exclude-columns', 'people.secret'")
+    assert outline(changes) == ["~people", "commit"]
+    assert "secret" not in str(changes)
+
+
+def test_an_object_that_cannot_be_printed_blocks_no_slot(db):
+    db.source(
+        """CREATE VIEW broken AS SELECT app.twice(1); CREATE SEQUENCE sound;
+        DELETE FROM pg_proc WHERE proname = 'twice'"""
+    )
+    assert "+sound" in outline(peek(db))
+    assert "cannot describe object" in db.pg.log.read_text()
+
+
+def test_describing_waits_for_a_lock_and_holds_none_meanwhile(db):
+    db.source("CREATE INDEX ON app.people (mood); CREATE INDEX ON log (n)")
+    end = db.pg.wal_end("source")
+    locker = db.pg.connect("source").cursor()
+    locker.execute("BEGIN; LOCK log")
+    options = ("-dsource", "-Ss", "--start", "--no-loop", "-oformat-version=2", "-E", end, "-f", db.stream)
+    receiver = db.pg.spawn("pg_recvlogical", *options, env=db.pg.env | {"PGOPTIONS": "-c wal_sender_timeout=2s"})
+    wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted"))
+    locker.execute("LOCK app.people")
+    time.sleep(3)
+    locker.execute("COMMIT")
+    assert receiver.wait(timeout=30) == 0
+    assert "+log_n_idx" in outline(read(db.pg, db.stream))
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_writer_that_was_open_across_a_rename_has_the_new_names(db, version):
+    db.source("CREATE TYPE pair AS (m app.mood); CREATE TABLE app.t (m app.mood, many app.mood[], p pair)")
+    writer = db.pg.connect("source").cursor()
+    insert = "INSERT INTO app.t VALUES ('glad', '{glad}', '(glad)')"
+    writer.execute(f"BEGIN; {insert}; CREATE TEMP TABLE own (); {insert}")
+    db.source("ALTER TYPE app.mood RENAME VALUE 'glad' TO 'happy'; ALTER SCHEMA app RENAME TO renamed")
+    writer.execute("COMMIT")
+    rows = db.changes(db.receive(f"-oformat-version={version}", "-ooperations=insert"))
+    assert len(rows) == 2 and all("renamed" in str(row) and str(row).count("happy") == 3 for row in rows), rows
+
+
+STATEMENTS = """CREATE SCHEMA {new}
+ALTER SCHEMA {schema} RENAME TO {new}
+CREATE TYPE {schema}.{new} AS ENUM ('a', 'b')
+ALTER TYPE {enum} ADD VALUE '{new}'
+ALTER TYPE {label} TO '{new}'
+ALTER TYPE {type} RENAME TO {new}
+ALTER TYPE {type} SET SCHEMA {schema}
+CREATE DOMAIN {schema}.{new} AS {type} CHECK (VALUE::text <> '')
+CREATE TYPE {schema}.{new} AS (a int, b {type})
+CREATE TYPE {schema}.{new} AS RANGE (subtype = {enum})
+DROP TYPE {type} CASCADE
+CREATE TABLE {schema}.{new} (id serial PRIMARY KEY, a int, b {type}, c {type}[])
+CREATE TABLE {schema}.{new} (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, a int, t text) WITH (fillfactor = 90)
+CREATE TABLE {schema}.{new} AS SELECT 1 AS id, 2 AS a
+CREATE TABLE {new} () INHERITS ({table})
+CREATE TABLE {new} (id int, a int) PARTITION BY LIST (a); CREATE TABLE {new}_rest PARTITION OF {new} DEFAULT
+CREATE TEMP TABLE {new} (LIKE {table} INCLUDING ALL)
+ALTER TABLE {table} RENAME TO {new}
+ALTER TABLE {table} SET SCHEMA {schema}
+ALTER TABLE {table} OWNER TO {role}
+ALTER TABLE {table} ADD {new} {type}
+ALTER TABLE {table} ADD {new} float DEFAULT random()
+ALTER TABLE {table} ADD {new} int GENERATED BY DEFAULT AS IDENTITY
+ALTER TABLE {table} ADD CHECK ({function}(a) <> 7)
+ALTER TABLE {table} ADD FOREIGN KEY (a) REFERENCES {table}
+ALTER TABLE {table} ADD UNIQUE (id, a)
+ALTER TABLE {table} ALTER id SET GENERATED BY DEFAULT
+ALTER TABLE {table} ALTER a TYPE int USING a + 0
+ALTER TABLE {table} ALTER a SET DEFAULT {function}(NULL)
+ALTER TABLE {table} REPLICA IDENTITY FULL
+ALTER TABLE {table} SET (toast.autovacuum_enabled = off)
+ALTER TABLE {table} SET UNLOGGED
+ALTER TABLE {table} SET LOGGED
+ALTER TABLE {column} TO {new}
+ALTER INDEX {index} RENAME TO {new}
+CREATE INDEX ON {table} ({function}(a))
+DROP INDEX {index}
+DROP TABLE {table} CASCADE
+CREATE VIEW {schema}.{new} AS SELECT x FROM {table} x JOIN {table} y USING (id)
+CREATE MATERIALIZED VIEW {schema}.{new} AS SELECT * FROM {table}
+CREATE POLICY {new} ON {table} USING (a > 0)
+CREATE STATISTICS {schema}.{new} ON id, a FROM {table}
+CREATE TRIGGER {new} BEFORE UPDATE OF a ON {table} FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()
+CREATE FUNCTION {schema}.{new}(int) RETURNS int LANGUAGE sql IMMUTABLE RETURN {function}($1)
+ALTER FUNCTION {function} RENAME TO {new}
+ALTER FUNCTION {function} OWNER TO {role}
+COMMENT ON INDEX {index} IS '{new}'
+GRANT SELECT (a) ON {table} TO {role}
+TRUNCATE {table} CASCADE
+ANALYZE {table}""".splitlines()
+ROWS = ["INSERT INTO {table} DEFAULT VALUES"]
+CANDIDATES = """
+    SELECT 'schema', nspname::text, oid FROM pg_namespace WHERE oid >= 16384 AND nspname !~ '^pg_' UNION ALL
+    SELECT 'role', rolname, 0 FROM pg_roles WHERE rolname !~ '^pg_' UNION ALL
+    SELECT 'function', oid::regproc::text, oid FROM pg_proc WHERE oid >= 16384 AND prorettype = 23 UNION ALL
+    SELECT 'type', oid::regtype::text, oid FROM pg_type WHERE oid >= 16384 AND typtype IN ('e', 'd', 'r') UNION ALL
+    SELECT 'enum', oid::regtype::text, oid FROM pg_type WHERE typtype = 'e' UNION ALL
+    SELECT 'label', format('%s RENAME VALUE %L', enumtypid::regtype, enumlabel), oid FROM pg_enum UNION ALL
+    SELECT CASE relkind WHEN 'i' THEN 'index' ELSE 'table' END, oid::regclass::text, oid FROM pg_class
+    WHERE oid >= 16384 AND relkind IN ('r', 'p', 'i') AND relpersistence <> 't' AND relname !~ '^pg_' UNION ALL
+    SELECT 'column', format('%s RENAME %I', attrelid::regclass, attname), attrelid FROM pg_attribute
+    WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped AND attname NOT IN ('id', 'a') ORDER BY 3, 2"""
+
+
+def migrate(db, chance, steps):
+    cursors = [db.pg.connect("source").cursor() for _ in range(3)]
+    for cursor in cursors:
+        cursor.execute("SET lock_timeout = 5; BEGIN")
+    for step in range(steps):
+        cursor = chance.choice(cursors)
+        cursor.execute(CANDIDATES)
+        names = dict.fromkeys(("type", "enum", "label", "table", "index", "function", "column"), "missing")
+        names |= {kind: name for kind, name, _ in chance.sample(cursor.fetchall(), cursor.rowcount)}
+        statement = chance.choice(ROWS if chance.random() < 0.3 else STATEMENTS).format(new=f"n{step}", **names)
+        try:
+            cursor.execute(f"SAVEPOINT s; {statement}; {'ROLLBACK TO' if chance.random() < 0.1 else 'RELEASE'} s")
+        except psycopg2.DatabaseError:
+            cursor.execute("ROLLBACK TO s")
+        if chance.random() < 0.05:
+            try:
+                cursor.execute("PREPARE TRANSACTION 'p'")
+                cursor.execute("COMMIT PREPARED 'p'")
+            except psycopg2.errors.FeatureNotSupported:
+                pass
+            cursor.execute("BEGIN")
+        elif chance.random() < 0.3:
+            cursor.execute("COMMIT; BEGIN")
+    for cursor in cursors:
+        cursor.execute("COMMIT; DISCARD TEMP")
+        cursor.connection.close()
+
+
+def objects_of(changes):
+    return [change for change in changes if change["op"] == "object"]
+
+
+def test_random_migrations_fold_into_the_last_schema_by_every_route(db, seed):
+    db.source("CREATE ROLE reader LOGIN REPLICATION; CREATE ROLE author")
+    schema = describe(db.pg, "source")
+    migrate(db, random.Random(seed), 500)
+    changes = peek(db)
+    assert len(objects_of(changes)) > 100
+    assert fold(schema, changes) == describe(db.pg, "source")
+
+    assert peek(db, user="reader") == changes
+    db.source("VACUUM FULL")
+    after_rewrite = objects_of(peek(db))
+    assert after_rewrite[: len(objects_of(changes))] == objects_of(changes)
+
+    # A later start has other caches.
+    db.source("SELECT FROM pg_logical_slot_get_binary_changes('s', NULL, 40)")
+    rest = objects_of(read(db.pg, db.receive("-oformat-version=2")))
+    assert rest and rest[::-1] == after_rewrite[::-1][: len(rest)]
