@@ -64,11 +64,14 @@ static bool read_parent(void *context, uint32_t table, cf_ancestor *parent, bool
 static bool read_type(void *context, uint32_t oid, type_row *row)
 {
     const description *d = context;
-    HeapTuple builtin = oid < FirstGenbkiObjectId ? SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(oid)) : NULL;
-    Form_pg_type type =
-        builtin ? (Form_pg_type)GETSTRUCT(builtin) : fetch_fields(TypeRelationId, TypeOidIndexId, oid, d->snapshot);
+    HeapTuple found = oid < FirstGenbkiObjectId ? SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(oid))
+                                                : catalog_fetch(TypeRelationId, TypeOidIndexId, oid, d->snapshot);
 
-    *row = (type_row){.oid = oid,
+    /* Some servers let a type be dropped while another transaction adds a column of it. */
+    Form_pg_type type =
+        found ? (Form_pg_type)GETSTRUCT(found) : fetch_fields(TypeRelationId, TypeOidIndexId, UNKNOWNOID, NULL);
+
+    *row = (type_row){.oid = type->oid,
                       .schema = schema_name(d, type->typnamespace),
                       .name = NameStr(type->typname),
                       .kind = type->typtype,

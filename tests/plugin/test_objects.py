@@ -101,6 +101,13 @@ def test_an_object_that_cannot_be_printed_blocks_no_slot(db):
     assert "cannot describe object" in db.pg.log.read_text()
 
 
+def test_a_column_whose_type_is_gone_blocks_no_slot(db):
+    db.source("CREATE TYPE gone AS ENUM (); ALTER TABLE log ADD g gone; DELETE FROM pg_type WHERE typname = 'gone'")
+    db.source("ALTER TABLE log DROP g")
+    db.source("INSERT INTO log VALUES (1)")
+    assert outline(peek(db))[-2:] == ["insert", "commit"]
+
+
 def test_describing_waits_for_a_lock_and_holds_none_meanwhile(db):
     db.source("CREATE INDEX ON app.people (mood); CREATE INDEX ON log (n)")
     end = db.pg.wal_end("source")
@@ -202,11 +209,16 @@ def migrate(db, chance, steps):
         names = dict.fromkeys(("type", "enum", "label", "table", "index", "function", "column"), "missing")
         names |= {kind: name for kind, name, _ in chance.sample(cursor.fetchall(), cursor.rowcount)}
         statement = chance.choice(ROWS if chance.random() < 0.3 else STATEMENTS).format(new=f"n{step}", **names)
+        # Some servers would let it drop what another open transaction has begun to use.
+        for other in cursors if statement.startswith("DROP TYPE") else []:
+            other.execute("COMMIT; BEGIN")
         try:
             cursor.execute(f"SAVEPOINT s; {statement}; {'ROLLBACK TO' if chance.random() < 0.1 else 'RELEASE'} s")
         except psycopg2.DatabaseError:
             cursor.execute("ROLLBACK TO s")
-        if chance.random() < 0.05:
+        if statement.startswith("DROP TYPE"):
+            cursor.execute("COMMIT; BEGIN")
+        elif chance.random() < 0.05:
             try:
                 cursor.execute("PREPARE TRANSACTION 'p'")
                 cursor.execute("COMMIT PREPARED 'p'")
@@ -221,7 +233,8 @@ def migrate(db, chance, steps):
 
 
 def objects_of(changes):
-    return [change for change in changes if change["op"] == "object"]
+    """Whether a reader knows a table that was dropped or is unlogged depends on where it began."""
+    return [change | {"table": None} for change in changes if change["op"] == "object"]
 
 
 def test_random_migrations_fold_into_the_last_schema_by_every_route(db, seed):
