@@ -26,8 +26,9 @@
     "  AND rngmultitypid = element.oid), element.oid) OFFSET 0) whole(catalog, oid)"
 
 #define CONSTRAINT_OF_INDEX \
-    "SELECT refclassid, refobjid FROM pg_depend WHERE given.catalog" IS("pg_class") " AND classid = given.catalog" \
-    " AND objid = given.oid AND deptype = 'i' AND refclassid" IS("pg_constraint")
+    "SELECT refclassid, refobjid FROM (SELECT * FROM pg_depend WHERE given.catalog" IS("pg_class") \
+    " AND classid = given.catalog AND objid = given.oid OFFSET 0) own" \
+    " WHERE deptype = 'i' AND refclassid" IS("pg_constraint")
 #define EXTENSION_OF(catalog, oid) \
     "(SELECT refobjid FROM pg_depend WHERE classid = " catalog " AND objid = " oid " AND deptype = 'e' LIMIT 1)"
 

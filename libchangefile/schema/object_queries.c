@@ -165,9 +165,9 @@ static const char sequences[] =
     " CASE deptype WHEN 'i' THEN attname END AS identity_column,"
     " CASE deptype WHEN 'i' THEN CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END END AS identity"
     EACH("pg_class") ", LATERAL (SELECT * FROM pg_sequence WHERE seqrelid = o.oid OFFSET 0) s"
-    " LEFT JOIN LATERAL (SELECT * FROM pg_depend, LATERAL (SELECT * FROM pg_attribute WHERE attrelid = refobjid"
-    "  AND attnum = refobjsubid OFFSET 0) a WHERE classid = 'pg_class'::regclass AND objid = o.oid"
-    "  AND refclassid = classid AND deptype IN ('a', 'i') LIMIT 1) owning ON true"
+    " LEFT JOIN LATERAL (SELECT * FROM (SELECT * FROM pg_depend WHERE classid = 'pg_class'::regclass"
+    "  AND objid = o.oid OFFSET 0) d, LATERAL (SELECT * FROM pg_attribute WHERE attrelid = refobjid"
+    "  AND attnum = refobjsubid OFFSET 0) a WHERE refclassid = classid AND deptype IN ('a', 'i') LIMIT 1) owning ON true"
     " WHERE" IS_LASTING("o") " AND" NO_MEMBER("pg_class", "o.oid");
 
 /* A change of `manner` can be had only by making it again. */
