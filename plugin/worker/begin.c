@@ -20,9 +20,23 @@
 #include "storage/proc.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
+
+enum { MOST_OBJECTS_CACHED = 2000, OBJECTS_IN_A_QUERY = 30 /* on average */ };
+
+/* The server's caches keep all that they have met, which for a whole schema is more than the worker may hold. */
+static void bound_caches(unsigned objects_met)
+{
+    static unsigned cached;
+
+    if ((cached += objects_met) < MOST_OBJECTS_CACHED)
+        return;
+    cached = 0;
+    InvalidateSystemCaches();
+}
 
 static bool is_temporary(const worker *w)
 {
@@ -103,6 +117,7 @@ static void send_table(producer *p, Oid oid, bool with_rows)
     bool exists;
 
     CHECK_FOR_INTERRUPTS();
+    bound_caches(1);
     table_cache_rebuild(p->tables, entry, catalog_find_table(oid, GetActiveSnapshot(), &exists));
     MemoryContextSwitchTo(caller);
     if (!with_rows)
@@ -150,6 +165,7 @@ static bool ask_catalog(void *context, const catalog_request *request, cf_error 
     ResourceOwner owner = CurrentResourceOwner;
     volatile bool done = false;
 
+    bound_caches(OBJECTS_IN_A_QUERY);
     BeginInternalSubTransaction(NULL);
     PG_TRY();
     {

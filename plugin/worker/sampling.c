@@ -16,6 +16,8 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+enum { MOST_SEQUENCES_CACHED = 2000 };
+
 static void read_row(Relation sequence, sequence_reading *r)
 {
     Buffer pinned = ReadBuffer(sequence, 0);
@@ -38,6 +40,8 @@ void sampling_read(sampler *s)
         sequence_reading *r = &BUFFER_ITEMS(&s->readings, sequence_reading)[i];
 
         CHECK_FOR_INTERRUPTS();
+        if ((i + 1) % MOST_SEQUENCES_CACHED == 0)
+            InvalidateSystemCaches();
         r->is_locked = !ConditionalLockRelationOid(r->oid, AccessShareLock);
         if (r->is_locked)
             continue;

@@ -63,7 +63,8 @@ CREATE FUNCTION lib.fits(int) RETURNS bool IMMUTABLE RETURN true; CREATE SEQUENC
 CREATE DOMAIN lib.amount AS int DEFAULT nextval('hidden') CONSTRAINT fitting CHECK (lib.fits(VALUE));
 CREATE TABLE other (id serial PRIMARY KEY); CREATE UNLOGGED TABLE scratch (n int);
 CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, code text DEFAULT 'INV-' || nextval('invoice'),
-    moods lib.mood[], amount lib.amount, secret int REFERENCES other, twice int GENERATED ALWAYS AS (secret * 2) STORED);
+    moods lib.mood[], amount lib.amount, secret int REFERENCES other,
+    twice int GENERATED ALWAYS AS (secret * 2) STORED);
 CREATE INDEX by_secret ON t (secret); CREATE VIEW v AS SELECT id FROM t;
 INSERT INTO other DEFAULT VALUES; INSERT INTO t DEFAULT VALUES"""
 OF_T = {
