@@ -38,7 +38,8 @@ bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf
     w->input.selection = arena_string(&w->strings, source->selection);
     w->source.selection = arena_string(&w->strings, selection ? selection : "");
     w->source.patch |= selector && selector_makes_patch(selector);
-    if (selector && !selector_takes_objects(selector))
+    if (selector && !selector_takes_samples(selector) &&
+        (selector->conditions.size > 0 || !selector_takes_op(selector, CF_OBJECT)))
         w->source.format = 1;
     return (selection && !w->strings.failed) || fail_memory(error);
 }

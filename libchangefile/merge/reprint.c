@@ -135,7 +135,7 @@ static bool reprint_record(reprinter *r, buffer *out, const known_type *type, sp
 
         buffer_string(out, stays && given++ > 0 ? "," : "");
         if (member_is_there(member, r->from) && !((taken++ == 0 || pass(&text, ",", NULL)) &&
-            reprint_item(r, stays ? out : NULL, &of_record, member->type, &text)))
+                                                  reprint_item(r, stays ? out : NULL, &of_record, member->type, &text)))
             return false;
     }
     return pass(&text, ")", out) && text.size == 0;

@@ -13,7 +13,7 @@ struct cf_printer {
     buffer stamp; /* what each line of the open transaction repeats */
     size_t label_width;
     map told;    /* text: the OIDs of tables that have had a schema line in this run */
-    map dropped; /* text: OID to each cf_table whose object has gone in this run, but with no CF_DROP yet */
+    map dropped; /* text: OID to the cf_object of each table that has gone in this run, with no CF_DROP yet */
     struct script *script;
 };
 

@@ -279,7 +279,7 @@ static void append_gist(wording *w, const cf_object *object, bool is_dropped)
             append_trait(w, trait->name, trait->value);
         }
     }
-    for (int i = 0; !is_dropped && i < object->part_count; i++)
+    for (int i = 0; !is_dropped && !definition && i < object->part_count; i++)
         append_part_traits(w, object, &object->parts[i]);
 }
 

@@ -134,46 +134,42 @@ static void print_sample(cf_printer *p, const cf_change *change)
     print_object_line(p, change, buffer_text(&p->stamp));
 }
 
-static bool print_object(cf_printer *p, const cf_change *change, cf_error *error)
+static void print_object(cf_printer *p, const cf_change *change)
 {
     const cf_object *object = change_object(change);
-    bool is_table = object_is(object, "table");
-    bool is_told = is_table && map_get(&p->told, object->oid);
+    bool is_told = object_is(object, "table") && map_get(&p->told, object->oid);
 
-    if (!change->flags && !(change->transaction->flags & CF_SNAPSHOT))
-        return true;
-
-    /* Its CF_DROP may follow. */
-    if (is_table && !change->object && change->table) {
-        cf_table_retain(change->table);
-        cf_table_release(map_remove(&p->dropped, object->oid));
-        return map_put(&p->dropped, object->oid, (void *)change->table, error);
-    }
     p->stamp.size = 0;
     if (append_object_change(&p->text, &p->stamp, change, is_told) || !change->flags)
         print_object_line(p, change, buffer_text(&p->stamp));
-    return true;
 }
 
-static void release_table(void *table)
+static bool take_object(cf_printer *p, const cf_change *change, cf_error *error)
 {
-    cf_table_release(table);
+    const cf_object *former = change->previous_object;
+
+    /* A dropped table waits, since its CF_DROP may follow. */
+    if (!change->object && object_is(former, "table")) {
+        cf_object_release(map_remove(&p->dropped, former->oid));
+        return map_put(&p->dropped, former->oid, (void *)former, error) && cf_object_retain(former);
+    }
+    if (change->flags || (change->transaction->flags & CF_SNAPSHOT))
+        print_object(p, change);
+    return true;
 }
 
 void plain_forget_run(cf_printer *p)
 {
-    map_free(&p->dropped, release_table);
+    map_free(&p->dropped, object_release);
     map_free(&p->told, NULL);
 }
 
-static void end_run(cf_printer *p)
+static void end_run(cf_printer *p, const cf_source *source)
 {
-    const cf_table *table;
+    cf_change drop = {.op = CF_OBJECT, .flags = CF_ALTERED, .source = source};
 
-    for (size_t at = 0; (table = map_next(&p->dropped, &at));)
-        buffer_printf(&p->out, "%s%s%s %stable %s%s  dropped\n", p->options.color ? headings[CF_OBJECT].color : "",
-                      headings[CF_OBJECT].word, p->options.color ? RESET : "", p->options.color ? BOLD : "",
-                      table->label, p->options.color ? RESET : "");
+    for (size_t at = 0; (drop.previous_object = map_next(&p->dropped, &at));)
+        print_object(p, &drop);
     plain_forget_run(p);
 }
 
@@ -204,15 +200,15 @@ bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
     const cf_transaction *t = change->transaction;
 
     if (p->told.count + p->dropped.count > 0 && (change->starts_run || !op_is_schema(change->op)))
-        end_run(p);
+        end_run(p, change->source);
     if (change->op == CF_OBJECT)
-        return print_object(p, change, error);
+        return take_object(p, change, error);
     if (change->op == CF_SEQUENCE) {
         print_sample(p, change);
         return true;
     }
     if (change->op == CF_DROP)
-        cf_table_release(map_remove(&p->dropped, change->table->oid));
+        cf_object_release(map_remove(&p->dropped, change->table->oid));
     if (op_is_row(change->op)) {
         if (!print_row(p, change, error))
             return false;

@@ -200,6 +200,6 @@ bool bounds_admit_sample(const bounds *b, const cf_transaction *sample)
     bool follows_hole = b->hole.cause != NO_HOLE && b->hole.from > 0 && b->past_start;
 
     return !follows_hole && (b->past_start || bound_is_passed(&s->start, sample->end_lsn + 1, sample->time + 1)) &&
-           !(s->end.given && bound_is_passed(&s->end, sample->end_lsn, sample->time)) && !selector_makes_patch(s) &&
+           !(s->end.given && bound_is_passed(&s->end, sample->end_lsn, sample->time)) && selector_takes_samples(s) &&
            selector_takes_origin(s, NULL);
 }

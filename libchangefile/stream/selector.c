@@ -193,7 +193,7 @@ bool selector_takes_change(cf_selector *s, const cf_change *change)
     if (change->op == CF_GAP)
         return true;
     if (change->op == CF_SEQUENCE)
-        return !selector_makes_patch(s);
+        return selector_takes_samples(s);
     if (change->op == CF_OBJECT && !change->table && !takes_object(s, change))
         return false;
     if (!selector_takes_op(s, change->op))

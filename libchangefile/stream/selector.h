@@ -68,9 +68,9 @@ static inline bool selector_takes_op(const cf_selector *s, cf_op op)
     return s->ops == 0 || (s->ops >> op & 1);
 }
 
-static inline bool selector_takes_objects(const cf_selector *s)
+static inline bool selector_takes_samples(const cf_selector *s)
 {
-    return s->conditions.size == 0 && (selector_takes_op(s, CF_OBJECT) || selector_takes_op(s, CF_SEQUENCE));
+    return s->conditions.size == 0 && s->xids.size == 0 && selector_takes_op(s, CF_SEQUENCE);
 }
 
 /* Given that it takes the change's table and transaction. */

@@ -31,7 +31,7 @@ def migrated(db):
 def states(db, path):
     lines = db.changes("--op=object,sequence", path)
     assert not any({"created", "altered", "dropped"} & set(line) for line in lines)
-    return sorted(lines, key=lambda line: (line["op"], line["catalog"], line["oid"]))
+    return sorted((line | {"xid": 0} for line in lines), key=lambda line: (line["op"], line["catalog"], line["oid"]))
 
 
 def fresh_snapshot(db, *options):
