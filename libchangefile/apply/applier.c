@@ -3,7 +3,7 @@
 
 #include "apply/tables.h"
 #include "base/clock.h"
-#include "schema/hint.h"
+
 #include "stream/reader.h"
 
 #include <stdlib.h>
@@ -19,6 +19,7 @@ struct applier {
     target_catalog catalog;
     batcher batcher;
     table_router router;
+    sequence_values sequences;
     int64_t saved_at;
     int64_t described_at;
 };
@@ -36,11 +37,12 @@ applier *applier_open(apply_task *task, cf_error *error)
     a->catalog = (target_catalog){.target = &a->target,
                                   .store = &a->store,
                                   .mapping = &task->mapping,
+                                  .unfollowed = &task->unfollowed,
                                   .transaction = &a->batcher.open.transaction};
 
     bool done = target_open(&a->target, task->options, &task->source, error);
 
-    catalog_init(&a->catalog);
+    catalog_init(&a->catalog, selection_chooses_tables(selection));
     if (!done || !mapping_convert(&task->mapping, &a->target.session, error) ||
         !store_open(&a->store, selection, buffer_text(&task->mapping.text),
                     task->source.patch || task->options->dry_run, error)) {
@@ -48,7 +50,10 @@ applier *applier_open(apply_task *task, cf_error *error)
         return NULL;
     }
     batcher_init(&a->batcher, &a->store, task->result);
-    router_init(&a->router, &a->catalog, &a->batcher);
+    a->sequences = (sequence_values){.options = task->options,
+                                     .mapping = &task->mapping,
+                                     .selects_tables = selector_chooses_tables(reader_selector(task->reader))};
+    router_init(&a->router, &a->catalog, &a->batcher, &a->sequences);
     return a;
 }
 
@@ -61,6 +66,7 @@ void applier_close(applier *a)
         a->task->result->position_time = a->store.stored.time;
     }
     router_free(&a->router);
+    sequences_free(&a->sequences);
     batcher_free(&a->batcher);
     catalog_free(&a->catalog);
     store_close(&a->store);
@@ -95,6 +101,15 @@ static bool check_source(const cf_source *expected, const cf_source *source, cf_
     return with_reason(error, CF_REASON_OTHER_POSITION);
 }
 
+static bool fail_no_objects(const cf_transaction *t, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED,
+         "cannot follow the whole schema: the input at %s is in format 1, which has only tables",
+         cf_lsn_label(t->end_lsn).text);
+    with_hint(error, "Capture a new spool, with this release's plugin on the source.");
+    return with_reason(error, CF_REASON_NO_OBJECTS);
+}
+
 static bool take(applier *a, const cf_change *change, cf_error *error)
 {
     const cf_transaction *t = change->transaction;
@@ -102,6 +117,8 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     if (change->op == CF_BEGIN) {
         if (!check_source(&a->task->source, change->source, error))
             return false;
+        if (a->task->options->whole_schema && change->source->format < 2)
+            return fail_no_objects(t, error);
         a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
     } else if (change->op == CF_GAP && !a->task->options->accept_gaps) {
         fail_gap(t, error);
@@ -183,7 +200,7 @@ bool applier_run(applier *a, cf_error *error)
     cf_error earlier;
 
     /* Whatever went wrong, the transactions before it belong on the target. If one of those fails, that came first. */
-    if (!b->halted && !connection->lost && !batcher_flush_whole(b, &earlier)) {
+    if (!b->halted && (b->running || !connection->lost) && !batcher_flush_whole(b, &earlier)) {
         *error = earlier;
         done = false;
     }
@@ -198,6 +215,6 @@ bool applier_run(applier *a, cf_error *error)
     if (!connection->lost && !save_progress(a, done && !cut_short, done ? error : &earlier))
         done = false;
     if (!done && b->runner.refuser)
-        hint_at_labels(&a->catalog.sync, b->runner.refuser, error);
+        router_hint_at_table(&a->router, b->runner.refuser, error);
     return done;
 }

@@ -4,24 +4,28 @@
 
 #include "apply/mapping.h"
 #include "apply/store.h"
+#include "apply/unfollowed.h"
 
 typedef struct target_catalog {
     target *target;
     position_store *store;
     mapping *mapping;
+    unfollowed *unfollowed;
     const cf_transaction *transaction; /* the source's open one */
     schema_sync sync;
-    guard found; /* what the next DDL may touch */
+    object_describer describer;
+    uint64_t statement_count;
 } target_catalog;
 
 /* Once the pointers are set. It must not move afterwards. */
-void catalog_init(target_catalog *c);
+void catalog_init(target_catalog *c, bool selective);
 void catalog_free(target_catalog *c);
 /* The table that the mapping names, or NULL. `by_rule` says whether a rule sends other tables there too. */
 bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error);
-/* Whether `actual` may hold other source tables' rows. `hint`, if not NULL, is for where the stored state may be wrong.
+/* Whether that table may hold other source tables' rows. `hint`, if not NULL, is for where the stored state may be
+ * wrong.
  */
-bool catalog_is_shared(target_catalog *c, const cf_table *source, const cf_table *actual, bool *shared, buffer *hint,
+bool catalog_is_shared(target_catalog *c, const cf_table *source, uint32_t target_oid, bool *shared, buffer *hint,
                        cf_error *error);
 
 #endif

@@ -254,7 +254,8 @@ void store_save_tables(position_store *s, const buffer *events)
     outcome out;
 
     for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
-        const tracked_table *tracked = sync_track(s->sync, &BUFFER_ITEMS(events, schema_event)[i], &ignored);
+        const schema_event *event = &BUFFER_ITEMS(events, schema_event)[i];
+        const tracked_table *tracked = event->op == CF_OBJECT ? NULL : sync_track(s->sync, event, &ignored);
 
         if (tracked && tracked->table)
             add_table(s, &p, tracked);
@@ -281,8 +282,8 @@ static void queue_position(position_store *s, pipeline *p, position at)
     buffer_free(&text);
 }
 
-bool store_find_other_claim(position_store *s, const cf_table *source, const cf_table *actual, bool *found,
-                            buffer *hint, cf_error *error)
+bool store_find_other_claim(position_store *s, const cf_table *source, uint32_t target_oid, bool *found, buffer *hint,
+                            cf_error *error)
 {
     static const named_query query = {
         "other_claim",
@@ -290,7 +291,7 @@ bool store_find_other_claim(position_store *s, const cf_table *source, const cf_
         " FROM ONLY changefile.tables WHERE target = $4::oid AND NOT " KEY_MATCHES
         " AND (system_identifier, database_oid, source_oid) <> ($1::numeric, $2::oid, $5::oid) LIMIT 1"};
     PGresult *result = session_prepared(&s->target->session, &query, error, KEY_VALUES(s->keys),
-                                        number_label(actual->oid).text, number_label(source->oid).text, NULL);
+                                        number_label(target_oid).text, number_label(source->oid).text, NULL);
 
     *found = PQntuples(result) > 0;
     if (*found && hint)

@@ -7,7 +7,6 @@
 #include "codec/table.h"
 #include "codec/value.h"
 #include "replay/statement.h"
-#include "schema/hint.h"
 #include "schema/sync.h"
 #include "schema/type.h"
 
@@ -32,73 +31,9 @@ static cf_change change_of(table_router *r, const schema_event *event)
 
 static bool fail_in_transaction(table_router *r, cf_error *error)
 {
-    with_detail(error, "This is transaction %u, which ends at %s.", r->catalog->transaction->xid,
-                cf_lsn_label(r->catalog->transaction->end_lsn).text);
     r->batcher->halted = true;
-    hint_at_events(&r->catalog->sync, &r->order.events, r->catalog->target->source->encoding, error);
-    return false;
-}
-
-/* Once the names are mended by hand, only what was known before tells the tables and columns apart. */
-static bool fail_name_taken(table_router *r, cf_error *error)
-{
-    if (!r->batcher->one_transaction) {
-        runner_rollback(&r->batcher->runner);
-        store_save_tables(r->catalog->store, &r->order.events);
-    }
-    return fail_in_transaction(r, error);
-}
-
-static bool check_table_name(table_router *r, const schema_event *event, const tracked_table *tracked,
-                             const cf_table *actual, bool replaced, cf_error *error)
-{
-    const tracked_table *rival = sync_rival(&r->catalog->sync, tracked, actual->oid);
-    const cf_table *former = NULL;
-    cf_change change = change_of(r, event);
-
-    if (actual->oid == tracked->target_oid || replaced)
-        return true;
-
-    if (sync_merges(&r->catalog->sync, event->table, actual->oid, false))
-        return true;
-    if (rival && !tracked->target_oid && !event->previous)
-        return truncate_require_empty(&r->truncator, actual, &change, error);
-    if (!rival && tracked->target_oid && !table_same_name(tracked->table, event->table) &&
-        !target_find_table(r->catalog->target, NULL, tracked->target_oid, &former, error))
-        return false;
-
-    bool taken = rival || former;
-    cf_table_release(former);
-    if (!taken)
-        return true;
-    fail(error, CF_ERROR_REFUSED, "table %s has taken a name that stands for another table on the target",
-         event->table->label);
-    return fail_name_taken(r, error);
-}
-
-static bool check_column_names(table_router *r, const tracked_table *tracked, const cf_table *table,
-                               const cf_table *actual, cf_error *error)
-{
-    for (int i = 0; i < table->column_count; i++) {
-        int index = cf_table_find_column(actual, table->columns[i].name);
-        int own = table_column_numbered(actual, tracked_binding(tracked, table->columns[i].number));
-        int earlier = table_column_numbered(tracked->table, table->columns[i].number);
-        int stands_for = index < 0 ? 0 : tracked_source_of(tracked, actual->columns[index].number);
-        bool renamed = earlier >= 0 && strcmp(tracked->table->columns[earlier].name, table->columns[i].name) != 0;
-
-        if (index >= 0 && index != own && (stands_for || (own >= 0 && renamed))) {
-            fail(error, CF_ERROR_REFUSED,
-                 "column %s of table %s has taken a name that stands for another column on the target",
-                 table_column_label(table, i), table->label);
-            return fail_name_taken(r, error);
-        }
-        if (index < 0 && earlier < 0 && value_present(&table->columns[i].added_value)) {
-            fail(error, CF_ERROR_REFUSED, "column %s of table %s does not exist on the target",
-                 table_column_label(table, i), table->label);
-            return fail_in_transaction(r, error);
-        }
-    }
-    return true;
+    return with_detail(error, "This is transaction %u, which ends at %s.", r->catalog->transaction->xid,
+                       cf_lsn_label(r->catalog->transaction->end_lsn).text);
 }
 
 /* A column that the target got ahead of time must have, in every row, the value that the source's rows got. */
@@ -134,12 +69,12 @@ static bool check_added_value(table_router *r, const cf_table *table, int column
     cf_change change = change_of(r, &(schema_event){.op = CF_SCHEMA, .table = table});
     bool shared;
 
-    if (!catalog_is_shared(r->catalog, table, actual, &shared, NULL, error))
+    if (!catalog_is_shared(r->catalog, table, actual->oid, &shared, NULL, error))
         return false;
     if (shared)
         return conflict_resolve(options_of(r), &r->batcher->runner.pending, CF_TABLE_SHARED, &change, NULL, error) ==
                CF_SKIP;
-    if (options_of(r)->sync_schema) {
+    if (!r->catalog->sync.options.checks_only) {
         buffer_string(sql, buffer_text(fix));
         return guarded_run(r->catalog->target, actual, actual, r->catalog->target->as_replica, error);
     }
@@ -165,16 +100,19 @@ static bool check_added_values(table_router *r, const tracked_table *tracked, co
     return true;
 }
 
-static bool is_replaced_next(const schema_event *event, const cf_change *next)
+/* Where nothing is altered, a table that was made anew goes on in its namesake. */
+static bool takes_over(table_router *r, const schema_event *event, const tracked_table *tracked, const cf_table *actual)
 {
-    return next->op == CF_REPLACE && schema_event_is_rewritten(event, next->table);
+    const schema_sync *sync = &r->catalog->sync;
+
+    return sync->options.checks_only && !tracked->target_oid && !event->previous &&
+           sync_rival(sync, tracked, actual->oid) && !sync_merges(sync, event->table, actual->oid, false);
 }
 
 static bool check_event(table_router *r, const schema_event *event, const cf_change *next, cf_error *error)
 {
     tracked_table *tracked = sync_track(&r->catalog->sync, event, error);
-    bool replaced = is_replaced_next(event, next) || (r->catalog->transaction->flags & CF_SNAPSHOT);
-    bool syncs = options_of(r)->sync_schema;
+    bool is_replaced = next->op == CF_REPLACE && schema_event_is_rewritten(&r->order.events, event, next->table);
     cf_change change = change_of(r, event);
     const cf_table *actual = NULL;
     bool shared;
@@ -183,85 +121,78 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
         return false;
     if (r->skipping || event->op == CF_DROP || (event->flags & CF_LEFT))
         return true;
-    if ((event->flags & CF_ENTERED) && !is_replaced_next(event, next) &&
+    if ((event->flags & CF_ENTERED) && !is_replaced &&
         conflict_resolve(options_of(r), &r->batcher->runner.pending, CF_HISTORY_MISSING, &change, NULL, error) ==
             CF_STOP)
         return false;
-    if (!catalog_find(r->catalog, event->table, &actual, &shared, error))
-        return false;
-
-    bool same = actual && !shared && !replaced && tracked->table && actual->oid == tracked->target_oid;
-
-    bool done = (!actual || shared || syncs || check_table_name(r, event, tracked, actual, replaced, error)) &&
-                (!same || ((syncs || check_column_names(r, tracked, event->table, actual, error)) &&
-                           check_added_values(r, tracked, event->table, actual, error)));
-    cf_table_release(actual);
-    return done;
-}
-
-static bool bind_by_name(table_router *r, const schema_event *event, cf_error *error)
-{
-    tracked_table *tracked = map_get(&r->catalog->sync.tracked, event->table->oid);
-    const cf_table *actual = NULL;
-    bool shared;
-
-    if (event->op == CF_DROP || (event->flags & CF_LEFT))
+    if (is_replaced || (r->catalog->transaction->flags & CF_SNAPSHOT))
         return true;
 
-    bool done = catalog_find(r->catalog, event->table, &actual, &shared, error) &&
-                tracked_bind(&r->catalog->sync, tracked, event->table, actual, error);
+    bool done =
+        catalog_find(r->catalog, event->table, &actual, &shared, error) &&
+        (!actual || shared ||
+         (takes_over(r, event, tracked, actual) ? truncate_require_empty(&r->truncator, actual, &change, error)
+                                                : !tracked->table || actual->oid != tracked->target_oid ||
+                                                      check_added_values(r, tracked, event->table, actual, error)));
+
     cf_table_release(actual);
     return done;
 }
 
-static void note_departure(table_router *r, const schema_event *event)
+static void report_departure(table_router *r, const schema_event *event)
 {
-    tracked_table *tracked = map_get(&r->catalog->sync.tracked, event->table->oid);
+    const tracked_table *tracked = event->op == CF_DROP ? map_get(&r->catalog->sync.tracked, event->table->oid) : NULL;
 
-    if (event->op != CF_DROP && !(event->flags & CF_LEFT))
-        return;
-    if (event->op != CF_DROP)
+    if (event->flags & CF_LEFT)
         observer_log(&options_of(r)->observer, "warning: table %s has left the selection, and gets no more changes",
                      event->table->label);
-    else if (!(options_of(r)->sync_schema && options_of(r)->drop) && tracked->target_oid)
+    else if (tracked && tracked->target_oid && !r->catalog->sync.options.drops)
         observer_log(&options_of(r)->observer, "table %s was dropped on the source, and is kept on the target",
                      event->table->label);
-    tracked_set_gone(&r->catalog->sync, tracked);
 }
 
 static bool is_news(void *router, const cf_change *change)
 {
     const table_router *r = router;
+
+    if (change->op == CF_OBJECT)
+        return !r->skipping;
+
     const tracked_table *tracked = map_get(&r->catalog->sync.tracked, change->table->oid);
     bool differs = tracked && tracked->table ? tracked->gone || !table_identical(tracked->table, change->table)
-                                             : options_of(r)->sync_schema || change->previous;
+                                             : !r->catalog->sync.options.checks_only || change->previous ||
+                                                   (change->transaction->flags & CF_SNAPSHOT);
 
     /* A table that is only being described is looked at when its first row comes. */
     return differs || change->flags || change->op == CF_DROP;
 }
 
-static bool fail_missing(table_router *r, const cf_change *change, const cf_table *actual, int column, cf_error *error)
+static bool fail_unfit(table_router *r, const cf_table *table, const cf_table *actual, int column, cf_error *error)
 {
-    table_place place = sync_place(&r->catalog->sync, change->table, -1);
+    table_place place = sync_place(&r->catalog->sync, table, -1);
 
-    if (!batcher_flush_all(r->batcher, error) || !order_announce(&r->order, change->table, error))
-        return false;
     if (actual)
-        fail(error, CF_ERROR_REFUSED, "column %s of table %s does not exist on the target",
-             table_column_label(change->table, column), actual->label);
-    else if (place.name == change->table->name && place.schema == change->table->schema)
-        fail(error, CF_ERROR_REFUSED, "table %s does not exist on the target", change->table->label);
+        fail(error, CF_ERROR_REFUSED, "column %s of table %s %s on the target", table_column_label(table, column),
+             actual->label,
+             cf_table_find_column(actual, table->columns[column].name) < 0 ? "does not exist" : "is generated only");
+    else if (place.name == table->name && place.schema == table->schema)
+        fail(error, CF_ERROR_REFUSED, "table %s does not exist on the target", table->label);
     else
         fail(error, CF_ERROR_REFUSED, "table \"%s.%s\", to which %s is mapped, does not exist on the target",
-             place.schema, place.name, change->table->label);
+             place.schema, place.name, table->label);
+    router_hint_at_table(r, table, error);
     return fail_in_transaction(r, error);
 }
 
-static int first_missing_column(const cf_table *table, const cf_table *actual)
+/* A column that only the target generates would throw the source's values away. */
+static int first_unfit_column(const cf_table *table, const cf_table *actual)
 {
-    for (int i = 0; i < table->column_count; i++)
-        if (!actual || cf_table_find_column(actual, table->columns[i].name) < 0)
+    for (int i = 0; actual && i < table->column_count; i++) {
+        int index = cf_table_find_column(actual, table->columns[i].name);
+
+        if (index < 0 || (actual->columns[index].generated && !table->columns[i].generated))
             return i;
+    }
     return actual ? -1 : 0;
 }
 
@@ -280,22 +211,22 @@ static bool keep_binding(table_router *r, bound_table *t, cf_error *error)
 
 static bool bind_table(table_router *r, tracked_table *tracked, const cf_change *change, bool may_mend, cf_error *error)
 {
+    schema_sync *sync = &r->catalog->sync;
     const cf_table *actual = NULL;
     bool shared;
 
     if (!catalog_find(r->catalog, change->table, &actual, &shared, error))
         return false;
 
-    int missing = first_missing_column(change->table, actual);
-    const tracked_table *rival = actual ? sync_rival(&r->catalog->sync, tracked, actual->oid) : NULL;
+    int unfit = first_unfit_column(change->table, actual);
+    const tracked_table *rival = actual ? sync_rival(sync, tracked, actual->oid) : NULL;
     bool done;
-    if (may_mend &&
-        (missing >= 0 ? options_of(r)->sync_schema : rival && !shared && actual->oid != tracked->target_oid))
+    if (may_mend && (unfit >= 0 ? !sync->options.checks_only : rival && !shared && actual->oid != tracked->target_oid))
         done = follow_alone(r, change, error) && bind_table(r, tracked, change, false, error);
-    else if (missing >= 0)
-        done = fail_missing(r, change, actual, missing, error);
+    else if (unfit >= 0)
+        done = batcher_flush_all(r->batcher, error) && fail_unfit(r, change->table, actual, unfit, error);
     else
-        done = tracked_bind(&r->catalog->sync, tracked, change->table, actual, error) &&
+        done = tracked_bind(sync, tracked, change->table, actual, error) &&
                keep_binding(r, binding_create(r->catalog->target, change->table, actual, error), error);
     cf_table_release(actual);
     return done;
@@ -320,26 +251,23 @@ static bound_table *table_of(table_router *r, const cf_change *change, cf_error 
                : NULL;
 }
 
-static bool check_events(void *router, const cf_change *next, bool *follows, cf_error *error)
+static bool check_events(void *router, const cf_change *next, bool *alters, cf_error *error)
 {
     table_router *r = router;
     const schema_event *events = BUFFER_ITEMS(&r->order.events, schema_event);
     size_t count = BUFFER_COUNT(&r->order.events, schema_event);
     bool done = batcher_flush_all(r->batcher, error);
 
-    *follows = options_of(r)->sync_schema && !r->skipping;
+    *alters = !r->catalog->sync.options.checks_only && !r->skipping;
     /* Of a partitioned table's rewrite, the later partitions' rows have yet to come. */
     for (size_t i = 0; done && i < count; i++) {
-        const tracked_table *tracked = map_get(&r->catalog->sync.tracked, events[i].table->oid);
+        const tracked_table *tracked =
+            events[i].op == CF_OBJECT ? NULL : map_get(&r->catalog->sync.tracked, events[i].table->oid);
 
         done = !tracked || truncate_restore_columns(&r->truncator, tracked, error);
     }
     for (size_t i = 0; done && i < count; i++)
-        done = check_event(r, &events[i], next, error);
-    for (size_t i = 0; done && !*follows && i < count; i++) {
-        note_departure(r, &events[i]);
-        done = bind_by_name(r, &events[i], error);
-    }
+        done = events[i].op == CF_OBJECT || check_event(r, &events[i], next, error);
     return done;
 }
 
@@ -350,15 +278,38 @@ static bool empty_table(void *router, const schema_event *event, cf_error *error
     return truncate_early(&((table_router *)router)->truncator, &change, error);
 }
 
-static bool follow_events(void *router, cf_error *error)
+static bool pass_over_events(table_router *r, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&r->order.events, schema_event); i++) {
+        const schema_event *event = &BUFFER_ITEMS(&r->order.events, schema_event)[i];
+        tracked_table *tracked = map_get(&r->catalog->sync.tracked, event->table->oid);
+
+        if (event->op == CF_DROP || (event->flags & CF_LEFT))
+            tracked_set_gone(&r->catalog->sync, tracked);
+        else if (!tracked_bind_by_name(&r->catalog->sync, tracked, event->table, error))
+            return false;
+    }
+    return true;
+}
+
+static bool follow_events(void *router, const cf_change *next, cf_error *error)
 {
     table_router *r = router;
-    bool done = sync_follow(&r->catalog->sync, &r->order.events, error);
+    const buffer *events = &r->order.events;
+    uint64_t earlier = r->catalog->statement_count;
 
-    for (size_t i = 0; done && i < BUFFER_COUNT(&r->order.events, schema_event); i++)
-        note_departure(r, &BUFFER_ITEMS(&r->order.events, schema_event)[i]);
-    guard_free(&r->catalog->found);
-    return done;
+    if (r->skipping ? pass_over_events(r, error) : sync_follow(&r->catalog->sync, events, next, error)) {
+        for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++)
+            report_departure(r, &BUFFER_ITEMS(events, schema_event)[i]);
+        return r->catalog->statement_count == earlier || router_unbind_all(r, error);
+    }
+
+    /* Once names are mended by hand, only what was known before tells the tables and columns apart. */
+    if (error->reason == CF_REASON_SCHEMA_DIFFERS && !r->batcher->one_transaction) {
+        runner_rollback(&r->batcher->runner);
+        store_save_tables(r->catalog->store, events);
+    }
+    return fail_in_transaction(r, error);
 }
 
 static bool run_staging(void *router, const target_table *table, const char *sql, cf_error *error)
@@ -374,12 +325,24 @@ static bool run_staging(void *router, const target_table *table, const char *sql
                        r->catalog->transaction->xid, error_is(error, "23505") ? "conflict update_exists: " : "");
 }
 
+/* A sample has the names of its place in the stream, so all before it must be there. */
+static bool commit(table_router *r, bool is_sample, cf_error *error)
+{
+    if (sequences_are_waiting(r->sequences) &&
+        !((is_sample ? batcher_flush_whole : batcher_flush_all)(r->batcher, error) &&
+          sequences_advance(r->sequences, &r->catalog->target->session, error)))
+        return false;
+    return is_sample || (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, error));
+}
+
 static bool take_change(void *router, const cf_change *change, cf_error *error)
 {
     table_router *r = router;
 
+    if (change->op == CF_SEQUENCE)
+        return sequences_gather(r->sequences, change, error);
     if (change->op == CF_COMMIT)
-        return truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, error);
+        return commit(r, change->transaction->flags & CF_SAMPLE, error);
     if (!change->table || r->skipping)
         return true;
 
@@ -404,6 +367,8 @@ bool router_take(table_router *r, const cf_change *change, cf_error *error)
     if (change->op != CF_BEGIN)
         return order_take(&r->order, change, error);
     r->skipping = false;
+    if (t->flags & CF_SAMPLE)
+        return true;
     for (size_t i = 0; i < options->skip_xid_count; i++)
         r->skipping |= options->skip_xids[i] == t->xid;
     if (r->skipping)
@@ -413,20 +378,38 @@ bool router_take(table_router *r, const cf_change *change, cf_error *error)
 
 bool router_unbind_all(table_router *r, cf_error *error)
 {
-    const tracked_table *tracked;
+    map bound = r->bound;
+    bound_table *t;
+    bool done = true;
 
-    for (size_t at = 0; (tracked = map_next(&r->catalog->sync.tracked, &at));)
-        if (tracked->table && !unbind(r, tracked->table->oid, error))
-            return false;
-    return true;
+    r->bound = (map){0};
+    for (size_t at = 0; (t = map_next(&bound, &at));) {
+        if (done)
+            done = rows_release_table(&r->batcher->runner.rows, r->catalog->target, t, error);
+        else
+            binding_free(t);
+    }
+    map_free(&bound, NULL);
+    return done;
 }
 
-void router_init(table_router *r, target_catalog *catalog, batcher *b)
+void router_hint_at_table(table_router *r, const cf_table *table, cf_error *error)
 {
-    *r = (table_router){.catalog = catalog,
+    cf_error ignored;
+
+    schema_events_clear(&r->order.events);
+    if (order_announce(&r->order, table, &ignored))
+        sync_hint(&r->catalog->sync, &r->order.events, error);
+}
+
+void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences)
+{
+    *r = (table_router){.sequences = sequences,
+                        .catalog = catalog,
                         .batcher = b,
                         .truncator = {.catalog = catalog, .batcher = b},
                         .order = {.context = r,
+                                  .sync = &catalog->sync,
                                   .is_news = is_news,
                                   .check = check_events,
                                   .empty = empty_table,

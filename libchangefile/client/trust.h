@@ -31,6 +31,8 @@ typedef struct trust_subject {
 /* The columns of `written`, unless that is NULL, get their values from us, and so need no default. */
 void trust_add_table(trust_subject *subject, const char *schema, const char *name, const cf_table *written);
 void trust_add_type(trust_subject *subject, const char *schema, const char *name);
+/* The table that the definition of a foreign key refers to. */
+void trust_add_referenced(trust_subject *subject, const char *definition);
 void trust_subject_free(trust_subject *subject);
 
 /* Gives a row for each piece of code, and each of its authors, that stands in the way. */
@@ -45,5 +47,11 @@ PGresult *trust_ask(session *s, trust_subject *subject, const buffer *roles, con
 /* Of a result with rows: the index of the first table that is affected, and the error. */
 int trust_first_table(const PGresult *result);
 bool trust_fail(session *s, const PGresult *result, cf_error *error);
+
+/* SQL for the names in double quotes that a text has, each as an array of one. */
+#define QUOTED_NAMES(text) "regexp_matches(" text ", '\"(?:[^\"]|\"\")*\"', 'g')"
+
+/* For code that is not there yet. `authors` has their quoted names. One that is no role here is not trusted. */
+bool trust_check_authors(session *s, const char *object, const char *authors, const buffer *roles, cf_error *error);
 
 #endif

@@ -9,8 +9,8 @@
 #include "render/spill.h"
 #include "replay/order.h"
 #include "replay/statement.h"
-#include "schema/model.h"
-#include "schema/sync.h"
+
+#include "stream/selector.h"
 
 #include <stdlib.h>
 
@@ -24,10 +24,11 @@ struct script {
     buffer *out; /* the printer's, or the withheld text */
     spill_buffer spill;
     enum_changes enums;
+    bool path_is_empty;
     bool begun; /* BEGIN has been printed */
     map tables; /* OID to script_table */
     replay_order order;
-    target_model model;
+    bool has_objects; /* from earlier transactions */
     schema_sync sync;
     shape shape;
 };
@@ -50,7 +51,7 @@ void script_free(struct script *s)
     order_free(&s->order);
     map_free(&s->tables, free_table);
     sync_free(&s->sync);
-    model_free(&s->model);
+
     enums_free(&s->enums);
     spill_free(&s->spill);
     free(s);
@@ -65,6 +66,11 @@ static buffer *start_statement(cf_printer *p)
     return s->out;
 }
 
+static bool follows_schema(const cf_printer *p)
+{
+    return p->options.sync_schema || p->options.whole_schema;
+}
+
 static void begin(cf_printer *p, const cf_change *change)
 {
     struct script *s = p->script;
@@ -77,8 +83,12 @@ static void begin(cf_printer *p, const cf_change *change)
     }
 
     /* Labels may have to go ahead of it. A snapshot that is the first to name its enums creates them whole. */
-    bool withholds =
-        p->options.sync_schema && (!(change->transaction->flags & CF_SNAPSHOT) || s->model.enums.count > 0);
+    bool withholds = follows_schema(p) && (!(change->transaction->flags & CF_SNAPSHOT) || s->has_objects);
+
+    s->has_objects = true;
+    s->sync.options.level = p->options.whole_schema && change->source->format >= 2 ? FOLLOW_ALL : FOLLOW_TABLES;
+    s->sync.options.target_version = (int)(change->source->server_version / 10000);
+    s->sync.options.selective = p->options.selective || selection_chooses_tables(change->source->selection);
     s->out = withholds ? &s->spill.text : &p->out;
     enums_begin(&s->enums, change->transaction, withholds);
 }
@@ -95,33 +105,62 @@ static bool commit(cf_printer *p, cf_error *error)
     return spill_release(&s->spill, &p->out, error);
 }
 
-static void emit_ddl(void *printer, const char *sql, bool apart)
+/* A block is the only way that a script has to go on after a failure. */
+static void print_attempt(buffer *out, const ddl_statement *statement)
+{
+    const char *handler =
+        statement->otherwise ? "OTHERS THEN "
+        : statement->flags & DDL_OPTIONAL
+            ? "OTHERS THEN RAISE WARNING '%', SQLERRM"
+            : "duplicate_object OR duplicate_table OR duplicate_schema OR invalid_table_definition THEN NULL";
+    buffer body = {0};
+
+    buffer_printf(&body, "BEGIN %s; EXCEPTION WHEN %s%s; END", statement->sql, handler,
+                  statement->otherwise ? statement->otherwise : "");
+    buffer_string(out, "DO ");
+    escape_literal(out, buffer_span(&body));
+    out->failed |= body.failed;
+    buffer_free(&body);
+}
+
+static void use_path(cf_printer *p, bool is_empty)
+{
+    struct script *s = p->script;
+
+    if (s->path_is_empty != is_empty)
+        buffer_string(start_statement(p),
+                      is_empty ? "SET LOCAL search_path = '';\n" : "SET LOCAL search_path TO DEFAULT;\n");
+    s->path_is_empty = is_empty;
+}
+
+static bool print_ddl(void *printer, const ddl_statement *statement, cf_error *error)
 {
     cf_printer *p = printer;
 
-    if (apart) {
-        enums_print(&p->script->enums, sql, start_statement(p));
-    } else {
-        enums_watch(&p->script->enums, span_of(sql));
-        buffer_printf(start_statement(p), "%s;\n", sql);
+    (void)error;
+    if (statement->flags & DDL_APART) {
+        enums_print(&p->script->enums, statement->sql, start_statement(p));
+        return true;
     }
+    enums_watch(&p->script->enums, span_of(statement->sql));
+    if (statement->flags & DDL_HAS_CODE)
+        use_path(p, !(statement->flags & DDL_RUNS_CODE));
+    if (statement->otherwise || (statement->flags & (DDL_OPTIONAL | DDL_IF_MISSING)))
+        print_attempt(start_statement(p), statement);
+    else
+        buffer_string(start_statement(p), statement->sql);
+    buffer_string(p->script->out, ";\n");
+    return true;
 }
 
-/* A column that the script itself has made is a plain one. */
-static bool note_made_columns(struct script *s, target_table *target, cf_error *error)
+/* A column that the script itself has made may be a plain one. */
+static void note_made_columns(struct script *s, target_table *target)
 {
-    const tracked_table *tracked = map_get(&s->sync.tracked, target->source->oid);
-    const cf_table *made = NULL;
+    const cf_object *made = model_table(&s->sync.model, target->source->oid);
 
-    if (tracked && !s->sync.target.find_table(&s->model, NULL, tracked->target_oid, &made, error))
-        return false;
-    for (int i = 0; made && i < target->source->column_count; i++) {
-        int index = cf_table_find_column(made, target->source->columns[i].name);
-
-        target->columns[i].generated &= index < 0 || made->columns[index].generated;
-    }
-    cf_table_release(made);
-    return true;
+    for (int i = 0; made && i < target->source->column_count; i++)
+        target->columns[i].generated &=
+            part_trait(object_part_named(made, target->source->columns[i].name), "generated") != NULL;
 }
 
 static script_table *table_of(struct script *s, const cf_table *source, cf_error *error)
@@ -132,11 +171,11 @@ static script_table *table_of(struct script *s, const cf_table *source, cf_error
         return table;
     cf_table_release(table->target.source);
     arena_reset(&table->memory);
-    return target_table_init(&table->target, cf_table_retain(source), NULL, &table->memory, error) &&
-                   check_target_schema(source->schema, source, error) && note_made_columns(s, &table->target, error)
-
-               ? table
-               : NULL;
+    if (!target_table_init(&table->target, cf_table_retain(source), NULL, &table->memory, error) ||
+        !check_target_schema(source->schema, source, error))
+        return NULL;
+    note_made_columns(s, &table->target);
+    return table;
 }
 
 static bool has_assignment(const shape *s, const cf_table *table)
@@ -181,69 +220,34 @@ static bool print_row(cf_printer *p, script_table *table, const cf_change *chang
     return true;
 }
 
-/* What the script has made of an enum counts for more than one table's view of it. */
-static bool record_former_enum(const schema_target *target, const cf_column *column, cf_error *error)
-{
-    buffer labels = {0};
-    bool is_known = true;
-    bool asked =
-        column->label_count == 0 || target->find_type(target->context, &column->base_type, &is_known, &labels, error);
-
-    buffer_free(&labels);
-    return asked && (is_known || target->record_type(target->context, column, error));
-}
-
-/* A table that was there before the input began is taken to be on the target as it was then. */
-static bool record_former_tables(void *printer, const cf_change *next, bool *follows, cf_error *error)
-{
-    struct script *s = ((cf_printer *)printer)->script;
-    const schema_target *target = &s->sync.target;
-    map seen = {0};
-    bool done = true;
-
-    (void)next;
-    *follows = true;
-    for (size_t i = 0; done && i < BUFFER_COUNT(&s->order.events, schema_event); i++) {
-        const schema_event *event = &BUFFER_ITEMS(&s->order.events, schema_event)[i];
-        const cf_table *before = event->op == CF_DROP ? event->table : event->previous;
-        uint32_t oid = event->table->oid;
-
-        /* Only a table's first event says that. In a compacted file, later ones follow it at once. */
-        if (map_get(&s->sync.tracked, oid) || map_get(&seen, oid))
-            continue;
-        done = map_put(&seen, oid, s, error) && (!before || target->record_table(target->context, before, error));
-        for (int c = 0; done && before && c < before->column_count; c++)
-            done = record_former_enum(target, &before->columns[c], error);
-    }
-    map_free(&seen, NULL);
-    return done;
-}
-
 static bool is_news(void *printer, const cf_change *change)
 {
     (void)change;
-    return ((cf_printer *)printer)->options.sync_schema;
+    return follows_schema(printer);
 }
 
 static bool empty_table(void *printer, const schema_event *event, cf_error *error)
 {
     struct script *s = ((cf_printer *)printer)->script;
-    const cf_table *actual = map_get(&s->model.tables, event->table->oid);
+    const tracked_table *tracked = sync_track(&s->sync, event, error);
+    const cf_table *table = tracked ? tracked->table : NULL;
 
-    (void)error;
-    if (actual) {
-        buffer_string(start_statement(printer), actual->partition_strategy ? "DELETE FROM " : "DELETE FROM ONLY ");
-        escape_qualified(s->out, actual->schema, actual->name);
+    if (table && !tracked->gone && !table->partition_strategy) {
+        buffer_string(start_statement(printer), "DELETE FROM ONLY ");
+        escape_qualified(s->out, table->schema, table->name);
         buffer_string(s->out, ";\n");
     }
-    return true;
+    return tracked != NULL;
 }
 
-static bool follow_events(void *printer, cf_error *error)
+static bool follow_events(void *printer, const cf_change *next, cf_error *error)
 {
     struct script *s = ((cf_printer *)printer)->script;
+    bool done = sync_follow(&s->sync, &s->order.events, next, error) && enums_check(&s->enums, error);
 
-    return sync_follow(&s->sync, &s->order.events, error) && enums_check(&s->enums, error);
+    map_free(&s->tables, free_table);
+    use_path(printer, false);
+    return done;
 }
 
 static bool print_statement(void *printer, const target_table *table, const char *sql, cf_error *error)
@@ -281,6 +285,32 @@ static bool print_table_change(cf_printer *p, const cf_change *change, cf_error 
     return true;
 }
 
+/* As apply has it: only forwards, and only if the target has the sequence. */
+static void print_sample(cf_printer *p, const cf_object *sequence)
+{
+    const char *value = object_trait(sequence, "value");
+    buffer name = {0};
+
+    if (!follows_schema(p) || !value)
+        return;
+    escape_quoted(&name, sequence->schema, '"');
+    buffer_char(&name, '.');
+    escape_quoted(&name, sequence->name, '"');
+
+    buffer *out = start_statement(p);
+
+    buffer_string(out, "SELECT pg_catalog.setval(seqrelid, v, ");
+    buffer_printf(out, "%s) FROM pg_catalog.pg_sequence, CAST(",
+                  same_text(object_trait(sequence, "called"), "t") ? "true" : "false");
+    escape_literal(out, span_of(value));
+    buffer_string(out, " AS bigint) v WHERE seqrelid = pg_catalog.to_regclass(");
+    escape_literal(out, buffer_span(&name));
+    buffer_string(out, ") AND v BETWEEN seqmin AND seqmax AND (seqincrement > 0) <> (v < "
+                       "coalesce(pg_catalog.pg_sequence_last_value(seqrelid), v));\n");
+    out->failed |= name.failed;
+    buffer_free(&name);
+}
+
 static bool print_change(void *printer, const cf_change *change, cf_error *error)
 {
     if (change->op == CF_BEGIN)
@@ -289,7 +319,9 @@ static bool print_change(void *printer, const cf_change *change, cf_error *error
         return commit(printer, error);
     if (change->op == CF_GAP)
         return fail_gap(change->transaction, error);
-    return !change->table || print_table_change(printer, change, error);
+    if (change->op == CF_SEQUENCE)
+        print_sample(printer, change->object);
+    return !change->table || change->op == CF_SEQUENCE || print_table_change(printer, change, error);
 }
 
 static bool open_script(cf_printer *p, cf_error *error)
@@ -301,13 +333,15 @@ static bool open_script(cf_printer *p, cf_error *error)
     s->out = &p->out;
     s->order = (replay_order){.context = p,
                               .is_news = is_news,
-                              .check = record_former_tables,
+                              .sync = &s->sync,
                               .empty = empty_table,
                               .follow = follow_events,
                               .run = print_statement,
                               .take = print_change};
-    s->model = (target_model){.emit = emit_ddl, .context = p};
-    s->sync = (schema_sync){.target = model_interface(&s->model), .drop = p->options.drop};
+    s->sync = (schema_sync){.target = {.context = p, .execute = print_ddl},
+                            .options = {.drops = p->options.drop || p->options.whole_schema,
+                                        .omits_owners = p->options.omit_owners,
+                                        .unseen = true}};
     buffer_string(&p->out, "\\set ON_ERROR_STOP on\n");
 
     /* The target's own functions, as in a CHECK or an index, need its usual search_path. */
@@ -315,7 +349,8 @@ static bool open_script(cf_printer *p, cf_error *error)
         if (strcmp(pin->name, "search_path") != 0)
             buffer_printf(&p->out, "SET %s = '%s';\n", pin->name, pin->value);
     buffer_string(&p->out, "SET row_security = off;\nSET session_replication_role = replica;\n");
-    return !p->options.sync_schema || spill_init(&s->spill, error);
+    buffer_string(&p->out, p->options.whole_schema ? "SET check_function_bodies = off;\n" : "");
+    return !follows_schema(p) || spill_init(&s->spill, error);
 }
 
 bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)
@@ -324,7 +359,7 @@ bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)
         return false;
 
     struct script *s = p->script;
-    bool needs_table = p->options.sync_schema && change->table && change->op != CF_SCHEMA && change->op != CF_DROP;
+    bool needs_table = follows_schema(p) && change->op >= CF_INSERT && change->op <= CF_REPLACE;
 
     return (!needs_table || is_announced(s, change->table) || order_announce(&s->order, change->table, error)) &&
            order_take(&s->order, change, error) && spill_check(&s->spill, error);

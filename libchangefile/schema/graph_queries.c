@@ -26,8 +26,9 @@
     "  AND rngmultitypid = element.oid), element.oid) OFFSET 0) whole(catalog, oid)"
 
 #define CONSTRAINT_OF_INDEX \
-    "SELECT refclassid, refobjid FROM pg_depend WHERE given.catalog" IS("pg_class") " AND classid = given.catalog" \
-    " AND objid = given.oid AND deptype = 'i' AND refclassid" IS("pg_constraint")
+    "SELECT refclassid, refobjid FROM (SELECT * FROM pg_depend WHERE given.catalog" IS("pg_class") \
+    " AND classid = given.catalog AND objid = given.oid OFFSET 0) own" \
+    " WHERE deptype = 'i' AND refclassid" IS("pg_constraint")
 #define EXTENSION_OF(catalog, oid) \
     "(SELECT refobjid FROM pg_depend WHERE classid = " catalog " AND objid = " oid " AND deptype = 'e' LIMIT 1)"
 
@@ -95,6 +96,7 @@ const named_query namesakes_query = {
     "  (SELECT oid FROM pg_type WHERE typname = t::name AND typnamespace = schema) OFFSET 0) host(relation, type),"
     " LATERAL (SELECT tableoid, oid FROM pg_namespace WHERE s = '' AND nspname = n::name"
     NAMED("pg_extension", "extname", "s", "''") NAMED("pg_class", "relname", "relnamespace", "schema")
+    " UNION ALL SELECT " CLASS("pg_class") ", indexrelid FROM pg_index WHERE indisprimary AND indrelid = relation"
     NAMED("pg_type", "typname", "typnamespace", "schema") " AND typrelid = 0"
     NAMED("pg_proc", "proname", "pronamespace", "schema") NAMED("pg_collation", "collname", "collnamespace", "schema")
     NAMED("pg_statistic_ext", "stxname", "stxnamespace", "schema")

@@ -84,6 +84,12 @@ static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
 }
 
 bool selector_chooses_tables(const cf_selector *s);
+/* The same of a selection as selector_describe gives it. */
+static inline bool selection_chooses_tables(const char *selection)
+{
+    return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");
+}
+
 bool selector_chooses_transactions(const cf_selector *s);
 
 /* Whether it leaves out some changes to the tables that it takes, which makes its output a patch. */

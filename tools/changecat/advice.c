@@ -1,3 +1,4 @@
+/* The hint for each of the library's reasons. */
 #include "advice.h"
 
 #include "options.h"
@@ -23,8 +24,8 @@ static const char *const advice[] = {
     [CF_REASON_PARTLY_SELECTED] = "--xid %1 alone takes all of it. Give --partial if a part is what you mean.",
     [CF_REASON_TABLE_DROPPED] =
         "This brings it back: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
-    [CF_REASON_SPOOL_IS_OVER] = "This spool stays readable. Start a new spool, with a snapshot, in another directory: "
-                                "drop the slot if it is still there, then run capture with --create-slot.",
+    [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
+                                 "drop the slot if it is still there, then run capture with --create-slot."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",
     [CF_REASON_SLOT_EXISTS] =
         "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",
@@ -36,6 +37,9 @@ static const char *const advice[] = {
     [CF_REASON_WOULD_FIRE] = "Or give --fire-triggers, if they are meant to fire.",
     [CF_REASON_CANNOT_REPLACE] = "Mend the target's rows, or give --on-conflict skip.",
     [CF_REASON_CANNOT_FOLLOW] = "Then get past this transaction with --skip-xid.",
+    [CF_REASON_NEEDS_WHOLE_SCHEMA] = "--sync-schema=all does this by itself.",
+    [CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
+    [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
     [CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
 };
 
@@ -84,4 +88,10 @@ const char *advice_for(const cf_error *error)
                          error);
     *end = '\0';
     return text;
+}
+
+const char *advice_for_log(const char *line)
+{
+    return strstr(line, "wait for a command after sealing") ? "Give --on-seal again, or --on-seal '' to do without."
+                                                            : NULL;
 }

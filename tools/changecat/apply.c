@@ -1,3 +1,4 @@
+/* The apply command. */
 #include "inputs.h"
 
 #include <stdio.h>
@@ -50,6 +51,8 @@ static void say_result(const cf_apply_options *options, const cf_apply_result *r
         say("%s %llu transaction%s with %llu change%s%s in %s", options->dry_run ? "would apply" : "applied",
             (unsigned long long)result->transactions, plural(result->transactions), (unsigned long long)result->changes,
             plural(result->changes), result->patch ? ", as a patch," : "", duration_label(seconds).text);
+    if (result->unfollowed[0])
+        say("not followed: %s; --sync-schema=all follows those too", result->unfollowed);
     if (result->position)
         say("the target is at %s, %s", cf_lsn_label(result->position).text, cf_time_label(result->position_time).text);
 }
@@ -63,6 +66,8 @@ static int run(const arguments *args)
         .dry_run = has_option(args, OPT_DRY_RUN),
         .fire_triggers = has_option(args, OPT_FIRE_TRIGGERS),
         .sync_schema = has_option(args, OPT_SYNC_SCHEMA),
+        .whole_schema = wants_whole_schema(args),
+        .omit_owners = has_option(args, OPT_NO_OWNER),
         .drop = has_option(args, OPT_DROP),
         .accept_gaps = has_option(args, OPT_ACCEPT_GAPS),
         .on_conflict = (cf_resolution)option_choice(args, OPT_ON_CONFLICT),
@@ -76,7 +81,6 @@ static int run(const arguments *args)
     cf_apply_result result = {0};
     inputs in;
 
-    require_with(args, OPT_DROP, OPT_SYNC_SCHEMA);
     refuse_together(args, OPT_FOLLOW, OPT_DRY_RUN);
     gather_lists(args, &options);
     options.observer.context = &options.on_conflict;
@@ -99,10 +103,10 @@ const command apply_command = {
     "-d CONN [OPTION]... INPUT...",
     "Replay changes into a database, each transaction exactly once.",
     true,
-    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP,
+    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER,
      OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
-    "changecat apply -d replica --sync-schema --follow spool/\n"
+    "changecat apply -d replica --sync-schema=all --follow spool/\n"
     "changecat apply -d scratch --sync-schema --table orders --end '2027-01-02 14:01' spool/",
     run,
 };

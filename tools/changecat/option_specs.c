@@ -1,3 +1,4 @@
+/* Each option's name, value and line of help. */
 #include "options.h"
 
 const option_spec option_specs[OPTION_COUNT] = {
@@ -45,7 +46,9 @@ const option_spec option_specs[OPTION_COUNT] = {
                          "what to do when the target's rows are not as expected"},
     [OPT_SKIP_XID] = {"skip-xid", 0, "XID", "pass over this transaction"},
     [OPT_MAP] = {"map", 0, "FROM=TO", "send a table, or a schema as old.*=new.*, to another"},
-    [OPT_SYNC_SCHEMA] = {"sync-schema", 0, NULL, "create missing tables, and follow schema changes"},
+    [OPT_SYNC_SCHEMA] = {"sync-schema", 0, "tables|all",
+                         "follow schema changes: of tables and types, or of the whole schema"},
+    [OPT_NO_OWNER] = {"no-owner", 0, NULL, "with --sync-schema=all: leave out owners and grants"},
     [OPT_DROP] = {"allow-drop", 0, NULL, "with --sync-schema: really drop columns and tables"},
     [OPT_FIRE_TRIGGERS] = {"fire-triggers", 0, NULL, "let the target's triggers and foreign keys act"},
     [OPT_ACCEPT_GAPS] = {"accept-gaps", 0, NULL, "go on past the gaps that recover has marked"},

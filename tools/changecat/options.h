@@ -54,6 +54,7 @@ typedef enum option_id {
     OPT_MAP,
     OPT_SYNC_SCHEMA,
     OPT_DROP,
+    OPT_NO_OWNER,
     OPT_FIRE_TRIGGERS,
     OPT_ACCEPT_GAPS,
     OPT_DRY_RUN,
@@ -76,6 +77,12 @@ typedef struct option_spec {
     const char *value; /* its name, or its choices with | between them; NULL if it takes none */
     const char *help;
 } option_spec;
+
+/* Such a value can be given only after an equals sign, and is otherwise the first choice. */
+static inline bool value_is_optional(option_id id)
+{
+    return id == OPT_SYNC_SCHEMA;
+}
 
 extern const option_spec option_specs[OPTION_COUNT];
 
@@ -128,6 +135,8 @@ static inline bool has_option(const arguments *args, option_id id)
 
 /* The index among the option's choices; 0 if it is not given. */
 int option_choice(const arguments *args, option_id id);
+/* Also checks the options that go with --sync-schema. */
+bool wants_whole_schema(const arguments *args);
 
 /* Such as 64MB, 10min or 5; 0 if it is not given. */
 uint64_t option_bytes(const arguments *args, option_id id);
