@@ -51,6 +51,9 @@ bool order_take(replay_order *o, const cf_change *change, cf_error *error)
                 return false;
         o->staged.size = 0;
     }
+    if (change->starts_run && change->source->format >= 2 && o->events.size > 0 &&
+        !order_follow_events(o, change, error))
+        return false;
     if (change->op == CF_SCHEMA || change->op == CF_DROP || change->op == CF_OBJECT)
         return !o->is_news(o->context, change) || schema_events_add(&o->events, change, error);
     return ((o->events.size == 0 && !is_due) || order_follow_events(o, change, error)) &&
