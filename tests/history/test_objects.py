@@ -92,10 +92,16 @@ def test_a_stretch_keeps_rows_before_the_ddl_that_they_meet(db):
     assert sorted(order[:2]) + order[2:] == ["a", "b", "link", "c", "positive", "d"]
 
 
-def test_a_stretch_replays(migrated):
-    migrated.apply("--sync-schema", migrated.batches()[0])
+@pytest.mark.parametrize("level", ["--sync-schema=tables", "--sync-schema=all"])
+def test_a_stretch_replays(migrated, level):
+    migrated.source("CREATE INDEX brief ON other (n)")
+    migrated.source("ALTER INDEX brief RENAME TO briefer")
+    migrated.source("DROP INDEX briefer")
+    migrated.capture()
+    migrated.apply(level, migrated.batches()[0])
     migrated.changecat("compact", "-o", migrated.stream, *migrated.batches()[1:])
-    migrated.apply("--sync-schema", migrated.stream)
+    migrated.apply(level, migrated.stream)
+    assert not migrated.target("SELECT FROM pg_class WHERE relname ~ '^brief'")
     migrated.assert_has_source_rows()
 
 
