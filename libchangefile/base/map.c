@@ -51,7 +51,7 @@ void *map_remove(map *m, uint64_t key)
     size_t mask = m->capacity - 1;
     size_t hole = (size_t)(map_locate(m, key) - m->buckets);
     for (size_t i = (hole + 1) & mask; m->buckets[i].value; i = (i + 1) & mask) {
-        if (((i - map_home(m, m->buckets[i].key)) & mask) >= ((i - hole) & mask)) {
+        if (((i - map_first_bucket(m, m->buckets[i].key)) & mask) >= ((i - hole) & mask)) {
             m->buckets[hole] = m->buckets[i];
             hole = i;
         }

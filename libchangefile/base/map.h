@@ -15,14 +15,14 @@ typedef struct map {
     size_t count;
 } map;
 
-static inline size_t map_home(const map *m, uint64_t key)
+static inline size_t map_first_bucket(const map *m, uint64_t key)
 {
     return (size_t)((key * 0x9E3779B97F4A7C15u) >> 32) & (m->capacity - 1);
 }
 
 static inline map_bucket *map_locate(const map *m, uint64_t key)
 {
-    size_t i = map_home(m, key);
+    size_t i = map_first_bucket(m, key);
 
     while (m->buckets[i].value && m->buckets[i].key != key)
         i = (i + 1) & (m->capacity - 1);
