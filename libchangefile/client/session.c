@@ -106,17 +106,6 @@ bool session_fail(session *s, const PGresult *result, cf_error *error)
     return false;
 }
 
-PGresult *session_check(session *s, PGresult *result, cf_error *error)
-{
-    ExecStatusType status = PQresultStatus(result);
-
-    if (status != PGRES_FATAL_ERROR && status != PGRES_BAD_RESPONSE && status != PGRES_PIPELINE_ABORTED)
-        return result;
-    session_fail(s, result, error);
-    PQclear(result);
-    return NULL;
-}
-
 static void send_cancel(void *cancel)
 {
     char problem[256];
@@ -209,7 +198,7 @@ void session_await_task(session *s, task *work)
         heed_stop(s, &stopped_at);
 }
 
-/* Of what has just been sent: the last result, or the one that begins a COPY. */
+/* Of what has just been sent: the last result, or the one that begins a COPY. NULL after a failure. */
 static PGresult *take_results(session *s, bool sent, cf_error *error)
 {
     PGresult *last = NULL;
@@ -225,7 +214,14 @@ static PGresult *take_results(session *s, bool sent, cf_error *error)
             PQstatus(s->connection) != CONNECTION_OK)
             break;
     }
-    return session_check(s, last, error);
+
+    ExecStatusType ending = PQresultStatus(last);
+
+    if (ending != PGRES_FATAL_ERROR && ending != PGRES_BAD_RESPONSE && ending != PGRES_PIPELINE_ABORTED)
+        return last;
+    session_fail(s, last, error);
+    PQclear(last);
+    return NULL;
 }
 
 static int gather_parameters(const char **parameters, va_list arguments)

@@ -37,8 +37,6 @@ bool session_set_encoding(session *s, const char *encoding, cf_error *error);
 
 /* Fills the error from a result, which may be NULL, and returns false. It keeps the server's detail and hint. */
 bool session_fail(session *s, const PGresult *result, cf_error *error);
-/* The result if it is a success. Otherwise NULL, with the result cleared. */
-PGresult *session_check(session *s, PGresult *result, cf_error *error);
 
 /* The parameters are text, and end with NULL. Without any, `sql` may be several statements. */
 PGresult *session_query(session *s, cf_error *error, const char *sql, ...) __attribute__((sentinel));
