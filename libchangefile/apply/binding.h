@@ -16,8 +16,7 @@ typedef struct sequence_link {
 typedef struct bound_table {
     target_table target; /* first, so that the order of replay can hand it back */
     const cf_table *actual;
-    const char *
-        *fit_checks; /* for each column, a query for the values in a text array that it would round or cut; or NULL */
+    const char **fit_checks; /* by column, or NULL: finds the values in a text array that it would round or cut */
     sequence_link *sequences;
     int sequence_count;
     bool key_is_unique; /* on the target */

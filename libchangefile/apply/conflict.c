@@ -30,7 +30,6 @@ const char *cf_conflict_name(cf_conflict_kind kind)
 
 static const char *describe_change(buffer *text, const cf_change *change)
 {
-
     buffer_printf(text, "table %s, ", change->table->label);
     if (op_is_row(change->op)) {
         buffer_string(text, change->table->key_count ? "key " : "row ");

@@ -214,7 +214,7 @@ bool job_finish(job *j, cf_error *error)
 
     for (session_await_task(s, &j->task); j->planned && !j->succeeded; session_await_task(s, &j->task)) {
         const outcome *out = &j->outcome;
-        bool collided = error_is(&out->error, "23505") || error_is(&out->error, "23P01") || out->count != ANY_COUNT;
+        bool collided = outcome_collided(out) || out->count != ANY_COUNT;
         bool may_go_otherwise =
             !s->lost && !j->in_tail && out->failed && out->failed != BUFFER_ITEMS(&j->plan.list, request);
 

@@ -25,7 +25,6 @@ static pipeline *start_attempt(ordered_run *r)
 /* CF_MORE if the requests all went through. CF_DONE if they were undone, and the outcome says why. */
 static cf_step attempt(ordered_run *r, outcome *out, cf_error *error)
 {
-
     bool well = pipeline_run(&r->requests, r->target, out);
 
     if (!well && (r->target->session.lost || !out->failed || out->failed->tag == SIZE_MAX)) {
@@ -38,11 +37,6 @@ static cf_step attempt(ordered_run *r, outcome *out, cf_error *error)
         return CF_FAILED;
 
     return well ? CF_MORE : CF_DONE;
-}
-
-static bool is_unique_violation(const trouble *t)
-{
-    return error_is(&t->outcome.error, "23505") || error_is(&t->outcome.error, "23P01");
 }
 
 static bool fail_statement(trouble *t, cf_error *error)
@@ -141,7 +135,7 @@ static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
         return fail_to_overwrite(t, kind, "the change does not hold the whole row", error);
     if (kind == CF_UPDATE_MISSING) {
         remedy = variant(t, CF_INSERT, NULL, change->new_row);
-        if ((step = try_change(t, &remedy, error)) != CF_DONE || !is_unique_violation(t))
+        if ((step = try_change(t, &remedy, error)) != CF_DONE || !outcome_collided(&t->outcome))
             return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
     }
     if (kind == CF_UPDATE_EXISTS && keyed && change_moves_key(change)) {
@@ -153,7 +147,7 @@ static bool overwrite(trouble *t, cf_conflict_kind kind, cf_error *error)
     }
     if (step == CF_MORE)
         step = try_change(t, &remedy, error);
-    if (step == CF_DONE && (t->outcome.count == 0 || is_unique_violation(t)))
+    if (step == CF_DONE && (t->outcome.count == 0 || outcome_collided(&t->outcome)))
         return fail_to_overwrite(t, kind, "a row with another key has one of its unique values", error);
     return step == CF_MORE || (step == CF_DONE && fail_statement(t, error));
 }
@@ -169,7 +163,7 @@ static bool run_alone(ordered_run *r, size_t index, cf_error *error)
     if (step != CF_DONE)
         return step == CF_MORE;
     if (t.outcome.failed->checked_column ||
-        !(t.outcome.count == 0 ? t.change.op == CF_UPDATE || t.change.op == CF_DELETE : is_unique_violation(&t)))
+        !(t.outcome.count == 0 ? t.change.op == CF_UPDATE || t.change.op == CF_DELETE : outcome_collided(&t.outcome)))
         return fail_statement(&t, error);
 
     cf_error cause = t.outcome.error;

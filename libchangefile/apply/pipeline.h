@@ -48,6 +48,12 @@ typedef struct outcome {
     cf_error error;
 } outcome;
 
+/* Whether a unique or an exclusion constraint refused it. */
+static inline bool outcome_collided(const outcome *out)
+{
+    return error_is(&out->error, "23505") || error_is(&out->error, "23P01");
+}
+
 /* After a wrong count, later requests may have been run. */
 bool pipeline_run(pipeline *s, target *t, outcome *result);
 void pipeline_reset(pipeline *s);

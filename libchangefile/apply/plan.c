@@ -29,7 +29,6 @@ static cf_change change_of(const planner *p, const bound_table *t, cf_op op, row
 
 static void add_rows(planner *p, bound_table *t, const row_pair *rows, size_t count)
 {
-
     if (count >= FEWEST_FOR_ARRAYS)
         rows_add_arrays(p->writer, p->out, t, rows, count,
                         p->writer->shape.kind == STATEMENT_PROBE ? 0 : (int64_t)count);
@@ -110,7 +109,6 @@ static bool shape_of_updates(shape *s, const bound_table *t, const row_pair *row
 
 static void plan_updates(planner *p, bound_table *t, const row_pair *rows, size_t count, bool staged)
 {
-
     if (count == 0)
         return;
 

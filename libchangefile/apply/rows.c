@@ -1,7 +1,6 @@
 /* Values in the forms that the server takes, and the statements that are worth preparing. */
 #include "apply/rows.h"
 
-#include "codec/table.h"
 #include "codec/wire.h"
 #include "merge/row.h"
 #include "replay/statement.h"

@@ -266,7 +266,6 @@ void store_save_tables(position_store *s, const buffer *events)
 static void queue_position(position_store *s, pipeline *p, position at)
 {
     cf_value time = value_of_integer(CF_TIMESTAMPTZ, at.time);
-
     buffer text = {0};
 
     value_append_text(&text, &time);
@@ -305,7 +304,6 @@ bool store_find_other_claim(position_store *s, const cf_table *source, const cf_
 
 bool store_claim_patch(position_store *s, uint64_t identity, bool *is_new, cf_error *error)
 {
-
     PGresult *result =
         session_query(&s->target->session, error,
                       "INSERT INTO changefile.patches VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1",

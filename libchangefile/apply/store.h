@@ -3,7 +3,7 @@
 #define APPLY_STORE_H
 
 #include "apply/guard.h"
-#include "stream/continuity.h"
+#include "stream/position.h"
 
 typedef struct position_store {
     target *target;
@@ -25,8 +25,7 @@ void store_guard(guard *g, size_t tag);
 /* The requests that store a position, with the tables that have changed; and what follows their commit. */
 void store_queue(position_store *s, pipeline *p, position at);
 void store_note_commit(position_store *s, position at);
-/* Commits do not wait for the disk, since the position is in each. This one does, and so makes all before it durable.
- */
+/* Commits do not wait for the disk, since the position is in each. This one does, and so makes them all durable. */
 bool store_flush(position_store *s, position at, cf_error *error);
 /* At once, and if it can: the tables of these events as they were before them. */
 void store_save_tables(position_store *s, const buffer *events);

@@ -17,7 +17,6 @@ bool window_begin(window *w, const cf_transaction *transaction, uint32_t timelin
 
 bool window_add(window *w, bound_table *t, const cf_change *change, cf_error *error)
 {
-
     const cf_table *table = t->target.source;
 
     if (change->op != CF_INSERT && change->op != CF_ROW && !change->old_row &&

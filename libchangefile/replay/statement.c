@@ -1,7 +1,6 @@
 /* The text of a statement of each shape. */
 #include "replay/statement.h"
 
-#include "base/escape.h"
 #include "codec/value.h"
 #include "schema/type.h"
 
