@@ -98,7 +98,7 @@ static void empty_extension_table(ddl_plan *p, object_diff *d)
 {
     bool is_there = object_trait(d->found, "extension") || (d->level == FOLLOW_ALL && !d->found);
 
-    if (is_there && object_trait(d->after, "extension") && d->table && !p->diff->again &&
+    if (is_there && object_trait(d->after, "extension") && d->has_rows && !p->diff->again &&
         (d->created || (p->diff->snapshot && d->described)))
         ddl_add(p, WHOLE(d), DDL_ROWS | DDL_ALWAYS | DDL_SCANS, "DELETE FROM ONLY %Q");
 }

@@ -53,7 +53,7 @@ static void take_stand_in(schema_sync *f, schema_diff *s, object_key key, const 
     d->remade |= changed && previous && after && diff_has(d, KIND_ON_TABLE);
 }
 
-static void take_enums(schema_sync *f, schema_diff *s, const map *real_names, const object_diff *table)
+static void take_enums(schema_sync *f, schema_diff *s,  const object_diff *table)
 {
     for (int i = 0; i < table->table->column_count; i++) {
         const cf_column *column = &table->table->columns[i];
@@ -65,9 +65,7 @@ static void take_enums(schema_sync *f, schema_diff *s, const map *real_names, co
             if (table->previous_table->columns[c].base_type.kind == 'e' &&
                 stand_in_enum_key(&table->previous_table->columns[c]) == key)
                 earlier = &table->previous_table->columns[c];
-        if (!key || (taken && (taken->previous || !earlier)) ||
-            names_get(real_names,
-                      &(cf_object){.kind = "enum", .schema = column->base_type.schema, .name = column->base_type.name}))
+        if (!key || (taken && (taken->previous || !earlier)) )
             continue;
 
         const cf_object *previous = earlier ? stand_in_enum(s, earlier) : NULL;
@@ -194,20 +192,29 @@ static void recall_related(schema_sync *f, schema_diff *s)
 static void take_table_parts(schema_sync *f, schema_diff *s)
 {
     size_t count = BUFFER_COUNT(&s->all, object_diff *);
-    map real_enums = {0};
-
-    EACH_DIFF(d, &s->all)
-    if (diff_is(d, KIND_ENUM) && !d->stand_in && d->after)
-        names_put(s, &real_enums, d->after, d);
+    
     for (size_t i = 0; i < count; i++) {
         const object_diff *d = BUFFER_ITEMS(&s->all, object_diff *)[i];
 
         if (d->has_rows)
             take_keys(f, s, d);
         if (d->has_rows && d->stand_in && d->after)
-            take_enums(f, s, &real_enums, d);
+            take_enums(f, s, d);
     }
-    map_free(&real_enums, NULL);
+    
+}
+
+static void drop_needless_stand_ins(schema_diff *s)
+{
+    map real = {0};
+
+    EACH_DIFF(d, &s->all)
+    if (diff_is(d, KIND_ENUM) && !d->stand_in && d->after)
+        names_put(s, &real, d->after, d);
+    EACH_DIFF(d, &s->all)
+    if (diff_is(d, KIND_ENUM) && d->stand_in && d->after && names_get(&real, d->after))
+        d->before = d->previous = d->after = NULL;
+    map_free(&real, NULL);
 }
 
 bool gather_diff(schema_sync *f, schema_diff *s, const buffer *events, uint32_t keys_of, cf_error *error)
@@ -229,6 +236,7 @@ bool gather_diff(schema_sync *f, schema_diff *s, const buffer *events, uint32_t 
         pending_recall_all(&f->pending, s);
     recall_related(f, s);
     pair_rebuilt(s);
+drop_needless_stand_ins(s);
     EACH_DIFF(d, &s->all)
     {
         d->due =

@@ -76,16 +76,21 @@ static void create_from_template(ddl_plan *p, object_diff *d)
         object_trait(d->after, "roles");
 }
 
-static void create(ddl_plan *p, object_diff *d)
+static bool draft_as_created(ddl_plan *p, object_diff *d)
 {
     if (!(d->actual = draft_of(&p->diff->memory, d->after, 0)))
-        return;
+        return false;
     d->is_new = true;
     if (!diff_is(d, KIND_EXTENSION))
         settings_clear(p, d, &d->actual->traits, false);
     for (int i = 0; i < d->actual->part_count; i++)
         settings_clear(p, d, &draft_parts(d->actual)[i].traits, true);
     draft_set(&p->diff->memory, &d->actual->traits, "populated", NULL);
+return true;
+}
+
+static void create(ddl_plan *p, object_diff *d)
+{
     if (diff_is(d, KIND_TABLE) || diff_is(d, KIND_COMPOSITE))
         table_create(p, d);
     else if (diff_is(d, KIND_ENUM))
@@ -176,8 +181,10 @@ void object_make(ddl_plan *p, object_diff *d)
 {
     if (d->actual)
         alter(p, d);
-    else if (d->wanted && !object_comes_from_parent(d, d->after))
+    else if (d->wanted && !object_comes_from_parent(d, d->after) && draft_as_created(p, d))
         create(p, d);
+else if (d->wanted && p->diff->options->unseen && p->diff->last)
+draft_as_created(p, d);
     if (d->actual && (d->is_new || !d->described))
         settings_follow_early(p, d);
 }
