@@ -41,10 +41,12 @@ struct object_tracker {
     buffer found;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable
 #define EACH(type, item, items)                                                                                        \
     type *item = BUFFER_ITEMS(items, type);                                                                            \
     item &&item < BUFFER_ITEMS(items, type) + BUFFER_COUNT(items, type);                                               \
     item++
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void free_tracked(void *tracked)
 {
