@@ -40,9 +40,9 @@ static bool check_roles(target *t, const ddl_plan *plan, cf_error *error)
     map seen = {0};
     bool done = true;
 
-    EACH_STATEMENT(s, plan)
-    if (is_first(&seen, s->roles, error, &done))
-        buffer_printf(&roles, "%s ", s->roles);
+    EACH_STATEMENT (s, plan)
+        if (is_first(&seen, s->roles, error, &done))
+            buffer_printf(&roles, "%s ", s->roles);
 
     PGresult *result = NULL;
 
@@ -75,8 +75,7 @@ static bool check_authors(target *t, const ddl_plan *plan, cf_error *error)
     map seen = {0};
     bool done = true;
 
-    EACH_STATEMENT(s, plan)
-    {
+    EACH_STATEMENT (s, plan) {
         if (is_first(&seen, authors_of(t, s), error, &done)) {
             const cf_object *object = s->about->after;
 
@@ -117,8 +116,7 @@ static bool check_own_code(target *t, const ddl_plan *plan, cf_error *error)
         else if (object->catalog == CATALOG_TYPE || object_is(object, "composite type"))
             trust_add_type(&g.subject, object->schema, object->name);
     }
-    EACH_DIFF(d, &plan->sorted)
-    {
+    EACH_DIFF (d, &plan->sorted) {
         for (int i = 0; d->table && d->has_rows && i < d->table->column_count; i++)
             if (!type_is_builtin(&d->table->columns[i].type))
                 trust_add_type(&g.subject, d->table->columns[i].type.schema, d->table->columns[i].type.name);

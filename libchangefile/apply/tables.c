@@ -275,7 +275,9 @@ static bool empty_table(void *router, const schema_event *event, cf_error *error
 {
     cf_change change = change_of(router, event);
 
-    return truncate_early(&((table_router *)router)->truncator, &change, error);
+    /* Rows that a snapshot meets are a conflict. */
+    return (change.transaction->flags & CF_SNAPSHOT) ||
+           truncate_early(&((table_router *)router)->truncator, &change, error);
 }
 
 static bool pass_over_events(table_router *r, cf_error *error)

@@ -30,12 +30,14 @@ bool order_follow_events(replay_order *o, const cf_change *next, cf_error *error
     const schema_event *events = BUFFER_ITEMS(&o->events, schema_event);
     bool alters = true;
     bool done = !o->check || o->check(o->context, next, &alters, error);
-    bool rewrites = alters && next->op == CF_REPLACE && !(next->transaction->flags & CF_SNAPSHOT);
+    bool rewrites = alters && next->op == CF_REPLACE;
+    bool replaces_all = next->transaction->flags & CF_SNAPSHOT;
 
     /* The old values may not fit the new types. */
     for (size_t i = 0; done && rewrites && i < BUFFER_COUNT(&o->events, schema_event); i++)
-        done =
-            !schema_event_is_rewritten(&o->events, &events[i], next->table) || o->empty(o->context, &events[i], error);
+        done = !(replaces_all ? events[i].op == CF_SCHEMA && events[i].previous
+                              : schema_event_is_rewritten(&o->events, &events[i], next->table)) ||
+               o->empty(o->context, &events[i], error);
     done = done && o->follow(o->context, next, error);
     schema_events_clear(&o->events);
     return done;

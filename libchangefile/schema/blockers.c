@@ -97,8 +97,7 @@ bool blockers_add(object_describer *describer, const ddl_plan *p, bool *added, c
     bool done = true;
 
     buffer_append(&x.pieces, p->altered.data, p->altered.size);
-    EACH_DIFF(d, &p->diff->all)
-    {
+    EACH_DIFF (d, &p->diff->all) {
         if (done && d->found && x.pieces.size > 0)
             done = map_put(&x.claims, KEY_OF(d->found), d, error);
         if (!d->followed && !d->after && d->previous)

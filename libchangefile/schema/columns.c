@@ -141,8 +141,7 @@ static bool really_drops(const ddl_plan *p, const object_diff *d)
 
 void columns_loosen(ddl_plan *p, object_diff *d)
 {
-    EACH_COLUMN(column, d)
-    {
+    EACH_COLUMN (column, d) {
         if (column.wanted)
             loosen_column(p, column);
         else if (is_dropped(column) && !really_drops(p, d) && part_trait(column.actual, "not_null") &&
@@ -303,16 +302,16 @@ static void check_order(ddl_plan *p, object_diff *d)
 
 void columns_alter(ddl_plan *p, object_diff *d)
 {
-    EACH_COLUMN(column, d)
-    if (column.wanted && needs_retyping(p, column))
-        retype(p, column);
+    EACH_COLUMN (column, d)
+        if (column.wanted && needs_retyping(p, column))
+            retype(p, column);
     for (int i = 0; i < d->after->part_count; i++)
         if (!object_part_numbered(d->actual, d->after->parts[i].number))
             add_column(p, d, &d->after->parts[i]);
-    EACH_COLUMN(column, d)
-    if (column.wanted && part_trait(column.actual, "generated") && can_set_expression(p, column) &&
-        has_other_expression(p, column))
-        set_expression(p, column);
+    EACH_COLUMN (column, d)
+        if (column.wanted && part_trait(column.actual, "generated") && can_set_expression(p, column) &&
+            has_other_expression(p, column))
+            set_expression(p, column);
     if (diff_is(d, KIND_COMPOSITE))
         check_order(p, d);
 }
@@ -320,8 +319,7 @@ void columns_alter(ddl_plan *p, object_diff *d)
 /* The target's own default may not suit the new type. */
 void columns_restore_defaults(ddl_plan *p, object_diff *d)
 {
-    EACH_COLUMN(column, d)
-    {
+    EACH_COLUMN (column, d) {
         if (part_trait(column.actual, "own_default"))
             ddl_add(p, column, DDL_OPTIONAL | DDL_HAS_CODE, "ALTER TABLE ONLY %Q ALTER %c SET DEFAULT <own_default>");
         set(p, column, "own_default", NULL);
@@ -376,7 +374,7 @@ static void tighten_column(ddl_plan *p, subject column)
 
 void columns_tighten(ddl_plan *p, object_diff *d)
 {
-    EACH_COLUMN(column, d)
-    if (column.wanted)
-        tighten_column(p, column);
+    EACH_COLUMN (column, d)
+        if (column.wanted)
+            tighten_column(p, column);
 }

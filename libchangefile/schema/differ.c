@@ -44,14 +44,13 @@ static void prepare(ddl_plan *p)
 
     if (s->all.size > 0)
         qsort(s->all.data, BUFFER_COUNT(&s->all, object_diff *), sizeof(object_diff *), compare_diffs);
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         d->actual = d->followed ? draft_of(&s->memory, d->found, d->after ? d->after->part_count : 0) : NULL;
         d->users = 0;
         d->sorted = d->dropped = false;
     }
-    EACH_DIFF(d, &s->all)
-    place(p, d, 0);
+    EACH_DIFF (d, &s->all)
+        place(p, d, 0);
     for (size_t i = 0; i < s->schemas.capacity; i++)
         s->memory.failed |=
             s->schemas.buckets[i].value && !map_put(&p->schemas, s->schemas.buckets[i].key, s, &ignored);
@@ -105,28 +104,26 @@ static void empty_extension_table(ddl_plan *p, object_diff *d)
 
 static void make_what_is_due(ddl_plan *p)
 {
-    EACH_DIFF(d, &p->sorted)
-    {
+    EACH_DIFF (d, &p->sorted) {
         if (!d->after || !d->due)
             continue;
         if (diff_is(d, KIND_KEY) && d->host && is_table(d->host) && !d->actual)
             columns_tighten(p, d->host);
         object_make(p, d);
     }
-    EACH_DIFF(d, &p->diff->all)
-    if (diff_is(d, KIND_TABLE))
-        empty_extension_table(p, d);
-    EACH_DIFF(d, &p->sorted)
-    if (is_table(d))
-        columns_restore_defaults(p, d);
+    EACH_DIFF (d, &p->diff->all)
+        if (diff_is(d, KIND_TABLE))
+            empty_extension_table(p, d);
+    EACH_DIFF (d, &p->sorted)
+        if (is_table(d))
+            columns_restore_defaults(p, d);
 }
 
 /* A default partition is scanned for each that comes after it. */
 static void attach_tables(ddl_plan *p)
 {
     for (int defaults = 0; defaults < 2; defaults++) {
-        EACH_DIFF(d, &p->sorted)
-        {
+        EACH_DIFF (d, &p->sorted) {
             if (is_table(d) && table_needs_attaching(d) &&
                 same_text(object_trait(d->after, "bound"), "DEFAULT") == defaults) {
                 columns_tighten(p, d);
@@ -174,20 +171,19 @@ static void finish(ddl_plan *p)
 
     /* A foreign key needs its partitioned index whole. */
     for (int turn = 0; turn < 2; turn++) {
-        EACH_DIFF(d, &p->sorted)
-        if (d->after && !d->due && diff_is(d, KIND_FOREIGN_KEY) == turn)
-            object_make(p, d);
-        EACH_DIFF(d, &p->sorted)
-        {
+        EACH_DIFF (d, &p->sorted)
+            if (d->after && !d->due && diff_is(d, KIND_FOREIGN_KEY) == turn)
+                object_make(p, d);
+        EACH_DIFF (d, &p->sorted) {
             if (is_followed_in_full(p, d) && diff_is(d, KIND_FOREIGN_KEY) == turn) {
                 validate(p, d);
                 settings_follow(p, d);
             }
         }
     }
-    EACH_DIFF(d, &p->sorted)
-    if (diff_is(d, KIND_MATERIALIZED_VIEW) && is_followed_in_full(p, d))
-        refresh(p, d);
+    EACH_DIFF (d, &p->sorted)
+        if (diff_is(d, KIND_MATERIALIZED_VIEW) && is_followed_in_full(p, d))
+            refresh(p, d);
 }
 
 bool differ_plan(ddl_plan *p, cf_error *error)

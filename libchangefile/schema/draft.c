@@ -37,6 +37,22 @@ void draft_copy(arena *memory, cf_traits *to, cf_traits from, const char *name)
     draft_set(memory, to, name, cf_trait_value(from, name));
 }
 
+const char *next_name(arena *memory, const char **at)
+{
+    const char *start = *at;
+    bool is_quoted = false;
+
+    if (!start || !*start)
+        return NULL;
+    for (; **at && (is_quoted || **at != ','); ++*at)
+        is_quoted ^= **at == '"';
+
+    const char *name = arena_text(memory, start, (size_t)(*at - start));
+
+    *at += strspn(*at, ", ");
+    return name;
+}
+
 bool same_text(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;

@@ -22,6 +22,9 @@ static inline cf_part *draft_part(cf_object *draft, uint32_t number)
 void draft_set(arena *memory, cf_traits *traits, const char *name, const char *value);
 void draft_copy(arena *memory, cf_traits *to, cf_traits from, const char *name);
 
+/* Takes the next of a list of names, each as "schema"."name", and gives it as it stands. NULL at the end. */
+const char *next_name(arena *memory, const char **at);
+
 /* In each of these, NULL equals only NULL. */
 bool same_text(const char *a, const char *b);
 /* Of types, or lists of names, however they are quoted. */

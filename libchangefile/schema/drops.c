@@ -115,28 +115,26 @@ static void loosen(ddl_plan *p, object_diff *d)
 
 void drops_begin(ddl_plan *p)
 {
-    EACH_DIFF(d, &p->sorted)
-    {
+    EACH_DIFF (d, &p->sorted) {
         count_users(p, d, false, 1);
         count_users(p, d, true, 1);
     }
     sweep(p, is_foreign_key);
-    EACH_DIFF(d, &p->sorted)
-    if (diff_is(d, KIND_TABLE) && d->actual && (d->after || d->previous) && !goes(p, d))
-        table_detach(p, d);
-    EACH_DIFF(d, &p->sorted)
-    if (stays(d))
-        loosen(p, d);
+    EACH_DIFF (d, &p->sorted)
+        if (diff_is(d, KIND_TABLE) && d->actual && (d->after || d->previous) && !goes(p, d))
+            table_detach(p, d);
+    EACH_DIFF (d, &p->sorted)
+        if (stays(d))
+            loosen(p, d);
     sweep(p, is_view);
 
     /* A constraint that is a child's own too can go only after its parent's. */
-    EACH_DIFF(d, &p->sorted)
-    if (is_on_table(p, d) && !object_trait(d->actual, "inherited"))
-        drop(p, d);
+    EACH_DIFF (d, &p->sorted)
+        if (is_on_table(p, d) && !object_trait(d->actual, "inherited"))
+            drop(p, d);
     sweep(p, is_on_table);
     sweep(p, is_free);
-    EACH_DIFF(d, &p->sorted)
-    {
+    EACH_DIFF (d, &p->sorted) {
         if (stays(d) && diff_is(d, KIND_TABLE))
             columns_loosen(p, d);
         if (stays(d) && (diff_is(d, KIND_TABLE) || diff_is(d, KIND_COMPOSITE)))
@@ -149,9 +147,9 @@ void drops_begin(ddl_plan *p)
 
 void drops_finish(ddl_plan *p)
 {
-    EACH_DIFF(d, &p->sorted)
-    if (stays(d) && !d->is_new)
-        count_users(p, d, false, -1);
+    EACH_DIFF (d, &p->sorted)
+        if (stays(d) && !d->is_new)
+            count_users(p, d, false, -1);
     sweep(p, is_free);
     sweep(p, goes);
 }

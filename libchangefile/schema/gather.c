@@ -53,7 +53,7 @@ static void take_stand_in(schema_sync *f, schema_diff *s, object_key key, const 
     d->remade |= changed && previous && after && diff_has(d, KIND_ON_TABLE);
 }
 
-static void take_enums(schema_sync *f, schema_diff *s,  const object_diff *table)
+static void take_enums(schema_sync *f, schema_diff *s, const object_diff *table)
 {
     for (int i = 0; i < table->table->column_count; i++) {
         const cf_column *column = &table->table->columns[i];
@@ -65,7 +65,7 @@ static void take_enums(schema_sync *f, schema_diff *s,  const object_diff *table
             if (table->previous_table->columns[c].base_type.kind == 'e' &&
                 stand_in_enum_key(&table->previous_table->columns[c]) == key)
                 earlier = &table->previous_table->columns[c];
-        if (!key || (taken && (taken->previous || !earlier)) )
+        if (!key || (taken && (taken->previous || !earlier)))
             continue;
 
         const cf_object *previous = earlier ? stand_in_enum(s, earlier) : NULL;
@@ -122,8 +122,10 @@ static bool take_table(schema_sync *f, schema_diff *s, const schema_event *event
     const cf_table *earlier = d && d->previous_table ? d->previous_table : tracked->table;
     bool has_changed = event->op == CF_DROP || (earlier && !table_identical(earlier, event->table));
 
-    /* A target that follows only tables has not seen what was done to one while it was unlogged. */
-    if (has_object && s->options->level == FOLLOW_TABLES && object_trait(d->previous, "unlogged") && d->after)
+    /* A target that follows only tables has not seen what was done to one while it was unlogged, or before a snapshot.
+     */
+    if (has_object && s->options->level == FOLLOW_TABLES &&
+        (object_trait(d->previous, "unlogged") || (s->snapshot && has_changed)) && d->after)
         d->before = d->previous = stand_in_table(s, earlier);
     if (!has_object && s->options->level == FOLLOW_TABLES) {
         take_stand_in(f, s, key, stand_in_table(s, event->op == CF_DROP && !earlier ? event->table : earlier),
@@ -158,11 +160,10 @@ static void pair_rebuilt(schema_diff *s)
 {
     map dropped = {0};
 
-    EACH_DIFF(d, &s->all)
-    if (!d->after && d->previous)
-        names_put(s, &dropped, d->previous, d);
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all)
+        if (!d->after && d->previous)
+            names_put(s, &dropped, d->previous, d);
+    EACH_DIFF (d, &s->all) {
         object_diff *old = d->created && d->after && !d->previous ? names_get(&dropped, d->after) : NULL;
 
         if (old && old->previous)
@@ -192,7 +193,7 @@ static void recall_related(schema_sync *f, schema_diff *s)
 static void take_table_parts(schema_sync *f, schema_diff *s)
 {
     size_t count = BUFFER_COUNT(&s->all, object_diff *);
-    
+
     for (size_t i = 0; i < count; i++) {
         const object_diff *d = BUFFER_ITEMS(&s->all, object_diff *)[i];
 
@@ -201,19 +202,18 @@ static void take_table_parts(schema_sync *f, schema_diff *s)
         if (d->has_rows && d->stand_in && d->after)
             take_enums(f, s, d);
     }
-    
 }
 
 static void drop_needless_stand_ins(schema_diff *s)
 {
     map real = {0};
 
-    EACH_DIFF(d, &s->all)
-    if (diff_is(d, KIND_ENUM) && !d->stand_in && d->after)
-        names_put(s, &real, d->after, d);
-    EACH_DIFF(d, &s->all)
-    if (diff_is(d, KIND_ENUM) && d->stand_in && d->after && names_get(&real, d->after))
-        d->before = d->previous = d->after = NULL;
+    EACH_DIFF (d, &s->all)
+        if (diff_is(d, KIND_ENUM) && !d->stand_in && d->after)
+            names_put(s, &real, d->after, d);
+    EACH_DIFF (d, &s->all)
+        if (diff_is(d, KIND_ENUM) && d->stand_in && d->after && names_get(&real, d->after))
+            d->before = d->previous = d->after = NULL;
     map_free(&real, NULL);
 }
 
@@ -236,11 +236,11 @@ bool gather_diff(schema_sync *f, schema_diff *s, const buffer *events, uint32_t 
         pending_recall_all(&f->pending, s);
     recall_related(f, s);
     pair_rebuilt(s);
-drop_needless_stand_ins(s);
-    EACH_DIFF(d, &s->all)
-    {
+    drop_needless_stand_ins(s);
+    EACH_DIFF (d, &s->all) {
         d->due =
             keys_of && d->after && d->after->table_oid == keys_of && (diff_is(d, KIND_KEY) || diff_is(d, KIND_INDEX));
+        d->wanted &= d->after != NULL;
         d->source_before = d->before;
         d->source_after = d->after;
     }

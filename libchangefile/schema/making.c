@@ -86,7 +86,7 @@ static bool draft_as_created(ddl_plan *p, object_diff *d)
     for (int i = 0; i < d->actual->part_count; i++)
         settings_clear(p, d, &draft_parts(d->actual)[i].traits, true);
     draft_set(&p->diff->memory, &d->actual->traits, "populated", NULL);
-return true;
+    return true;
 }
 
 static void create(ddl_plan *p, object_diff *d)
@@ -183,8 +183,8 @@ void object_make(ddl_plan *p, object_diff *d)
         alter(p, d);
     else if (d->wanted && !object_comes_from_parent(d, d->after) && draft_as_created(p, d))
         create(p, d);
-else if (d->wanted && p->diff->options->unseen && p->diff->last)
-draft_as_created(p, d);
+    else if (d->wanted && p->diff->options->unseen && p->diff->last)
+        draft_as_created(p, d);
     if (d->actual && (d->is_new || !d->described))
         settings_follow_early(p, d);
 }

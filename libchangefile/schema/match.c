@@ -42,14 +42,35 @@ static const tracked_table *tracked_of(const matcher *m, uint32_t oid)
     return m->diff->again ? NULL : map_get(&m->sync->tracked, oid);
 }
 
+static const char *unquoted(matcher *m, const char **at)
+{
+    buffer name = {0};
+
+    for (++*at; **at && (**at != '"' || *++*at == '"'); ++*at)
+        buffer_char(&name, **at);
+
+    const char *text = arena_take_text(&m->diff->memory, &name);
+
+    buffer_free(&name);
+    return text;
+}
+
+/* Of its first, as the describer or the mapping has it. */
 static const cf_object *parent_name(matcher *m, const object_diff *d)
 {
-    if (!d->table || d->table->ancestor_count == 0 || !object_trait(d->after, "parents"))
+    const char *at = object_trait(d->after, "parents");
+
+    if (at && d->table && d->table->ancestor_count > 0) {
+        table_place place = sync_place(m->sync, d->table, 0);
+
+        return named(m, "table", place.schema, place.name);
+    }
+
+    const char *schema = at && *at == '"' ? unquoted(m, &at) : NULL;
+
+    if (!schema || *at++ != '.' || *at != '"')
         return NULL;
-
-    table_place place = sync_place(m->sync, d->table, 0);
-
-    return named(m, "table", place.schema, place.name);
+    return named(m, "table", schema, unquoted(m, &at));
 }
 
 static void ask_for(matcher *m, const object_diff *d, buffer *names, buffer *keys)
@@ -73,8 +94,7 @@ static bool look(matcher *m, cf_error *error)
     buffer names = {0};
     buffer keys = {0};
 
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         d->found = NULL;
         if (is_looked_for(d))
             ask_for(m, d, &names, &keys);
@@ -227,23 +247,39 @@ static void adopt(matcher *m, object_diff *d)
         claim(m, d, found);
 }
 
-/* Without its parent on the target, a partition is a table like any other. */
-static void check_parent(matcher *m, object_diff *d)
+/* At the level of tables, an unlogged one is not kept up. */
+static bool is_abandoned(const matcher *m, const object_diff *d, uint32_t oid)
+{
+    const object_diff *parent = map_get(&m->diff->by_key, key_of(CATALOG_RELATION, oid));
+    const tracked_table *tracked = map_get(&m->sync->tracked, oid);
+
+    if (d->level == FOLLOW_ALL || (parent && parent->followed))
+        return false;
+    return (parent && object_trait(parent->after, "unlogged")) ||
+           (tracked ? tracked->gone : m->diff->options->selective);
+}
+
+/* Without its parents on the target, a child is a table like any other. */
+static void check_parents(matcher *m, object_diff *d)
 {
     const char *ids = object_trait(d->after, "parents_id");
-    uint32_t oid = ids ? (uint32_t)strtoul(ids, NULL, 10) : 0;
-    const object_diff *parent = map_get(&m->diff->by_key, key_of(CATALOG_RELATION, oid));
+    bool is_partition = object_trait(d->after, "bound");
+    const object_diff *first =
+        ids ? map_get(&m->diff->by_key, key_of(CATALOG_RELATION, (uint32_t)strtoul(ids, NULL, 10))) : NULL;
     const cf_object *name = parent_name(m, d);
-    const cf_object *there = parent && parent->followed ? parent->found ? parent->found : parent->after
-                             : name                     ? names_get(&m->by_name, name)
-                                                        : NULL;
-    bool is_there = !object_trait(d->after, "bound")
-                        ? there || !m->diff->options->selective || map_get(&m->sync->tracked, oid)
-                    : there || name ? object_trait(there, "partition_key") != NULL
-                                    : !m->diff->options->selective;
+    const cf_object *there = first && first->followed ? (first->found ? first->found : first->after)
+                             : name                   ? names_get(&m->by_name, name)
+                                                      : NULL;
+    bool are_there = is_partition ? object_trait(there, "partition_key") != NULL
+                                  : there || (d->level == FOLLOW_ALL && !m->diff->options->selective);
 
-    if (ids && !is_there)
-        draft_set(&m->diff->memory, &((cf_object *)d->after)->traits, "parents", NULL);
+    for (char *at = (char *)ids; at && !is_partition && *at; at += strspn(at, ", ") ? strspn(at, ", ") : strlen(at))
+        are_there &= !is_abandoned(m, d, (uint32_t)strtoul(at, &at, 10));
+    if (!ids || are_there)
+        return;
+    draft_set(&m->diff->memory, &((cf_object *)d->after)->traits, "parents", NULL);
+    if (!is_partition)
+        draft_set(&m->diff->memory, &((cf_object *)d->after)->traits, "parents_id", NULL);
 }
 
 static void note_occupant(matcher *m, const object_diff *d)
@@ -269,7 +305,7 @@ static void settle(matcher *m, object_diff *d)
              !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))
         note_occupant(m, d);
     if (diff_is(d, KIND_TABLE))
-        check_parent(m, d);
+        check_parents(m, d);
     d->remade = d->found && !m->diff->again && is_redefined(m, d);
 }
 
@@ -278,14 +314,13 @@ static bool match_all(matcher *m, cf_error *error)
     schema_diff *s = m->diff;
     size_t count = BUFFER_COUNT(&s->all, object_diff *);
 
-    EACH_DIFF(d, &s->all)
-    if (is_looked_for(d) && d->after)
-        names_put(s, &m->wanted, d->after, d);
-    EACH_DIFF(d, &s->all)
-    if (is_looked_for(d) && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
-        claim_by_previous_name(m, d);
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all)
+        if (is_looked_for(d) && d->after)
+            names_put(s, &m->wanted, d->after, d);
+    EACH_DIFF (d, &s->all)
+        if (is_looked_for(d) && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
+            claim_by_previous_name(m, d);
+    EACH_DIFF (d, &s->all) {
         if (is_looked_for(d) && d->after && d->table && !place_table(m, d, error))
             return false;
         if (is_looked_for(d) && d->after && !d->table && !d->found && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
@@ -294,8 +329,7 @@ static bool match_all(matcher *m, cf_error *error)
             !is_shared(m, d->after ? d->table : d->previous_table, d->found, &d->shared, error))
             return false;
     }
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         const cf_object *key =
             d->followed && (uint32_t)(d->key >> 32) == STAND_IN_KEY && d->host->found && !d->host->shared
                 ? map_get(&m->primary_keys, d->host->found->oid)

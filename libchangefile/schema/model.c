@@ -102,8 +102,7 @@ static bool record(target_model *model, const schema_diff *s, const object_diff 
 
 bool model_record(target_model *model, const ddl_plan *p, cf_error *error)
 {
-    EACH_DIFF(d, &p->sorted)
-    {
+    EACH_DIFF (d, &p->sorted) {
         if (!record(model, p->diff, d, error) ||
             (d->actual &&
              !map_put(&model->schemas, schema_hash(diff_is(d, KIND_SCHEMA) ? d->actual->name : d->actual->schema),

@@ -36,8 +36,7 @@ static bool has_renamed_part(const object_diff *d)
 
 void names_survey(ddl_plan *p)
 {
-    EACH_DIFF(d, &p->diff->all)
-    {
+    EACH_DIFF (d, &p->diff->all) {
         bool leaves_name = d->actual && (!d->after || is_renamed(d) || is_moved(d));
 
         p->renames |= (leaves_name && !diff_has(d, KIND_ON_TABLE)) || has_renamed_part(d);
@@ -80,15 +79,14 @@ static void rename_schemas(ddl_plan *p, const map *wanted)
     map renamed = {0};
     cf_error ignored;
 
-    EACH_DIFF(d, &p->sorted)
-    if (diff_is(d, KIND_SCHEMA) && d->actual) {
-        s->memory.failed |= !map_put(&renamed, schema_hash(d->actual->name), d, &ignored);
-        map_remove(&p->schemas, schema_hash(d->actual->name));
-        if (is_in_the_way(p, wanted, d))
-            put_aside(p, d);
-    }
-    EACH_DIFF(d, &p->sorted)
-    {
+    EACH_DIFF (d, &p->sorted)
+        if (diff_is(d, KIND_SCHEMA) && d->actual) {
+            s->memory.failed |= !map_put(&renamed, schema_hash(d->actual->name), d, &ignored);
+            map_remove(&p->schemas, schema_hash(d->actual->name));
+            if (is_in_the_way(p, wanted, d))
+                put_aside(p, d);
+        }
+    EACH_DIFF (d, &p->sorted) {
         if (diff_is(d, KIND_SCHEMA) && is_renamed(d))
             rename_to(p, d, d->after->name);
         else if (diff_is(d, KIND_SCHEMA) && !d->actual && d->wanted && d->level == FOLLOW_ALL)
@@ -96,8 +94,7 @@ static void rename_schemas(ddl_plan *p, const map *wanted)
         if (diff_is(d, KIND_SCHEMA) && d->actual)
             s->memory.failed |= !map_put(&p->schemas, schema_hash(d->actual->name), d, &ignored);
     }
-    EACH_DIFF(d, &p->sorted)
-    {
+    EACH_DIFF (d, &p->sorted) {
         const object_diff *schema = d->actual ? map_get(&renamed, schema_hash(d->actual->schema)) : NULL;
 
         if (schema)
@@ -184,24 +181,24 @@ void names_follow(ddl_plan *p)
 {
     map wanted = {0};
 
-    EACH_DIFF(d, &p->sorted)
-    if (d->after && (d->actual || d->wanted))
-        names_put(p->diff, &wanted, d->after, d);
+    EACH_DIFF (d, &p->sorted)
+        if (d->after && (d->actual || d->wanted))
+            names_put(p->diff, &wanted, d->after, d);
 
     /* A function is named with its arguments' types, so it goes first here and last below. */
     for (int functions = 1; functions >= 0; functions--)
-        EACH_DIFF(d, &p->sorted)
-    if (d->actual && is_function(d) == functions && !diff_is(d, KIND_SCHEMA) &&
-        (is_in_the_way(p, &wanted, d) ||
-         (moves_with_table(d) && is_renamed(d) && strcmp(d->actual->schema, d->after->schema) != 0)))
-        put_aside(p, d);
+        EACH_DIFF (d, &p->sorted)
+            if (d->actual && is_function(d) == functions && !diff_is(d, KIND_SCHEMA) &&
+                (is_in_the_way(p, &wanted, d) ||
+                 (moves_with_table(d) && is_renamed(d) && strcmp(d->actual->schema, d->after->schema) != 0)))
+                put_aside(p, d);
     rename_schemas(p, &wanted);
     for (int turn = 0; turn < 2; turn++)
-        EACH_DIFF(d, &p->sorted)
-    if (!diff_is(d, KIND_SCHEMA) && (is_function(d) || moves_with_table(d)) == turn)
-        take_place(p, d);
-    EACH_DIFF(d, &p->sorted)
-    if (d->actual && d->after)
-        rename_parts(p, d);
+        EACH_DIFF (d, &p->sorted)
+            if (!diff_is(d, KIND_SCHEMA) && (is_function(d) || moves_with_table(d)) == turn)
+                take_place(p, d);
+    EACH_DIFF (d, &p->sorted)
+        if (d->actual && d->after)
+            rename_parts(p, d);
     map_free(&wanted, NULL);
 }

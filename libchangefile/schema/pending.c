@@ -89,8 +89,7 @@ bool pending_keep(pending_objects *waiting, const schema_diff *s, cf_error *erro
         pending_free(waiting);
         return true;
     }
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         bool waits = d->followed && d->after && (d->actual || d->wanted) &&
                      (!d->described || d->is_new || s->snapshot || !d->actual);
 

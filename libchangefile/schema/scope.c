@@ -207,13 +207,11 @@ static object_diff *host_of(const schema_diff *s, const object_diff *d)
 
 bool scope_project(schema_sync *f, schema_diff *s, const buffer *events, cf_error *error)
 {
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         note_unfollowed(f, s, d);
         d->followed = is_followed(f, s, d);
     }
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         d->host = host_of(s, d);
         d->followed &= !d->stand_in || !diff_has(d, KIND_ON_TABLE) || (d->host && d->host->followed && d->host->after);
         if (d->followed && !(d->key & TARGETS_OWN))
@@ -229,9 +227,9 @@ bool scope_project(schema_sync *f, schema_diff *s, const buffer *events, cf_erro
             lend_added(s, d);
         }
     }
-    EACH_DIFF(d, &s->all)
-    if (d->followed && d->after && d->table && !check_target_schema(d->after->schema, d->table, error))
-        return false;
+    EACH_DIFF (d, &s->all)
+        if (d->followed && d->after && d->table && !check_target_schema(d->after->schema, d->table, error))
+            return false;
     return diff_check(s, error);
 }
 
@@ -292,8 +290,7 @@ void scope_choose(schema_diff *s)
 {
     buffer newly_wanted = {0};
 
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         /* Its table, which an extension has, is not ours to make. */
         if (!d->followed && d->after && diff_is(d, KIND_TABLE) && d->level == FOLLOW_ALL &&
             (!d->described || s->snapshot))
@@ -305,9 +302,9 @@ void scope_choose(schema_diff *s)
     /* What is on a domain follows once that is wanted, and may need more. */
     for (size_t done = 0, earlier = SIZE_MAX; earlier != done;) {
         earlier = done;
-        EACH_DIFF(d, &s->all)
-        if (d->followed && d->after && is_wanted_for_itself(s, d))
-            want(s, d, &newly_wanted);
+        EACH_DIFF (d, &s->all)
+            if (d->followed && d->after && is_wanted_for_itself(s, d))
+                want(s, d, &newly_wanted);
         for (; done < BUFFER_COUNT(&newly_wanted, object_diff *); done++)
             want_needs(s, BUFFER_ITEMS(&newly_wanted, object_diff *)[done], &newly_wanted);
     }

@@ -168,14 +168,14 @@ static void follow_if_early(ddl_plan *p, const setting *s, subject about)
 
 static void for_each_setting(ddl_plan *p, object_diff *d, void (*visit)(ddl_plan *, const setting *, subject))
 {
-    EACH_SETTING(s, d, false)
-    visit(p, s, WHOLE(d));
+    EACH_SETTING (s, d, false)
+        visit(p, s, WHOLE(d));
     for (int i = 0; d->level == FOLLOW_ALL && !diff_is(d, KIND_ENUM) && i < d->after->part_count; i++) {
         subject part = {d, &d->after->parts[i], draft_part(d->actual, d->after->parts[i].number)};
 
         if (part.actual)
-            EACH_SETTING(s, d, true)
-        visit(p, s, part);
+            EACH_SETTING (s, d, true)
+                visit(p, s, part);
     }
 }
 
@@ -186,8 +186,8 @@ void settings_loosen(ddl_plan *p, object_diff *d)
 
 void settings_follow_early(ddl_plan *p, object_diff *d)
 {
-    EACH_SETTING(s, d, false)
-    follow_if_early(p, s, WHOLE(d));
+    EACH_SETTING (s, d, false)
+        follow_if_early(p, s, WHOLE(d));
 }
 
 void settings_follow(ddl_plan *p, object_diff *d)
@@ -201,8 +201,8 @@ void settings_clear(ddl_plan *p, object_diff *d, cf_traits *traits, bool of_part
 {
     bool has_options = !of_part && (diff_is(d, KIND_INDEX) || diff_is(d, KIND_VIEW));
 
-    EACH_SETTING(s, d, of_part)
-    if (!has_options || strcmp(s->trait, "options") != 0)
-        draft_set(&p->diff->memory, traits, s->trait, NULL);
+    EACH_SETTING (s, d, of_part)
+        if (!has_options || strcmp(s->trait, "options") != 0)
+            draft_set(&p->diff->memory, traits, s->trait, NULL);
     draft_set(&p->diff->memory, traits, "grants", NULL);
 }

@@ -70,8 +70,7 @@ static bool run(schema_sync *f, const ddl_plan *p, cf_error *error)
 static void move_on(schema_diff *s)
 {
     s->again = true;
-    EACH_DIFF(d, &s->all)
-    {
+    EACH_DIFF (d, &s->all) {
         d->followed &= d->after != NULL;
         d->remade = d->cascades = false;
     }

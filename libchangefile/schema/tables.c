@@ -10,23 +10,6 @@ static void set(ddl_plan *p, object_diff *d, const char *trait, const char *valu
     draft_set(&p->diff->memory, &d->actual->traits, trait, value);
 }
 
-/* The next of a list of quoted names. */
-static const char *next_parent(ddl_plan *p, const char **at)
-{
-    const char *start = *at;
-    bool is_quoted = false;
-
-    if (!start || !*start)
-        return NULL;
-    for (; **at && (is_quoted || **at != ','); ++*at)
-        is_quoted ^= **at == '"';
-
-    const char *name = arena_text(&p->diff->memory, start, (size_t)(*at - start));
-
-    *at += strspn(*at, ", ");
-    return name;
-}
-
 object_diff *table_parent(const ddl_plan *p, const cf_object *state)
 {
     const char *ids = object_trait(state, "parents_id");
@@ -133,7 +116,7 @@ void table_detach(ddl_plan *p, object_diff *d)
     if (!parents || d->shared ||
         (d->after ? !has_other_place(p, d) : !object_trait(d->previous, "parents") || (parent && !parent->after)))
         return;
-    for (const char *name; (name = next_parent(p, &parents));)
+    for (const char *name; (name = next_name(&p->diff->memory, &parents));)
         ddl_add(p, WHOLE(d), DDL_MEANING | DDL_SCANS,
                 object_trait(d->actual, "bound") ? "ALTER TABLE %s DETACH PARTITION %Q"
                                                  : "ALTER TABLE %Q NO INHERIT %s",
@@ -172,7 +155,7 @@ void table_attach(ddl_plan *p, object_diff *d)
         if (is_partition)
             share_columns(p, d->actual, parent);
     }
-    for (const char *name; (name = next_parent(p, &parents));)
+    for (const char *name; (name = next_name(&p->diff->memory, &parents));)
         ddl_add(p, WHOLE(d), DDL_MEANING | DDL_SCANS,
                 is_partition ? "ALTER TABLE %s ATTACH PARTITION %Q {bound}" : "ALTER TABLE %Q INHERIT %s", name);
     draft_copy(&p->diff->memory, &d->actual->traits, d->after->traits, "parents");
