@@ -19,6 +19,7 @@ typedef struct bound_table {
     const char **fit_checks; /* by column, or NULL: finds the values in a text array that it would round or cut */
     sequence_link *sequences;
     int sequence_count;
+    int scattered_over; /* if not 0, `actual` is the parent of so many partitions, any of which may get its rows */
     bool key_is_unique; /* on the target */
     bool has_other_unique;
     bool fires; /* a trigger or a rule */

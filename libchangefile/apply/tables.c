@@ -2,6 +2,7 @@
 #include "apply/tables.h"
 
 #include "apply/conflict.h"
+#include "apply/scatter.h"
 #include "base/escape.h"
 #include "codec/change.h"
 #include "codec/table.h"
@@ -109,6 +110,18 @@ static bool takes_over(table_router *r, const schema_event *event, const tracked
            sync_rival(sync, tracked, actual->oid) && !sync_merges(sync, event->table, actual->oid, false);
 }
 
+static bool leaves_parent(const table_router *r, const schema_event *event, const tracked_table *tracked)
+{
+    const schema_event *events = BUFFER_ITEMS(&r->order.events, schema_event);
+
+    if (!tracked->table || tracked->table->ancestor_count == 0 || event->op != CF_DROP)
+        return tracked->table && tracked->table->ancestor_count > 0 && !table_same_parent(tracked->table, event->table);
+    for (size_t i = 0; i < BUFFER_COUNT(&r->order.events, schema_event); i++)
+        if (events[i].op == CF_DROP && events[i].table->oid == tracked->table->ancestors[0].oid)
+            return false;
+    return true;
+}
+
 static bool check_event(table_router *r, const schema_event *event, const cf_change *next, cf_error *error)
 {
     tracked_table *tracked = sync_track(&r->catalog->sync, event, error);
@@ -118,6 +131,9 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
     bool shared;
 
     if (!tracked || !unbind(r, event->table->oid, error))
+        return false;
+    if (!r->skipping && leaves_parent(r, event, tracked) &&
+        !truncate_check_departure(&r->truncator, tracked, &change, error))
         return false;
     if (r->skipping || event->op == CF_DROP || (event->flags & CF_LEFT))
         return true;
@@ -201,10 +217,18 @@ static bool follow_alone(table_router *r, const cf_change *change, cf_error *err
     return order_announce(&r->order, change->table, error) && order_follow_events(&r->order, change, error);
 }
 
-static bool keep_binding(table_router *r, bound_table *t, cf_error *error)
+static bool keep_binding(table_router *r, const cf_table *source, const cf_table *actual, cf_error *error)
 {
-    if (t && map_put(&r->bound, t->target.source->oid, t, error))
+    scatter parts;
+    bound_table *t = scatter_find(r->catalog->target, actual, &parts, error)
+                         ? binding_create(r->catalog->target, source, parts.root ? parts.root : actual, error)
+                         : NULL;
+
+    cf_table_release(parts.root);
+    if (t && map_put(&r->bound, source->oid, t, error)) {
+        t->scattered_over = parts.leaf_count;
         return true;
+    }
     binding_free(t);
     return false;
 }
@@ -226,8 +250,8 @@ static bool bind_table(table_router *r, tracked_table *tracked, const cf_change 
     else if (unfit >= 0)
         done = batcher_flush_all(r->batcher, error) && fail_unfit(r, change->table, actual, unfit, error);
     else
-        done = tracked_bind(sync, tracked, change->table, actual, error) &&
-               keep_binding(r, binding_create(r->catalog->target, change->table, actual, error), error);
+        done =
+            tracked_bind(sync, tracked, change->table, actual, error) && keep_binding(r, change->table, actual, error);
     cf_table_release(actual);
     return done;
 }
@@ -256,7 +280,7 @@ static bool check_events(void *router, const cf_change *next, bool *alters, cf_e
     table_router *r = router;
     const schema_event *events = BUFFER_ITEMS(&r->order.events, schema_event);
     size_t count = BUFFER_COUNT(&r->order.events, schema_event);
-    bool done = batcher_flush_all(r->batcher, error);
+    bool done = batcher_flush_all(r->batcher, error) && truncate_end_command(&r->truncator, next, error);
 
     *alters = !r->catalog->sync.options.checks_only && !r->skipping;
     /* Of a partitioned table's rewrite, the later partitions' rows have yet to come. */
@@ -341,6 +365,8 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
 {
     table_router *r = router;
 
+    if (change->op != CF_TRUNCATE && !truncate_end_command(&r->truncator, change, error))
+        return false;
     if (change->op == CF_SEQUENCE)
         return sequences_gather(r->sequences, change, error);
     if (change->op == CF_COMMIT)
@@ -354,7 +380,7 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
         return false;
     if (!op_is_row(change->op))
         return batcher_flush_all(r->batcher, error) && truncate_table(&r->truncator, t, change, error);
-    if (r->truncator.kept.size > 0 && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
+    if (truncate_keeps_columns(&r->truncator) && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
         !truncate_restore_columns(&r->truncator, map_get(&r->catalog->sync.tracked, change->table->oid), error))
         return false;
     return (!update_is_staged(t, change) || order_stage(&r->order, &t->target, error)) &&

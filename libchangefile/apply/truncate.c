@@ -2,6 +2,7 @@
 #include "apply/truncate.h"
 
 #include "apply/conflict.h"
+#include "apply/scatter.h"
 #include "base/escape.h"
 #include "codec/table.h"
 #include "replay/statement.h"
@@ -240,6 +241,73 @@ static bool spare_shared_table(truncator *tr, const cf_table *actual, const cf_c
            (hint->size > 0 && with_hint(error, "%s", buffer_text(hint)));
 }
 
+typedef struct partly_truncated {
+    const cf_table *root;
+    const cf_table *source; /* one of the partitions */
+    int leaf_count;
+    map seen;
+} partly_truncated;
+
+static bool note_partition(truncator *tr, const bound_table *t, cf_error *error)
+{
+    size_t at = 0;
+
+    while (at < BUFFER_COUNT(&tr->partly, partly_truncated) &&
+           BUFFER_ITEMS(&tr->partly, partly_truncated)[at].root->oid != t->actual->oid)
+        at++;
+    if (at == BUFFER_COUNT(&tr->partly, partly_truncated)) {
+        partly_truncated *fresh = buffer_extend(&tr->partly, sizeof *fresh);
+
+        if (!fresh)
+            return fail_memory(error);
+        *fresh =
+            (partly_truncated){cf_table_retain(t->actual), cf_table_retain(t->target.source), t->scattered_over, {0}};
+    }
+    return map_put(&BUFFER_ITEMS(&tr->partly, partly_truncated)[at].seen, t->target.source->oid, tr, error);
+}
+
+static void forget_partitions(truncator *tr)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&tr->partly, partly_truncated); i++) {
+        partly_truncated *parent = &BUFFER_ITEMS(&tr->partly, partly_truncated)[i];
+
+        cf_table_release(parent->root);
+        cf_table_release(parent->source);
+        map_free(&parent->seen, NULL);
+    }
+    buffer_free(&tr->partly);
+}
+
+bool truncate_scattered(truncator *tr, const cf_change *next, cf_error *error)
+{
+    bool done = true;
+
+    for (size_t i = 0; done && i < BUFFER_COUNT(&tr->partly, partly_truncated); i++) {
+        const partly_truncated *parent = &BUFFER_ITEMS(&tr->partly, partly_truncated)[i];
+        cf_change change = {
+            .op = CF_TRUNCATE, .source = next->source, .transaction = next->transaction, .table = parent->source};
+
+        done = parent->seen.count == (size_t)parent->leaf_count
+                   ? delete_rows(tr, parent->root, false, &change, error)
+                   : spare_shared_table(tr, parent->root, &change, &(buffer){0}, error);
+    }
+    forget_partitions(tr);
+    return done;
+}
+
+bool truncate_check_departure(truncator *tr, const tracked_table *tracked, const cf_change *change, cf_error *error)
+{
+    const cf_table *actual = NULL;
+    scatter parts = {0};
+    bool done = target_find_table(tr->catalog->target, NULL, tracked->target_oid, &actual, error) &&
+                (!actual || scatter_find(tr->catalog->target, actual, &parts, error)) &&
+                (!parts.root || spare_shared_table(tr, parts.root, change, &(buffer){0}, error));
+
+    cf_table_release(actual);
+    cf_table_release(parts.root);
+    return done;
+}
+
 bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error)
 {
     tracked_table *tracked = map_get(&tr->catalog->sync.tracked, change->table->oid);
@@ -250,6 +318,9 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
     tr->batcher->runner.pending.changes += !snapshot;
     if (snapshot && map_get(&tr->checked, t->actual->oid))
         return true;
+    if (t->scattered_over && !snapshot)
+        return change->op == CF_TRUNCATE ? note_partition(tr, t, error)
+                                         : spare_shared_table(tr, t->actual, change, &hint, error);
 
     /* A snapshot has all of this source's tables that go there. */
     bool done =
@@ -296,5 +367,6 @@ void truncator_free(truncator *tr)
         cf_table_release(BUFFER_ITEMS(&tr->kept, kept_columns)[i].actual);
     }
     buffer_free(&tr->kept);
+    forget_partitions(tr);
     map_free(&tr->checked, NULL);
 }

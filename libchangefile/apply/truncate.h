@@ -9,8 +9,9 @@
 typedef struct truncator {
     target_catalog *catalog;
     batcher *batcher;
-    buffer kept; /* the tables whose kept columns wait in a temporary table */
-    map checked; /* target OIDs that this snapshot has been checked against */
+    buffer kept;   /* the tables whose kept columns wait in a temporary table */
+    map checked;   /* target OIDs that this snapshot has been checked against */
+    buffer partly; /* the parents of scattered rows, some of whose partitions have been truncated */
 } truncator;
 
 /* For CF_TRUNCATE and CF_REPLACE. */
@@ -20,6 +21,20 @@ bool truncate_early(truncator *tr, const cf_change *change, cf_error *error);
 bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_change *change, cf_error *error);
 /* Puts back the values of the columns that only the target has kept, once a table's new rows are there. */
 bool truncate_restore_columns(truncator *tr, const tracked_table *only, cf_error *error);
+static inline bool truncate_keeps_columns(const truncator *tr)
+{
+    return tr->kept.size > 0;
+}
+
+/* Where rows are scattered, one partition cannot leave, and all are truncated together or none. */
+bool truncate_check_departure(truncator *tr, const tracked_table *tracked, const cf_change *change, cf_error *error);
+bool truncate_scattered(truncator *tr, const cf_change *next, cf_error *error);
+
+static inline bool truncate_end_command(truncator *tr, const cf_change *next, cf_error *error)
+{
+    return tr->partly.size == 0 || truncate_scattered(tr, next, error);
+}
+
 bool truncate_end_transaction(truncator *tr, cf_error *error);
 void truncator_free(truncator *tr);
 

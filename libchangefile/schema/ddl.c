@@ -48,9 +48,9 @@ static void expand_code(buffer *out, subject about, char code, va_list *argument
                                : code == 'i' ? argument
                                              : (about.actual ? about.actual : about.wanted)->name);
     else if (code == 'N')
-        expand(out, WHOLE(about.of), d->kind->naming, arguments);
+        expand(out, WHOLE(about.of), kind_of(named_state(d))->naming, arguments);
     else if (code == 'K')
-        buffer_string(out, d->kind->keyword);
+        buffer_string(out, kind_of(named_state(d))->keyword);
     else if (code == 'P')
         buffer_string(out, diff_is(d, KIND_COMPOSITE) ? "ATTRIBUTE" : "COLUMN");
     else if (code == 'l' && argument)

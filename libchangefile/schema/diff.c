@@ -54,6 +54,9 @@ bool diff_is_redefined(const object_diff *d)
     if (!same_text(d->found->kind, d->after->kind) ||
         !object_trait(d->found, "identity") != !object_trait(d->after, "identity"))
         return true;
+    /* Its parent's has replaced it. */
+    if (diff_is(d, KIND_TRIGGER) && object_trait(d->after, "cloned") && !object_trait(d->found, "cloned"))
+        return true;
     return was && !d->described && !object_trait(d->after, "cloned") && !object_trait(was, "cloned") &&
            (trait_changed(was->traits, d->after->traits, "manner") ||
             (diff_has(d, KIND_REMADE) && trait_changed(was->traits, d->after->traits, "definition")));

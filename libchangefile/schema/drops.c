@@ -38,7 +38,7 @@ static void drop(ddl_plan *p, object_diff *d)
     bool with_host = d->host && goes(p, d->host) && !diff_is(d, KIND_FOREIGN_KEY);
     bool with_parent =
         object_comes_from_parent(d, d->actual) || (object_trait(d->actual, "parent_index") && ddl_has_parents(d->host));
-    const char *template = d->kind->drop ? d->kind->drop : "DROP %K IF EXISTS %N";
+    const char *template = kind_of(d->actual)->drop ? kind_of(d->actual)->drop : "DROP %K IF EXISTS %N";
 
     if (object_trait(d->actual, "identity"))
         template = "ALTER TABLE %T ALTER %i DROP IDENTITY IF EXISTS";

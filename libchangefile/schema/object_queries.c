@@ -239,7 +239,8 @@ static const char labels[] =
 static const char functions[] =
     STANDING("CASE prokind WHEN 'p' THEN 'procedure' WHEN 'a' THEN 'aggregate' ELSE 'function' END", "pronamespace",
              "proname") OWNER_AND_COMMENT("pg_proc", "proowner") ", " GRANTS("proacl", "'f'", "proowner") ","
-    " oidvectortypes(proargtypes) AS arguments, CASE WHEN prokind <> 'a' THEN rtrim(pg_get_functiondef(o.oid), chr(10))"
+    " CASE prokind WHEN 'p' THEN pg_get_function_identity_arguments(o.oid) ELSE oidvectortypes(proargtypes) END"
+    " AS arguments, CASE WHEN prokind <> 'a' THEN rtrim(pg_get_functiondef(o.oid), chr(10))"
     "  END AS definition, (SELECT " ROLE("proowner") " FROM pg_language WHERE oid = prolang AND NOT lanpltrusted)"
     " AS authors" EACH("pg_proc") " WHERE " MAKER("'pg_proc'::regclass", "o.oid", "'e', 'i'") " IS NULL";
 

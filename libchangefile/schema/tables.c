@@ -27,8 +27,12 @@ static const char *column_list(ddl_plan *p, object_diff *d, bool inherits)
             !inherits || (!object_trait(d->after, "bound") && !part_trait(column.wanted, "only_inherited"));
         const char *definition = column_definition(p, column, is_listed);
 
+        /* Several parents may have different defaults. */
+        bool overrides = inherits && part_trait(column.wanted, "inherited") && part_trait(column.wanted, "default") &&
+                         strchr(object_trait(d->after, "parents"), ',');
+
         if (is_listed)
-            buffer_printf(&list, "%s%s", list.size ? ", " : "", definition);
+            buffer_printf(&list, "%s%s%s", list.size ? ", " : "", definition, overrides ? " DEFAULT NULL" : "");
         if (!inherits)
             draft_set(&p->diff->memory, &column.actual->traits, "inherited", NULL);
     }

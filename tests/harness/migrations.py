@@ -156,10 +156,10 @@ STATEMENTS = {
     "schema": ["CREATE SCHEMA <name>", "ALTER SCHEMA <schema> RENAME TO <name>", "DROP SCHEMA <schema> CASCADE"],
     "extension": ["CREATE EXTENSION citext", "ALTER TABLE <table> ADD <name> citext", "DROP EXTENSION citext CASCADE"],
     "sequence": [
-        "CREATE SEQUENCE <new> START <digit>0",
+        "CREATE SEQUENCE <place>.s<word> START <digit>0",
         "ALTER SEQUENCE <sequence> INCREMENT <digit> CACHE 1",
         "ALTER SEQUENCE <sequence> OWNED BY <table>.<column>",
-        "ALTER SEQUENCE <sequence> RENAME TO <name>",
+        "ALTER SEQUENCE <sequence> RENAME TO s<word>",
         "DROP SEQUENCE <sequence> CASCADE",
     ],
     "view": [
