@@ -34,15 +34,26 @@ static bool fail_missing_roles(target *t, const PGresult *result, cf_error *erro
     return with_reason(error, t->options->omit_owners ? CF_REASON_NONE : CF_REASON_NO_ROLE);
 }
 
+/* Also those of the statements that wait for the transaction's end, so that one error has them all. */
 static bool check_roles(target *t, const ddl_plan *plan, cf_error *error)
 {
+    static const char *const naming[] = {"roles", "owner", "grants"};
     buffer roles = {0};
     map seen = {0};
     bool done = true;
 
-    EACH_STATEMENT (s, plan)
-        if (is_first(&seen, s->roles, error, &done))
-            buffer_printf(&roles, "%s ", s->roles);
+    EACH_DIFF (d, &plan->sorted) {
+        bool counts = d->after && d->level == FOLLOW_ALL && d->wanted;
+
+        for (int i = -1; counts && i < d->after->part_count; i++) {
+            for (size_t n = 0; n < (t->options->omit_owners ? 1 : LENGTH(naming)); n++) {
+                const char *text = cf_trait_value(i < 0 ? d->after->traits : d->after->parts[i].traits, naming[n]);
+
+                if (is_first(&seen, text, error, &done))
+                    buffer_printf(&roles, "%s ", text);
+            }
+        }
+    }
 
     PGresult *result = NULL;
 

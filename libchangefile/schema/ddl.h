@@ -27,8 +27,8 @@ typedef struct ddl_statement {
     const char *sql;
     const char *otherwise; /* if that fails; or NULL */
     const char *refusal;   /* why it may not be run at this level; or NULL */
-    const char *roles;     /* text in which each role that it names is in double quotes; or NULL */
-    const char *new_part;  /* the name of the one that it adds, or NULL */
+
+    const char *new_part; /* the name of the one that it adds, or NULL */
     unsigned flags;
     const object_diff *about;
 } ddl_statement;

@@ -65,12 +65,22 @@ static bool is_table(const object_diff *d)
 /* A parent that has its indexes and constraints already would give a new partition others than the source's. */
 static bool joins_finished_parent(const ddl_plan *p, const object_diff *table)
 {
-    const object_diff *parent =
-        table && table->after && diff_is(table, KIND_TABLE) ? table_parent(p, table->after) : NULL;
+    const object_diff *parent = table_parent(p, table->after);
 
-    return table && table->after && table->level == FOLLOW_ALL && diff_is(table, KIND_TABLE) &&
-           table_needs_attaching(table) && (table->actual || object_trait(table->after, "bound")) &&
+    return table->level == FOLLOW_ALL && table_needs_attaching(table) &&
+           (table->actual || object_trait(table->after, "bound")) &&
            !(parent && (parent->is_new || !parent->actual) && p->diff->snapshot);
+}
+
+/* The nearest such table, from this one up. */
+static const object_diff *joining_ancestor(const ddl_plan *p, const object_diff *table)
+{
+    for (int depth = 0; table && table->after && diff_is(table, KIND_TABLE) && depth < DEEPEST_NEED; depth++) {
+        if (joins_finished_parent(p, table))
+            return table;
+        table = table_parent(p, table->after);
+    }
+    return NULL;
 }
 
 static void mark_due(ddl_plan *p)
@@ -82,7 +92,7 @@ static void mark_due(ddl_plan *p)
 
         /* A domain cannot get a check once a table has arrays of it. Rows that break one must come first. */
         d->due |= !diff_has(d, KIND_LATE) && !object_trait(d->after, "not_valid");
-        d->due |= diff_has(d, KIND_BINDS_ROWS) && joins_finished_parent(p, d->host);
+        d->due |= diff_has(d, KIND_BINDS_ROWS) && joining_ancestor(p, d->host);
         for (int n = 0; d->due && d->after && (d->actual || d->wanted) && n < d->after->need_count; n++) {
             object_diff *needed = diff_needed(p->diff, d, &d->after->needs[n]);
 
@@ -119,16 +129,33 @@ static void make_what_is_due(ddl_plan *p)
             columns_restore_defaults(p, d);
 }
 
-/* A default partition is scanned for each that comes after it. */
+/* An index of a partitioned table counts only once those of its partitions are attached to it. */
+static void complete_indexes(ddl_plan *p, const object_diff *table)
+{
+    EACH_DIFF (d, &p->sorted) {
+        if (d->actual && object_trait(d->after, "parent_index") && d->host && d->host != table && d->host->after &&
+            joining_ancestor(p, d->host) == table)
+            settings_follow(p, d);
+    }
+}
+
+/* From the leaves up. A default partition is scanned for each that comes after it. */
 static void attach_tables(ddl_plan *p)
 {
-    for (int defaults = 0; defaults < 2; defaults++) {
-        EACH_DIFF (d, &p->sorted) {
-            if (is_table(d) && table_needs_attaching(d) &&
-                same_text(object_trait(d->after, "bound"), "DEFAULT") == defaults) {
-                columns_tighten(p, d);
-                table_attach(p, d);
-            }
+    object_diff **all = BUFFER_ITEMS(&p->sorted, object_diff *);
+
+    for (int turn = 0; turn < 3; turn++) {
+        for (size_t i = BUFFER_COUNT(&p->sorted, object_diff *); i-- > 0;) {
+            object_diff *d = all[i];
+            bool is_parent = object_trait(d->after, "partition_key");
+
+            if (!is_table(d) || !table_needs_attaching(d) ||
+                (is_parent ? 2 : same_text(object_trait(d->after, "bound"), "DEFAULT")) != turn)
+                continue;
+            columns_tighten(p, d);
+            if (is_parent && joins_finished_parent(p, d))
+                complete_indexes(p, d);
+            table_attach(p, d);
         }
     }
 }

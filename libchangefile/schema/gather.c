@@ -141,17 +141,22 @@ static bool take_table(schema_sync *f, schema_diff *s, const schema_event *event
     return true;
 }
 
-static bool needs_the_same(const cf_object *a, const cf_object *b)
+/* An index on a partition also needs its parent's, which has been built anew too. */
+static const cf_need *next_need(const cf_object *object, const cf_need *from)
 {
-    if (a->need_count != b->need_count)
-        return false;
+    while (from < object->needs + object->need_count && from->catalog == CATALOG_RELATION && from->column == 0)
+        from++;
+    return from < object->needs + object->need_count ? from : NULL;
+}
 
-    /* A parent's index may have been built anew too. */
-    for (int i = 0; i < a->need_count; i++)
-        if (memcmp(&a->needs[i], &b->needs[i], sizeof *a->needs) != 0 &&
-            !(object_trait(a, "parent_index") && a->needs[i].column == 0 && a->needs[i].catalog == CATALOG_RELATION))
-            return false;
-    return a->table_oid == b->table_oid && same_text(a->kind, b->kind) &&
+static bool is_the_same(const cf_object *a, const cf_object *b)
+{
+    const cf_need *x = next_need(a, a->needs);
+    const cf_need *y = next_need(b, b->needs);
+
+    for (; x && y && memcmp(x, y, sizeof *x) == 0; y = next_need(b, y + 1))
+        x = next_need(a, x + 1);
+    return !x && !y && a->table_oid == b->table_oid && same_text(a->kind, b->kind) &&
            same_text(object_trait(a, "definition"), object_trait(b, "definition"));
 }
 
@@ -168,7 +173,7 @@ static void pair_rebuilt(schema_diff *s)
 
         if (old && old->previous)
             old->has_successor = true;
-        if (old && old->previous && diff_has(d, KIND_BINDS_ROWS) && needs_the_same(old->previous, d->after)) {
+        if (old && old->previous && diff_has(d, KIND_BINDS_ROWS) && is_the_same(old->previous, d->after)) {
             d->before = d->previous = old->previous;
             old->previous = NULL;
         }

@@ -80,9 +80,10 @@ static void grant_anew(ddl_plan *p, subject about, cf_traits *actual, cf_traits 
         const char *grant = ddl_text(p, about, "GRANT %s ON %s %N TO %s%s", privileges_on(p, about, c.privileges),
                                      keyword, c.grantee, c.grantable ? " WITH GRANT OPTION" : "");
 
-        (c.grantor ? ddl_add(p, about, 0, "SET LOCAL ROLE %s; %s; SET LOCAL ROLE TO DEFAULT", c.grantor, grant)
-                   : ddl_add(p, about, 0, "%s", grant))
-            ->roles = ddl_text(p, about, "%s %s", c.grantee, c.grantor);
+        if (c.grantor)
+            ddl_add(p, about, 0, "SET LOCAL ROLE %s; %s; SET LOCAL ROLE TO DEFAULT", c.grantor, grant);
+        else
+            ddl_add(p, about, 0, "%s", grant);
     }
     draft_copy(memory, actual, wanted, "grants");
 }

@@ -72,8 +72,7 @@ static void create_from_template(ddl_plan *p, object_diff *d)
         template = "ALTER TABLE %T ADD CONSTRAINT %n {definition}";
     else if (d->stand_in)
         template = "CREATE UNIQUE INDEX IF NOT EXISTS %n ON %T ({columns})";
-    ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"))->roles =
-        object_trait(d->after, "roles");
+    ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"));
 }
 
 static bool draft_as_created(ddl_plan *p, object_diff *d)

@@ -236,13 +236,19 @@ static const char labels[] =
     "SELECT id, e.oid, enumlabel FROM unnest($1::oid[]) u(id),"
     " LATERAL (SELECT * FROM pg_enum WHERE enumtypid = id OFFSET 0) e ORDER BY id, enumsortorder";
 
+/* One that uses a temporary table goes with that. */
 static const char functions[] =
     STANDING("CASE prokind WHEN 'p' THEN 'procedure' WHEN 'a' THEN 'aggregate' ELSE 'function' END", "pronamespace",
              "proname") OWNER_AND_COMMENT("pg_proc", "proowner") ", " GRANTS("proacl", "'f'", "proowner") ","
     " CASE prokind WHEN 'p' THEN pg_get_function_identity_arguments(o.oid) ELSE oidvectortypes(proargtypes) END"
     " AS arguments, CASE WHEN prokind <> 'a' THEN rtrim(pg_get_functiondef(o.oid), chr(10))"
     "  END AS definition, (SELECT " ROLE("proowner") " FROM pg_language WHERE oid = prolang AND NOT lanpltrusted)"
-    " AS authors" EACH("pg_proc") " WHERE " MAKER("'pg_proc'::regclass", "o.oid", "'e', 'i'") " IS NULL";
+    " AS authors" EACH("pg_proc") " WHERE " MAKER("'pg_proc'::regclass", "o.oid", "'e', 'i'") " IS NULL"
+    " AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = o.oid AND starts_with("
+    "  (SELECT nspname FROM pg_namespace WHERE oid = CASE refclassid"
+    "   WHEN 'pg_type'::regclass THEN (SELECT typnamespace FROM pg_type WHERE oid = refobjid)"
+    "   WHEN 'pg_class'::regclass THEN (SELECT relnamespace FROM pg_class WHERE oid = refobjid) END), 'pg_temp_')"
+    "  OFFSET 0)";
 
 static const char collations[] =
     STANDING("'collation'", "collnamespace", "collname") OWNER_AND_COMMENT("pg_collation", "collowner") ","

@@ -142,11 +142,9 @@ static void follow(ddl_plan *p, const setting *s, subject about)
     if (!wanted)
         return;
 
-    ddl_statement *setter =
-        ddl_add(p, about, (s->flags & BEST_EFFORT ? DDL_OPTIONAL : 0) | (s->flags & EXPRESSION ? DDL_HAS_CODE : 0),
-                s->set, wanted);
+    ddl_add(p, about, (s->flags & BEST_EFFORT ? DDL_OPTIONAL : 0) | (s->flags & EXPRESSION ? DDL_HAS_CODE : 0), s->set,
+            wanted);
 
-    setter->roles = strcmp(s->trait, "owner") == 0 ? wanted : NULL;
     draft_set(&p->diff->memory, actual_traits(about), s->trait, wanted);
     for (size_t i = 0; i < LENGTH(companions); i++)
         if (strcmp(s->trait, companions[i][0]) == 0)

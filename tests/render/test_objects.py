@@ -17,7 +17,10 @@ def schema_lines(db, *options):
         ("ALTER TABLE t RENAME v TO w", ["SCHEMA public.t renamed column v to w"]),
         ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", ["OBJECT table public.t now row security"]),
         ("ALTER TYPE mood RENAME VALUE 'low' TO 'sad'", ["OBJECT enum public.mood renamed label 'low' to 'sad'"]),
-        ("DROP TABLE t", ["OBJECT index public.i on t dropped: USING btree (v)", "OBJECT table public.t dropped: (v integer)"]),
+        (
+            "DROP TABLE t",
+            ["OBJECT index public.i on t dropped: USING btree (v)", "OBJECT table public.t dropped: (v integer)"],
+        ),
     ],
 )
 def test_a_change_is_one_line(db, ddl, expected):
