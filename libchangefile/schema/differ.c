@@ -72,13 +72,15 @@ static bool joins_finished_parent(const ddl_plan *p, const object_diff *table)
            !(parent && (parent->is_new || !parent->actual) && p->diff->snapshot);
 }
 
-/* The nearest such table, from this one up. */
-static const object_diff *joining_ancestor(const ddl_plan *p, const object_diff *table)
+/* The nearest such table: the object's own, or that of the index which it is a partition of. */
+static const object_diff *joining_table(const ddl_plan *p, const object_diff *d)
 {
-    for (int depth = 0; table && table->after && diff_is(table, KIND_TABLE) && depth < DEEPEST_NEED; depth++) {
-        if (joins_finished_parent(p, table))
-            return table;
-        table = table_parent(p, table->after);
+    for (int depth = 0; d && depth < DEEPEST_NEED; depth++) {
+        const char *parent = object_trait(d->after, "parent_index_id");
+
+        if (d->host && d->host->after && diff_is(d->host, KIND_TABLE) && joins_finished_parent(p, d->host))
+            return d->host;
+        d = parent ? map_get(&p->diff->by_key, key_of(CATALOG_RELATION, (uint32_t)strtoul(parent, NULL, 10))) : NULL;
     }
     return NULL;
 }
@@ -92,7 +94,7 @@ static void mark_due(ddl_plan *p)
 
         /* A domain cannot get a check once a table has arrays of it. Rows that break one must come first. */
         d->due |= !diff_has(d, KIND_LATE) && !object_trait(d->after, "not_valid");
-        d->due |= diff_has(d, KIND_BINDS_ROWS) && joining_ancestor(p, d->host);
+        d->due |= diff_has(d, KIND_BINDS_ROWS) && joining_table(p, d);
         for (int n = 0; d->due && d->after && (d->actual || d->wanted) && n < d->after->need_count; n++) {
             object_diff *needed = diff_needed(p->diff, d, &d->after->needs[n]);
 
@@ -133,8 +135,7 @@ static void make_what_is_due(ddl_plan *p)
 static void complete_indexes(ddl_plan *p, const object_diff *table)
 {
     EACH_DIFF (d, &p->sorted) {
-        if (d->actual && object_trait(d->after, "parent_index") && d->host && d->host != table && d->host->after &&
-            joining_ancestor(p, d->host) == table)
+        if (d->actual && object_trait(d->after, "parent_index") && d->host != table && joining_table(p, d) == table)
             settings_follow(p, d);
     }
 }
