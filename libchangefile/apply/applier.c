@@ -12,7 +12,7 @@
 enum { CHANGES_BETWEEN_REPORTS = 4096, DESCRIPTION_MILLISECONDS = 10000, IDLE_SAVE_MILLISECONDS = 1000 };
 
 struct applier {
-    apply_task *task;
+    apply_context *context;
     const cf_observer *observer;
     target target;
     position_store store;
@@ -24,35 +24,35 @@ struct applier {
     int64_t described_at;
 };
 
-applier *applier_open(apply_task *task, cf_error *error)
+applier *applier_open(apply_context *context, cf_error *error)
 {
-    const char *selection = selector_describe(reader_selector(task->reader), task->source.selection);
+    const char *selection = selector_describe(reader_selector(context->reader), context->source.selection);
     applier *a = selection || fail_memory(error) ? allocate(sizeof *a, error) : NULL;
 
     if (!a)
         return NULL;
-    a->task = task;
-    a->observer = &task->options->observer;
+    a->context = context;
+    a->observer = &context->options->observer;
     a->store = (position_store){.target = &a->target, .sync = &a->catalog.sync};
     a->catalog = (target_catalog){.target = &a->target,
                                   .store = &a->store,
-                                  .mapping = &task->mapping,
-                                  .unfollowed = &task->unfollowed,
+                                  .mapping = &context->mapping,
+                                  .unfollowed = &context->unfollowed,
                                   .transaction = &a->batcher.open.transaction};
 
-    bool done = target_open(&a->target, task->options, &task->source, error);
+    bool done = target_open(&a->target, context->options, &context->source, error);
 
     catalog_init(&a->catalog, selection_chooses_tables(selection));
-    if (!done || !mapping_convert(&task->mapping, &a->target.session, error) ||
-        !store_open(&a->store, selection, buffer_text(&task->mapping.text),
-                    task->source.patch || task->options->dry_run, error)) {
+    if (!done || !mapping_convert(&context->mapping, &a->target.session, error) ||
+        !store_open(&a->store, selection, buffer_text(&context->mapping.text),
+                    context->source.patch || context->options->dry_run, error)) {
         applier_close(a);
         return NULL;
     }
-    batcher_init(&a->batcher, &a->store, task->result);
-    a->sequences = (sequence_values){.options = task->options,
-                                     .mapping = &task->mapping,
-                                     .selects_tables = selector_chooses_tables(reader_selector(task->reader))};
+    batcher_init(&a->batcher, &a->store, context->result);
+    a->sequences = (sequence_values){.options = context->options,
+                                     .mapping = &context->mapping,
+                                     .selects_tables = selector_chooses_tables(reader_selector(context->reader))};
     router_init(&a->router, &a->catalog, &a->batcher, &a->sequences);
     return a;
 }
@@ -62,8 +62,8 @@ void applier_close(applier *a)
     if (!a)
         return;
     if (a->store.has_position) {
-        a->task->result->position = a->store.stored.end_lsn;
-        a->task->result->position_time = a->store.stored.time;
+        a->context->result->position = a->store.stored.end_lsn;
+        a->context->result->position_time = a->store.stored.time;
     }
     router_free(&a->router);
     sequences_free(&a->sequences);
@@ -81,7 +81,7 @@ const position *applier_position(const applier *a)
 
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error)
 {
-    const buffer *rules = &a->task->mapping.text;
+    const buffer *rules = &a->context->mapping.text;
 
     /* Under another mapping it is another patch. */
     return store_claim_patch(
@@ -115,12 +115,12 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     const cf_transaction *t = change->transaction;
 
     if (change->op == CF_BEGIN) {
-        if (!check_source(&a->task->source, change->source, error))
+        if (!check_source(&a->context->source, change->source, error))
             return false;
-        if (a->task->options->whole_schema && change->source->format < 2)
+        if (a->context->options->whole_schema && change->source->format < 2)
             return fail_no_objects(t, error);
         a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
-    } else if (change->op == CF_GAP && !a->task->options->accept_gaps) {
+    } else if (change->op == CF_GAP && !a->context->options->accept_gaps) {
         fail_gap(t, error);
         error->reason = CF_REASON_MARKED_GAP;
         return false;
@@ -134,16 +134,16 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
 /* With `may_move`, the position also moves over transactions that held nothing selected. */
 static bool save_progress(applier *a, bool may_move, cf_error *error)
 {
-    position last = reader_position(a->task->reader);
-    bool moves = may_move && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->task->reader);
+    position last = reader_position(a->context->reader);
+    bool moves = may_move && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->context->reader);
 
     return a->batcher.one_transaction || store_flush(&a->store, moves ? last : a->store.stored, error);
 }
 
 static void report_progress(applier *a)
 {
-    cf_reader_counts counts = cf_reader_count(a->task->reader);
-    uint64_t changes = a->task->result->changes + a->batcher.runner.pending.changes;
+    cf_reader_counts counts = cf_reader_count(a->context->reader);
+    uint64_t changes = a->context->result->changes + a->batcher.runner.pending.changes;
 
     if (a->observer->progress)
         a->observer->progress(a->observer->context, &(cf_progress){changes, counts.bytes, counts.total_bytes});
@@ -157,7 +157,7 @@ static cf_step pause_at_end(applier *a, cf_error *error)
 
     if (idle && !batcher_flush_whole(&a->batcher, error))
         return CF_FAILED;
-    if (!a->task->options->follow && !reader_is_stalled(a->task->reader))
+    if (!a->context->options->follow && !reader_is_stalled(a->context->reader))
         return CF_DONE;
     if (idle && !a->batcher.one_transaction && now - a->saved_at >= IDLE_SAVE_MILLISECONDS) {
         a->saved_at = now;
@@ -169,7 +169,7 @@ static cf_step pause_at_end(applier *a, cf_error *error)
                 return CF_FAILED;
         }
     }
-    return observer_stops(a->observer) ? CF_DONE : cf_reader_wait(a->task->reader, error);
+    return observer_stops(a->observer) ? CF_DONE : cf_reader_wait(a->context->reader, error);
 }
 
 static bool read_changes(applier *a, cf_error *error)
@@ -178,7 +178,7 @@ static bool read_changes(applier *a, cf_error *error)
 
     a->saved_at = a->described_at = clock_milliseconds();
     for (uint64_t count = 1;; count++) {
-        cf_step step = cf_reader_next(a->task->reader, &change, error);
+        cf_step step = cf_reader_next(a->context->reader, &change, error);
 
         if (step == CF_MORE ? !take(a, change, error) : step == CF_FAILED)
             return false;
@@ -206,7 +206,7 @@ bool applier_run(applier *a, cf_error *error)
     }
     batcher_await(b, &earlier);
     if (done && b->one_transaction && !cut_short) {
-        if (!a->task->options->dry_run &&
+        if (!a->context->options->dry_run &&
             !session_run(connection, SET_TARGETS_PATH "; SET LOCAL synchronous_commit TO DEFAULT; COMMIT", error))
             return false;
         runner_count_commit(&b->runner);

@@ -11,17 +11,17 @@
 typedef struct applier applier;
 
 /* What outlasts a connection. */
-typedef struct apply_task {
+typedef struct apply_context {
     const cf_apply_options *options;
     cf_apply_result *result;
     cf_reader *reader;
     cf_source source;
     mapping mapping;
     unfollowed unfollowed;
-} apply_task;
+} apply_context;
 
 /* Connects, and takes the position's lock. */
-applier *applier_open(apply_task *task, cf_error *error);
+applier *applier_open(apply_context *context, cf_error *error);
 /* NULL if the target has none. */
 const position *applier_position(const applier *a);
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 typedef struct apply_run {
-    apply_task task;
+    apply_context context;
     const cf_observer *observer;
     buffer selection; /* the source's */
     batch first_place;
@@ -20,28 +20,28 @@ typedef struct apply_run {
 /* CF_DONE if the input has nothing at all. */
 static cf_step await_source(apply_run *r, cf_error *error)
 {
-    cf_reader *reader = r->task.reader;
+    cf_reader *reader = r->context.reader;
     cf_source source;
     cf_step step;
 
     while ((step = reader_peek_start(reader, &source, &r->first_place, error)) == CF_DONE)
-        if ((!r->task.options->follow && !reader_is_stalled(reader)) || observer_stops(r->observer) ||
+        if ((!r->context.options->follow && !reader_is_stalled(reader)) || observer_stops(r->observer) ||
             (step = cf_reader_wait(reader, error)) != CF_MORE)
             return step;
     if (step != CF_MORE)
         return step;
     buffer_reset(&r->selection);
     buffer_string(&r->selection, source.selection);
-    r->task.source = source;
-    r->task.source.selection = buffer_text(&r->selection);
+    r->context.source = source;
+    r->context.source.selection = buffer_text(&r->selection);
     return buffer_check(&r->selection, error) ? CF_MORE : CF_FAILED;
 }
 
 static bool resume(apply_run *r, const position *stored, cf_error *error)
 {
     if (stored)
-        return reader_resume(r->task.reader, &r->task.source, *stored, error);
-    if (!r->first_place.discarded || reader_selector(r->task.reader)->start.given)
+        return reader_resume(r->context.reader, &r->context.source, *stored, error);
+    if (!r->first_place.discarded || reader_selector(r->context.reader)->start.given)
         return true;
     fail(error, CF_ERROR_REFUSED, "the spool's beginning was pruned, and the target has no position in what is left");
     return with_facts(error, CF_REASON_NO_BEGINNING, cf_lsn_label(r->first_place.start_lsn).text, "");
@@ -59,8 +59,8 @@ static bool apply_history(apply_run *r, cf_error *error)
     backoff pauses = {0};
 
     for (;;) {
-        uint64_t committed = r->task.result->transactions;
-        applier *a = applier_open(&r->task, error);
+        uint64_t committed = r->context.result->transactions;
+        applier *a = applier_open(&r->context, error);
         bool connected = a != NULL;
         bool done = connected && resume(r, applier_position(a), error) && applier_run(a, error);
 
@@ -69,12 +69,12 @@ static bool apply_history(apply_run *r, cf_error *error)
         if (done || was_stopped(r, error))
             return true;
         /* The server's passing troubles, and the lock that a lost connection's process still holds. */
-        if (error->code != CF_ERROR_TEMPORARY || (connected && !error->sqlstate[0]) || !r->task.options->follow ||
-            !has_connected || !reader_can_rewind(r->task.reader))
+        if (error->code != CF_ERROR_TEMPORARY || (connected && !error->sqlstate[0]) || !r->context.options->follow ||
+            !has_connected || !reader_can_rewind(r->context.reader))
             return false;
-        if (!backoff_pause(&pauses, r->task.result->transactions > committed, r->observer, error->message))
+        if (!backoff_pause(&pauses, r->context.result->transactions > committed, r->observer, error->message))
             return true;
-        if (!reader_rewind(r->task.reader, error) || await_source(r, error) == CF_FAILED)
+        if (!reader_rewind(r->context.reader, error) || await_source(r, error) == CF_FAILED)
             return false;
     }
 }
@@ -93,10 +93,10 @@ static bool write_patch(apply_run *r, int fd, uint64_t *checksum, cf_error *erro
                                   .observer = {r->observer->context, NULL, NULL, r->observer->should_stop}};
     rewrite w;
     bool done =
-        rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && filter_into(&w, r->task.reader, error), error);
+        rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && filter_into(&w, r->context.reader, error), error);
 
     *checksum = w.checksum;
-    if (done && r->task.source.patch && reader_start_count(r->task.reader) > 1) {
+    if (done && r->context.source.patch && reader_start_count(r->context.reader) > 1) {
         fail(error, CF_ERROR_USAGE, "cannot apply several patches at once");
         return with_hint(error, "Apply each in a run of its own.");
     }
@@ -111,17 +111,17 @@ static bool apply_patch(apply_run *r, cf_error *error)
     uint64_t checksum;
     bool is_new = true;
     bool done = copy &&
-                (!r->task.options->follow ||
+                (!r->context.options->follow ||
                  fail(error, CF_ERROR_USAGE, "cannot follow a patch: it is applied as one transaction")) &&
                 write_patch(r, fd, &checksum, error) && cf_reader_add_fd(copy, fd, TEMPORARY_FILE_NAME, error);
 
     if (copy)
         cf_reader_want_objects(copy);
-    r->task.reader = copy;
-    r->task.result->patch = true;
-    done = done && await_source(r, error) == CF_MORE && (a = applier_open(&r->task, error)) &&
+    r->context.reader = copy;
+    r->context.result->patch = true;
+    done = done && await_source(r, error) == CF_MORE && (a = applier_open(&r->context, error)) &&
            applier_claim_patch(a, checksum, &is_new, error) && (!is_new || applier_run(a, error));
-    r->task.result->patch_repeated = done && !is_new;
+    r->context.result->patch_repeated = done && !is_new;
     applier_close(a);
     cf_reader_close(copy);
     file_close(&fd);
@@ -130,7 +130,7 @@ static bool apply_patch(apply_run *r, cf_error *error)
 
 static bool apply(apply_run *r, cf_error *error)
 {
-    cf_reader *reader = r->task.reader;
+    cf_reader *reader = r->context.reader;
 
     /* What a pipe has given is applied without waiting for more, and a silent one does not hold up a stop. */
     reader_set_impatient(reader, true);
@@ -138,7 +138,7 @@ static bool apply(apply_run *r, cf_error *error)
     cf_step step = await_source(r, error);
     if (step != CF_MORE)
         return step == CF_DONE;
-    if (!r->task.source.patch && !selector_makes_patch(reader_selector(reader)))
+    if (!r->context.source.patch && !selector_makes_patch(reader_selector(reader)))
         return apply_history(r, error);
     reader_set_impatient(reader, false);
     return apply_patch(r, error);
@@ -146,7 +146,7 @@ static bool apply(apply_run *r, cf_error *error)
 
 bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_result *result, cf_error *error)
 {
-    apply_run r = {.task = {.options = options, .result = result, .reader = reader}, .observer = &options->observer};
+    apply_run r = {.context = {.options = options, .result = result, .reader = reader}, .observer = &options->observer};
 
     *result = (cf_apply_result){0};
 
@@ -155,12 +155,12 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
     bool done = (!options->whole_schema || options->map_count == 0 ||
                  fail(error, CF_ERROR_USAGE,
                       "cannot follow the whole schema under a mapping: definitions have the source's names")) &&
-                mapping_parse(&r.task.mapping, options->maps, options->map_count, error) && apply(&r, error);
+                mapping_parse(&r.context.mapping, options->maps, options->map_count, error) && apply(&r, error);
 
-    if (done && result->changes > 0 && mapping_unused(&r.task.mapping))
-        observer_log(r.observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&r.task.mapping));
-    unfollowed_sum_up(&r.task.unfollowed, result->unfollowed, sizeof result->unfollowed);
+    if (done && result->changes > 0 && mapping_unused(&r.context.mapping))
+        observer_log(r.observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&r.context.mapping));
+    unfollowed_sum_up(&r.context.unfollowed, result->unfollowed, sizeof result->unfollowed);
     buffer_free(&r.selection);
-    mapping_free(&r.task.mapping);
+    mapping_free(&r.context.mapping);
     return done;
 }

@@ -170,7 +170,7 @@ static bool run_connections(capture *c, cf_error *error)
             server->address.patience_seconds = first_patience(c->options);
         else if (timed_out && server->address.patience_seconds < LONGEST_RECEIVE_SECONDS)
             server->address.patience_seconds *= 2;
-        if (!command_tend(&c->command, error))
+        if (!command_poll(&c->command, error))
             return false;
         backoff_pause(&pauses, spool->complete_lsn > before, c->observer, cause.message);
     } while (!c->streamer.finished && !observer_stops(c->observer));

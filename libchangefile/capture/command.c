@@ -232,7 +232,7 @@ bool command_finish(seal_command *command, cf_error *error)
     return true;
 }
 
-bool command_tend(seal_command *command, cf_error *error)
+bool command_poll(seal_command *command, cf_error *error)
 {
     bool failed;
 

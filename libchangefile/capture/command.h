@@ -21,7 +21,7 @@ typedef struct seal_command {
 bool command_begin(seal_command *command, cf_error *error);
 
 /* Starts it for the next sealed file, and never waits. */
-bool command_tend(seal_command *command, cf_error *error);
+bool command_poll(seal_command *command, cf_error *error);
 
 /* Runs it for all files that are left. */
 bool command_finish(seal_command *command, cf_error *error);

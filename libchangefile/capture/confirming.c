@@ -48,7 +48,7 @@ static bool matches_only_by_star(const char *setting, const char *own_name, bool
 }
 
 /* An open session would hold up a smart shutdown, so there is one only while positions come. */
-static session *second_connection(confirmer *c, session_kind kind, cf_error *error)
+static session *second_connection(slot_feedback *c, session_kind kind, cf_error *error)
 {
     session *s = kind == SESSION_REPLICATION ? &c->watch : &c->source->server.sql;
 
@@ -61,7 +61,7 @@ static session *second_connection(confirmer *c, session_kind kind, cf_error *err
 }
 
 /* A standby has no synchronous standbys, and gets some only by a promotion. */
-static bool look_at_timeline(confirmer *c, cf_error *error)
+static bool look_at_timeline(slot_feedback *c, cf_error *error)
 {
     session *s = second_connection(c, SESSION_REPLICATION, error);
     uint32_t timeline;
@@ -73,7 +73,7 @@ static bool look_at_timeline(confirmer *c, cf_error *error)
 }
 
 /* Any walsender that reports a flush position counts for '*', and would displace the real standby. */
-static bool look_at_setting(confirmer *c, cf_error *error)
+static bool look_at_setting(slot_feedback *c, cf_error *error)
 {
     const char *own_name = PQparameterStatus(c->source->server.replication.connection, "application_name");
     PGresult *result = !second_connection(c, SESSION_LASTING, error)
@@ -91,7 +91,7 @@ static bool look_at_setting(confirmer *c, cf_error *error)
     return done;
 }
 
-static bool look(confirmer *c, cf_error *error)
+static bool look(slot_feedback *c, cf_error *error)
 {
     bool was_unknown = c->how == CONFIRM_UNKNOWN;
 
@@ -107,17 +107,17 @@ static bool look(confirmer *c, cf_error *error)
     return true;
 }
 
-void confirmer_start(confirmer *c, capture_source *source, cf_lsn confirmed)
+void feedback_start(slot_feedback *c, capture_source *source, cf_lsn confirmed)
 {
-    *c = (confirmer){.source = source, .was_unwanted = c->was_unwanted, .confirmed = confirmed};
+    *c = (slot_feedback){.source = source, .was_unwanted = c->was_unwanted, .confirmed = confirmed};
 }
 
-void confirmer_end(confirmer *c)
+void feedback_end(slot_feedback *c)
 {
     session_close(&c->watch);
 }
 
-bool confirmer_choose(confirmer *c, spool_progress reached, bool withheld, cf_lsn *lsn, cf_error *error)
+bool feedback_choose(slot_feedback *c, spool_progress reached, bool withheld, cf_lsn *lsn, cf_error *error)
 {
     /* An idle source is not asked again. */
     bool looks = reached.durable_lsn != c->looked_at_progress.durable_lsn ||
@@ -139,13 +139,13 @@ bool confirmer_choose(confirmer *c, spool_progress reached, bool withheld, cf_ls
     return true;
 }
 
-bool confirmer_needs_new_connection(const confirmer *c, bool in_transaction)
+bool feedback_needs_new_connection(const slot_feedback *c, bool in_transaction)
 {
     return c->how == CONFIRM_NOT_HERE ||
            (c->owed_since && clock_milliseconds() - c->owed_since >= APART_MILLISECONDS && !in_transaction);
 }
 
-bool confirmer_settle(confirmer *c, cf_lsn durable, cf_error *error)
+bool feedback_settle(slot_feedback *c, cf_lsn durable, cf_error *error)
 {
     if (!c->owed_since)
         return true;

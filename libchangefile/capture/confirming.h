@@ -13,7 +13,7 @@ typedef enum confirming {
 } confirming;
 
 /* It begins as zeros, and lasts from one stream to the next. */
-typedef struct confirmer {
+typedef struct slot_feedback {
     capture_source *source;
     session watch;     /* a second replication connection, by which a standby tells its timeline */
     bool was_unwanted; /* the setting made capture a synchronous standby, at the last look */
@@ -22,16 +22,16 @@ typedef struct confirmer {
     spool_progress looked_at_progress;
     cf_lsn confirmed;
     int64_t owed_since; /* when the spool got ahead of a slot that can only be moved apart; or 0 */
-} confirmer;
+} slot_feedback;
 
-void confirmer_start(confirmer *c, capture_source *source, cf_lsn confirmed);
-void confirmer_end(confirmer *c);
+void feedback_start(slot_feedback *c, capture_source *source, cf_lsn confirmed);
+void feedback_end(slot_feedback *c);
 
 /* The position to report as flushed, which is 0 if none may be, and always with `withheld`. */
-bool confirmer_choose(confirmer *c, spool_progress reached, bool withheld, cf_lsn *lsn, cf_error *error);
-bool confirmer_needs_new_connection(const confirmer *c, bool in_transaction);
+bool feedback_choose(slot_feedback *c, spool_progress reached, bool withheld, cf_lsn *lsn, cf_error *error);
+bool feedback_needs_new_connection(const slot_feedback *c, bool in_transaction);
 
 /* After the stream: if the slot can only be moved apart, ends the replication connection and moves it. */
-bool confirmer_settle(confirmer *c, cf_lsn durable, cf_error *error);
+bool feedback_settle(slot_feedback *c, cf_lsn durable, cf_error *error);
 
 #endif

@@ -42,7 +42,7 @@ static bool report(stream *st, bool ask, cf_error *error)
     spool_progress reached = spool_reached(st->spool);
     cf_lsn flushed;
 
-    if (!confirmer_choose(&st->streamer->confirmer, reached, st->unproven_timeline, &flushed, error))
+    if (!feedback_choose(&st->streamer->feedback, reached, st->unproven_timeline, &flushed, error))
         return false;
     store_be64(message + 1, reached.received_lsn);
     store_be64(message + 9, flushed);
@@ -153,7 +153,7 @@ static bool take_messages(stream *st, cf_error *error)
     return true;
 }
 
-static bool tend(stream *st, cf_error *error)
+static bool sync_and_report(stream *st, cf_error *error)
 {
     streamer *s = st->streamer;
     int64_t now = clock_milliseconds();
@@ -171,7 +171,7 @@ static bool tend(stream *st, cf_error *error)
     }
 
     bool due = now - st->reported_at >= REPORT_MILLISECONDS;
-    return (!(synced || due || st->reply_wanted) || report(st, due, error)) && command_tend(s->command, error);
+    return (!(synced || due || st->reply_wanted) || report(st, due, error)) && command_poll(s->command, error);
 }
 
 /* Waits for the server to take the last confirmation and to let go of the slot. */
@@ -202,7 +202,7 @@ static bool leave(stream *st, cf_error *error)
         !(ends || spool_in_transaction(st->spool) ? spool_abandon : spool_sync)(st->spool, error))
         return false;
     say_goodbye(st);
-    if (confirmer_settle(&s->confirmer, spool_reached(st->spool).durable_lsn, error))
+    if (feedback_settle(&s->feedback, spool_reached(st->spool).durable_lsn, error))
         return true;
     if (ends)
         observer_log(st->source->observer, "warning: could not move the slot: %s", error->message);
@@ -229,9 +229,9 @@ static bool run(stream *st, cf_error *error)
         if (!take_messages(st, error))
             return false;
         if (s->finished || is_time_to_stop(st) ||
-            confirmer_needs_new_connection(&s->confirmer, spool_in_transaction(st->spool)))
+            feedback_needs_new_connection(&s->feedback, spool_in_transaction(st->spool)))
             return leave(st, error);
-        if (!tend(st, error))
+        if (!sync_and_report(st, error))
             return false;
 
         if (st->stops_at && is_time_to_stop(st))
@@ -278,11 +278,11 @@ bool stream_run(streamer *s, stream_start start, cf_error *error)
         observer_log(source->observer, "streaming from slot \"%s\" at %s", source->slot,
                      cf_lsn_label(start.confirmed).text);
     s->has_streamed = true;
-    confirmer_start(&s->confirmer, source, start.confirmed);
+    feedback_start(&s->feedback, source, start.confirmed);
 
     bool done = follow_format(s, error) && run(&st, error);
 
-    confirmer_end(&s->confirmer);
+    feedback_end(&s->feedback);
     source->type->end(st.source_state);
     return done;
 }

@@ -16,7 +16,7 @@ typedef struct streamer {
     /* These are stream_run's to change. */
     bool has_streamed;
     bool finished; /* it has reached end_lsn */
-    confirmer confirmer;
+    slot_feedback feedback;
 } streamer;
 
 typedef struct stream_start {

@@ -106,7 +106,7 @@ static void confirm(XLogRecPtr durable)
 }
 
 /* `caught_up_at` is when there was no more WAL than has been read, or 0. */
-static void tend(stream *s, TimestampTz caught_up_at)
+static void sync_and_confirm(stream *s, TimestampTz caught_up_at)
 {
     spool_writer *writer = s->worker->writer;
     XLogRecPtr position = s->decoding->reader->EndRecPtr;
@@ -165,10 +165,10 @@ static void run(stream *s)
         }
         if (decode_record(s)) {
             if (records % RECORDS_BETWEEN_TENDING == 0 || (s->cut_at && s->decoding->reader->EndRecPtr >= s->cut_at))
-                tend(s, 0);
+                sync_and_confirm(s, 0);
             continue;
         }
-        tend(s, woke_at);
+        sync_and_confirm(s, woke_at);
         nap = s->decoding->reader->EndRecPtr != napped_at ? SHORTEST_NAP_MILLISECONDS
                                                           : Min(nap * 2, LONGEST_NAP_MILLISECONDS);
         napped_at = s->decoding->reader->EndRecPtr;
