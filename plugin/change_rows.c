@@ -185,19 +185,18 @@ static void free_builder(void *argument)
     buffer_free(&b->json);
 }
 
-void return_changes(FunctionCallInfo fcinfo, cf_reader *reader)
+bool return_changes(FunctionCallInfo fcinfo, cf_reader *reader, cf_error *error)
 {
     ReturnSetInfo *result = compat_materialize(fcinfo);
     row_builder *b = palloc0(sizeof *b);
     const cf_change *change;
-    cf_error error;
     cf_step step;
 
     release_with_context(CurrentMemoryContext, free_builder, b);
 
     MemoryContext row_memory = AllocSetContextCreate(CurrentMemoryContext, "pgrepack_fmt row", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(row_memory);
-    while ((step = cf_reader_next(reader, &change, &error)) == CF_MORE) {
+    while ((step = cf_reader_next(reader, &change, error)) == CF_MORE) {
         CHECK_FOR_INTERRUPTS();
         build_row(b, change);
         tuplestore_putvalues(result->setResult, result->setDesc, b->values, b->nulls);
@@ -205,7 +204,7 @@ void return_changes(FunctionCallInfo fcinfo, cf_reader *reader)
     }
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(row_memory);
-    report_unless(step == CF_DONE, &error);
+    return step == CF_DONE;
 }
 
 PG_FUNCTION_INFO_V1(pgrepack_fmt_read_frames);
@@ -222,7 +221,11 @@ Datum pgrepack_fmt_read_frames(PG_FUNCTION_ARGS)
         r = fcinfo->flinfo->fn_extra = sql_reader_create(fcinfo->flinfo->fn_mcxt);
     if (!r->reader || (bytes.size > 0 && bytes.data[0] == frame_marker[0]))
         sql_reader_open(r);
-    report_unless(reader_add_copy(r->reader, bytes, "frames", &error), &error);
-    return_changes(fcinfo, r->reader);
-    return 0;
+    if (reader_add_copy(r->reader, bytes, "frames", &error) && return_changes(fcinfo, r->reader, &error))
+        return 0;
+    if (error.reason == CF_REASON_GAP) {
+        error.reason = CF_REASON_NONE; /* there is no start to give */
+        error_add_hint(&error, "A call for each file goes on without what is gone.");
+    }
+    report_error(&error);
 }

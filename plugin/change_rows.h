@@ -18,6 +18,6 @@ sql_reader *sql_reader_create(MemoryContext context);
 void sql_reader_open(sql_reader *r);
 
 /* Reads to the end of the input, into the function's result. */
-void return_changes(FunctionCallInfo fcinfo, cf_reader *reader);
+bool return_changes(FunctionCallInfo fcinfo, cf_reader *reader, cf_error *error);
 
 #endif

@@ -26,6 +26,9 @@ static int state_of(const cf_error *error)
                                              : ERRCODE_INSUFFICIENT_RESOURCES;
 }
 
+/* Only the form of read_spool that takes text can have an LSN and a time together. */
+#define CAST_HINT(other_bound) "If the " other_bound " is a timestamp, cast it to text."
+
 /* Here every spool is a worker's, and the SQL functions have their own options. */
 static const char *hint_of(cf_error *error)
 {
@@ -33,15 +36,27 @@ static const char *hint_of(cf_error *error)
         return "Free some disk space, then call pgrepack_fmt.spool_start.";
     switch (error->reason) {
     case CF_REASON_SPOOL_IS_OVER:
+    case CF_REASON_MAYBE_A_COPY:
         return NEW_SPOOL_HINT;
+    case CF_REASON_DAMAGED:
+        error_add_hint(error, "Or save what is intact with \"changecat recover\".");
+        break;
     case CF_REASON_GAP:
+        error_add_hint(error, "A start of '%s' goes on without what is gone. " CAST_HINT("end"), error->facts[0]);
+        break;
     case CF_REASON_START_IN_NET:
-        return psprintf("A start of '%s' goes on after that point.", error->facts[0]);
+        error_add_hint(
+            error,
+            "A start of '%s' goes on after that point, and one of '%s' takes all that there is. " CAST_HINT("end"),
+            error->facts[0], error->facts[1]);
+        break;
     case CF_REASON_END_TOO_EARLY:
-        return psprintf("Give an end of '%s' or later.", error->facts[0]);
+        error_add_hint(error, "Give an end of '%s' or later. " CAST_HINT("start"), error->facts[0]);
+        break;
     default:
-        return for_server(error->hint);
+        break;
     }
+    return for_server(error->hint);
 }
 
 void report_error(cf_error *error)

@@ -90,15 +90,17 @@ bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *
 
 static bool check_source(const cf_source *expected, const cf_source *source, cf_error *error)
 {
-    if (source_same_database(source, expected) && source->patch == expected->patch &&
-        strcmp(source->selection, expected->selection) == 0)
+    bool same_database = source_same_database(source, expected);
+    bool same_history = same_database && source->patch == expected->patch;
+
+    if (same_history && strcmp(source->selection, expected->selection) == 0)
         return true;
     fail(error, CF_ERROR_REFUSED, "the input goes on with %s",
-         !source_same_database(source, expected) ? "another database's changes"
-         : source->patch != expected->patch      ? "a patch"
-                                                 : "another selection");
+         same_history    ? "another selection"
+         : same_database ? "a patch"
+                         : "another database's changes");
     with_hint(error, "Apply each in a run of its own.");
-    return with_reason(error, CF_REASON_OTHER_POSITION);
+    return with_reason(error, same_history ? CF_REASON_OTHER_POSITION : CF_REASON_NONE);
 }
 
 static bool fail_no_objects(const cf_transaction *t, cf_error *error)
@@ -216,5 +218,8 @@ bool applier_run(applier *a, cf_error *error)
         done = false;
     if (!done && b->runner.refuser)
         router_hint_at_table(&a->router, b->runner.refuser, error);
+    /* A position is bound to its selection, so only a patch can leave a table out. */
+    if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
+        error->reason = CF_REASON_CANNOT_REPLAY;
     return done;
 }

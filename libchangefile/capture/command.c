@@ -255,8 +255,8 @@ bool command_begin(seal_command *command, cf_error *error)
 
     if (!text && spool->has_command)
         observer_log(command->observer,
-                     "warning: this spool's files wait for a command after sealing, and prune keeps them; "
-                     "give the command again, or an empty one to do without");
+                     "warning: this spool's files wait for its on-seal command, and prune keeps them; "
+                     "give that command again, or an empty one to do without");
     return !text || spool->has_command == (*text != '\0') ||
            spool_record_command(command->spool, *text != '\0', 0, 0, error);
 }

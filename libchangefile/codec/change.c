@@ -28,5 +28,5 @@ bool fail_no_identity(const cf_change *change, cf_error *error)
     with_detail(error, "The table has no usable replica identity. This is transaction %u, which ends at %s.",
                 change->transaction->xid, cf_lsn_label(change->transaction->end_lsn).text);
     with_hint(error, "On the source, give the table a primary key that is not deferrable, or REPLICA IDENTITY FULL.");
-    return with_reason(error, CF_REASON_TABLE_IN_THE_WAY);
+    return with_facts(error, CF_REASON_TABLE_IN_THE_WAY, number_label(change->transaction->xid).text, "");
 }

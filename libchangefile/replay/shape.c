@@ -8,8 +8,8 @@
 #include "codec/value.h"
 #include "schema/type.h"
 
-static void map_column(target_column *target, const cf_column *source, const cf_column *actual, arena *memory,
-                       buffer *text)
+static void pair_column(target_column *target, const cf_column *source, const cf_column *actual, arena *memory,
+                        buffer *text)
 {
     const cf_column *column = actual ? actual : source;
 
@@ -49,8 +49,8 @@ bool target_table_init(target_table *target, const cf_table *source, const cf_ta
     for (int i = 0; !memory->failed && i < source->column_count; i++) {
         int index = actual ? cf_table_find_column(actual, source->columns[i].name) : -1;
 
-        map_column(&target->columns[i], &source->columns[i], index >= 0 ? &actual->columns[index] : NULL, memory,
-                   &text);
+        pair_column(&target->columns[i], &source->columns[i], index >= 0 ? &actual->columns[index] : NULL, memory,
+                    &text);
         if (index >= 0)
             matched[index] = true;
     }

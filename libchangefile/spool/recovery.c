@@ -94,7 +94,7 @@ bool spool_recover(spool_writer *w, cf_error *error)
         return false;
     if (!c->exists && (files.last > 0 || files.last_open > 0)) {
         fail(error, CF_ERROR_REFUSED, "directory \"%s\" has batch files but no control file", w->directory);
-        return with_reason(error, CF_REASON_SPOOL_IS_OVER);
+        return with_reason(error, CF_REASON_MAYBE_A_COPY);
     }
     if (!c->exists || (!c->ready && c->sealed_number == 0))
         return true;

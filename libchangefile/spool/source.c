@@ -48,6 +48,7 @@ bool spool_check_slot(const spool_writer *w, bool exists, const char *invalidati
                     "The slot is at %s and the spool at %s. Something else has read from the slot, or the "
                     "spool has lost its newest files.",
                     cf_lsn_label(confirmed).text, cf_lsn_label(c->complete_lsn).text);
+        return with_reason(error, CF_REASON_MAYBE_A_COPY);
     } else {
         return true;
     }

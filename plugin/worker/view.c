@@ -136,7 +136,7 @@ Datum pgrepack_fmt_read_spool(PG_FUNCTION_ARGS)
     set_bound(r->selector, CF_START, fcinfo, 1);
     set_bound(r->selector, CF_END, fcinfo, 2);
     sql_reader_open(r);
-    report_unless(cf_reader_add_path(r->reader, spool->directory, &error), &error);
-    return_changes(fcinfo, r->reader);
+    report_unless(cf_reader_add_path(r->reader, spool->directory, &error) && return_changes(fcinfo, r->reader, &error),
+                  &error);
     return 0;
 }

@@ -144,6 +144,33 @@ def test_a_patch_is_applied_once_and_moves_no_position(table):
     assert len(rows(table)) == 3 and not table.target("TABLE changefile.positions")
 
 
+def test_a_patch_after_a_spool_needs_only_a_run_of_its_own(table):
+    table.source("INSERT INTO t VALUES (3)")
+    xid = table.commit("INSERT INTO t VALUES (4)")
+    table.changecat("undo", "--xid", xid, "-o", table.stream, table.capture())
+    said = table.refused_apply(table.spool, table.stream)
+    assert "goes on with a patch" in said and "a run of its own" in said and "--name" not in said
+    table.apply(table.spool)
+    table.apply(table.stream)
+    assert [row[0] for row in rows(table)] == [1, 2, 3]
+
+
+def test_the_hint_gets_past_an_update_with_no_identity(db):
+    db.both("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE keyless (n int)")
+    db.capture("--no-snapshot")
+    db.source("INSERT INTO keyless VALUES (1)")
+    xid = db.commit("INSERT INTO t VALUES (1); UPDATE keyless SET n = 2")
+    db.source("INSERT INTO t VALUES (2)")
+    said = db.refused_apply(db.capture())
+    assert f"--skip-xid {xid} " in said and "all of that transaction" in said and "--exclude-table" not in said
+    db.apply("--skip-xid", xid, db.spool)
+    assert rows(db) == [(2,)] and rows(db, "keyless") == [(1,)]
+
+    assert "--exclude-table" in db.refused_apply("--xid", xid, db.spool)
+    db.apply("--xid", xid, "--exclude-table=keyless", db.spool)
+    assert rows(db) == [(1,), (2,)]
+
+
 @pytest.mark.parametrize(
     "source_type, target_type, fitting, unfitting",
     [

@@ -204,6 +204,17 @@ def test_another_source_and_a_lost_or_advanced_slot(table):
     assert "ok" in table.changecat("verify", table.spool)
 
 
+@pytest.mark.parametrize("left_out", ["control", "nothing"])
+def test_a_copy_of_a_spool_does_not_cost_the_slot(table, left_out):
+    copy = shutil.copytree(table.capture(), table.directory / "copy", ignore=shutil.ignore_patterns(left_out))
+    table.source("INSERT INTO t VALUES (1)")
+    table.capture()
+    said = table.refused("capture", "-dsource", "-Ss", "-D", copy, "--endpos=now")
+    assert "give -D the original" in said and "drop" not in said
+    table.changecat("capture", "-dsource", "-Sother", "--create-slot", "-D", table.directory / "new", "--endpos=now")
+    replays(table, table.capture())
+
+
 def test_an_invalidated_slot(own_pair):
     db = own_pair(max_slot_wal_keep_size="1MB")
     db.capture()

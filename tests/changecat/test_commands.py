@@ -144,6 +144,8 @@ def test_help_and_version(db):
     for command in commands:
         assert "Examples:\n  changecat" in db.changecat(command, "--help")
         assert f".SS changecat {command}" in db.changecat("--print-manual")
+    valid = db.refused("dump", "--op=upsert", "-", status=2).split("Valid operations are ")[1].split(".")[0]
+    assert valid.replace(" and ", " or ") in " ".join(db.changecat("dump", "--help").split())
     assert "format versions 1 to 2" in db.changecat("--version")
     completing = (
         db.changecat("--print-completion")

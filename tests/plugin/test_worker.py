@@ -3,6 +3,7 @@
 import fcntl
 import os
 import random
+import shutil
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -329,3 +330,33 @@ def test_crashes_lose_and_repeat_nothing(own_pair, preloaded):
     assert "repeated" not in db.changecat("verify", directory)
     db.apply("--sync-schema", directory)
     db.assert_equal()
+
+
+def test_hints_for_missing_and_damaged_files(table):
+    directory = table.pg.data / table.source("SELECT spool_start('w')")[0][0]
+    for number in 1, 2:
+        table.source(f"INSERT INTO t VALUES ({number})")
+        table.source("SELECT spool_cut('w')")
+    table.source("SELECT spool_stop('w')")
+    first, second = sorted(directory.glob("*.chg"))[:2]
+
+    def frames(data):
+        return table.source(f"SELECT FROM read_frames('\\x{data.hex()}')")
+
+    shutil.copytree(directory, table.spool)
+    table.changecat("prune", "--before=now", table.spool)
+    base = table.batches()[0].read_bytes()
+    with pytest.raises(psycopg2.Error, match="A call for each file") as caught:
+        frames(first.read_bytes() + base)
+    assert "A start" not in caught.value.diag.message_hint and frames(base)
+
+    damaged = bytearray(second.read_bytes())
+    damaged[-10] ^= 1
+    with pytest.raises(psycopg2.Error, match="(?s)from a copy.*changecat recover"):
+        frames(damaged)
+
+    second.unlink()
+    with pytest.raises(psycopg2.Error, match="(?s)is missing.*from a copy.*changecat recover"):
+        spooled(table)
+    table.pg.attempt("changecat", "recover", "-o", table.stream, directory)
+    assert [change["new"]["id"] for change in table.changes(table.stream) if "new" in change] == [0, 2]

@@ -62,7 +62,8 @@ def assert_replays(db, directory):
 def test_prune_keeps_what_is_not_shipped(table, options):
     grow(table, table.ship, files=2)
     grow(table, "--on-seal=false", status=3)
-    assert "--on-seal ''" in grow(table)
+    said = grow(table)
+    assert "wait for its on-seal command" in said and said.count("to do without") == 1
     for said in prune(table, "--dry-run", *options), prune(table, *options):
         assert "up to batch 2" in said and "2 files held back" in said and "--on-seal ''" in said
     assert names(table.spool) == ["2.base.chg", "3.chg", "4.chg"]

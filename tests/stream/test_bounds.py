@@ -166,6 +166,16 @@ def test_a_follower_that_falls_behind_fails(db, snapshot, options, batches):
     assert tail.returncode == 1 and b"pruned" in said and b"id=" not in printed
 
 
+def read_spool(db, bounds):
+    return db.source(f"SELECT FROM pgrepack_fmt.read_spool('s', {bounds})")
+
+
+def sql_hinted(db, bounds):
+    with pytest.raises(psycopg2.Error, match="pruned") as caught:
+        read_spool(db, bounds)
+    return re.findall(r"'(\w+/\w+)'", caught.value.diag.message_hint)
+
+
 def test_read_spool(db):
     db.source("CREATE EXTENSION pgrepack_fmt; CREATE TABLE t (id int PRIMARY KEY)")
     db.source("SELECT pgrepack_fmt.spool_start('s')")
@@ -178,6 +188,10 @@ def test_read_spool(db):
     for options in ([], ["--discard"]):
         db.pg.as_owner(shutil.which("changecat"), "prune", "--before=now", *options, db.pg.data / directory)
         for bound in marks[0]:
-            for arguments in (f"'{bound}'", f"NULL, '{bound}'"):
-                with pytest.raises(psycopg2.Error, match="pruned"):
-                    db.source(f"SELECT FROM pgrepack_fmt.read_spool('s', {arguments})")
+            starts = sql_hinted(db, f"'{bound}'")
+            found = [bool(read_spool(db, f"'{start}', now()::text")) for start in starts]
+            assert found == ([False] if options else [False, True])
+            [end] = sql_hinted(db, f"NULL, '{bound}'")
+            assert bool(read_spool(db, f"NULL, '{end}'")) == (not options)
+    with pytest.raises(psycopg2.Error, match="If the end is a timestamp, cast it to text"):
+        read_spool(db, f"'{marks[0][1]}', now()")

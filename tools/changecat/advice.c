@@ -41,6 +41,11 @@ static const char *const advice[] = {
     [CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
     [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
     [CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
+    [CF_REASON_CANNOT_REPLAY] = "--skip-xid %1 gets past this, but the target then lacks all of that transaction.",
+    [CF_REASON_MAYBE_A_COPY] =
+        ("These files stay readable. If they are a copy, give -D the original, which the slot may "
+         "still feed. Otherwise start a new spool in another directory, with --create-slot and "
+         "another --slot. The old slot keeps WAL for as long as nothing reads it."),
 };
 
 #define SKIP_OR_REPLACE "--on-conflict skip leaves the target as it is and goes on; --on-conflict replace "
@@ -88,10 +93,4 @@ const char *advice_for(const cf_error *error)
                          error);
     *end = '\0';
     return text;
-}
-
-const char *advice_for_log(const char *line)
-{
-    return strstr(line, "wait for a command after sealing") ? "Give --on-seal again, or --on-seal '' to do without."
-                                                            : NULL;
 }

@@ -7,7 +7,4 @@
 /* "" if there is none. It lives until the next call. */
 const char *advice_for(const cf_error *error);
 
-/* The same for a line of the library's log, which has no reason; or NULL. */
-const char *advice_for_log(const char *line);
-
 #endif

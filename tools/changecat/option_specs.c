@@ -4,7 +4,8 @@
 const option_spec option_specs[OPTION_COUNT] = {
     [OPT_TABLE] = {"table", 't', "NAMES", "only these tables, as [schema.]table with * and commas"},
     [OPT_EXCLUDE_TABLE] = {"exclude-table", 'T', "NAMES", "not these tables"},
-    [OPT_OP] = {"op", 0, "OPS", "only insert, update, delete, truncate, replace, message, schema or drop"},
+    [OPT_OP] = {"op", 0, "OPS",
+                "only insert, update, delete, truncate, replace, message, schema, drop, object or sequence"},
     [OPT_XID] = {"xid", 'x', "XIDS", "only these transactions"},
     [OPT_ORIGIN] = {"origin", 0, "NAMES", "only transactions of these replication origins; none for local ones"},
     [OPT_WHERE] = {"where", 0, "COLUMN=VALUE", "only rows that have, or had, this value"},

@@ -75,12 +75,8 @@ void out_of_memory(void)
 
 static void log_line(void *context, const char *line)
 {
-    const char *advice = advice_for_log(line);
-
     (void)context;
     say("%s", line);
-    if (advice)
-        say("hint: %s", advice);
 }
 
 static void show_progress(void *context, const cf_progress *progress)

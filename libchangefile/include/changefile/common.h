@@ -37,7 +37,7 @@ typedef enum cf_reason {
     CF_REASON_START_IN_NET,     /* the facts are a start after the net effect, and one that takes it all */
     CF_REASON_END_TOO_EARLY,    /* the first fact is the earliest end that the input can give */
     CF_REASON_NO_BEGINNING,     /* the first fact is where what is left starts, if the target has the rows of then */
-    CF_REASON_TABLE_IN_THE_WAY, /* the selection may exclude it */
+    CF_REASON_TABLE_IN_THE_WAY, /* the selection may exclude it; the first fact is the xid, if one is to blame */
     CF_REASON_OTHER_COLUMN,     /* a condition may be meant for another table */
     CF_REASON_CANNOT_FOLD,      /* prune may discard */
     CF_REASON_NOTHING_SELECTED,
@@ -60,6 +60,8 @@ typedef enum cf_reason {
     CF_REASON_NEEDS_WHOLE_SCHEMA, /* apply may follow all of it */
     CF_REASON_NO_OBJECTS,         /* apply may follow only tables */
     CF_REASON_NO_ROLE,            /* apply may leave out owners and grants */
+    CF_REASON_CANNOT_REPLAY,      /* the first fact is the xid, which apply may skip */
+    CF_REASON_MAYBE_A_COPY,       /* these files cannot be added to, but their slot may feed the original */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
