@@ -66,8 +66,9 @@ static Chg__Event *add_event(encoder *e, Chg__Event__Kind kind, uint32_t flags, 
     chg__event__init(event);
     event->kind = kind;
     event->flags = flags;
-    event->starts_run = e->starts_run;
+    event->starts_run = e->starts_run && e->in_run;
     e->starts_run = false;
+    e->in_run = kind == CHG__EVENT__KIND__SCHEMA || kind == CHG__EVENT__KIND__DROP || kind == CHG__EVENT__KIND__OBJECT;
     record_change(e, RUN_EVENT);
     e->weight += EVENT_WEIGHT;
     return event;
@@ -357,6 +358,7 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
                     e->in_transaction ? "inside" : "outside");
     if (change->op == CF_BEGIN) {
         e->in_transaction = true;
+        e->in_run = false;
         e->transaction = *change->transaction;
         e->origin.size = 0;
         if (e->transaction.origin)
@@ -373,6 +375,7 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
     e->starts_run |= change->starts_run && e->frames.has_objects;
     if (!write_change(e, change, error))
         return false;
+    e->in_run &= op_is_schema(change->op);
     return (e->large_count == 0 && e->stored_bytes < STORED_BLOCK_BYTES &&
             e->weight < (e->packed ? HEAVIEST_BLOCK_WEIGHT : STREAM_BLOCK_WEIGHT)) ||
            encoder_flush(e, error);

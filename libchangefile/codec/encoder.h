@@ -18,7 +18,8 @@ typedef struct encoder {
     bool in_transaction;
     cf_transaction transaction;
     buffer origin;
-    bool starts_run; /* the next event does */
+    bool starts_run; /* the next event does, which needs saying only in a run */
+    bool in_run;
 
     /* The block that is being filled. */
     uint64_t block_count;

@@ -36,7 +36,6 @@ static const char *const advice[] = {
     [CF_REASON_SCHEMA_DIFFERS] = "--sync-schema mends this by itself.",
     [CF_REASON_WOULD_FIRE] = "Or give --fire-triggers, if they are meant to fire.",
     [CF_REASON_CANNOT_REPLACE] = "Mend the target's rows, or give --on-conflict skip.",
-    [CF_REASON_CANNOT_FOLLOW] = "Then get past this transaction with --skip-xid.",
     [CF_REASON_NEEDS_WHOLE_SCHEMA] = "--sync-schema=all does this by itself.",
     [CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
     [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",

@@ -55,7 +55,6 @@ typedef enum cf_reason {
     CF_REASON_WOULD_FIRE,         /* apply may fire triggers */
     CF_REASON_CONFLICT,           /* the facts are its name, and its xid if that may be skipped */
     CF_REASON_CANNOT_REPLACE,     /* the conflict may be skipped */
-    CF_REASON_CANNOT_FOLLOW,      /* the transaction may be skipped */
     CF_REASON_CANNOT_CREATE,      /* the table may be mapped to another */
     CF_REASON_NEEDS_WHOLE_SCHEMA, /* apply may follow all of it */
     CF_REASON_NO_OBJECTS,         /* apply may follow only tables */
