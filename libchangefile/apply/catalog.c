@@ -46,13 +46,14 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
 {
     target_catalog *c = context;
     target *t = c->target;
+    bool done = (s->flags & DDL_APART) && !t->options->dry_run ? target_run_apart(t, s->sql, error)
+                : s->otherwise || (s->flags & DDL_OPTIONAL)    ? attempt(t, s, error)
+                                                               : run(t, s, s->sql, error);
 
-    if (!(c->transaction->flags & CF_SNAPSHOT))
+    if (done && !(c->transaction->flags & CF_SNAPSHOT))
         observer_log(&t->options->observer, "%s", s->sql);
     c->statement_count++;
-    if ((s->flags & DDL_APART) && !t->options->dry_run)
-        return target_run_apart(t, s->sql, error);
-    return s->otherwise || (s->flags & DDL_OPTIONAL) ? attempt(t, s, error) : run(t, s, s->sql, error);
+    return done;
 }
 
 static bool approve(void *context, const ddl_plan *plan, cf_error *error)

@@ -139,11 +139,16 @@ bool guard_pass_for_ddl(guard *g, target *t, cf_error *error)
     return pass(g, t, TRUST_TO_ALTER, NULL, error);
 }
 
+/* The describer leaves the server's own types unqualified, so nothing may come before those. */
+#define SET_PATH_FOR_DDL                                                                                               \
+    SET_TARGETS_PATH "; SELECT pg_catalog.set_config('search_path', pg_catalog.rtrim(pg_catalog.concat('pg_catalog,'," \
+                     " pg_catalog.current_setting('search_path')), ','), true);"
+
 bool guarded_ddl(target *t, const char *sql, bool with_own_path, bool scans, cf_error *error)
 {
+    static const char *const before[2][2] = {{SET_PATH_FOR_DDL, SET_PATH_FOR_DDL SET_PLANNER("LOCAL", "DEFAULT")},
+                                             {"", SET_PLANNER("LOCAL", "DEFAULT")}};
     bool replans = scans && !t->options->fire_triggers;
-    const char *const before[2][2] = {{SET_TARGETS_PATH ";", SET_TARGETS_PATH ";" SET_PLANNER("LOCAL", "DEFAULT")},
-                                      {"", SET_PLANNER("LOCAL", "DEFAULT")}};
 
     return run_politely(t, before[with_own_path][replans], sql, replans ? SET_PLANNER("LOCAL", "off") : "", error);
 }

@@ -28,14 +28,31 @@ static void count_users(ddl_plan *p, const object_diff *d, bool later, int step)
     for (int i = 0; state && d->found && i < state->need_count; i++) {
         object_diff *needed = diff_needed(p->diff, d, &state->needs[i]);
 
-        if (needed && (state->needs[i].kind == CF_NEEDS_LATER) == later && !(later && diff_is(d, KIND_SEQUENCE)))
+        if (needed && needed != d->host && (state->needs[i].kind == CF_NEEDS_LATER) == later &&
+            !(later && diff_is(d, KIND_SEQUENCE)))
             needed->users += step;
     }
 }
 
+/* It needs no statement, unless it ties its table to another. */
+static bool goes_with_host(const ddl_plan *p, const object_diff *d)
+{
+    const cf_object *state = diff_state(d);
+
+    for (int i = 0; diff_has(d, KIND_BLOCKS) && i < state->need_count; i++)
+        if (state->needs[i].catalog == CATALOG_RELATION && state->needs[i].oid != state->table_oid)
+            return false;
+    return d->host && (d->host->dropped || goes(p, d->host));
+}
+
+static bool waits_for_host(const ddl_plan *p, const object_diff *d)
+{
+    return goes_with_host(p, d) && !d->host->dropped;
+}
+
 static void drop(ddl_plan *p, object_diff *d)
 {
-    bool with_host = d->host && goes(p, d->host) && !diff_is(d, KIND_FOREIGN_KEY);
+    bool with_host = goes_with_host(p, d);
     bool with_parent =
         object_comes_from_parent(d, d->actual) || (object_trait(d->actual, "parent_index") && ddl_has_parents(d->host));
     const char *template = kind_of(d->actual)->drop ? kind_of(d->actual)->drop : "DROP %K IF EXISTS %N";
@@ -64,7 +81,7 @@ static bool is_free(const ddl_plan *p, const object_diff *d)
 {
     bool waits_for_rename = p->diff->labels_apart && (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA));
 
-    return goes(p, d) && !waits_for_rename && (d->users <= 0 || d->remade);
+    return goes(p, d) && !waits_for_rename && !waits_for_host(p, d) && (d->users <= 0 || d->remade);
 }
 
 static void sweep(ddl_plan *p, bool (*may_go)(const ddl_plan *, const object_diff *))
@@ -94,7 +111,7 @@ static bool is_view(const ddl_plan *p, const object_diff *d)
 
 static bool is_on_table(const ddl_plan *p, const object_diff *d)
 {
-    return goes(p, d) && (diff_has(d, KIND_ON_TABLE) || d->host);
+    return goes(p, d) && (diff_has(d, KIND_ON_TABLE) || d->host) && !waits_for_host(p, d);
 }
 
 static bool stays(const object_diff *d)
@@ -151,5 +168,8 @@ void drops_finish(ddl_plan *p)
         if (stays(d) && !d->is_new)
             count_users(p, d, false, -1);
     sweep(p, is_free);
+    /* Views can use each other. */
+    EACH_DIFF (d, &p->sorted)
+        d->cascades |= goes(p, d) && diff_is(d, KIND_VIEW) && d->users > 0;
     sweep(p, goes);
 }

@@ -180,7 +180,7 @@ void object_make(ddl_plan *p, object_diff *d)
 {
     if (d->actual)
         alter(p, d);
-    else if (d->wanted && !object_comes_from_parent(d, d->after) && draft_as_created(p, d))
+    else if (d->wanted && !d->shared && !object_comes_from_parent(d, d->after) && draft_as_created(p, d))
         create(p, d);
     else if (d->wanted && p->diff->options->unseen && p->diff->last)
         draft_as_created(p, d);

@@ -213,7 +213,10 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
     /* Where nothing is altered, a table that was made anew goes on in its namesake, which must be empty. */
     bool is_left = m->diff->options->checks_only && d->created && (claimant ? !claimant->after : rival && rival->gone);
 
-    if (by_name || joins_others ||
+    bool is_twin = claimant && claimant->after && same_text(claimant->after->name, d->after->name) &&
+                   same_text(claimant->after->schema, d->after->schema);
+
+    if (by_name || joins_others || (is_twin && !d->found) ||
         ((!d->found || leaves_others) && (m->diff->again || is_left || (!rival && !claimant)))) {
         if (is_left && claimant)
             ((object_diff *)claimant)->found = NULL;
@@ -231,7 +234,7 @@ static bool is_redefined(const matcher *m, const object_diff *d)
                       object_trait(d->found, "cloned");
 
     if (d->stand_in)
-        return d->remade && !(diff_is(d, KIND_KEY) && same_names(found, wanted));
+        return d->remade && !(d->host && d->host->shared) && !(diff_is(d, KIND_KEY) && same_names(found, wanted));
     return diff_is_redefined(d) ||
            (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents &&
             !same_expression(found, wanted, options->source_version == options->target_version));
@@ -309,6 +312,21 @@ static void settle(matcher *m, object_diff *d)
     d->remade = d->found && !m->diff->again && is_redefined(m, d);
 }
 
+/* Of several tables that go to one place, one creates it. One that is dropped leaves it alone. */
+static bool judge_sharing(matcher *m, object_diff *d, cf_error *error)
+{
+    if (!is_shared(m, d->after ? d->table : d->previous_table, d->found, &d->shared, error))
+        return false;
+    d->shared |= d->after && m->diff->options->mapped && names_get(&m->wanted, d->after) != d;
+    if (d->shared && !d->after)
+        d->found = NULL;
+
+    /* It has no rows, so a target that is not altered can do without it. */
+    if (m->diff->options->checks_only && d->described && !d->found && object_trait(d->after, "partition_key"))
+        d->followed = false;
+    return true;
+}
+
 static bool match_all(matcher *m, cf_error *error)
 {
     schema_diff *s = m->diff;
@@ -325,15 +343,15 @@ static bool match_all(matcher *m, cf_error *error)
             return false;
         if (is_looked_for(d) && d->after && !d->table && !d->found && (uint32_t)(d->key >> 32) != STAND_IN_KEY)
             adopt(m, d);
-        if (diff_is(d, KIND_TABLE) &&
-            !is_shared(m, d->after ? d->table : d->previous_table, d->found, &d->shared, error))
-            return false;
     }
+    EACH_DIFF (d, &s->all)
+        if (diff_is(d, KIND_TABLE) && is_looked_for(d) && !judge_sharing(m, d, error))
+            return false;
     EACH_DIFF (d, &s->all) {
-        const cf_object *key =
-            d->followed && (uint32_t)(d->key >> 32) == STAND_IN_KEY && d->host->found && !d->host->shared
-                ? map_get(&m->primary_keys, d->host->found->oid)
-                : NULL;
+        const cf_object *key = d->followed && (uint32_t)(d->key >> 32) == STAND_IN_KEY && d->host->followed &&
+                                       d->host->found && (d->after || !d->host->shared)
+                                   ? map_get(&m->primary_keys, d->host->found->oid)
+                                   : NULL;
 
         if (key)
             claim(m, d, key);

@@ -276,7 +276,7 @@ static void want_needs(schema_diff *s, const object_diff *d, buffer *newly_wante
 static bool is_wanted_for_itself(const schema_diff *s, const object_diff *d)
 {
     if (d->stand_in && d->host)
-        return !d->host->shared && (!d->described || !d->host->found);
+        return d->host->followed && !d->host->shared && (!d->described || !d->host->found);
     if (diff_is(d, KIND_TABLE))
         return true;
     if (d->level == FOLLOW_TABLES || (d->described && !s->snapshot))

@@ -131,10 +131,10 @@ def test_names_that_are_swapped_by_hand(db, steps):
     db.apply(db.capture())
     db.source(f"{swap}; INSERT INTO t VALUES (2, 'A', 'B')")
     for step in steps:
-        assert "has taken a name" in db.refused_apply(db.capture())
+        assert "differs on the target" in db.refused_apply(db.capture())
         step(db)
     if restore in steps:
-        assert "has taken a name" in db.refused_apply(db.spool)
+        assert "differs on the target" in db.refused_apply(db.spool)
     db.target(swap)
     db.apply(db.spool)
     db.assert_equal()
