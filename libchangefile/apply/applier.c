@@ -121,7 +121,9 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
             return false;
         if (a->context->options->whole_schema && change->source->format < 2)
             return fail_no_objects(t, error);
-        a->store.began_with_snapshot |= !a->store.has_position && (t->flags & CF_SNAPSHOT);
+        store_note_begin(&a->store, t);
+    } else if (change->op == CF_OBJECT) {
+        store_note_object(&a->store);
     } else if (change->op == CF_GAP && !a->context->options->accept_gaps) {
         fail_gap(t, error);
         error->reason = CF_REASON_MARKED_GAP;
@@ -145,7 +147,7 @@ static bool save_progress(applier *a, bool may_move, cf_error *error)
 static void report_progress(applier *a)
 {
     cf_reader_counts counts = cf_reader_count(a->context->reader);
-    uint64_t changes = a->context->result->changes + a->batcher.runner.pending.changes;
+    uint64_t changes = batcher_change_count(&a->batcher);
 
     if (a->observer->progress)
         a->observer->progress(a->observer->context, &(cf_progress){changes, counts.bytes, counts.total_bytes});
@@ -195,29 +197,15 @@ static bool read_changes(applier *a, cf_error *error)
 
 bool applier_run(applier *a, cf_error *error)
 {
-    batcher *b = &a->batcher;
-    session *connection = &a->target.session;
     bool done = read_changes(a, error);
-    bool cut_short = b->in_transaction || observer_stops(a->observer);
-    cf_error earlier;
+    bool is_whole = !a->batcher.in_transaction && !observer_stops(a->observer);
+    cf_error later;
 
-    /* Whatever went wrong, the transactions before it belong on the target. If one of those fails, that came first. */
-    if (!b->halted && (b->running || !connection->lost) && !batcher_flush_whole(b, &earlier)) {
-        *error = earlier;
+    done = batcher_finish(&a->batcher, done, is_whole, error);
+    if (!a->target.session.lost && !save_progress(a, done && is_whole, done ? error : &later))
         done = false;
-    }
-    batcher_await(b, &earlier);
-    if (done && b->one_transaction && !cut_short) {
-        if (!a->context->options->dry_run &&
-            !session_run(connection, SET_TARGETS_PATH "; SET LOCAL synchronous_commit TO DEFAULT; COMMIT", error))
-            return false;
-        runner_count_commit(&b->runner);
-    }
-    runner_rollback(&b->runner);
-    if (!connection->lost && !save_progress(a, done && !cut_short, done ? error : &earlier))
-        done = false;
-    if (!done && b->runner.refuser)
-        router_hint_at_table(&a->router, b->runner.refuser, error);
+    if (!done && batcher_refusing_table(&a->batcher))
+        router_hint_at_table(&a->router, batcher_refusing_table(&a->batcher), error);
     /* A position is bound to its selection, so only a patch can leave a table out. */
     if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
         error->reason = CF_REASON_CANNOT_REPLAY;

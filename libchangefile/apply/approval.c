@@ -141,3 +141,25 @@ bool approve_plan(target *t, const ddl_plan *plan, cf_error *error)
 {
     return check_roles(t, plan, error) && check_authors(t, plan, error) && check_own_code(t, plan, error);
 }
+
+bool approve_path(target *t, cf_error *error)
+{
+    PGresult *path =
+        session_query(&t->session, error, SET_TARGETS_PATH "; SELECT pg_catalog.current_schemas(false)", NULL);
+    PGresult *result =
+        path && session_run(&t->session, SET_OWN_PATH, error)
+            ? session_query(
+                  &t->session, error,
+                  "SELECT string_agg(DISTINCT '\"' || replace(pg_get_userbyid(owner), '\"', '\"\"') || '\"', ',')"
+                  " FROM (SELECT pronamespace, proowner FROM pg_proc UNION SELECT oprnamespace, oprowner FROM "
+                  "pg_operator) o(place, owner)"
+                  " JOIN pg_namespace n ON n.oid = place WHERE nspname = ANY ($1::name[])",
+                  PQgetvalue(path, 0, 0), NULL)
+            : NULL;
+    bool passed = result && trust_check_authors(&t->session, "the search path", PQgetvalue(result, 0, 0),
+                                                &t->trusted_roles, error);
+
+    PQclear(path);
+    PQclear(result);
+    return passed;
+}

@@ -1,6 +1,8 @@
 /* When a window is full, and which of its transactions go together. */
 #include "apply/batcher.h"
 
+#include "apply/conflict.h"
+
 /* Windows start small, so that the server has work early. */
 enum { FIRST_WINDOW = 1024 * 1024, LARGEST_WINDOW = 24 * 1024 * 1024 };
 
@@ -119,4 +121,57 @@ bool batcher_flush_all(batcher *b, cf_error *error)
 
     b->target_open = true;
     return was_open || session_run(&b->runner.target->session, "BEGIN", error);
+}
+
+cf_resolution batcher_resolve(batcher *b, cf_conflict_kind kind, const cf_change *change, cf_error *error)
+{
+    return conflict_resolve(b->runner.target->options, &b->runner.pending, kind, change, NULL, error);
+}
+
+void batcher_count_change(batcher *b)
+{
+    b->runner.pending.changes++;
+}
+
+uint64_t batcher_change_count(const batcher *b)
+{
+    return b->runner.result->changes + b->runner.pending.changes;
+}
+
+bool batcher_release_table(batcher *b, bound_table *t, cf_error *error)
+{
+    return rows_release_table(&b->runner.rows, b->runner.target, t, error);
+}
+
+void batcher_halt(batcher *b)
+{
+    b->halted = true;
+    runner_rollback(&b->runner);
+}
+
+bool batcher_finish(batcher *b, bool went_well, bool is_whole, cf_error *error)
+{
+    target *t = b->runner.target;
+    cf_error earlier;
+
+    /* If one of the transactions before a failure fails too, that came first. A running job owns the connection. */
+    if (!b->halted && (b->running || !t->session.lost) && !batcher_flush_whole(b, &earlier)) {
+        *error = earlier;
+        went_well = false;
+    }
+    batcher_await(b, &earlier);
+    if (went_well && b->one_transaction && is_whole) {
+        went_well =
+            t->options->dry_run ||
+            session_run(&t->session, SET_TARGETS_PATH "; SET LOCAL synchronous_commit TO DEFAULT; COMMIT", error);
+        if (went_well)
+            runner_count_commit(&b->runner);
+    }
+    runner_rollback(&b->runner);
+    return went_well;
+}
+
+const cf_table *batcher_refusing_table(const batcher *b)
+{
+    return b->runner.refusing_table;
 }

@@ -34,4 +34,21 @@ bool batcher_flush_whole(batcher *b, cf_error *error);
 /* Also runs what there is of the open one, and leaves the target's transaction open. */
 bool batcher_flush_all(batcher *b, cf_error *error);
 
+/* For a change that the caller applies itself, in the open transaction. */
+cf_resolution batcher_resolve(batcher *b, cf_conflict_kind kind, const cf_change *change, cf_error *error);
+void batcher_count_change(batcher *b);
+uint64_t batcher_change_count(const batcher *b);
+/* Of one that no window holds. It is freed. */
+bool batcher_release_table(batcher *b, bound_table *t, cf_error *error);
+
+/* After a failure that leaves the open transaction unsound: rolls it back, and commits nothing more. */
+void batcher_halt(batcher *b);
+/*
+ * Commits the whole transactions that are held, also if reading has failed, and gives the outcome of both. Unless the
+ * input `is_whole`, what must be one transaction is rolled back.
+ */
+bool batcher_finish(batcher *b, bool went_well, bool is_whole, cf_error *error);
+/* After a failure: the table that refused a value for no reason that its types show; or NULL. */
+const cf_table *batcher_refusing_table(const batcher *b);
+
 #endif

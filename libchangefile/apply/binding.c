@@ -145,6 +145,37 @@ static bool read_facts(target *on, bound_table *t, buffer *sql, cf_error *error)
     return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, sql, error);
 }
 
+/* With the whole schema they are the source's, where they have done their work already. */
+static bool read_muting(target *on, bound_table *t, cf_error *error)
+{
+    static const named_query query = {
+        "table_muting",
+        "SELECT string_agg(format('ALTER TABLE ONLY %s DISABLE %s %I;', relation::regclass, kind, name), ''),"
+        " string_agg(format('ALTER TABLE ONLY %s ENABLE %s %s %I;', relation::regclass,"
+        "  CASE state WHEN 'A' THEN 'ALWAYS' ELSE 'REPLICA' END, kind, name), '')"
+        " FROM (SELECT tgrelid, 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE tgrelid = ANY (ARRAY" WITH_PARTITIONS
+        ")"
+        "  UNION ALL SELECT ev_class, 'RULE', rulename, ev_enabled FROM pg_rewrite WHERE ev_class = $1) code(relation, "
+        "kind, name, state) WHERE state IN ('A', 'R')"};
+
+    if (!t->fires || !on->options->whole_schema || on->options->fire_triggers)
+        return true;
+
+    PGresult *result = session_prepared(&on->session, &query, error, number_label(t->actual->oid).text, NULL);
+
+    if (result) {
+        t->mute = arena_string(&t->memory, PQgetvalue(result, 0, 0));
+        t->unmute = arena_string(&t->memory, PQgetvalue(result, 0, 1));
+    }
+    PQclear(result);
+    return result != NULL;
+}
+
+bool binding_mute(target *on, const bound_table *t, bool mutes, cf_error *error)
+{
+    return !t->mute || session_run(&on->session, mutes ? t->mute : t->unmute, error);
+}
+
 static bool link_sequence(target *on, bound_table *t, buffer *sql, const PGresult *result, int row, cf_error *error)
 {
     int column = cf_table_find_column(t->target.source, PQgetvalue(result, row, 0));
@@ -197,7 +228,7 @@ bound_table *binding_create(target *on, const cf_table *source, const cf_table *
 
     if (done)
         judge_columns(on, t, &sql);
-    done = done && read_facts(on, t, &sql, error) && read_sequences(on, t, &sql, error) &&
+    done = done && read_facts(on, t, &sql, error) && read_muting(on, t, error) && read_sequences(on, t, &sql, error) &&
            (!t->memory.failed || fail_memory(error));
     buffer_free(&sql);
     if (!done)

@@ -22,7 +22,9 @@ typedef struct bound_table {
     int scattered_over; /* if not 0, `actual` is the parent of so many partitions, any of which may get its rows */
     bool key_is_unique; /* on the target */
     bool has_other_unique;
-    bool fires; /* a trigger or a rule */
+    bool fires;       /* a trigger or a rule */
+    const char *mute; /* if not NULL: the statements that keep those from firing, and that undo that */
+    const char *unmute;
     bool may_truncate;
     bool checks_fit;
     bool copies_binary;
@@ -34,6 +36,8 @@ typedef struct bound_table {
 
 /* The table must exist there, with all the source's columns. */
 bound_table *binding_create(target *on, const cf_table *source, const cf_table *actual, cf_error *error);
+/* Around each write, in its transaction. */
+bool binding_mute(target *on, const bound_table *t, bool mutes, cf_error *error);
 void binding_free(void *table);
 /* Adds the statements that would give the column, or all if it is -1, the source's type. */
 void binding_hint_at_types(const bound_table *t, int only_column, cf_error *error);

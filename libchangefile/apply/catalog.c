@@ -9,16 +9,22 @@ static bool find_table(void *context, table_place place, const cf_table **found,
     return target_find_table(((target_catalog *)context)->target, &place, 0, found, error);
 }
 
-static bool run(target *t, const ddl_statement *s, const char *sql, cf_error *error)
+static bool run(target *t, const ddl_statement *s, cf_error *error)
 {
     const cf_object *table = s->about->after;
 
     if (!(s->flags & DDL_ROWS))
-        return guarded_ddl(t, sql, (s->flags & (DDL_HAS_CODE | DDL_RUNS_CODE)) == DDL_HAS_CODE, s->flags & DDL_SCANS,
-                           error);
-    buffer_string(&t->session.sql, sql);
+        return guarded_ddl(t, s->sql, s->flags & DDL_HAS_CODE, s->flags & DDL_SCANS, error);
+    buffer_string(&t->session.sql, s->sql);
     return guarded_run(t, s->about->table, &(cf_table){.schema = table->schema, .name = table->name}, t->as_replica,
                        error);
+}
+
+/* A function's body may need the target's search path. Its expression is then read under that too. */
+static bool needs_path(const ddl_statement *s, const cf_error *error)
+{
+    return (s->flags & DDL_HAS_CODE) && (s->flags & DDL_RUNS_CODE) &&
+           (error_is(error, "42883") || error_is(error, "42P01") || error_is(error, "42704"));
 }
 
 /* A passing trouble is no reason to do without. */
@@ -27,13 +33,17 @@ static bool attempt(target *t, const ddl_statement *s, cf_error *error)
     session *connection = &t->session;
     cf_error cause;
 
+    if (!s->otherwise && !(s->flags & (DDL_OPTIONAL | DDL_RUNS_CODE)))
+        return run(t, s, error);
     if (!session_run(connection, "SAVEPOINT attempt", error))
         return false;
-    if (run(t, s, s->sql, error))
+    if (run(t, s, error))
         return session_run(connection, "RELEASE attempt", error);
     cause = *error;
     if (error->code == CF_ERROR_TEMPORARY || !session_run(connection, "ROLLBACK TO attempt; RELEASE attempt", error))
         return false;
+    if (needs_path(s, &cause))
+        return approve_path(t, error) && run(t, &(ddl_statement){.sql = s->sql, .about = s->about}, error);
     if (s->otherwise)
         return attempt(t, &(ddl_statement){.sql = s->otherwise, .flags = s->flags, .about = s->about}, error);
     *error = cause;
@@ -46,9 +56,10 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
 {
     target_catalog *c = context;
     target *t = c->target;
-    bool done = (s->flags & DDL_APART) && !t->options->dry_run ? target_run_apart(t, s->sql, error)
-                : s->otherwise || (s->flags & DDL_OPTIONAL)    ? attempt(t, s, error)
-                                                               : run(t, s, s->sql, error);
+    bool has_run = false;
+    bool done =
+        (!(s->flags & DDL_APART) || t->options->dry_run || target_try_apart(t, s->sql, s->probe, &has_run, error)) &&
+        (has_run || attempt(t, s, error));
 
     if (done && !(c->transaction->flags & CF_SNAPSHOT))
         observer_log(&t->options->observer, "%s", s->sql);

@@ -173,6 +173,14 @@ static bool pass_guard(const job *j, size_t *stopped_at, cf_error *error)
     return false;
 }
 
+static bool mute_tables(const job *j, bool mutes, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&j->groups, group); i++)
+        if (!binding_mute(j->runner->target, BUFFER_ITEMS(&j->groups, group)[i].table, mutes, error))
+            return false;
+    return true;
+}
+
 static bool run_in_order(job *j, size_t *stopped_at, cf_error *error)
 {
     job_runner *r = j->runner;
@@ -180,10 +188,11 @@ static bool run_in_order(job *j, size_t *stopped_at, cf_error *error)
         .target = r->target, .rows = &r->rows, .counts = &r->pending, .window = j->window, .stopped_at = j->first};
     bool done = (!j->memory.failed || fail_memory(error)) &&
                 session_run(&r->target->session, j->nested ? "SAVEPOINT job" : "BEGIN", error) &&
-                pass_guard(j, &run.stopped_at, error) && ordered_apply(&run, j->first, j->end, error);
+                mute_tables(j, true, error) && pass_guard(j, &run.stopped_at, error) &&
+                ordered_apply(&run, j->first, j->end, error) && mute_tables(j, false, error);
 
     pipeline_free(&run.requests);
-    r->refuser = run.refuser ? run.refuser : r->refuser;
+    r->refusing_table = run.refusing_table ? run.refusing_table : r->refusing_table;
     *stopped_at = done ? j->first : run.stopped_at;
     if (!done || pipeline_run(&j->tail, r->target, &j->outcome))
         return done;

@@ -15,7 +15,8 @@ typedef struct job_runner {
     cf_apply_result *result;
     cf_apply_result pending; /* what the target's open transaction holds */
     row_writer rows;
-    const cf_table *refuser; /* after a failure: the table that refused a value, as for want of an enum's label */
+    const cf_table
+        *refusing_table; /* after a failure: the table that refused a value, as for want of an enum's label */
 } job_runner;
 
 /* Zeros, with the runner set. It can be used again. */

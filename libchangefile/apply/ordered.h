@@ -10,8 +10,8 @@ typedef struct ordered_run {
     row_writer *rows;
     cf_apply_result *counts;
     window *window;
-    size_t stopped_at;       /* after a failure: the entry that failed */
-    const cf_table *refuser; /* and its table, if that refused a value for no reason that its types show */
+    size_t stopped_at;              /* after a failure: the entry that failed */
+    const cf_table *refusing_table; /* and its table, if that refused a value for no reason that its types show */
     pipeline requests;
 } ordered_run;
 

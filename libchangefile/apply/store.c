@@ -31,7 +31,8 @@ static const char create_tables[] =
  * numbers count only while the stamp shows the same table of the same database, and otherwise the names do.
  */
 #define LATER_COLUMNS                                                                                                  \
-    "ALTER TABLE changefile.positions ADD IF NOT EXISTS began_with_snapshot boolean NOT NULL DEFAULT false;"           \
+    "ALTER TABLE changefile.positions ADD IF NOT EXISTS began_with_snapshot boolean NOT NULL DEFAULT false,"           \
+    " ADD IF NOT EXISTS has_whole_schema boolean NOT NULL DEFAULT false;"                                              \
     " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
     " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
 
@@ -119,12 +120,29 @@ static bool upgrade_state(position_store *s, cf_error *error)
            with_hint(error, "Apply's state needs an upgrade. As its owner, run:\n" LATER_COLUMNS ";");
 }
 
+static bool fail_partial_schema(position_store *s, cf_error *error)
+{
+    buffer name = {0};
+
+    fail(error, CF_ERROR_REFUSED, "cannot follow the whole schema from here: the target has not followed it so far");
+    escape_literal(&name, span_of(buffer_text(&s->keys[2])));
+    with_hint(error,
+              "Begin with an empty target. Or, if this one has the source's whole schema as of its position, run this "
+              "and apply again:\n"
+              "UPDATE changefile.positions SET has_whole_schema = true WHERE (system_identifier, database_oid, name) = "
+              "(%s, %s, %s);",
+              buffer_text(&s->keys[0]), buffer_text(&s->keys[1]), buffer_text(&name));
+    buffer_free(&name);
+    return false;
+}
+
 static bool load_position(position_store *s, cf_error *error)
 {
     PGresult *result =
         session_query(&s->target->session, error,
-                      "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, selection, began_with_snapshot FROM "
-                                                                      "ONLY changefile.positions WHERE " KEY_MATCHES,
+                      "SELECT end_lsn, xid, " SQL_TIME(
+                          "commit_time") ", timeline, selection, began_with_snapshot, has_whole_schema FROM "
+                                         "ONLY changefile.positions WHERE " KEY_MATCHES,
                       KEY_VALUES(s->keys), NULL);
     const char *selection = buffer_text(&s->selection);
     bool done = result || hint_at_grant(s, true, error);
@@ -144,8 +162,9 @@ static bool load_position(position_store *s, cf_error *error)
         with_hint(error, "Give the same options as before.");
         with_reason(error, CF_REASON_OTHER_POSITION);
     }
+    s->has_whole_schema = s->has_position ? field_flag(result, 0, 6) : s->target->options->whole_schema;
     PQclear(result);
-    return done;
+    return done && (s->has_whole_schema || !s->target->options->whole_schema || fail_partial_schema(s, error));
 }
 
 static bool load_table(position_store *s, const PGresult *result, int row, cf_error *error)
@@ -270,13 +289,14 @@ static void queue_position(position_store *s, pipeline *p, position at)
     buffer text = {0};
 
     value_append_text(&text, &time);
-    pipeline_add_query(
-        p,
-        "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)"
-        " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE SET (end_lsn, xid, commit_time, timeline) ="
-        " (excluded.end_lsn, excluded.xid, excluded.commit_time, excluded.timeline)",
-        KEY_VALUES(s->keys), buffer_text(&s->selection), cf_lsn_label(at.end_lsn).text, number_label(at.xid).text,
-        buffer_text(&text), number_label(at.timeline).text, s->began_with_snapshot ? "t" : "f", NULL);
+    pipeline_add_query(p,
+                       "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+                       " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE SET (end_lsn, xid, commit_time, "
+                       "timeline, has_whole_schema) ="
+                       " (excluded.end_lsn, excluded.xid, excluded.commit_time, excluded.timeline, $10)",
+                       KEY_VALUES(s->keys), buffer_text(&s->selection), cf_lsn_label(at.end_lsn).text,
+                       number_label(at.xid).text, buffer_text(&text), number_label(at.timeline).text,
+                       s->began_with_snapshot ? "t" : "f", s->has_whole_schema ? "t" : "f", NULL);
     p->memory.failed |= text.failed;
     buffer_free(&text);
 }
@@ -372,6 +392,16 @@ void store_close(position_store *s)
         buffer_free(&s->keys[i]);
     buffer_free(&s->selection);
     buffer_free(&s->database_stamp);
+}
+
+void store_note_begin(position_store *s, const cf_transaction *t)
+{
+    s->began_with_snapshot |= !s->has_position && (t->flags & CF_SNAPSHOT);
+}
+
+void store_note_object(position_store *s)
+{
+    s->has_whole_schema &= s->target->options->whole_schema;
 }
 
 void store_note_commit(position_store *s, position at)

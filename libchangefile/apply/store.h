@@ -14,6 +14,7 @@ typedef struct position_store {
     bool has_position;
     position stored;
     bool began_with_snapshot; /* so every table that has sent rows is tracked */
+    bool has_whole_schema;    /* no change to an object has been passed over */
     bool unflushed;           /* a commit may not be on disk */
 } position_store;
 
@@ -24,6 +25,8 @@ void store_guard(guard *g, size_t tag);
 
 /* The requests that store a position, with the tables that have changed; and what follows their commit. */
 void store_queue(position_store *s, pipeline *p, position at);
+void store_note_begin(position_store *s, const cf_transaction *t);
+void store_note_object(position_store *s);
 void store_note_commit(position_store *s, position at);
 /* Commits do not wait for the disk, since the position is in each. This one does, and so makes them all durable. */
 bool store_flush(position_store *s, position at, cf_error *error);

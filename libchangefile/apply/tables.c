@@ -1,15 +1,11 @@
 /* Binds source tables to the target's, and keeps them bound through schema changes. */
 #include "apply/tables.h"
 
-#include "apply/conflict.h"
+#include "apply/added.h"
 #include "apply/scatter.h"
-#include "base/escape.h"
 #include "codec/change.h"
 #include "codec/table.h"
-#include "codec/value.h"
-#include "replay/statement.h"
 #include "schema/sync.h"
-#include "schema/type.h"
 
 static const cf_apply_options *options_of(const table_router *r)
 {
@@ -18,7 +14,7 @@ static const cf_apply_options *options_of(const table_router *r)
 
 static bool unbind(table_router *r, uint32_t oid, cf_error *error)
 {
-    return rows_release_table(&r->batcher->runner.rows, r->catalog->target, map_remove(&r->bound, oid), error);
+    return batcher_release_table(r->batcher, map_remove(&r->bound, oid), error);
 }
 
 static cf_change change_of(table_router *r, const schema_event *event)
@@ -32,73 +28,9 @@ static cf_change change_of(table_router *r, const schema_event *event)
 
 static bool fail_in_transaction(table_router *r, cf_error *error)
 {
-    r->batcher->halted = true;
+    batcher_halt(r->batcher);
     return with_detail(error, "This is transaction %u, which ends at %s.", r->catalog->transaction->xid,
                        cf_lsn_label(r->catalog->transaction->end_lsn).text);
-}
-
-/* A column that the target got ahead of time must have, in every row, the value that the source's rows got. */
-static bool check_added_value(table_router *r, const cf_table *table, int column, const cf_table *actual,
-                              cf_error *error)
-{
-    const cf_column *added = &table->columns[column];
-    buffer *sql = &r->catalog->target->session.sql;
-    buffer *fix = &r->order.sql;
-
-    buffer_reset(fix);
-    buffer_string(fix, "UPDATE ONLY ");
-    escape_qualified(fix, actual->schema, actual->name);
-    buffer_string(fix, " SET ");
-    escape_identifier(fix, added->name);
-    buffer_string(fix, " = ");
-    append_literal(fix, &added->added_value);
-    buffer_string(sql, "SELECT FROM ONLY ");
-    escape_qualified(sql, actual->schema, actual->name);
-    buffer_string(sql, " t, LATERAL (SELECT t.");
-    escape_identifier(sql, added->name);
-    buffer_string(sql, ") v(c) WHERE pg_catalog.num_nulls(v.c)" EQUALS "1 OR NOT pg_catalog.concat(v.c)" EQUALS
-                       "pg_catalog.concat(CASE WHEN false THEN v.c ELSE ");
-    append_literal(sql, &added->added_value);
-    buffer_string(sql, " END) LIMIT 1");
-
-    PGresult *result = guarded_query(r->catalog->target, actual, actual, error);
-    bool differs = PQntuples(result) > 0;
-    PQclear(result);
-    if (!differs || !buffer_check(fix, error))
-        return result && !fix->failed;
-
-    cf_change change = change_of(r, &(schema_event){.op = CF_SCHEMA, .table = table});
-    bool shared;
-
-    if (!catalog_is_shared(r->catalog, table, actual->oid, &shared, NULL, error))
-        return false;
-    if (shared)
-        return conflict_resolve(options_of(r), &r->batcher->runner.pending, CF_TABLE_SHARED, &change, NULL, error) ==
-               CF_SKIP;
-    if (!r->catalog->sync.options.checks_only) {
-        buffer_string(sql, buffer_text(fix));
-        return guarded_run(r->catalog->target, actual, actual, r->catalog->target->as_replica, error);
-    }
-    fail(error, CF_ERROR_REFUSED,
-         "column %s of table %s lacks, on the target, the value that ADD COLUMN gave the source's rows",
-         table_column_label(table, column), table->label);
-    with_hint(error, "Run this on the target and then apply again:\n%s;", buffer_text(fix));
-    return with_reason(error, CF_REASON_SCHEMA_DIFFERS);
-}
-
-static bool check_added_values(table_router *r, const tracked_table *tracked, const cf_table *table,
-                               const cf_table *actual, cf_error *error)
-{
-    for (int i = 0; i < table->column_count; i++) {
-        int index = cf_table_find_column(actual, table->columns[i].name);
-
-        if (value_present(&table->columns[i].added_value) &&
-            table_column_numbered(tracked->table, table->columns[i].number) < 0 && index >= 0 &&
-            !actual->columns[index].generated && !tracked_source_of(tracked, actual->columns[index].number) &&
-            !check_added_value(r, table, i, actual, error))
-            return false;
-    }
-    return true;
 }
 
 /* Where nothing is altered, a table that was made anew goes on in its namesake. */
@@ -138,18 +70,17 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
     if (r->skipping || event->op == CF_DROP || (event->flags & CF_LEFT))
         return true;
     if ((event->flags & CF_ENTERED) && !is_replaced &&
-        conflict_resolve(options_of(r), &r->batcher->runner.pending, CF_HISTORY_MISSING, &change, NULL, error) ==
-            CF_STOP)
+        batcher_resolve(r->batcher, CF_HISTORY_MISSING, &change, error) == CF_STOP)
         return false;
     if (is_replaced || (r->catalog->transaction->flags & CF_SNAPSHOT))
         return true;
 
-    bool done =
-        catalog_find(r->catalog, event->table, &actual, &shared, error) &&
-        (!actual || shared ||
-         (takes_over(r, event, tracked, actual) ? truncate_require_empty(&r->truncator, actual, &change, error)
-                                                : !tracked->table || actual->oid != tracked->target_oid ||
-                                                      check_added_values(r, tracked, event->table, actual, error)));
+    bool done = catalog_find(r->catalog, event->table, &actual, &shared, error) &&
+                (!actual || shared ||
+                 (takes_over(r, event, tracked, actual)
+                      ? truncate_require_empty(&r->truncator, actual, &change, error)
+                      : !tracked->table || actual->oid != tracked->target_oid ||
+                            added_columns_check(r->catalog, r->batcher, tracked, &change, actual, error)));
 
     cf_table_release(actual);
     return done;
@@ -331,11 +262,10 @@ static bool follow_events(void *router, const cf_change *next, cf_error *error)
     }
 
     /* Once names are mended by hand, only what was known before tells the tables and columns apart. */
-    if (error->reason == CF_REASON_SCHEMA_DIFFERS && !r->batcher->one_transaction) {
-        runner_rollback(&r->batcher->runner);
+    fail_in_transaction(r, error);
+    if (error->reason == CF_REASON_SCHEMA_DIFFERS && !r->batcher->one_transaction)
         store_save_tables(r->catalog->store, events);
-    }
-    return fail_in_transaction(r, error);
+    return false;
 }
 
 static bool run_staging(void *router, const target_table *table, const char *sql, cf_error *error)
@@ -379,7 +309,8 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
     if (!t)
         return false;
     if (!op_is_row(change->op))
-        return batcher_flush_all(r->batcher, error) && truncate_table(&r->truncator, t, change, error);
+        return batcher_flush_all(r->batcher, error) && binding_mute(r->catalog->target, t, true, error) &&
+               truncate_table(&r->truncator, t, change, error) && binding_mute(r->catalog->target, t, false, error);
     if (truncate_keeps_columns(&r->truncator) && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
         !truncate_restore_columns(&r->truncator, map_get(&r->catalog->sync.tracked, change->table->oid), error))
         return false;
@@ -413,7 +344,7 @@ bool router_unbind_all(table_router *r, cf_error *error)
     r->bound = (map){0};
     for (size_t at = 0; (t = map_next(&bound, &at));) {
         if (done)
-            done = rows_release_table(&r->batcher->runner.rows, r->catalog->target, t, error);
+            done = batcher_release_table(r->batcher, t, error);
         else
             binding_free(t);
     }

@@ -70,16 +70,33 @@ void target_rollback(target *t)
         session_run(&t->session, "ROLLBACK", &ignored);
 }
 
-bool target_run_apart(target *t, const char *sql, cf_error *error)
+static bool answer_alike(target *t, const char *probe, bool *alike, cf_error *error)
+{
+    PGresult *inside = session_query(&t->session, error, probe, NULL);
+    PGresult *outside = inside ? session_query(&t->side, error, probe, NULL) : NULL;
+
+    *alike = outside && strcmp(PQgetvalue(inside, 0, 0), PQgetvalue(outside, 0, 0)) == 0;
+    PQclear(inside);
+    PQclear(outside);
+    return outside != NULL;
+}
+
+bool target_try_apart(target *t, const char *sql, const char *probe, bool *has_run, cf_error *error)
 {
     endpoint server = {t->options->connection, "target", &t->options->observer, POOL_SECONDS};
 
     if (!t->side.connection && !(session_open(&t->side, &server, SESSION_LASTING, error) &&
-                                 session_set_encoding(&t->side, t->source->encoding, error)))
+                                 session_set_encoding(&t->side, t->source->encoding, error) &&
+                                 session_run(&t->side, "SET lock_timeout = '1s'", error)))
         return with_hint(
             error, "A new schema or enum label needs a second connection. Let the server, and any pool, give two.");
     t->side.patience_seconds = 0;
-    return session_run(&t->side, sql, error);
+    if (!answer_alike(t, probe, has_run, error))
+        return false;
+    if (!*has_run)
+        return true;
+    *has_run = session_run(&t->side, sql, error);
+    return *has_run || error_is(error, SQLSTATE_LOCK_NOT_AVAILABLE);
 }
 
 bool target_find_table(target *t, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error)

@@ -35,7 +35,11 @@ bool target_open(target *t, const cf_apply_options *options, const cf_source *so
 void target_close(target *t);
 bool target_in_transaction(const target *t);
 void target_rollback(target *t);
-bool target_run_apart(target *t, const char *sql, cf_error *error);
+/*
+ * Commits the statement at once on a second connection, unless the open transaction stands in its way, or gives the
+ * query `probe` another answer than that connection gets.
+ */
+bool target_try_apart(target *t, const char *sql, const char *probe, bool *has_run, cf_error *error);
 /* By place, or by OID if that is NULL. Gives a reference, or NULL if there is no such table. */
 bool target_find_table(target *t, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error);
 /* Adds nothing unless permission was denied. */

@@ -20,11 +20,6 @@ static buffer *sql_of(const truncator *tr)
     return &tr->catalog->target->session.sql;
 }
 
-static cf_resolution resolve(truncator *tr, cf_conflict_kind kind, const cf_change *change, cf_error *error)
-{
-    return conflict_resolve(tr->catalog->target->options, &tr->batcher->runner.pending, kind, change, NULL, error);
-}
-
 static buffer *append_source(truncator *tr, const char *verb, const cf_table *actual)
 {
     buffer_printf(sql_of(tr), "%s %s", verb, actual->partition_strategy ? "" : "ONLY ");
@@ -71,7 +66,7 @@ bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_chan
     if (!finds_row(tr, actual, change, &has_rows, error))
         return false;
 
-    cf_resolution resolution = has_rows ? resolve(tr, CF_TABLE_NOT_EMPTY, change, error) : CF_SKIP;
+    cf_resolution resolution = has_rows ? batcher_resolve(tr->batcher, CF_TABLE_NOT_EMPTY, change, error) : CF_SKIP;
     return resolution == CF_SKIP || (resolution == CF_OVERWRITE && delete_rows(tr, actual, false, change, error));
 }
 
@@ -104,7 +99,7 @@ static bool check_foreign_columns(truncator *tr, const tracked_table *tracked, c
         separator = " OR pg_catalog.num_nulls(";
     }
     return !separator || (finds_row(tr, actual, change, &has_values, error) &&
-                          (!has_values || resolve(tr, CF_COLUMNS_LOST, change, error) != CF_STOP));
+                          (!has_values || batcher_resolve(tr->batcher, CF_COLUMNS_LOST, change, error) != CF_STOP));
 }
 
 static const cf_column *bound_column(const tracked_table *tracked, const cf_table *actual,
@@ -237,7 +232,7 @@ static bool spare_shared_table(truncator *tr, const cf_table *actual, const cf_c
     append_source(tr, "SELECT FROM", actual);
     if (!finds_row(tr, actual, change, &has_rows, error))
         return false;
-    return !has_rows || resolve(tr, CF_TABLE_SHARED, change, error) == CF_SKIP ||
+    return !has_rows || batcher_resolve(tr->batcher, CF_TABLE_SHARED, change, error) == CF_SKIP ||
            (hint->size > 0 && with_hint(error, "%s", buffer_text(hint)));
 }
 
@@ -315,7 +310,8 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
     buffer hint = {0};
     bool shared;
 
-    tr->batcher->runner.pending.changes += !snapshot;
+    if (!snapshot)
+        batcher_count_change(tr->batcher);
     if (snapshot && map_get(&tr->checked, t->actual->oid))
         return true;
     if (t->scattered_over && !snapshot)

@@ -143,8 +143,8 @@ static bool print_ddl(void *printer, const ddl_statement *statement, cf_error *e
         return true;
     }
     enums_watch(&p->script->enums, span_of(statement->sql));
-    if (statement->flags & DDL_HAS_CODE)
-        use_path(p, !(statement->flags & DDL_RUNS_CODE));
+    if (statement->flags & (DDL_HAS_CODE | DDL_SCANS))
+        use_path(p, statement->flags & DDL_HAS_CODE);
     if (statement->otherwise || (statement->flags & (DDL_OPTIONAL | DDL_IF_MISSING)))
         print_attempt(start_statement(p), statement);
     else

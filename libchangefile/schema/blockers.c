@@ -1,6 +1,8 @@
 /* What the source has dropped too is not made again. What we could not make again is left for the server to refuse. */
 #include "schema/blockers.h"
 
+#include "schema/numbering.h"
+
 typedef struct search {
     schema_diff *diff;
     map claims;    /* the target's key to the entry that it stands for */
@@ -17,10 +19,21 @@ static void add_piece(search *x, object_diff *of)
     x->added = true;
 }
 
+/* One that only has the name is the target's own. Views print otherwise in each version. */
+static const object_diff *dropped_namesake(const search *x, const cf_object *dependent)
+{
+    const object_diff *d = names_get(&x->dropped, dependent);
+
+    return d && same_text(d->previous->kind, dependent->kind) && d->previous->part_count == dependent->part_count &&
+                   has_parts_of(dependent, d->previous)
+               ? d
+               : NULL;
+}
+
 static void judge(search *x, const altered_piece *piece, const cf_object *dependent)
 {
     object_diff *claimant = map_get(&x->claims, KEY_OF(dependent));
-    const object_diff *namesake = names_get(&x->dropped, dependent);
+    const object_diff *namesake = dropped_namesake(x, dependent);
     const object_kind *kind = kind_of(dependent);
     bool is_gone = namesake && !namesake->has_successor;
     bool is_back = piece->of->remade || !piece->is_dropped || diff_has(piece->of, KIND_ON_TABLE) ||

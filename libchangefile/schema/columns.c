@@ -82,19 +82,22 @@ static void drop_not_null(ddl_plan *p, subject column)
     set(p, column, "not_null_name", NULL);
 }
 
+/* A server may print another text than it was given, so the target's counts only if nothing else tells. */
 static bool has_other_expression(const ddl_plan *p, subject column)
 {
-    const follow_options *options = p->diff->options;
     const char *wanted = part_trait(column.wanted, "generated");
+    const char *earlier = part_trait(object_part_numbered(column.of->previous, column.wanted->number), "generated");
+    bool differs = !same_text(part_trait(column.actual, "generated"), wanted) ||
+                   !part_trait(column.actual, "virtual") != !part_trait(column.wanted, "virtual");
 
-    /* Format 1 says only that there is one. What we have set from the source's text is right. */
+    /* Format 1 says only that there is one. */
     if (!wanted || !*wanted)
         return !wanted;
-    if (p->renames || (p->diff->again && column.of->has_new_code))
+    if (p->diff->again && column.of->has_new_code)
         return false;
-    return !part_trait(column.actual, "virtual") != !part_trait(column.wanted, "virtual") ||
-           !same_expression(part_trait(column.actual, "generated"), wanted,
-                            options->source_version == options->target_version);
+    if (earlier && *earlier)
+        return differs && !same_text(earlier, wanted) && has_changed(column.of->previous, column, "generated");
+    return differs && !p->renames;
 }
 
 static bool can_set_expression(const ddl_plan *p, subject column)
@@ -234,6 +237,13 @@ static const cf_part *added_to_parent(const ddl_plan *p, subject column)
     return NULL;
 }
 
+bool type_may_have_default(const cf_part *column)
+{
+    const char *type = part_trait(column, "type");
+
+    return type && strchr(type, '.') && strcmp(type, "pg_catalog.text") != 0;
+}
+
 static void add_column(ddl_plan *p, object_diff *d, const cf_part *wanted)
 {
     subject column = {d, wanted, &draft_parts(d->actual)[d->actual->part_count++]};
@@ -241,8 +251,7 @@ static void add_column(ddl_plan *p, object_diff *d, const cf_part *wanted)
     const char *definition = column_definition(p, column, false);
     const char *value = has_expression(column) ? NULL : part_trait(wanted, "added");
 
-    /* A domain's own default would reach old rows too. */
-    bool has_default = value || (part_trait(wanted, "of_domain") && !has_expression(column));
+    bool has_default = value || (diff_is(d, KIND_TABLE) && !has_expression(column) && type_may_have_default(wanted));
     unsigned implied = parents ? DDL_IMPLIED : 0;
     ddl_statement *addition = ddl_add(p, column, DDL_MEANING | implied, "ALTER %K %Q ADD %P %s%s", definition,
                                       has_default ? ddl_text(p, column, " DEFAULT %s", value) : "");

@@ -45,7 +45,7 @@ static void expand_code(buffer *out, subject about, char code, va_list *argument
         escape_qualified(out, schema_of(d), d->host ? named_state(d->host)->name : named_state(d)->table);
     else if (code == 'n' || code == 'c' || code == 'i')
         escape_identifier(out, code == 'n'   ? named_state(d)->name
-                               : code == 'i' ? argument
+                               : code == 'i' ? (argument ? argument : "")
                                              : (about.actual ? about.actual : about.wanted)->name);
     else if (code == 'N')
         expand(out, WHOLE(about.of), kind_of(named_state(d))->naming, arguments);
@@ -103,13 +103,18 @@ ddl_statement *ddl_add(ddl_plan *p, subject about, unsigned flags, const char *t
     expand(&p->text, about, template, &arguments);
     va_end(arguments);
 
-    /* Whatever a statement apart needs must be committed too. */
-    if (p->diff->labels_apart && (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA)) && d->actual)
-        flags |= DDL_APART;
-
     p->diff->memory.failed |= !statement;
     statement = statement ? statement : &p->spare;
     *statement = (ddl_statement){.sql = arena_take_text(&p->diff->memory, &p->text), .flags = flags, .about = d};
+    if (flags & DDL_APART)
+        statement->probe =
+            diff_is(d, KIND_ENUM) && d->actual
+                ? ddl_text(p, about,
+                           "SELECT (SELECT concat(n.oid, ':', t.oid) FROM pg_namespace n LEFT JOIN pg_type t"
+                           " ON typnamespace = n.oid AND typname = %l WHERE nspname = %l)",
+                           d->actual->name, d->actual->schema)
+                : ddl_text(p, about, "SELECT (SELECT oid FROM pg_namespace WHERE nspname = %l)",
+                           diff_is(d, KIND_SCHEMA) ? d->after->name : d->after->schema);
     return statement;
 }
 

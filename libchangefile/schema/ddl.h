@@ -16,7 +16,7 @@ enum ddl_flag {
     DDL_OPTIONAL = 4,     /* its failure is only worth a warning */
     DDL_IMPLIED = 8,      /* a statement on the parent has done it, so it is not run */
     DDL_HAS_CODE = 16,    /* it has an expression from the source, which must be read with an empty search path */
-    DDL_RUNS_CODE = 32,   /* and that is not harmless */
+    DDL_RUNS_CODE = 32,   /* it evaluates one that is not harmless */
     DDL_SCANS = 64,       /* it runs queries over whole tables */
     DDL_ROWS = 128,       /* it changes rows */
     DDL_ALWAYS = 256,     /* also where nothing is to be altered */
@@ -28,6 +28,7 @@ typedef struct ddl_statement {
     const char *otherwise; /* if that fails; or NULL */
     const char *refusal;   /* why it may not be run at this level; or NULL */
 
+    const char *probe;    /* with DDL_APART: a query whose one value tells what its names stand for */
     const char *new_part; /* the name of the one that it adds, or NULL */
     unsigned flags;
     const object_diff *about;

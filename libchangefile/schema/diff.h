@@ -15,7 +15,7 @@ typedef struct follow_options {
     bool checks_only;   /* nothing is altered, and what would have to be is an error */
     bool unseen;        /* the target cannot be asked: it is taken to be as the source was */
     int target_version; /* major */
-    int source_version;
+
 } follow_options;
 
 /* Marks the key of what only the target knows, and so has the target's OID. */

@@ -104,14 +104,19 @@ static void mark_due(ddl_plan *p)
     }
 }
 
-/* Its script fills it on each side, and the source's rows follow. */
+/* Its script fills it on each side, and the source's rows follow. Those that a user has added are a conflict. */
 static void empty_extension_table(ddl_plan *p, object_diff *d)
 {
     bool is_there = object_trait(d->found, "extension") || (d->level == FOLLOW_ALL && !d->found);
+    const char *users = d->created ? NULL : object_trait(d->found, "users_rows");
 
-    if (is_there && object_trait(d->after, "extension") && d->has_rows && !p->diff->again &&
+    if (is_there && object_trait(d->after, "extension") && d->has_rows && !d->shared && !p->diff->again &&
         (d->created || (p->diff->snapshot && d->described)))
-        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_ALWAYS | DDL_SCANS, "DELETE FROM ONLY %Q");
+        ddl_add(
+            p, WHOLE(d), DDL_ROWS | DDL_ALWAYS | DDL_SCANS,
+            users ? "DELETE FROM ONLY %Q WHERE NOT ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid FROM ONLY %Q %s))"
+                  : "DELETE FROM ONLY %Q",
+            users);
 }
 
 static void make_what_is_due(ddl_plan *p)
@@ -161,17 +166,6 @@ static void attach_tables(ddl_plan *p)
     }
 }
 
-static void validate(ddl_plan *p, object_diff *d)
-{
-    if (!object_trait(d->actual, "not_valid") || object_trait(d->after, "not_valid") ||
-        object_trait(d->actual, "cloned"))
-        return;
-    ddl_add(p, WHOLE(d), DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE),
-            diff_is(d, KIND_DOMAIN_CHECK) ? "ALTER DOMAIN %T VALIDATE CONSTRAINT %n"
-                                          : "ALTER TABLE %T VALIDATE CONSTRAINT %n");
-    draft_set(&p->diff->memory, &d->actual->traits, "not_valid", NULL);
-}
-
 /* The server runs the query with its owner's rights. Its rows are not carried. */
 static void refresh(ddl_plan *p, object_diff *d)
 {
@@ -204,7 +198,9 @@ static void finish(ddl_plan *p)
                 object_make(p, d);
         EACH_DIFF (d, &p->sorted) {
             if (is_followed_in_full(p, d) && diff_is(d, KIND_FOREIGN_KEY) == turn) {
-                validate(p, d);
+                if (object_trait(d->actual, "not_valid") && !object_trait(d->after, "not_valid") &&
+                    !object_trait(d->actual, "cloned"))
+                    constraint_validate(p, d);
                 settings_follow(p, d);
             }
         }

@@ -58,15 +58,6 @@ bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static bool same_but_for(const char *a, const char *b, const char *(*skip)(const char *))
-{
-    if (!a || !b)
-        return a == b;
-    while (a = skip(a), b = skip(b), *a && *a == *b)
-        a++, b++;
-    return *a == *b;
-}
-
 static const char *skip_quoting(const char *at)
 {
     static const char own_schema[] = "pg_catalog";
@@ -79,24 +70,11 @@ static const char *skip_quoting(const char *at)
 
 bool same_names(const char *a, const char *b)
 {
-    return same_but_for(a, b, skip_quoting);
-}
-
-static const char *skip_grouping(const char *at)
-{
-    for (at += strspn(at, "() \n"); at[0] == ':' && at[1] == ':'; at += strspn(at, "() \n")) {
-        at += 2 + strspn(at + 2, "abcdefghijklmnopqrstuvwxyz_ ");
-        at += at[0] == '[' && at[1] == ']' ? 2 : 0;
-    }
-    return at;
-}
-
-/* Casts move into an array's elements when it is read again, and nested conditions are flattened. */
-bool same_expression(const char *a, const char *b, bool same_version)
-{
-    bool may_differ = a && (!same_version || strstr(a, "ARRAY[") || strstr(a, " AND ") || strstr(a, " OR "));
-
-    return may_differ ? same_but_for(a, b, skip_grouping) : same_text(a, b);
+    if (!a || !b)
+        return a == b;
+    while (a = skip_quoting(a), b = skip_quoting(b), *a && *a == *b)
+        a++, b++;
+    return *a == *b;
 }
 
 bool trait_changed(cf_traits before, cf_traits after, const char *name)

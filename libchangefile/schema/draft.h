@@ -29,8 +29,6 @@ const char *next_name(arena *memory, const char **at);
 bool same_text(const char *a, const char *b);
 /* Of types, or lists of names, however they are quoted. */
 bool same_names(const char *a, const char *b);
-/* A server may print another expression than it was given, and another than other versions do. */
-bool same_expression(const char *a, const char *b, bool same_version);
 
 /* Between two states on the source, where a rename of something else changes a text but not its twin id. */
 bool trait_changed(cf_traits before, cf_traits after, const char *name);

@@ -79,9 +79,8 @@ static void drop(ddl_plan *p, object_diff *d)
 
 static bool is_free(const ddl_plan *p, const object_diff *d)
 {
-    bool waits_for_rename = p->diff->labels_apart && (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA));
 
-    return goes(p, d) && !waits_for_rename && !waits_for_host(p, d) && (d->users <= 0 || d->remade);
+    return goes(p, d) && !waits_for_host(p, d) && (d->users <= 0 || d->remade);
 }
 
 static void sweep(ddl_plan *p, bool (*may_go)(const ddl_plan *, const object_diff *))
@@ -123,7 +122,7 @@ static void loosen(ddl_plan *p, object_diff *d)
 {
     /* A typed table's columns change only with its type's. */
     if (object_trait(d->actual, "of_type") && d->previous && !d->described && !p->diff->again &&
-        !object_identical(d->previous, d->after)) {
+        d->previous != d->after) {
         ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q NOT OF");
         draft_set(&p->diff->memory, &d->actual->traits, "of_type", NULL);
     }

@@ -12,6 +12,10 @@ static bool is_new_entry(const object_diff *d)
 static void take_object(schema_sync *f, schema_diff *s, const schema_event *event)
 {
     const cf_object *any = event->object ? event->object : event->previous_object;
+    /* A stand-in has such a key, and no catalog. */
+    if (any->catalog <= STAND_IN_IDENTITY || (KEY_OF(any) & TARGETS_OWN))
+        return;
+
     bool is_first = !map_get(&s->by_key, KEY_OF(any));
     object_diff *d = pending_recall(&f->pending, s, KEY_OF(any));
 
@@ -222,6 +226,28 @@ static void drop_needless_stand_ins(schema_diff *s)
     map_free(&real, NULL);
 }
 
+/* What is only described has its schema's new name, and the target still has the old one. */
+static void trace_schemas(schema_diff *s)
+{
+    map renamed = {0};
+    cf_error ignored;
+
+    EACH_DIFF (d, &s->all)
+        if (diff_is(d, KIND_SCHEMA) && d->previous && d->after && strcmp(d->previous->name, d->after->name) != 0)
+            s->memory.failed |= !map_put(&renamed, schema_hash(d->after->name), d, &ignored);
+    EACH_DIFF (d, &s->all) {
+        const object_diff *schema =
+            d->described && !d->previous && d->after ? map_get(&renamed, schema_hash(d->after->schema)) : NULL;
+        cf_object *earlier = schema ? draft_of(&s->memory, d->after, 0) : NULL;
+
+        if (earlier) {
+            earlier->schema = schema->previous->name;
+            d->previous = earlier;
+        }
+    }
+    map_free(&renamed, NULL);
+}
+
 bool gather_diff(schema_sync *f, schema_diff *s, const buffer *events, uint32_t keys_of, cf_error *error)
 {
     const schema_event *all = BUFFER_ITEMS(events, schema_event);
@@ -241,6 +267,7 @@ bool gather_diff(schema_sync *f, schema_diff *s, const buffer *events, uint32_t 
         pending_recall_all(&f->pending, s);
     recall_related(f, s);
     pair_rebuilt(s);
+    trace_schemas(s);
     drop_needless_stand_ins(s);
     EACH_DIFF (d, &s->all) {
         d->due =

@@ -26,7 +26,7 @@ static const char *label_list(ddl_plan *p, const cf_object *type)
 /* The transaction that adds a label cannot use it. A script sees for itself whether it does. */
 static void add_labels(ddl_plan *p, object_diff *d)
 {
-    unsigned flags = d->described || d->stand_in || p->diff->options->unseen ? DDL_APART : 0;
+    unsigned flags = d->described || d->stand_in || p->diff->labels_apart || p->diff->options->unseen ? DDL_APART : 0;
     const cf_part *wanted = d->after->parts;
 
     /* From the last, so that the label to go before is always there. */
@@ -57,6 +57,14 @@ static void create_extension(ddl_plan *p, object_diff *d)
         ->otherwise = any_version;
 }
 
+void constraint_validate(ddl_plan *p, object_diff *d)
+{
+    ddl_add(p, WHOLE(d), DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE),
+            diff_is(d, KIND_DOMAIN_CHECK) ? "ALTER DOMAIN %T VALIDATE CONSTRAINT %n"
+                                          : "ALTER TABLE %T VALIDATE CONSTRAINT %n");
+    draft_set(&p->diff->memory, &d->actual->traits, "not_valid", NULL);
+}
+
 static void create_from_template(ddl_plan *p, object_diff *d)
 {
     bool has_code = d->kind->level == FOLLOW_ALL && !d->stand_in && !diff_is(d, KIND_SEQUENCE);
@@ -72,7 +80,17 @@ static void create_from_template(ddl_plan *p, object_diff *d)
         template = "ALTER TABLE %T ADD CONSTRAINT %n {definition}";
     else if (d->stand_in)
         template = "CREATE UNIQUE INDEX IF NOT EXISTS %n ON %T ({columns})";
-    ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"));
+    if (diff_is(d, KIND_SCHEMA) && p->diff->labels_apart && !p->diff->options->unseen)
+        flags = DDL_APART;
+
+    /* So it is read with an empty search path, and evaluated with the target's. */
+    if ((flags & DDL_RUNS_CODE) && (diff_is(d, KIND_CHECK) || diff_is(d, KIND_DOMAIN_CHECK)) &&
+        !object_trait(d->after, "not_valid")) {
+        ddl_add(p, WHOLE(d), flags, "%s NOT VALID", ddl_text(p, WHOLE(d), template));
+        constraint_validate(p, d);
+    } else {
+        ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"));
+    }
 }
 
 static bool draft_as_created(ddl_plan *p, object_diff *d)
@@ -93,7 +111,8 @@ static void create(ddl_plan *p, object_diff *d)
     if (diff_is(d, KIND_TABLE) || diff_is(d, KIND_COMPOSITE))
         table_create(p, d);
     else if (diff_is(d, KIND_ENUM))
-        ddl_add(p, WHOLE(d), p->diff->options->unseen && d->level == FOLLOW_TABLES ? DDL_APART : 0,
+        ddl_add(p, WHOLE(d),
+                p->diff->labels_apart || (p->diff->options->unseen && d->level == FOLLOW_TABLES) ? DDL_APART : 0,
                 "CREATE TYPE %Q AS ENUM (%s)", label_list(p, d->after));
     else if (diff_is(d, KIND_EXTENSION))
         create_extension(p, d);

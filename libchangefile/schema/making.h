@@ -7,6 +7,8 @@
 /* Whichever of those it needs, if any. */
 void object_make(ddl_plan *p, object_diff *d);
 
+void constraint_validate(ddl_plan *p, object_diff *d);
+
 /* Whether the server makes it and drops it, for the like of it on its table's parent. */
 bool object_comes_from_parent(const object_diff *d, const cf_object *state);
 

@@ -28,7 +28,8 @@ static void put(matcher *m, map *into, uint64_t key, const void *value)
 
 static bool is_looked_for(const object_diff *d)
 {
-    return diff_state(d) && (d->followed || object_trait(d->after, "extension"));
+    return diff_state(d) && (d->followed || (diff_is(d, KIND_TABLE) && object_trait(d->after, "extension") &&
+                                             (!d->previous || kind_of(d->previous))));
 }
 
 static const cf_object *named(matcher *m, const char *kind, const char *schema, const char *name)
@@ -146,6 +147,9 @@ static bool has_shape(const cf_object *found, const cf_object *state)
 {
     bool may_have_more = object_is(state, "enum") || object_is(state, "table");
 
+    for (int i = 0; object_is(state, "composite type") && i < found->part_count && i < state->part_count; i++)
+        if (!same_names(part_trait(&found->parts[i], "type"), part_trait(&state->parts[i], "type")))
+            return false;
     return has_parts_of(found, state) && (may_have_more || found->part_count == state->part_count) &&
            (object_is(state, "sequence") || same_names(object_trait(found, "type"), object_trait(state, "type"))) &&
            (!object_is(state, "collation") ||
@@ -179,12 +183,14 @@ static bool is_shared(matcher *m, const cf_table *source, const cf_object *found
 
 static bool fail_merged_move(const object_diff *d, const cf_object *occupant, cf_error *error)
 {
-    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s holds the rows of other tables too",
-         d->table->label, (occupant ? occupant : d->found)->name);
+    const cf_object *merged = occupant ? occupant : d->found;
+
+    fail(error, CF_ERROR_REFUSED, "cannot follow the new name of table %s: %s.%s holds the rows of other tables too",
+         d->table->label, merged->schema, merged->name);
     return with_hint(error,
-                     occupant ? "Move the rows of %s there yourself, drop that table, and apply again."
-                              : "Create the table under its new name, move its rows there from %s, and apply again.",
-                     d->found->name);
+                     occupant ? "Move the rows of %s.%s there yourself, drop that table, and apply again."
+                              : "Create the table under its new name, move its rows there from %s.%s, and apply again.",
+                     d->found->schema, d->found->name);
 }
 
 /* A table that stands for nothing yet was made for this one, and so was one that the mapping names. */
@@ -225,9 +231,8 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
     return true;
 }
 
-static bool is_redefined(const matcher *m, const object_diff *d)
+static bool is_redefined(const object_diff *d)
 {
-    const follow_options *options = m->diff->options;
     const char *found = object_trait(d->found, "definition");
     const char *wanted = object_trait(d->after, "definition");
     bool is_parents = object_trait(d->found, "parent_index") || object_trait(d->found, "inherited") ||
@@ -236,8 +241,7 @@ static bool is_redefined(const matcher *m, const object_diff *d)
     if (d->stand_in)
         return d->remade && !(d->host && d->host->shared) && !(diff_is(d, KIND_KEY) && same_names(found, wanted));
     return diff_is_redefined(d) ||
-           (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents &&
-            !same_expression(found, wanted, options->source_version == options->target_version));
+           (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents && !same_text(found, wanted));
 }
 
 static void adopt(matcher *m, object_diff *d)
@@ -309,7 +313,7 @@ static void settle(matcher *m, object_diff *d)
         note_occupant(m, d);
     if (diff_is(d, KIND_TABLE))
         check_parents(m, d);
-    d->remade = d->found && !m->diff->again && is_redefined(m, d);
+    d->remade = d->found && !m->diff->again && is_redefined(d);
 }
 
 /* Of several tables that go to one place, one creates it. One that is dropped leaves it alone. */

@@ -78,7 +78,7 @@ static bool note_kept(target_model *model, const object_diff *d, cf_error *error
     return true;
 }
 
-static bool record(target_model *model, const schema_diff *s, const object_diff *d, cf_error *error)
+static bool record(target_model *model, schema_diff *s, const object_diff *d, cf_error *error)
 {
     bool differs = d->actual && (d->level == FOLLOW_TABLES || !s->last);
     const cf_object *copy = differs ? cf_object_create(d->actual, error) : NULL;
@@ -89,12 +89,13 @@ static bool record(target_model *model, const schema_diff *s, const object_diff 
         return false;
     }
 
-    /* The draft's texts may be the old copy's. */
+    /* The drafts' texts may be the old copy's. */
     void *old = map_remove(&model->objects, d->key);
     bool done = copy ? map_put(&model->objects, d->key, (void *)copy, error)
                      : d->actual || !d->after || map_put(&model->lacking, d->key, model, error);
 
-    cf_object_release(old);
+    if (old)
+        diff_own(s, old);
     if (!done)
         cf_object_release(copy);
     return done;

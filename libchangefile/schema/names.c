@@ -62,15 +62,13 @@ static void put_aside(ddl_plan *p, object_diff *d)
     rename_to(p, d, ddl_name_aside(p, d->actual->name, d->actual->oid));
 }
 
-/* A statement apart would wait for ever for a name that the open transaction has given up. */
-static bool is_in_the_way(const ddl_plan *p, const map *wanted, const object_diff *d)
+static bool is_in_the_way(const map *wanted, const object_diff *d)
 {
     const object_diff *taker = names_get(wanted, d->actual);
 
     if (d->after)
         return (is_renamed(d) || is_moved(d)) && taker && taker != d;
-    return taker || (p->diff->labels_apart && p->diff->options->drops && d->previous &&
-                     (diff_is(d, KIND_ENUM) || diff_is(d, KIND_SCHEMA)));
+    return taker != NULL;
 }
 
 static void rename_schemas(ddl_plan *p, const map *wanted)
@@ -83,7 +81,7 @@ static void rename_schemas(ddl_plan *p, const map *wanted)
         if (diff_is(d, KIND_SCHEMA) && d->actual) {
             s->memory.failed |= !map_put(&renamed, schema_hash(d->actual->name), d, &ignored);
             map_remove(&p->schemas, schema_hash(d->actual->name));
-            if (is_in_the_way(p, wanted, d))
+            if (is_in_the_way(wanted, d))
                 put_aside(p, d);
         }
     EACH_DIFF (d, &p->sorted) {
@@ -138,7 +136,7 @@ static void rename_part(ddl_plan *p, object_diff *d, cf_part *part, const char *
     subject about = {d, NULL, part};
     bool is_parents = part_trait(part, "inherited") && ddl_has_parents(d);
     unsigned flags = DDL_MEANING | (is_parents ? DDL_IMPLIED : 0) |
-                     (p->diff->options->unseen && diff_is(d, KIND_ENUM) ? DDL_APART : 0);
+                     (diff_is(d, KIND_ENUM) && (p->diff->options->unseen || d->stand_in) ? DDL_APART : 0);
     ddl_statement *renaming = diff_is(d, KIND_ENUM)
                                   ? ddl_add(p, about, flags, "ALTER TYPE %Q RENAME VALUE %l TO %l", part->name, name)
                                   : ddl_add(p, about, flags, "ALTER %K %Q RENAME %P %c TO %i", name);
@@ -189,7 +187,7 @@ void names_follow(ddl_plan *p)
     for (int functions = 1; functions >= 0; functions--)
         EACH_DIFF (d, &p->sorted)
             if (d->actual && is_function(d) == functions && !diff_is(d, KIND_SCHEMA) &&
-                (is_in_the_way(p, &wanted, d) ||
+                (is_in_the_way(&wanted, d) ||
                  (moves_with_table(d) && is_renamed(d) && strcmp(d->actual->schema, d->after->schema) != 0)))
                 put_aside(p, d);
     rename_schemas(p, &wanted);

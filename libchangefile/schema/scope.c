@@ -24,7 +24,7 @@ static bool is_followed(const schema_sync *f, const schema_diff *s, const object
 {
     const cf_object *state = diff_state(d);
 
-    if (!d->kind || !state)
+    if (!d->kind || !state || !kind_of(state) || (d->previous && !kind_of(d->previous)))
         return false;
     if (d->stand_in || (d->key & TARGETS_OWN))
         return !diff_is(d, KIND_TABLE) || !d->table || !shares_parents_table(f, d->table);
@@ -128,8 +128,6 @@ static void describe_columns(schema_diff *s, const object_diff *d)
 
         if (part && earlier >= 0)
             describe_conversion(s, &part->traits, &d->previous_table->columns[earlier], column);
-        if (part && column->type.kind == 'd')
-            draft_set(&s->memory, &part->traits, "of_domain", "t");
     }
     describe_added(s, d, d->table);
 }

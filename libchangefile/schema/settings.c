@@ -118,14 +118,11 @@ static void reset(ddl_plan *p, const setting *s, subject about)
 
 static bool differs(const ddl_plan *p, const setting *s, const char *actual, const char *wanted)
 {
-    const follow_options *options = p->diff->options;
 
     /* What we have set from the source's text is right, however the target prints it. */
     if ((s->flags & EXPRESSION) && p->diff->again)
         return !actual != !wanted;
-    return s->flags & EXPRESSION ? !same_expression(actual, wanted, options->source_version == options->target_version)
-           : s->flags & QUOTES_NAMES ? !same_names(actual, wanted)
-                                     : !same_text(actual, wanted);
+    return s->flags & QUOTES_NAMES ? !same_names(actual, wanted) : !same_text(actual, wanted);
 }
 
 static void follow(ddl_plan *p, const setting *s, subject about)

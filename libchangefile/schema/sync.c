@@ -152,7 +152,6 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
     ddl_plan p = {.diff = &s};
 
     f->encoding = next->source->encoding;
-    f->options.source_version = (int)(next->source->server_version / 10000);
 
     bool done =
         gather_diff(f, &s, events, changes_rows ? next->table->oid : 0, error) && scope_project(f, &s, events, error) &&

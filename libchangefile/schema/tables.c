@@ -142,10 +142,13 @@ bool table_needs_attaching(const object_diff *d)
 /* Both must have the columns that the source has dropped and the target has kept. */
 static void share_columns(ddl_plan *p, const cf_object *from, object_diff *to)
 {
-    for (int i = 0; i < from->part_count; i++)
+    for (int i = 0; i < from->part_count; i++) {
+        subject column = {to, &from->parts[i], NULL};
+
         if (!object_part_named(to->actual, from->parts[i].name))
-            ddl_add(p, (subject){to, &from->parts[i], NULL}, 0,
-                    "ALTER TABLE %Q ADD COLUMN IF NOT EXISTS %c {type}[ COLLATE {collation}]");
+            ddl_add(p, column, 0, "ALTER TABLE %Q ADD COLUMN IF NOT EXISTS %c {type}[ COLLATE {collation}]%s",
+                    type_may_have_default(column.wanted) ? " DEFAULT NULL" : "");
+    }
 }
 
 void table_attach(ddl_plan *p, object_diff *d)

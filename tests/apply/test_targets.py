@@ -102,7 +102,7 @@ def restore(db):
 def as_first_released(db):
     db.target(
         """ALTER TABLE changefile.tables DROP target_names, DROP stamp; DROP INDEX changefile.tables_target;
-           ALTER TABLE changefile.positions DROP began_with_snapshot"""
+           ALTER TABLE changefile.positions DROP began_with_snapshot, DROP has_whole_schema"""
     )
 
 
