@@ -88,6 +88,10 @@ const named_query all_objects_query = {
 
 #define NAMED(catalog, name, place, oid) \
     " UNION ALL SELECT tableoid, oid FROM " catalog " WHERE " name " = n::name AND " place " = " oid
+/* Other indexes begin with a constraint's name, which many tables may share, or with a host's OID that is 0. */
+#define CONSTRAINT_NAMED(place, oid) \
+    " UNION ALL SELECT tableoid, oid FROM (SELECT tableoid, oid, conname FROM pg_constraint WHERE " place " = " oid \
+    " OFFSET 0) own WHERE conname = n::name"
 const named_query namesakes_query = {
     "object_namesakes",
     "SELECT DISTINCT found.* FROM unnest($1::text[], $2::text[], $3::text[]) given(s, t, n),"
@@ -100,8 +104,7 @@ const named_query namesakes_query = {
     NAMED("pg_type", "typname", "typnamespace", "schema") " AND typrelid = 0"
     NAMED("pg_proc", "proname", "pronamespace", "schema") NAMED("pg_collation", "collname", "collnamespace", "schema")
     NAMED("pg_statistic_ext", "stxname", "stxnamespace", "schema")
-    NAMED("pg_constraint", "conname", "conrelid", "relation") " AND contypid = 0"
-    NAMED("pg_constraint", "conname", "contypid", "type") " AND conrelid = 0"
+    CONSTRAINT_NAMED("conrelid", "relation") CONSTRAINT_NAMED("contypid", "type")
     NAMED("pg_trigger", "tgname", "tgrelid", "relation") NAMED("pg_policy", "polname", "polrelid", "relation")
     NAMED("pg_rewrite", "rulename", "ev_class", "relation") " OFFSET 0) found"};
 // clang-format on

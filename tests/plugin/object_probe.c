@@ -1,6 +1,7 @@
 /* Prints as JSON lines either the changes of a file, with their objects, or all objects of a database. */
 #include "client/catalog.h"
 #include "codec/value.h"
+#include "schema/graph_queries.h"
 #include "schema/objects.h"
 
 #include <changefile/reader.h>
@@ -94,8 +95,10 @@ static bool print_database(const char *name, cf_error *error)
 
 int main(int count, char **arguments)
 {
-    cf_error error = {.message = "give \"changes PATH\" or \"database CONNECTION\""};
+    cf_error error = {.message = "give \"changes PATH\", \"namesakes\" or \"database CONNECTION\""};
 
+    if (count == 2 && strcmp(arguments[1], "namesakes") == 0)
+        return puts(namesakes_query.sql) < 0;
     if (count == 3 && (strcmp(arguments[1], "changes") == 0 ? print_changes : print_database)(arguments[2], &error))
         return 0;
     fprintf(stderr, "%s\n", error.message);
