@@ -256,9 +256,11 @@ static const char schemas[] =
     "SELECT o.oid, 'schema', '', nspname, '', 0" OWNER_AND_COMMENT("pg_namespace", "nspowner") ","
     GRANTS("nspacl", "'n'", "nspowner") EACH("pg_namespace") " WHERE" NO_MEMBER("pg_namespace", "o.oid");
 
+/* Our own is in a reserved schema, and serves only the server that it is on. */
 static const char extensions[] =
     "SELECT o.oid, 'extension', '', extname, '', 0, " COMMENT("pg_extension", "o.oid", "0") " AS comment,"
-    QUOTED(SCHEMA("extnamespace")) " AS place, extnamespace AS place_id, extversion AS version" EACH("pg_extension");
+    QUOTED(SCHEMA("extnamespace")) " AS place, extnamespace AS place_id, extversion AS version" EACH("pg_extension")
+    " WHERE extname <> 'pgrepack_fmt'";
 
 static const char others[] =
     "SELECT id, type, coalesce(schema, ''), identity, '', 0 FROM unnest($1::oid[]) u(id),"
