@@ -4,7 +4,7 @@
 #include "catalog.h"
 #include "report.h"
 
-#include "schema/object_selection.h"
+#include "schema/named_only.h"
 
 #include "lib/qunique.h"
 #include "utils/memutils.h"
@@ -18,6 +18,7 @@ struct object_lookup {
     MemoryContext table_memory;
     buffer objects; /* of const cf_object * */
     const cf_object *selected;
+    named_only named;
     buffer dependents; /* of object_dependent */
 };
 
@@ -48,6 +49,7 @@ static void release(void *argument)
     object_selection_free(&l->selection);
     objects_release(&l->objects);
     cf_object_release(l->selected);
+    cf_object_release(l->named.object);
     buffer_free(&l->dependents);
 }
 
@@ -114,6 +116,20 @@ static void hand_over(object_lookup *l, const buffer *batch, void (*take)(void *
     }
 }
 
+static found_object find_named(object_lookup *l, object_key key, const char *adjective)
+{
+    cf_error error;
+
+    object_assign(&l->named.object, NULL);
+    report_unless(named_only_find(&l->describer, &l->selection, key, adjective, &l->named, &error), &error);
+    return (found_object){key, l->named.object, l->named.is_selected ? l->named.object : NULL, NULL};
+}
+
+found_object lookup_adopted(object_lookup *l, object_key key)
+{
+    return find_named(l, key, NAMED_ADOPTED);
+}
+
 void lookup_objects(object_lookup *l, buffer *keys, void (*take)(void *, const found_object *), void *context)
 {
     size_t count = take_distinct(keys, sizeof(object_key), compare_keys);
@@ -132,7 +148,10 @@ void lookup_objects(object_lookup *l, buffer *keys, void (*take)(void *, const f
         } else if (end > first + 1) {
             singly_until = end;
         } else {
-            take(context, &(found_object){.key = BUFFER_ITEMS(keys, object_key)[first++], .failure = error.message});
+            found_object found = find_named(l, BUFFER_ITEMS(keys, object_key)[first++], NAMED_UNPRINTABLE);
+
+            found.failure = error.message;
+            take(context, &found);
         }
         objects_release(&l->objects);
     }

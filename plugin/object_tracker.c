@@ -120,7 +120,7 @@ static void remember(void *t, const found_object *found)
 {
     tracked_object *tracked = track(t, found->key);
 
-    tracked->is_known = !found->failure;
+    tracked->is_known = true;
     object_assign(&tracked->object, found->object);
     object_assign(&tracked->selected, found->selected);
 }
@@ -190,7 +190,7 @@ static bool must_wait(object_tracker *t, const tracked_object *tracked, const fo
                 errmsg("cannot describe object %u of catalog %u in transaction %u", (Oid)found->key,
                        (Oid)(found->key >> 32), t->view->txn->xid),
                 errdetail("The server said: %s.", found->failure), errhint("Change it on each target by hand."));
-    if (!found->failure && !(tracked->is_new && tracked->complete_from > t->view->snapshot.curcid && !t->at_commit))
+    if (t->at_commit || !(found->failure || (tracked->is_new && tracked->complete_from > t->view->snapshot.curcid)))
         return false;
     BUFFER_PUSH(&t->postponed, found->key);
     return true;
@@ -199,13 +199,20 @@ static bool must_wait(object_tracker *t, const tracked_object *tracked, const fo
 static void compare(object_tracker *t, const found_object *found, bool was_touched)
 {
     tracked_object *tracked = track(t, found->key);
+    found_object adopted;
 
     tracked->described_in = t->run;
     if (must_wait(t, tracked, found))
         return;
+    if (tracked->object && !found->object) {
+        adopted = lookup_adopted(t->lookup, found->key);
+        found = &adopted;
+    }
     if (tracked->object && found->object)
         ripples_add(&t->ripples, tracked->object, found->object);
-    if (object_identical(tracked->selected, found->selected)) {
+
+    /* Its names do not show whether an unprintable one has changed. */
+    if (object_identical(tracked->selected, found->selected) && !(found->failure && was_touched)) {
         object_assign(&tracked->object, found->object);
         tracked->is_known = true;
         return;
@@ -214,7 +221,7 @@ static void compare(object_tracker *t, const found_object *found, bool was_touch
     uint32 flags = tracked->is_known && !tracked->object                  ? CF_CREATED
                    : tracked->selected && (was_touched || !found->object) ? CF_ALTERED
                                                                           : 0;
-    if (found->selected || !found->object)
+    if (found->selected || (!found->object && tracked->selected))
         add_change(t, tracked, found->selected, flags);
 
     /* A table may have come into the selection. */

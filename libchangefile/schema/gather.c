@@ -29,7 +29,7 @@ static void take_object(schema_sync *f, schema_diff *s, const schema_event *even
         d->described = false;
     }
     d->after = event->object;
-    d->kind = kind_of(any);
+    d->kind = d->previous && !kind_of(d->previous) ? NULL : kind_of(any);
     d->stand_in = false;
     if (event->table && diff_is(d, KIND_TABLE))
         d->table = event->table;

@@ -43,7 +43,7 @@ static bool is_followed(const schema_sync *f, const schema_diff *s, const object
 
 static void note_unfollowed(schema_sync *f, const schema_diff *s, const object_diff *d)
 {
-    const cf_object *state = diff_state(d);
+    const cf_object *state = d->previous && !kind_of(d->previous) ? d->previous : diff_state(d);
 
     if (!state || (d->described && !s->snapshot) || d->stand_in || d->has_successor || d->previous == d->after ||
         !f->target.pass_over)

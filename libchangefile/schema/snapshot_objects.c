@@ -6,6 +6,8 @@
 
 #include "schema/catalog_sql.h"
 #include "schema/graph_queries.h"
+#include "schema/named_only.h"
+#include "spool/snapshot.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -125,24 +127,51 @@ static bool send_object(snapshot_objects *s, const cf_object *object, cf_error *
                            s->sink(s->sink_context, &(cf_change){.op = CF_OBJECT, .object = *selected}, error)));
 }
 
+/* If DDL and not a damaged catalog is the cause, find_replaced notices that. */
+static bool send_unprintable(snapshot_objects *s, object_key key, bool only_hosted, cf_error *error)
+{
+    named_only named;
+
+    if (map_get(&s->keys, key) == &sent)
+        return true;
+    if (!map_put(&s->keys, key, &only_needed, error) ||
+        !named_only_find(&s->describer, &s->selection, key, NAMED_UNPRINTABLE, &named, error))
+        return false;
+    buffer_append(&s->objects, &named.object, sizeof(cf_object *));
+    if (!named.is_selected || (only_hosted && !belongs_to_host(named.object)))
+        return buffer_check(&s->objects, error);
+    return buffer_check(&s->objects, error) && map_put(&s->keys, key, &sent, error) &&
+           s->sink(s->sink_context, &(cf_change){.op = CF_OBJECT, .object = named.object}, error);
+}
+
+static bool send_some(snapshot_objects *s, object_key *keys, size_t count, bool only_hosted, cf_error *error)
+{
+    objects_release(&s->objects);
+    if (!objects_describe(&s->describer, &(buffer){.data = (char *)keys, .size = count * sizeof *keys}, &s->objects,
+                          error)) {
+        if (!snapshot_met_ddl(error) || error_is(error, "40P01"))
+            return false;
+        return count == 1 ? send_unprintable(s, *keys, only_hosted, error)
+                          : send_some(s, keys, count / 2, only_hosted, error) &&
+                                send_some(s, keys + count / 2, count - count / 2, only_hosted, error);
+    }
+    for (size_t i = 0, described = BUFFER_COUNT(&s->objects, cf_object *); i < described; i++) {
+        const cf_object *object = BUFFER_ITEMS(&s->objects, const cf_object *)[i];
+
+        if (map_get(&s->keys, KEY_OF(object)) != &sent && (!only_hosted || belongs_to_host(object)) &&
+            !send_object(s, object, error))
+            return false;
+    }
+    return true;
+}
+
 /* Sends and empties `found`. With `only_hosted`, what merely uses a table or a domain is passed over. */
 static bool send_found(snapshot_objects *s, bool only_hosted, cf_error *error)
 {
-    for (size_t at = 0; at < s->found.size; at += OBJECTS_AT_ONCE * sizeof(object_key)) {
-        buffer some = {.data = s->found.data + at, .size = s->found.size - at};
-
-        some.size = some.size < OBJECTS_AT_ONCE * sizeof(object_key) ? some.size : OBJECTS_AT_ONCE * sizeof(object_key);
-        if (!objects_describe(&s->describer, &some, &s->objects, error))
+    for (size_t at = 0, count = BUFFER_COUNT(&s->found, object_key); at < count; at += OBJECTS_AT_ONCE)
+        if (!send_some(s, BUFFER_ITEMS(&s->found, object_key) + at,
+                       count - at < OBJECTS_AT_ONCE ? count - at : OBJECTS_AT_ONCE, only_hosted, error))
             return false;
-        for (size_t i = 0, count = BUFFER_COUNT(&s->objects, cf_object *); i < count; i++) {
-            const cf_object *object = BUFFER_ITEMS(&s->objects, const cf_object *)[i];
-
-            if (map_get(&s->keys, KEY_OF(object)) != &sent && (!only_hosted || belongs_to_host(object)) &&
-                !send_object(s, object, error))
-                return false;
-        }
-        objects_release(&s->objects);
-    }
     s->found.size = 0;
     return buffer_check(&s->found, error);
 }

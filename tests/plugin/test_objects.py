@@ -7,7 +7,7 @@ import psycopg2
 import pytest
 
 from tests.harness.cluster import wait_for
-from tests.plugin.objects import ALTERED, CREATED, describe, fold, read, subject
+from tests.plugin.objects import ALTERED, CREATED, describe, fold, probe, read, subject
 
 SCHEMA = """
     CREATE SCHEMA app; CREATE TYPE app.mood AS ENUM ('sad', 'glad');
@@ -97,8 +97,134 @@ def test_an_object_that_cannot_be_printed_blocks_no_slot(db):
         """CREATE VIEW broken AS SELECT app.twice(1); CREATE SEQUENCE sound;
         DELETE FROM pg_proc WHERE proname = 'twice'"""
     )
-    assert "+sound" in outline(peek(db))
+    changes = peek(db)
+    assert "+sound" in outline(changes) and "+broken" in outline(changes)
+    assert "unprintable view" in [subject(c)["kind"] for c in changes if c["op"] == "object"]
     assert "cannot describe object" in db.pg.log.read_text()
+
+
+HIDE = "UPDATE pg_proc SET oid = oid::int + 100000 WHERE proname = 'sind'"
+MEND = HIDE.replace("+", "-")
+
+
+def follow(db):
+    return db.apply("--sync-schema=all", db.capture("--slot=c"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DROP MATERIALIZED VIEW m",
+        "COMMENT ON MATERIALIZED VIEW m IS 'x'",
+        "ALTER MATERIALIZED VIEW m RENAME TO n",
+        f"{MEND}; ALTER MATERIALIZED VIEW m RENAME TO n",
+    ],
+)
+def test_a_target_warns_of_an_unprintable_object_and_keeps_its_own(db, change):
+    db.source("CREATE MATERIALIZED VIEW m AS SELECT sind(1)")
+    follow(db)
+    before = db.target("SELECT 'm'::regclass::oid")
+    db.source(HIDE)
+    follow(db)
+    db.source(change)
+    assert "warning: unprintable materialized view" in follow(db)
+    assert db.target("SELECT 'm'::regclass::oid") == before
+
+
+@pytest.mark.parametrize("writer", ["capture", "worker", "selection"])
+def test_a_snapshot_names_an_unprintable_object(db, writer):
+    db.source(f"CREATE INDEX broken ON log (sind(n)); INSERT INTO log VALUES (1); {HIDE}")
+    if writer == "worker":
+        db.source("CREATE EXTENSION pgrepack_fmt")
+        [(spool,)] = db.source("SELECT pgrepack_fmt.spool_start('w')")
+        db.source("SELECT pgrepack_fmt.spool_cut('w')")
+    else:
+        spool = db.capture("--slot=c", *["--table=log"] * (writer == "selection"))
+    assert "warning: unprintable index broken" in db.apply("--sync-schema=all", spool)
+    assert db.target("TABLE log") == [(1,)]
+
+
+def test_what_an_extension_adopts_is_not_dropped(db):
+    members = ["FUNCTION app.twice", "TABLE app.people", "VIEW app.glad", "DOMAIN app.feeling", "TYPE app.mood"]
+    members += ["SCHEMA app", "SEQUENCE counter", "CAST (log AS text)"]
+    objects = "SELECT oid FROM pg_class UNION SELECT oid FROM pg_type UNION SELECT oid FROM pg_proc"
+    objects += " UNION SELECT oid FROM pg_constraint ORDER BY 1"
+    db.source("CREATE EXTENSION tcn; CREATE SEQUENCE counter; CREATE CAST (log AS text) WITH INOUT")
+    follow(db)
+    before = db.target(objects)
+    for verb in ("ADD", "DROP"):
+        for member in members:
+            db.source(f"ALTER EXTENSION tcn {verb} {member}")
+        db.source("INSERT INTO app.people DEFAULT VALUES")
+        assert not [line for line in outline(peek(db)) if line[0] == "-"]
+        assert ("warning: adopted function twice" in follow(db)) == (verb == "ADD")
+        assert db.target(objects) == before
+    db.assert_equal()
+
+
+def test_a_base_snapshot_does_without_the_members_of_a_dropped_extension(db):
+    db.source("CREATE EXTENSION tcn; CREATE INDEX ON log (app.twice(n))")
+    db.capture("--slot=c")
+    db.source("ALTER EXTENSION tcn ADD TABLE log; ALTER EXTENSION tcn ADD FUNCTION app.twice")
+    db.source("DROP EXTENSION tcn")
+    db.changecat("compact", db.capture("--slot=c"), "-o", db.stream)
+    db.apply("--sync-schema=all", db.stream)
+    db.assert_same_schema()
+
+
+def test_a_renamed_role_shows_with_the_next_change_of_an_object(db):
+    db.source("CREATE ROLE author; ALTER TABLE log OWNER TO author")
+    follow(db)
+    db.source("ALTER ROLE author RENAME TO writer")
+    db.source("COMMENT ON TABLE log IS 'x'")
+    assert [c["object"]["owner"] for c in peek(db) if c["op"] == "object"] == ['"author"', '"writer"']
+    follow(db)
+    db.assert_same_schema()
+
+
+def test_the_workers_stream_has_the_whole_schema(db):
+    db.source("CREATE EXTENSION pgrepack_fmt; CREATE ROLE author")
+    [(spool,)] = db.source("SELECT pgrepack_fmt.spool_start('w')")
+    db.source("SELECT pgrepack_fmt.spool_cut('w')")
+    assert "pgrepack_fmt" not in db.apply("--sync-schema=all", spool).replace(spool, "")
+    db.target("CREATE EXTENSION pgrepack_fmt")
+    for step in (
+        "INSERT INTO app.people DEFAULT VALUES; ALTER TYPE app.mood ADD VALUE 'calm'",
+        """CREATE TABLE t (id serial PRIMARY KEY, who int REFERENCES app.people, f app.feeling DEFAULT 'calm');
+        INSERT INTO t (who) VALUES (1); CREATE INDEX ON t (app.twice(who)); INSERT INTO t (who) VALUES (1)""",
+        "ALTER TYPE app.mood RENAME VALUE 'glad' TO 'happy'; ALTER SCHEMA app RENAME TO shop",
+        "CREATE POLICY own ON t TO author USING (who = 1); GRANT SELECT ON t TO author; COMMENT ON TABLE t IS 'x'",
+        "DROP VIEW shop.glad; DROP INDEX shop.by_secret; ALTER TABLE t ALTER id TYPE bigint; DROP TABLE log",
+    ):
+        db.source(step)
+        db.source("SELECT pgrepack_fmt.spool_cut('w')")
+        db.apply("--sync-schema=all", spool)
+        db.assert_same_schema()
+    db.assert_equal()
+
+
+def plan_nodes(node):
+    return [node, *(inner for child in node.get("Plans", []) for inner in plan_nodes(child))]
+
+
+def test_finding_namesakes_scans_no_catalog(own_pair):
+    db = own_pair(autovacuum="off")
+    db.source("ANALYZE; CREATE DOMAIN d AS int CONSTRAINT same CHECK (true)")
+    for first in range(0, 5000, 500):
+        db.source(";".join(f"CREATE TABLE t{first + i} (n int CONSTRAINT same CHECK (n > 0))" for i in range(500)))
+    planner = "".join(
+        f"SET enable_{x} = off;" for x in "seqscan hashjoin mergejoin bitmapscan memoize material".split()
+    )
+    prepare = f"SET jit = off; SET plan_cache_mode = force_generic_plan; PREPARE q AS {db.pg.run(probe(), 'namesakes').decode()};"
+    names = """('{public,public,public,""}', '{t4000,d,"",""}', '{same,same,t4000,public}')"""
+    for statistics in ("", "ANALYZE;"):
+        [([explained],)] = db.source(
+            f"{statistics}{planner}{prepare} EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) EXECUTE q{names}"
+        )
+        assert explained["Plan"]["Actual Rows"] == 4
+        for node in (node for node in plan_nodes(explained["Plan"]) if "Relation Name" in node):
+            assert "Index Cond" in node and node.get("Rows Removed by Filter", 0) <= 1, node
+            assert node["Shared Hit Blocks"] + node["Shared Read Blocks"] <= 5 * node["Actual Loops"], node
 
 
 def test_a_column_whose_type_is_gone_blocks_no_slot(db):
@@ -206,7 +332,8 @@ def migrate(db, chance, steps):
     for step in range(steps):
         cursor = chance.choice(cursors)
         cursor.execute(CANDIDATES)
-        names = dict.fromkeys(("type", "enum", "label", "table", "index", "function", "column"), "missing")
+        names = dict.fromkeys(("type", "enum", "table", "index", "function"), "missing")
+        names |= {"label": "missing RENAME VALUE 'a'", "column": "missing RENAME a"}
         names |= {kind: name for kind, name, _ in chance.sample(cursor.fetchall(), cursor.rowcount)}
         statement = chance.choice(ROWS if chance.random() < 0.3 else STATEMENTS).format(new=f"n{step}", **names)
         # Some servers would let it drop what another open transaction has begun to use.
