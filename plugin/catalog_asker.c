@@ -1,6 +1,8 @@
 /* Runs catalog queries with kept plans, whose cost does not follow the size of the catalogs. */
 #include "catalog_asker.h"
 
+#include "sync_standby.h"
+
 #include "base/error.h"
 
 #include "access/xact.h"
@@ -146,6 +148,7 @@ static ErrorData *ask_in_subtransaction(const catalog_request *request, bool *ta
 bool server_ask_catalog(void *context, const catalog_request *request, cf_error *error)
 {
     const heartbeat *heart = context;
+    XLogRecPtr oldest_commit = InvalidXLogRecPtr;
     bool taken = false;
 
     if (!HistoricSnapshotActive())
@@ -162,5 +165,6 @@ bool server_ask_catalog(void *context, const catalog_request *request, cf_error 
         if (thrown->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE && thrown->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
             ReThrowError(thrown);
         FreeErrorData(thrown);
+        sync_standby_check_wait(&oldest_commit);
     }
 }

@@ -117,7 +117,7 @@ static bool obtain_slot(new_spool *n, cf_error *error)
         return with_reason(error, CF_REASON_NO_SLOT);
     }
     /* Without a snapshot, the stream shows the format. */
-    n->server->identity.format = options->from_slot || options->no_snapshot ? 1 : CF_FORMAT_VERSION;
+    n->server->identity.format = options->from_slot || options->no_snapshot ? 1 : n->source->newest_format;
     return options->from_slot     ? begin_from_slot(n, options->from_slot, error)
            : options->no_snapshot ? begin_bare(n, error)
                                   : slot_check_room(n->source, 2, error) && snapshot_retry(try_snapshot, n, error);

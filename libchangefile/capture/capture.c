@@ -105,7 +105,7 @@ static bool run_connection(capture *c, bool is_quiet, cf_error *error)
     slot_state slot;
 
     c->awaits_replay = false;
-    if (!server_connect(server, error) || !check_failover(c, error) ||
+    if (!server_connect(server, error) || !check_failover(c, error) || !confirming_limit_format(source, error) ||
         (has_history && !spool_check_source(c->spool, &server->identity, error)) ||
         (!c->streamer.has_streamed && !source->type->prepare(source, error)) ||
         (!has_history && !capture_begin(source, c->spool, c->options, error)) || !read_slot(source, &slot, error))

@@ -26,7 +26,9 @@ static const char *take_name(const char *at, buffer *name)
     return at + (*at != '\0');
 }
 
-static bool matches_only_by_star(const char *setting, const char *own_name, bool *only_star, cf_error *error)
+typedef enum standby_match { MATCHES_NOT, MATCHES_BY_STAR, MATCHES_BY_NAME } standby_match;
+
+static bool find_match(const char *setting, const char *own_name, standby_match *match, cf_error *error)
 {
     buffer name = {0};
     bool named = false;
@@ -39,12 +41,36 @@ static bool matches_only_by_star(const char *setting, const char *own_name, bool
         /* What stands before the list is its method and its count. */
         named &= at[strspn(at, " \t\n\r\f\v")] != '(';
     }
-    *only_star = star && !named;
+    *match = named ? MATCHES_BY_NAME : star ? MATCHES_BY_STAR : MATCHES_NOT;
 
     bool done = buffer_check(&name, error);
 
     buffer_free(&name);
     return done;
+}
+
+static bool ask_for_match(source_server *server, standby_match *match, cf_error *error)
+{
+    const char *own_name = PQparameterStatus(server->replication.connection, "application_name");
+    PGresult *result = session_query(&server->sql, error, "SHOW synchronous_standby_names", NULL);
+    bool done = result && find_match(PQgetvalue(result, 0, 0), own_name ? own_name : "", match, error);
+
+    PQclear(result);
+    return done;
+}
+
+bool confirming_limit_format(capture_source *source, cf_error *error)
+{
+    standby_match match = MATCHES_NOT;
+
+    if (!source->server.on_standby && !ask_for_match(&source->server, &match, error))
+        return false;
+    if (match == MATCHES_BY_NAME && source->newest_format != 1)
+        observer_log(source->observer,
+                     "warning: synchronous_standby_names names capture, so it takes format 1, which has only tables: "
+                     "format 2 would wait for locks that DDL keeps until capture confirms it");
+    source->newest_format = match == MATCHES_BY_NAME ? 1 : CF_FORMAT_VERSION;
+    return true;
 }
 
 /* An open session would hold up a smart shutdown, so there is one only while positions come. */
@@ -75,19 +101,17 @@ static bool look_at_timeline(confirmer *c, cf_error *error)
 /* Any walsender that reports a flush position counts for '*', and would displace the real standby. */
 static bool look_at_setting(confirmer *c, cf_error *error)
 {
-    const char *own_name = PQparameterStatus(c->source->server.replication.connection, "application_name");
-    PGresult *result = !second_connection(c, SESSION_LASTING, error)
-                           ? NULL
-                           : session_query(&c->source->server.sql, error, "SHOW synchronous_standby_names", NULL);
-    bool unwanted = false;
-    bool done = result && matches_only_by_star(PQgetvalue(result, 0, 0), own_name ? own_name : "", &unwanted, error);
+    standby_match match = MATCHES_NOT;
+    bool done = second_connection(c, SESSION_LASTING, error) && ask_for_match(&c->source->server, &match, error);
+    bool unwanted = match == MATCHES_BY_STAR;
 
-    PQclear(result);
     if (done && unwanted && !c->was_unwanted)
         observer_log(c->source->observer, "synchronous_standby_names matches capture only by *, so it reports no flush "
                                           "position, and moves the slot between connections");
     c->was_unwanted = done ? unwanted : c->was_unwanted;
     c->how = unwanted ? CONFIRM_APART : CONFIRM_AS_USUAL;
+    if (match == MATCHES_BY_NAME && c->source->server.identity.format > 1)
+        c->how = CONFIRM_NOT_HERE;
     return done;
 }
 

@@ -8,7 +8,7 @@
 typedef enum confirming {
     CONFIRM_AS_USUAL,
     CONFIRM_APART,    /* a confirmation would make capture a synchronous standby that nobody has named */
-    CONFIRM_NOT_HERE, /* the timeline has changed, which only a new connection can record */
+    CONFIRM_NOT_HERE, /* the timeline has changed, or the format must, which takes a new connection */
     CONFIRM_UNKNOWN,  /* the source could not be asked */
 } confirming;
 
@@ -23,6 +23,9 @@ typedef struct confirmer {
     cf_lsn confirmed;
     int64_t owed_since; /* when the spool got ahead of a slot that can only be moved apart; or 0 */
 } confirmer;
+
+/* Sets the source's newest format, once its server is connected. */
+bool confirming_limit_format(capture_source *source, cf_error *error);
 
 void confirmer_start(confirmer *c, capture_source *source, cf_lsn confirmed);
 void confirmer_end(confirmer *c);

@@ -97,7 +97,7 @@ static bool start_streaming(capture_source *source, cf_error *error)
 
 static void *start(capture_source *source, cf_error *error)
 {
-    for (source->server.identity.format = CF_FORMAT_VERSION; !start_streaming(source, error);)
+    for (source->server.identity.format = source->newest_format; !start_streaming(source, error);)
         if (!lowers_format(source, error))
             return NULL;
 

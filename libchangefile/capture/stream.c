@@ -245,13 +245,13 @@ static bool run(stream *st, cf_error *error)
     }
 }
 
-/* In an older format, changes to the spool's objects would go missing. */
+/* In an older format, changes to the spool's objects go missing, which only a synchronous standby must accept. */
 static bool follow_format(const streamer *s, cf_error *error)
 {
     int own = spool_control(s->spool)->source.format;
     int offered = s->source->server.identity.format;
 
-    if (offered >= own)
+    if (offered >= own || offered == s->source->newest_format)
         return spool_set_format(s->spool, offered, error);
     fail(error, CF_ERROR_REFUSED, "the spool has format %d, and the source's plugin has only format %d", own, offered);
     return with_hint(error, "Install the newer plugin on the source, or start a new spool in another directory.");

@@ -1,13 +1,17 @@
 """Our defaults weaken no server: synchronous replication, and poolers."""
 
+import os
 import shutil
+import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.conftest import stop
 from tests.harness.cluster import AS_ROOT, wait_for
+from tests.plugin.objects import read
 
 
 def set_standbys(db, names):
@@ -54,6 +58,101 @@ def test_the_slot_moves_without_confirmations(own_pair):
     db.source("INSERT INTO t VALUES (2)")
     wait_for(lambda: len(db.changes("--op=insert", db.spool)) == 2)
     assert writer.poll() is None
+
+
+DDL = "ALTER TABLE t ADD v int DEFAULT 1 CHECK (v > 0)"
+FORMAT_NOTE = "so it takes format 1"
+
+
+def alter(db):
+    return db.pg.spawn("psql", "-Xq", "-dsource", "-c", f"SET synchronous_commit = on; {DDL}")
+
+
+def formats(db):
+    return [2 if any(c["op"] == "object" for c in read(db.pg, path)) else 1 for path in db.batches()]
+
+
+@pytest.mark.parametrize("named", ["from the start", "between runs", "while it runs", "while it waits"])
+def test_ddl_returns_where_capture_is_a_synchronous_standby(own_pair, named):
+    db = own_pair(synchronous_commit="local", wal_sender_timeout=0)
+    db.source("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0)")
+    if named == "between runs":
+        db.capture()
+    if not named.startswith("while"):
+        set_standbys(db, "changecat")
+    process = db.start_capture(stderr=subprocess.PIPE)
+    if named == "while it waits":
+        locker = db.pg.connect("source").cursor()
+        process.send_signal(signal.SIGSTOP)
+        [(sender,)] = db.source("SELECT pid FROM pg_stat_replication")
+        os.kill(sender, signal.SIGSTOP)
+        db.source("CREATE INDEX ON t (id)")
+        locker.execute("BEGIN; SET LOCAL synchronous_commit = on; COMMENT ON TABLE t IS 'x'; LOCK t")
+        os.kill(sender, signal.SIGCONT)
+        wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted"))
+        set_standbys(db, "changecat")
+        committed = ThreadPoolExecutor().submit(locker.execute, "COMMIT")
+        wait_for(lambda: "as a synchronous standby" in db.pg.log.read_text())
+        process.send_signal(signal.SIGCONT)
+        committed.result(30)
+    set_standbys(db, "changecat")
+    assert alter(db).wait(30) == 0
+    db.source("SELECT pg_terminate_backend(pid) FROM pg_stat_replication")
+    db.source("SET synchronous_commit = on; INSERT INTO t VALUES (1, 2)")
+    stop(process)
+    assert process.stderr.read().decode().count(FORMAT_NOTE) == 1
+    assert formats(db)[0] == (1 if named == "from the start" else 2) and formats(db)[-1] == 1
+    db.changecat("prune", "--before", db.now(), db.spool)
+    db.apply("--sync-schema", db.spool)
+    db.assert_equal()
+
+
+@pytest.mark.parametrize("names", ["pg_recvlogical", "*"])
+def test_a_synchronous_standby_in_format_2_fails_and_can_go_on_in_format_1(own_pair, names):
+    db = own_pair(synchronous_commit="local", synchronous_standby_names=names)
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.create_slot()
+    command = ("pg_recvlogical", "-dsource", "-Ss", "--start", "--no-loop", "-F1", "-s1", "-f", db.stream)
+    receiver = db.pg.spawn(*command, "-oformat-version=2", stderr=subprocess.PIPE)
+    db.source("SET synchronous_commit = on; INSERT INTO t VALUES (1)")
+    writer = alter(db)
+    assert receiver.wait(20) == 1 and b"format-version" in receiver.stderr.read()
+    db.await_idle_slots()
+    db.pg.spawn(*command)
+    assert writer.wait(30) == 0
+
+
+def test_capture_keeps_format_2_where_only_a_star_matches(own_pair):
+    db = own_pair(synchronous_commit="local", synchronous_standby_names="*")
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    process = db.start_capture(stderr=subprocess.PIPE)
+    writer = alter(db)
+    for _ in range(5):
+        attempt = wait_for(lambda: db.source("SELECT waitstart FROM pg_locks WHERE waitstart IS NOT NULL"))
+        wait_for(lambda: db.source("SELECT waitstart FROM pg_locks WHERE waitstart IS NOT NULL") != attempt)
+    db.pg.spawn("pg_receivewal", "--synchronous", "-D", db.directory)
+    assert writer.wait(30) == 0
+    stop(process)
+    assert FORMAT_NOTE not in process.stderr.read().decode() and "as a synchronous" not in db.pg.log.read_text()
+    db.apply("--sync-schema=all", db.capture())
+    db.assert_same_schema()
+
+
+def test_a_later_lock_only_delays_capture(own_pair):
+    db = own_pair(wal_sender_timeout="1s", lock_timeout="1s", statement_timeout="2s")
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture()
+    db.source(DDL)
+    locker = db.pg.connect("source").cursor()
+    locker.execute("BEGIN; LOCK t")
+    process = db.pg.spawn("changecat", *db.capture_command("--endpos=now"), stderr=subprocess.PIPE)
+    wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted"))
+    time.sleep(3)
+    assert process.poll() is None
+    locker.execute("COMMIT")
+    assert process.wait(30) == 0 and process.stderr.read().count(b"streaming from") == 1
+    db.apply("--sync-schema=all", db.spool)
+    db.assert_same_schema()
 
 
 @pytest.fixture
