@@ -209,6 +209,8 @@ def plan_nodes(node):
 
 def test_finding_namesakes_scans_no_catalog(own_pair):
     db = own_pair(autovacuum="off")
+    db.source("".join(f"CREATE DOMAIN d{i} AS int CHECK (true);" for i in range(1000)))
+    db.source("DELETE FROM pg_constraint WHERE contypid = 0")  # so that the statistics take 0 to be rare
     db.source("ANALYZE; CREATE DOMAIN d AS int CONSTRAINT same CHECK (true)")
     for first in range(0, 5000, 500):
         db.source(";".join(f"CREATE TABLE t{first + i} (n int CONSTRAINT same CHECK (n > 0))" for i in range(500)))
