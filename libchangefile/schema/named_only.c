@@ -31,7 +31,8 @@ static const named_query names_query = {
            "pronamespace", "proname", "0")
     OR_ROW("pg_constraint", "CASE WHEN conrelid = 0 THEN 'domain check' WHEN contype = 'f' THEN 'foreign key'"
            " ELSE 'check' END", "connamespace", "conname", "conrelid")
-    OR_ROW("pg_trigger", "'trigger'", "0", "tgname", "tgrelid") OR_ROW("pg_rewrite", "'rule'", "0", "rulename", "ev_class")
+    OR_ROW("pg_trigger", "'trigger'", "0", "tgname", "tgrelid")
+    OR_ROW("pg_rewrite", "'rule'", "0", "rulename", "ev_class")
     OR_ROW("pg_policy", "'policy'", "0", "polname", "polrelid")
     OR_ROW("pg_statistic_ext", "'statistics'", "stxnamespace", "stxname", "stxrelid")
     OR_ROW("pg_collation", "'collation'", "collnamespace", "collname", "0")
