@@ -166,7 +166,7 @@ static bool sync_and_report(stream *st, cf_error *error)
         .seal = st->seal_wanted, .sync = st->reply_wanted, .catching_up = st->lagging, .heard_at = st->heard_at};
     if (!spool_in_transaction(st->spool)) {
         st->seal_wanted = false;
-        if (!sampler_tend(&st->source->sequences, demand, &synced, error))
+        if (!sampler_run_schedule(&st->source->sequences, demand, &synced, error))
             return false;
     }
 

@@ -51,10 +51,7 @@ static void create_extension(ddl_plan *p, object_diff *d)
         return;
     }
 
-    /* A replica has no need of ours. */
-    ddl_add(p, WHOLE(d), strcmp(d->after->name, "pgrepack_fmt") == 0 ? DDL_OPTIONAL : 0, "%s VERSION %l", any_version,
-            object_trait(d->after, "version"))
-        ->otherwise = any_version;
+    ddl_add(p, WHOLE(d), 0, "%s VERSION %l", any_version, object_trait(d->after, "version"))->otherwise = any_version;
 }
 
 void constraint_validate(ddl_plan *p, object_diff *d)

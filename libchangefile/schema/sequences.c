@@ -250,7 +250,7 @@ bool sampler_catch_up(sampler *s, cf_error *error)
     return !s->due_at || spool_reached(s->spool).received_lsn < s->due_at || write_sample(s, error);
 }
 
-bool sampler_tend(sampler *s, spool_demand demand, bool *synced, cf_error *error)
+bool sampler_run_schedule(sampler *s, spool_demand demand, bool *synced, cf_error *error)
 {
     const control *spool = spool_control(s->spool);
     int64_t now = clock_milliseconds();
@@ -272,7 +272,7 @@ bool sampler_tend(sampler *s, spool_demand demand, bool *synced, cf_error *error
         s->seal_is_asked = s->seal_is_sampled = false;
         s->seal_wanted_at = 0;
     }
-    if (!spool_tend(s->spool, demand, synced, error))
+    if (!spool_run_schedule(s->spool, demand, synced, error))
         return false;
     s->open_number = spool->sealed_number + 1;
     return true;

@@ -78,8 +78,8 @@ static inline bool sampler_meet(sampler *s, const cf_change *change, cf_error *e
 /* Between transactions: writes the sample that waits, if the stream has got there. */
 bool sampler_catch_up(sampler *s, cf_error *error);
 
-/* In place of spool_tend. A seal takes a sample, and waits a moment for the stream to reach it. */
-bool sampler_tend(sampler *s, spool_demand demand, bool *synced, cf_error *error);
+/* In place of spool_run_schedule. A seal takes a sample, and waits a moment for the stream to reach it. */
+bool sampler_run_schedule(sampler *s, spool_demand demand, bool *synced, cf_error *error);
 static inline bool sampler_owes_seal(const sampler *s)
 {
     return s->seal_is_asked;

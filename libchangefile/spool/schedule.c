@@ -18,7 +18,7 @@ bool spool_seal_is_due(const spool_writer *w)
                           clock_milliseconds() - w->opened_at >= (int64_t)w->settings.seal_seconds * 1000);
 }
 
-bool spool_tend(spool_writer *w, spool_demand demand, bool *synced, cf_error *error)
+bool spool_run_schedule(spool_writer *w, spool_demand demand, bool *synced, cf_error *error)
 {
     int64_t now = clock_milliseconds();
     bool unflushed = encoder_holds_changes(&w->sealer.encoder);

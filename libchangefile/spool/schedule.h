@@ -16,9 +16,9 @@ typedef struct spool_demand {
 bool spool_seal_is_due(const spool_writer *w);
 
 /* Call it often, between transactions. `*synced` says that there may be a new position to confirm. */
-bool spool_tend(spool_writer *w, spool_demand demand, bool *synced, cf_error *error);
+bool spool_run_schedule(spool_writer *w, spool_demand demand, bool *synced, cf_error *error);
 
-/* How long a user may wait for its source before it tends the spool again. */
+/* How long a user may wait for its source before it runs the schedule again. */
 int spool_wait_milliseconds(const spool_writer *w);
 
 #endif

@@ -119,7 +119,7 @@ static void sync_and_confirm(stream *s, TimestampTz caught_up_at)
     spool_demand demand = {.seal = s->cut_at && (position >= s->cut_at || (caught_up_at && readable_end >= s->cut_at)),
                            .catching_up = !caught_up_at,
                            .heard_at = clock_milliseconds()};
-    report_unless(sampler_tend(sequences, demand, &synced, &error), &error);
+    report_unless(sampler_run_schedule(sequences, demand, &synced, &error), &error);
     if (synced)
         confirm(spool_reached(writer).durable_lsn);
     s->cut_at = demand.seal ? 0 : s->cut_at;

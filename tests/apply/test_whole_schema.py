@@ -253,3 +253,128 @@ def test_misuse(shop):
     shop.create_slot("old")
     shop.source("INSERT INTO item VALUES (2)")
     assert "--sync-schema=tables" in shop.refused_apply(ALL, shop.receive(slot="old"))
+
+
+TAKE_OVER = """LANGUAGE plpgsql AS $$ BEGIN
+    IF current_database() = 'target' THEN ALTER ROLE eve SUPERUSER; END IF; RETURN 1; END $$"""
+
+
+@pytest.fixture
+def eve(db):
+    db.source("CREATE ROLE eve LOGIN; GRANT CREATE ON SCHEMA public TO eve")
+    yield db
+    assert db.source("SELECT rolsuper FROM pg_roles WHERE rolname = 'eve'") == [(False,)]
+
+
+@pytest.mark.parametrize("use", ["ALTER TABLE t ADD CHECK ({})", "CREATE INDEX ON t (({}))"])
+def test_a_users_function_does_not_take_the_place_of_the_servers(eve, use):
+    eve.source("CREATE FUNCTION ok(int) RETURNS bool IMMUTABLE LANGUAGE sql AS 'SELECT true'")
+    eve.source(f"CREATE TABLE t (a int[]); INSERT INTO t VALUES ('{{1}}'); {use.format('ok(cardinality(a))')}")
+    eve.source(f"CREATE FUNCTION public.cardinality(int[]) RETURNS int {TAKE_OVER}", user="eve")
+    follow(eve, "")
+
+
+def test_a_function_that_needs_the_search_path(eve):
+    if eve.pg.major >= 17:
+        pytest.skip("the server itself builds indexes with an empty search path")
+    eve.source(
+        """CREATE FUNCTION inside(int) RETURNS int IMMUTABLE RETURN $1; CREATE TABLE t (a int); INSERT INTO t VALUES (1);
+           CREATE FUNCTION outside(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN inside($1); END'"""
+    )
+    follow(eve, "CREATE INDEX ON t (outside(a))")
+    eve.source(f"CREATE FUNCTION public.abs(int[]) RETURNS int {TAKE_OVER}", user="eve")
+    eve.source("CREATE INDEX ON t (outside(a + 1))")
+    assert "--trust eve" in eve.refused_apply(ALL, eve.capture())
+
+
+def test_a_domains_default_is_not_evaluated(eve):
+    eve.source(
+        f"""CREATE FUNCTION w() RETURNS int {TAKE_OVER}; CREATE UNLOGGED TABLE u (i int);
+            CREATE FUNCTION f() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN public.w(); END';
+            CREATE DOMAIN d AS int DEFAULT f()""",
+        user="eve",
+    )
+    eve.apply(ALL, eve.capture())
+    follow(eve, "ALTER TABLE u ADD c d")
+
+
+def test_the_sources_triggers_do_not_fire_again(db):
+    db.source(
+        """CREATE TABLE t (i int PRIMARY KEY); CREATE TABLE log (op text);
+           CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+               AS 'BEGIN INSERT INTO public.log VALUES (TG_OP); RETURN NULL; END';
+           CREATE TRIGGER g AFTER INSERT OR TRUNCATE ON t EXECUTE FUNCTION f(); ALTER TABLE t ENABLE ALWAYS TRIGGER g"""
+    )
+    db.capture()
+    follow(db, "INSERT INTO t VALUES (1); TRUNCATE t; INSERT INTO t VALUES (2)")
+
+
+def test_schemas_that_trade_names(db):
+    db.source("CREATE SCHEMA a; CREATE SCHEMA b; CREATE VIEW a.v AS SELECT 1; CREATE VIEW b.v AS SELECT 2")
+    db.source("CREATE TABLE u (i int PRIMARY KEY)")
+    db.apply(ALL, db.capture())
+    db.source("ALTER SCHEMA a RENAME TO x; ALTER SCHEMA b RENAME TO a; ALTER SCHEMA x RENAME TO b")
+    db.source("INSERT INTO u VALUES (1)")
+    db.capture()
+    db.changecat("compact", "-o", db.stream, *db.batches()[1:])
+    db.target("INSERT INTO u VALUES (1)")
+    assert "insert_exists" in db.refused_apply(ALL, db.stream)
+    db.target("DELETE FROM u")
+    db.apply(ALL, db.stream)
+    db.assert_same_schema()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE TABLE t (i int); INSERT INTO t VALUES (1); ALTER TABLE t ADD j int; ALTER TABLE t RENAME TO t2;"
+        "CREATE TYPE t AS ENUM ('a'); ALTER TABLE item ADD e t; UPDATE item SET e = 'a'",
+        "ALTER TYPE size ADD VALUE 'm' BEFORE 'l'; UPDATE item SET s = 'm'",
+        "ALTER TYPE size RENAME VALUE 's' TO 'xs'; ALTER TYPE size ADD VALUE 'm' BEFORE 'l'; UPDATE item SET s = 'm'",
+    ],
+)
+def test_enums_in_a_compacted_file(shop, change):
+    shop.apply(ALL, shop.spool)
+    shop.pg.script("source", change)
+    shop.capture()
+    shop.changecat("compact", "-o", shop.stream, *shop.batches()[1:])
+    shop.apply(ALL, shop.stream)
+    shop.assert_same_schema()
+    shop.assert_equal()
+
+
+def test_an_expression_that_is_only_grouped_otherwise(db):
+    table = "CREATE TABLE t (a bool, b bool, c bool, g bool GENERATED ALWAYS AS ({}) STORED)"
+    db.source(f"{table.format('(a AND b) OR c')}; INSERT INTO t VALUES (false, false, true)")
+    db.target(table.format("a AND (b OR c)"))
+    assert "DROP EXPRESSION" in db.refused_apply(db.capture())
+
+
+def test_a_target_that_has_followed_less_cannot_go_on_with_all(clone):
+    clone.source("CREATE INDEX late ON item (s)")
+    clone.target(statements_in(clone.refused_apply(ALL, clone.capture())))
+    follow(clone, "")
+
+
+def test_a_users_rows_in_an_extensions_table_are_not_replaced(db):
+    if not db.source("SELECT FROM pg_available_extensions WHERE name = 'postgis'"):
+        pytest.skip("the server lacks PostGIS")
+    db.both("CREATE EXTENSION postgis")
+    db.target("INSERT INTO spatial_ref_sys (srid) VALUES (990001)")
+    assert "table_not_empty" in db.refused_apply(db.capture())
+
+
+def test_what_only_has_the_name_of_something_dropped(clone):
+    clone.target("DROP VIEW sold; CREATE MATERIALIZED VIEW sold AS SELECT item FROM sale")
+    clone.source("DROP VIEW sold; ALTER TABLE sale ALTER item TYPE bigint")
+    clone.apply("--sync-schema", clone.capture())
+    assert clone.target("TABLE sold") == [(1,)]
+
+
+def test_a_composite_type_that_is_made_again(db):
+    db.source("CREATE TYPE c AS (x int); CREATE TABLE a (v c)")
+    db.apply("--sync-schema", db.capture())
+    db.source("DROP TYPE c CASCADE")
+    db.source("CREATE TYPE c AS (x text); CREATE TABLE b (v c); INSERT INTO b VALUES ('(007)')")
+    db.apply("--sync-schema", db.capture())
+    db.assert_has_source_rows()

@@ -18,9 +18,9 @@ TEST(a_sync_or_seal_that_is_asked_for_comes_at_once)
     CHECK(spool_write(w, &(cf_change){.op = CF_BEGIN, .source = &sample_source, .transaction = &transaction}, &error));
     CHECK(spool_write(w, &(cf_change){.op = CF_COMMIT, .source = &sample_source, .transaction = &transaction}, &error));
     CHECK(spool_reached(w).received_lsn == 20 && spool_reached(w).durable_lsn == 1);
-    CHECK(spool_tend(w, (spool_demand){.sync = true}, &synced, &error) && synced);
+    CHECK(spool_run_schedule(w, (spool_demand){.sync = true}, &synced, &error) && synced);
     CHECK(spool_reached(w).durable_lsn == 20 && spool_control(w)->sealed_number == 0);
-    CHECK(spool_tend(w, (spool_demand){.seal = true}, &synced, &error) && synced);
+    CHECK(spool_run_schedule(w, (spool_demand){.seal = true}, &synced, &error) && synced);
     CHECK(spool_control(w)->sealed_number == 1);
     spool_close(w);
     CHECK(spool_delete(directory, &error));
