@@ -63,6 +63,10 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
 
     if (done && !(c->transaction->flags & CF_SNAPSHOT))
         observer_log(&t->options->observer, "%s", s->sql);
+    if (!done && error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, "row-level")) {
+        error->hint[0] = '\0';
+        with_hint(error, "Apply must see every row. As a superuser, give its role the attribute BYPASSRLS.");
+    }
     c->statement_count++;
     return done;
 }

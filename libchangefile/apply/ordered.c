@@ -54,7 +54,7 @@ static bool fail_statement(trouble *t, cf_error *error)
         fail(error, CF_ERROR_CONFLICT, "it matched %lld rows on the target", (long long)t->outcome.count);
     if (bad_value)
         binding_hint_at_types(table, column, error);
-    r->refusing_table = bad_value && !error->hint[0] ? table->target.source : NULL;
+    r->refusing_table = bad_value ? table->target.source : NULL;
     target_hint_at_privileges(r->target, table->actual, error);
     return blame_change(&t->change, error);
 }

@@ -2,6 +2,7 @@
 #include "apply/tables.h"
 
 #include "apply/added.h"
+#include "apply/firing.h"
 #include "apply/scatter.h"
 #include "codec/change.h"
 #include "codec/table.h"
@@ -23,7 +24,8 @@ static cf_change change_of(table_router *r, const schema_event *event)
                        .flags = event->flags,
                        .source = r->catalog->target->source,
                        .transaction = r->catalog->transaction,
-                       .table = event->table};
+                       .table = event->table,
+                       .object = event->object};
 }
 
 static bool fail_in_transaction(table_router *r, cf_error *error)
@@ -221,8 +223,12 @@ static bool check_events(void *router, const cf_change *next, bool *alters, cf_e
 
         done = !tracked || truncate_restore_columns(&r->truncator, tracked, error);
     }
-    for (size_t i = 0; done && i < count; i++)
-        done = events[i].op == CF_OBJECT || check_event(r, &events[i], next, error);
+    for (size_t i = 0; done && i < count; i++) {
+        cf_change change = change_of(r, &events[i]);
+
+        done = events[i].op == CF_OBJECT ? firing_check(r->catalog, &change, error)
+                                         : check_event(r, &events[i], next, error);
+    }
     return done;
 }
 

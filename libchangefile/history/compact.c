@@ -5,6 +5,7 @@
 #include "history/change_queue.h"
 #include "history/held_objects.h"
 #include "history/net_rows.h"
+#include "history/new_labels.h"
 
 #include <stdlib.h>
 
@@ -24,6 +25,7 @@ typedef struct compaction {
 
     type_history types;
     held_objects objects;
+    new_labels labels;
     bool starts_run;                /* the next change in `altering` does */
     buffer exposed[EXPOSURE_COUNT]; /* in a stretch, of uint32_t: the OIDs of tables that have had rows held */
     map absent;                     /* for a snapshot: the OIDs of tables whose objects go only with a description */
@@ -190,7 +192,7 @@ static bool take_object(compaction *c, const cf_change *change, cf_error *error)
         return true;
     if (!c->is_snapshot)
         return (!(change->flags & (CF_CREATED | CF_ALTERED)) || release_concerned(c, change, error)) &&
-               (is_left_out || add_to_run(c, change, error));
+               (is_left_out || (new_labels_take(&c->labels, change, error) && add_to_run(c, change, error)));
 
     /* A table may yet enter the selection, so all states are held. An unlogged one has only its objects. */
     if (object_is(object, "table")) {
@@ -389,7 +391,7 @@ static bool write_result(compaction *c, cf_error *error)
     c->rewrite->transaction = &c->transaction;
 
     bool done = buffer_check(&tables, error) && put(c, &(cf_change){.op = CF_BEGIN}, error) &&
-                change_queue_replay(&c->early, put, c, error) &&
+                new_labels_give(&c->labels, put, c, error) && change_queue_replay(&c->early, put, c, error) &&
                 write_tables(c, BUFFER_ITEMS(&tables, compacted_table *), BUFFER_COUNT(&tables, void *), error);
     buffer_free(&tables);
     return done && put(c, &(cf_change){.op = CF_COMMIT}, error);
@@ -424,6 +426,7 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
     held_free(&c.objects);
     types_free(&c.types);
     map_free(&c.tables, free_table);
+    new_labels_free(&c.labels);
     change_queue_clear(&c.early);
     change_queue_clear(&c.altering);
     change_queue_clear(&c.later);

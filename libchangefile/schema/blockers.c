@@ -13,7 +13,7 @@ typedef struct search {
 
 static void add_piece(search *x, object_diff *of)
 {
-    altered_piece whole = {of, 0, true};
+    altered_piece whole = {of, 0, IS_DROPPED};
 
     BUFFER_PUSH(&x->pieces, whole);
     x->added = true;
@@ -36,11 +36,17 @@ static void judge(search *x, const altered_piece *piece, const cf_object *depend
     const object_diff *namesake = dropped_namesake(x, dependent);
     const object_kind *kind = kind_of(dependent);
     bool is_gone = namesake && !namesake->has_successor;
-    bool is_back = piece->of->remade || !piece->is_dropped || diff_has(piece->of, KIND_ON_TABLE) ||
+    bool is_back = piece->of->remade || piece->how != IS_DROPPED || diff_has(piece->of, KIND_ON_TABLE) ||
                    (claimant && claimant->after && !claimant->described);
     bool blocks = kind && ((kind->flags & KIND_BLOCKS) || (piece->of->remade && (kind->flags & KIND_ON_TABLE)));
 
-    if (piece->is_dropped && namesake && (!kind || !is_back) && !piece->of->cascades)
+    /* Old rows need not meet it, and they all come again. */
+    if (piece->how == IS_RELOADED) {
+        blocks = kind == &object_kinds[KIND_CHECK] && object_trait(dependent, "not_valid") &&
+                 !object_trait(dependent, "inherited");
+        is_gone = false;
+    }
+    if (piece->how == IS_DROPPED && namesake && (!kind || !is_back) && !piece->of->cascades)
         x->added = piece->of->cascades = true;
     if (!kind || kind == &object_kinds[KIND_TABLE] || object_trait(dependent, "cloned"))
         return;

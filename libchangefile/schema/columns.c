@@ -164,7 +164,7 @@ static bool drop_column(ddl_plan *p, subject column)
     /* Each child of inheritance has a statement of its own, since it may keep the column. */
     ddl_add(p, column, (is_table ? 0 : DDL_MEANING) | (is_partition(d) ? DDL_IMPLIED : 0), "ALTER %K %s%Q DROP %P %c%s",
             is_table && !is_partitioned(d) ? "ONLY " : "", d->cascades ? " CASCADE" : "");
-    ddl_note_altered(p, column, true);
+    ddl_note_altered(p, column, IS_DROPPED);
     return true;
 }
 
@@ -211,7 +211,17 @@ const char *column_definition(ddl_plan *p, subject column, bool with_not_null)
                                : "");
 }
 
-void column_judge(ddl_statement *statement, subject column)
+const char *column_own_not_null(ddl_plan *p, subject column)
+{
+    if (!names_not_null(p, column) || !part_trait(column.wanted, "not_null") ||
+        part_trait(column.wanted, "not_null_inherited"))
+        return NULL;
+    take(p, column, "not_null");
+    take(p, column, "not_null_name");
+    return ddl_text(p, column, "CONSTRAINT {not_null_name} NOT NULL %c[{not_null_manner}]");
+}
+
+void column_judge(const ddl_plan *p, ddl_statement *statement, subject column)
 {
     if (!has_expression(column))
         return;
@@ -219,6 +229,8 @@ void column_judge(ddl_statement *statement, subject column)
     column.of->has_new_code = true;
     if (column.of->level == FOLLOW_TABLES)
         statement->refusal = "it has a virtual column";
+    if (part_trait(column.wanted, "virtual") && p->diff->options->target_version < FIRST_WITH_NAMED_NOT_NULL)
+        statement->refusal = "it has a virtual column, which takes PostgreSQL 18";
 }
 
 /* The parent's column, if a statement has just added it. */
@@ -257,7 +269,7 @@ static void add_column(ddl_plan *p, object_diff *d, const cf_part *wanted)
                                       has_default ? ddl_text(p, column, " DEFAULT %s", value) : "");
 
     addition->new_part = wanted->name;
-    column_judge(addition, column);
+    column_judge(p, addition, column);
     if (value)
         refuse_if_shared(p, addition, column);
     if (has_default)
@@ -283,7 +295,7 @@ static void retype(ddl_plan *p, subject column)
                 if_inherited(column) | (part_trait(column.wanted, "keeps_meaning") ? 0 : DDL_MEANING) | DDL_SCANS,
                 "ALTER %K %Q ALTER %P %c TYPE {type}[ COLLATE {collation}]%s", using),
         column);
-    ddl_note_altered(p, column, false);
+    ddl_note_altered(p, column, IS_RETYPED);
     take(p, column, "type");
     take(p, column, "collation");
     set(p, column, "storage", NULL);
@@ -292,7 +304,7 @@ static void retype(ddl_plan *p, subject column)
 
 static void set_expression(ddl_plan *p, subject column)
 {
-    column_judge(ddl_add(p, column, DDL_MEANING, "ALTER TABLE %Q ALTER %c SET EXPRESSION AS ({generated})"), column);
+    column_judge(p, ddl_add(p, column, DDL_MEANING, "ALTER TABLE %Q ALTER %c SET EXPRESSION AS ({generated})"), column);
     take(p, column, "generated");
 }
 
@@ -353,6 +365,9 @@ static void follow_named_not_null(ddl_plan *p, subject column)
     if (name && stays_alone != (old_manner && strstr(old_manner, "NO INHERIT")))
         ddl_add(p, column, 0, "ALTER TABLE %Q ALTER CONSTRAINT {not_null_name} %s",
                 stays_alone ? "NO INHERIT" : "INHERIT");
+    if (name && part_trait(column.wanted, "not_null") && part_trait(column.actual, "not_null_inherited") &&
+        !is_partition(column.of) && !p->diff->again)
+        ddl_add(p, column, 0, "ALTER TABLE %Q ALTER %c SET NOT NULL");
     if (name && part_trait(column.wanted, "not_null") && !part_trait(column.actual, "not_null"))
         ddl_add(p, column, 0, "ALTER TABLE %Q VALIDATE CONSTRAINT {not_null_name}");
     take(p, column, "not_null_name");

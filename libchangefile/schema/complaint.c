@@ -70,7 +70,8 @@ static void hint_at_statements(const ddl_plan *p, const ddl_statement *last, con
             (last && s->about != last->about && s->about->kind->level == FOLLOW_TABLES &&
              diff_is(s->about, KIND_TABLE) && s->about->found))
             continue;
-        buffer_string(&w.text, "\n");
+        buffer_string(&w.text,
+                      (s->flags & DDL_OPTIONAL) && !strpbrk(s->sql, "\n\r") ? "\n-- If it still suits: " : "\n");
         add_text(&w, s->sql);
         buffer_char(&w.text, ';');
         if (w.text.size > room) {
@@ -154,5 +155,9 @@ bool complain_of_failure(const ddl_plan *p, const ddl_statement *failed, const c
             with_hint(error, "It needs %s, which is not followed. Create that on the target.", buffer_text(&w.text));
         }
     }
+    if (!error->hint[0] && (error_is(error, "42704") || error_is(error, "42883")))
+        with_hint(
+            error,
+            "What it needs is of a kind that is not followed, or is older than the input. Create that on the target.");
     return finish(&w);
 }

@@ -118,10 +118,10 @@ ddl_statement *ddl_add(ddl_plan *p, subject about, unsigned flags, const char *t
     return statement;
 }
 
-void ddl_note_altered(ddl_plan *p, subject about, bool is_dropped)
+void ddl_note_altered(ddl_plan *p, subject about, alteration how)
 {
     const char *number = part_trait(about.actual, "target_number");
-    altered_piece piece = {about.of, number ? (int)strtol(number, NULL, 10) : 0, is_dropped};
+    altered_piece piece = {about.of, number ? (int)strtol(number, NULL, 10) : 0, how};
 
     BUFFER_PUSH(&p->altered, piece);
     p->diff->memory.failed |= p->altered.failed;

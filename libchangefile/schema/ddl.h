@@ -47,11 +47,13 @@ typedef struct ddl_plan {
     ddl_statement spare; /* what is handed out when there is no memory */
 } ddl_plan;
 
+typedef enum alteration { IS_RETYPED, IS_DROPPED, IS_RELOADED } alteration;
+
 /* What others on the target may stand in the way of. */
 typedef struct altered_piece {
     object_diff *of;
     int column; /* the target's number; 0 for the whole */
-    bool is_dropped;
+    alteration how;
 } altered_piece;
 
 /* An object, or one part of it. */
@@ -67,7 +69,7 @@ typedef struct subject {
 ddl_statement *ddl_add(ddl_plan *p, subject about, unsigned flags, const char *template, ...);
 /* A piece of one, which lives as long as the diff. */
 const char *ddl_text(ddl_plan *p, subject about, const char *template, ...);
-void ddl_note_altered(ddl_plan *p, subject about, bool is_dropped);
+void ddl_note_altered(ddl_plan *p, subject about, alteration how);
 
 /* For a statement that has the object's expressions. */
 unsigned ddl_code_flags(const object_diff *d);

@@ -1,6 +1,7 @@
 /* The list of entries, and maps from names. */
 #include "schema/diff.h"
 
+#include <stdlib.h>
 #include <xxhash.h>
 
 object_diff *diff_add(schema_diff *s, object_key key, const cf_object *any_state)
@@ -47,6 +48,11 @@ void diff_free(schema_diff *s)
     arena_free(&s->memory);
 }
 
+object_diff *diff_of_relation(const schema_diff *s, const char *oids)
+{
+    return oids ? map_get(&s->by_key, key_of(CATALOG_RELATION, (uint32_t)strtoul(oids, NULL, 10))) : NULL;
+}
+
 bool diff_is_redefined(const object_diff *d)
 {
     const cf_object *was = d->previous;
@@ -59,7 +65,7 @@ bool diff_is_redefined(const object_diff *d)
         return true;
     return was && !d->described && !object_trait(d->after, "cloned") && !object_trait(was, "cloned") &&
            (trait_changed(was->traits, d->after->traits, "manner") ||
-            (diff_has(d, KIND_REMADE) && trait_changed(was->traits, d->after->traits, "definition")));
+            (diff_has(d, KIND_REMADE) && definition_changed(was, d->after)));
 }
 
 static uint64_t hash_on(uint64_t seed, const char *text)

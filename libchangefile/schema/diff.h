@@ -61,6 +61,7 @@ typedef struct schema_diff {
     const follow_options *options;
     bool snapshot;
     bool last;         /* of the transaction, so nothing waits */
+    bool reloads;      /* tables get all their rows next */
     bool again;        /* the statements have been run, so what is left was not foreseen */
     bool labels_apart; /* the transaction may use labels that it adds */
     buffer all;        /* of object_diff * */
@@ -97,6 +98,9 @@ static inline bool diff_has(const object_diff *d, unsigned kind_flags)
 {
     return d->kind && (d->kind->flags & kind_flags);
 }
+
+/* Of the first OID in the text, which may be NULL. */
+object_diff *diff_of_relation(const schema_diff *s, const char *oids);
 
 /* The latest that there is. */
 static inline const cf_object *diff_state(const object_diff *d)

@@ -76,11 +76,10 @@ static bool joins_finished_parent(const ddl_plan *p, const object_diff *table)
 static const object_diff *joining_table(const ddl_plan *p, const object_diff *d)
 {
     for (int depth = 0; d && depth < DEEPEST_NEED; depth++) {
-        const char *parent = object_trait(d->after, "parent_index_id");
 
         if (d->host && d->host->after && diff_is(d->host, KIND_TABLE) && joins_finished_parent(p, d->host))
             return d->host;
-        d = parent ? map_get(&p->diff->by_key, key_of(CATALOG_RELATION, (uint32_t)strtoul(parent, NULL, 10))) : NULL;
+        d = diff_of_relation(p->diff, object_trait(d->after, "parent_index_id"));
     }
     return NULL;
 }
@@ -131,9 +130,13 @@ static void make_what_is_due(ddl_plan *p)
     EACH_DIFF (d, &p->diff->all)
         if (diff_is(d, KIND_TABLE))
             empty_extension_table(p, d);
-    EACH_DIFF (d, &p->sorted)
+    EACH_DIFF (d, &p->sorted) {
         if (is_table(d))
             columns_restore_defaults(p, d);
+        if (is_table(d) && d->found && d->has_rows && p->diff->reloads && !p->diff->again &&
+            !p->diff->options->checks_only)
+            ddl_note_altered(p, WHOLE(d), IS_RELOADED);
+    }
 }
 
 /* An index of a partitioned table counts only once those of its partitions are attached to it. */
@@ -173,7 +176,8 @@ static void refresh(ddl_plan *p, object_diff *d)
     bool was_refreshed = d->before && trait_changed(d->before->traits, d->after->traits, "populated");
 
     if (!p->diff->again && (was_refreshed || !populated != !object_trait(d->actual, "populated")))
-        ddl_add(p, WHOLE(d), DDL_OPTIONAL | DDL_SCANS, "REFRESH MATERIALIZED VIEW %Q%s",
+        ddl_add(p, WHOLE(d), DDL_OPTIONAL | DDL_SCANS,
+                "SET LOCAL row_security = on; REFRESH MATERIALIZED VIEW %Q%s; SET LOCAL row_security = off",
                 populated ? "" : " WITH NO DATA");
     draft_set(&p->diff->memory, &d->actual->traits, "populated", populated);
 }

@@ -89,3 +89,9 @@ bool trait_changed(cf_traits before, cf_traits after, const char *name)
     return old_id && new_id ? !same_text(old_id, new_id)
                             : !same_text(cf_trait_value(before, name), cf_trait_value(after, name));
 }
+
+bool definition_changed(const cf_object *before, const cf_object *after)
+{
+    return !same_text(object_trait(before, "definition"), object_trait(after, "definition")) ||
+           !same_text(object_trait(before, "meaning_id"), object_trait(after, "meaning_id"));
+}

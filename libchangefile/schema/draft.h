@@ -33,4 +33,6 @@ bool same_names(const char *a, const char *b);
 /* Between two states on the source, where a rename of something else changes a text but not its twin id. */
 bool trait_changed(cf_traits before, cf_traits after, const char *name);
 
+bool definition_changed(const cf_object *before, const cf_object *after);
+
 #endif

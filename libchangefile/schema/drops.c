@@ -74,7 +74,7 @@ static void drop(ddl_plan *p, object_diff *d)
 
     ddl_add(p, WHOLE(d), may_be_used ? DDL_OPTIONAL : 0, "%s%s", sql, d->cascades && !may_be_used ? " CASCADE" : "");
     if (!may_be_used)
-        ddl_note_altered(p, WHOLE(d), true);
+        ddl_note_altered(p, WHOLE(d), IS_DROPPED);
 }
 
 static bool is_free(const ddl_plan *p, const object_diff *d)

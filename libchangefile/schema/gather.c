@@ -160,8 +160,7 @@ static bool is_the_same(const cf_object *a, const cf_object *b)
 
     for (; x && y && memcmp(x, y, sizeof *x) == 0; y = next_need(b, y + 1))
         x = next_need(a, x + 1);
-    return !x && !y && a->table_oid == b->table_oid && same_text(a->kind, b->kind) &&
-           same_text(object_trait(a, "definition"), object_trait(b, "definition"));
+    return !x && !y && a->table_oid == b->table_oid && same_text(a->kind, b->kind) && !definition_changed(a, b);
 }
 
 /* The server makes an index or a check anew when it is rebuilt, or its column is retyped. The target's can stay. */

@@ -65,6 +65,26 @@ static const char *privileges_on(ddl_plan *p, subject about, const char *privile
                     privileges_on(p, about, comma + 1));
 }
 
+static const char *unknown_privilege(const ddl_plan *p, const char *text)
+{
+    enum { FIRST_WITH_MAINTAIN = 17 };
+
+    return text && p->diff->options->target_version < FIRST_WITH_MAINTAIN ? strstr(text, "MAINTAIN") : NULL;
+}
+
+static const char *known_privileges(ddl_plan *p, subject about, const char *privileges)
+{
+    const char *unknown = unknown_privilege(p, privileges);
+    const char *rest = unknown ? unknown + strlen("MAINTAIN") : NULL;
+
+    if (!unknown)
+        return privileges;
+
+    size_t before = (size_t)(unknown - privileges) - (unknown - privileges >= 2 && !*rest ? 2 : 0);
+
+    return ddl_text(p, about, "%s%s", arena_text(&p->diff->memory, privileges, before), rest + strspn(rest, ", "));
+}
+
 static void grant_anew(ddl_plan *p, subject about, cf_traits *actual, cf_traits wanted)
 {
     const char *keyword = about.of->kind->grant_keyword;
@@ -77,9 +97,12 @@ static void grant_anew(ddl_plan *p, subject about, cf_traits *actual, cf_traits 
     if (everyone)
         ddl_add(p, about, 0, "REVOKE %s ON %s %N FROM %s CASCADE", privileges_on(p, about, "ALL"), keyword, everyone);
     for (const char *at = clauses_of(p, about, wanted); take_clause(memory, &at, &c);) {
-        const char *grant = ddl_text(p, about, "GRANT %s ON %s %N TO %s%s", privileges_on(p, about, c.privileges),
+        const char *privileges = known_privileges(p, about, c.privileges);
+        const char *grant = ddl_text(p, about, "GRANT %s ON %s %N TO %s%s", privileges_on(p, about, privileges),
                                      keyword, c.grantee, c.grantable ? " WITH GRANT OPTION" : "");
 
+        if (!*privileges)
+            continue;
         if (c.grantor)
             ddl_add(p, about, 0, "SET LOCAL ROLE %s; %s; SET LOCAL ROLE TO DEFAULT", c.grantor, grant);
         else
@@ -90,8 +113,9 @@ static void grant_anew(ddl_plan *p, subject about, cf_traits *actual, cf_traits 
 
 void grants_follow(ddl_plan *p, object_diff *d)
 {
-    bool revoked =
-        d->kind->grant_keyword && !same_text(object_trait(d->actual, "grants"), object_trait(d->after, "grants"));
+    bool revoked = d->kind->grant_keyword &&
+                   !(p->diff->again && unknown_privilege(p, object_trait(d->after, "grants"))) &&
+                   !same_text(object_trait(d->actual, "grants"), object_trait(d->after, "grants"));
 
     if (revoked)
         grant_anew(p, WHOLE(d), &d->actual->traits, d->after->traits);

@@ -14,9 +14,9 @@
     X("pg_foreign_data_wrapper", 2328)                                                                                 \
     X("pg_foreign_server", 1417)                                                                                       \
     X("pg_language", 2612)                                                                                             \
-    X("pg_opclass", 2616) X("pg_operator", 2617) X("pg_opfamily", 2753) X("pg_publication", 6104)                      \
-        X("pg_transform", 3576) X("pg_ts_config", 3602) X("pg_ts_dict", 3600) X("pg_ts_parser", 3601)                  \
-            X("pg_ts_template", 3764)
+    X("pg_opclass", 2616)                                                                                              \
+    X("pg_operator", 2617) X("pg_opfamily", 2753) X("pg_publication", 6104) X("pg_transform", 3576)                    \
+        X("pg_ts_config", 3602) X("pg_ts_dict", 3600) X("pg_ts_parser", 3601) X("pg_ts_template", 3764)
 
 /* These take arrays of catalogs and of OIDs. */
 extern const named_query owners_query;

@@ -156,8 +156,7 @@ static void alter_sequence(ddl_plan *p, object_diff *d)
 static bool needs_replacing(const ddl_plan *p, const object_diff *d)
 {
     return diff_has(d, KIND_REPLACED) && !p->diff->again &&
-           (d->previous ? has_changed(p, d, "definition") || d->previous->part_count != d->after->part_count
-                        : differs(d, "definition"));
+           (d->previous ? definition_changed(d->previous, d->after) : differs(d, "definition"));
 }
 
 static void replace(ddl_plan *p, object_diff *d)

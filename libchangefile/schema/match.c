@@ -231,6 +231,23 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
     return true;
 }
 
+/* Whether the columns of the target's key stay under their names. */
+static bool keeps_columns(const object_diff *key)
+{
+    const object_diff *table = key->host;
+
+    for (int i = 0; i < table->found->part_count; i++) {
+        const cf_part *column = &table->found->parts[i];
+        const cf_part *wanted = object_part_numbered(table->after, column->number);
+
+        for (int n = 0; !(wanted && same_text(wanted->name, column->name)) && n < key->found->need_count; n++)
+            if (same_text(number_label((uint64_t)key->found->needs[n].column).text,
+                          part_trait(column, "target_number")))
+                return false;
+    }
+    return true;
+}
+
 static bool is_redefined(const object_diff *d)
 {
     const char *found = object_trait(d->found, "definition");
@@ -239,7 +256,8 @@ static bool is_redefined(const object_diff *d)
                       object_trait(d->found, "cloned");
 
     if (d->stand_in)
-        return d->remade && !(d->host && d->host->shared) && !(diff_is(d, KIND_KEY) && same_names(found, wanted));
+        return d->remade && !(d->host && d->host->shared) &&
+               !(diff_is(d, KIND_KEY) && same_names(found, wanted) && keeps_columns(d));
     return diff_is_redefined(d) ||
            (!d->previous && diff_has(d, KIND_ON_TABLE) && !is_parents && !same_text(found, wanted));
 }
@@ -271,8 +289,7 @@ static void check_parents(matcher *m, object_diff *d)
 {
     const char *ids = object_trait(d->after, "parents_id");
     bool is_partition = object_trait(d->after, "bound");
-    const object_diff *first =
-        ids ? map_get(&m->diff->by_key, key_of(CATALOG_RELATION, (uint32_t)strtoul(ids, NULL, 10))) : NULL;
+    const object_diff *first = diff_of_relation(m->diff, ids);
     const cf_object *name = parent_name(m, d);
     const cf_object *there = first && first->followed ? (first->found ? first->found : first->after)
                              : name                   ? names_get(&m->by_name, name)

@@ -83,6 +83,11 @@ static bool record(target_model *model, schema_diff *s, const object_diff *d, cf
     bool differs = d->actual && (d->level == FOLLOW_TABLES || !s->last);
     const cf_object *copy = differs ? cf_object_create(d->actual, error) : NULL;
 
+    /* It was only taken to be there. */
+    if (d->described && d->actual && !d->is_new && !s->snapshot && !map_get(&model->objects, d->key)) {
+        cf_object_release(copy);
+        return true;
+    }
     map_remove(&model->lacking, d->key);
     if (differs && (!copy || (!d->after && !note_kept(model, d, error)))) {
         cf_object_release(copy);

@@ -1,6 +1,7 @@
 /*
  * A trait X may have a twin X_id, which tells on one server whether X was really changed, or only names something that
- * was renamed. Names within traits are quoted and qualified, ready for SQL.
+ * was renamed. The other way round, meaning_id tells when a definition's text has stayed and its names stand for other
+ * things. Names within traits are quoted and qualified, ready for SQL.
  */
 #include "schema/object_queries.h"
 
@@ -98,6 +99,7 @@ static const char relations[] =
     " CASE WHEN parents IS NOT NULL THEN md5(relpartbound::text) END AS bound_id,"
     QUALIFIED("pg_type", "typ", "reloftype") " AS of_type, nullif(reloftype, 0) AS of_type_id,"
     " CASE WHEN relkind IN ('v', 'm') THEN regexp_replace(pg_get_viewdef(o.oid), '^ |;$', '', 'g') END AS definition,"
+    " (SELECT md5(ev_action::text) FROM pg_rewrite WHERE ev_class = o.oid AND ev_type = '1') AS meaning_id,"
     FLAG("relkind = 'm' AND relispopulated") " AS populated, CASE relkind WHEN 'm' THEN relfilenode END AS populated_id,"
     " (SELECT extname FROM pg_extension WHERE oid = " EXTENSION_OF("pg_class", "o.oid") ") AS extension,"
     " (SELECT extcondition[array_position(extconfig, o.oid)] FROM pg_extension"
@@ -144,7 +146,7 @@ static const char columns[] =
 static const char indexes[] =
     ON_TABLE("CASE WHEN k.oid IS NULL THEN 'index' ELSE 'key' END", "o.relname") ","
     " CASE WHEN k.oid IS NULL THEN pg_get_indexdef(o.oid) ELSE pg_get_constraintdef(k.oid) END AS definition,"
-    FLAG("indisprimary") " AS \"primary\", " FLAG("indisclustered") " AS clustered,"
+    " indkey AS meaning_id, " FLAG("indisprimary") " AS \"primary\", " FLAG("indisclustered") " AS clustered,"
     FLAG("indisreplident AND t.relreplident = 'i'") " AS replica_identity,"
     PARENTS("o.oid", RELATION("inhparent")) " AS parent_index,"
     PARENTS("o.oid", "inhparent::text") " AS parent_index_id, " OPTIONS("o.reloptions") ", " TABLESPACE ","
@@ -193,6 +195,7 @@ static const char constraints[] =
 
 static const char triggers[] =
     ON_TABLE("'trigger'", "tgname") ", pg_get_triggerdef(o.oid) AS definition, " ENABLED("tgenabled") ","
+    " md5(concat(tgfoid::oid, ' ', tgattr, tgqual)) AS meaning_id,"
     FLAG("tgparentid <> 0") " AS cloned, " COMMENT("pg_trigger", "o.oid", "0") " AS comment,"
     AUTHORS("concat(':funcid ', tgfoid::oid, ' ', tgqual)", "relowner")
     EACH("pg_trigger") IN_TABLE("tgrelid") WHERE_TABLE_IS_OWN " AND relkind <> 'f'"
@@ -200,6 +203,7 @@ static const char triggers[] =
 
 static const char rules[] =
     ON_TABLE("'rule'", "rulename") ", rtrim(pg_get_ruledef(o.oid), ';') AS definition, " ENABLED("ev_enabled") ","
+    " md5(concat(ev_qual, ev_action)) AS meaning_id,"
     COMMENT("pg_rewrite", "o.oid", "0") " AS comment, " ROLE("relowner") " AS authors"
     EACH("pg_rewrite") IN_TABLE("ev_class") WHERE_TABLE_IS_OWN " AND ev_type <> '1'";
 
@@ -208,6 +212,7 @@ static const char policies[] =
     "  CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE'"
     "  ELSE 'ALL' END, ' TO ', coalesce(roles, 'PUBLIC'), ' USING (' || pg_get_expr(polqual, polrelid) || ')',"
     "  ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')') AS definition, roles,"
+    " md5(concat(polqual, polwithcheck)) AS meaning_id,"
     COMMENT("pg_policy", "o.oid", "0") " AS comment, " AUTHORS("concat(polqual, polwithcheck)", "relowner")
     EACH("pg_policy") IN_TABLE("polrelid") ", LATERAL (SELECT string_agg(" ROLE("r") ", ', ')"
     "  FROM unnest(polroles) r WHERE r <> 0) named(roles)" WHERE_TABLE_IS_OWN;
@@ -225,6 +230,7 @@ static const char types[] =
     " nullif(base, 0) || ':' || typtypmod AS type_id, (SELECT " COLLATION("coalesce(rngcollation, o.typcollation)")
     "  FROM pg_type WHERE oid = base AND typcollation <> coalesce(rngcollation, o.typcollation)) AS collation,"
     FLAG("typnotnull") " AS not_null, pg_get_expr(typdefaultbin, 0) AS \"default\","
+    " md5(typdefaultbin::text) AS default_id,"
     QUALIFIED("pg_opclass", "opc", "rngsubopc AND NOT opcdefault") " AS operator_class,"
     QUALIFIED("pg_proc", "pro", "rngsubdiff") " AS difference, " QUALIFIED("pg_proc", "pro", "rngcanonical")
     " AS canonical, " QUALIFIED("pg_type", "typ", "rngmultitypid") " AS multirange,"
@@ -244,7 +250,8 @@ static const char functions[] =
     STANDING("CASE prokind WHEN 'p' THEN 'procedure' WHEN 'a' THEN 'aggregate' ELSE 'function' END", "pronamespace",
              "proname") OWNER_AND_COMMENT("pg_proc", "proowner") ", " GRANTS("proacl", "'f'", "proowner") ","
     " CASE prokind WHEN 'p' THEN pg_get_function_identity_arguments(o.oid) ELSE oidvectortypes(proargtypes) END"
-    " AS arguments, CASE WHEN prokind <> 'a' THEN rtrim(pg_get_functiondef(o.oid), chr(10))"
+    " AS arguments, md5(prosqlbody::text || coalesce(proargdefaults::text, '')) AS meaning_id,"
+    " CASE WHEN prokind <> 'a' THEN rtrim(pg_get_functiondef(o.oid), chr(10))"
     "  END AS definition, (SELECT " ROLE("proowner") " FROM pg_language WHERE oid = prolang AND NOT lanpltrusted)"
     " AS authors" EACH("pg_proc") " WHERE " MAKER("'pg_proc'::regclass", "o.oid", "'e', 'i'") " IS NULL"
     " AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = o.oid AND starts_with("

@@ -105,6 +105,11 @@ static bool is_followed(const ddl_plan *p, const setting *s, subject about)
     if (strcmp(s->trait, "owner") == 0)
         return (!p->diff->options->omits_owners || (d->key & TARGETS_OWN)) && !object_trait(d->actual, "owned_by") &&
                !object_trait(d->actual, "identity");
+    /* Its table's parent may not be selected. */
+    if (strcmp(s->trait, "parent_index") == 0)
+        return d->host ? ddl_has_parents(d->host)
+                       : !p->diff->options->selective ||
+                             diff_of_relation(p->diff, object_trait(d->after, "parent_index_id"));
     return !(p->diff->again && (s->flags & BEST_EFFORT));
 }
 

@@ -146,7 +146,9 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
     bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
     schema_diff s = {.options = &f->options,
                      .snapshot = flags & CF_SNAPSHOT,
-                     .last = sync_ends_with(next) || f->options.checks_only,
+                     .reloads = next->op == CF_REPLACE,
+                     .last = sync_ends_with(next) ||
+                             (f->options.checks_only && (next->op != CF_REPLACE || (flags & CF_SNAPSHOT))),
                      .labels_apart = next->source->format < 2 ||
                                      (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
     ddl_plan p = {.diff = &s};
@@ -157,7 +159,7 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
         gather_diff(f, &s, events, changes_rows ? next->table->oid : 0, error) && scope_project(f, &s, events, error) &&
         make_plan(f, &p, true, error) && run(f, &p, error) &&
         (f->target.describer ? f->options.checks_only || check(f, &p, error) : model_record(&f->model, &p, error)) &&
-        bind_tables(f, &s, events, error) && pending_keep(&f->pending, &s, error);
+        bind_tables(f, &s, events, error) && (f->options.checks_only || pending_keep(&f->pending, &s, error));
 
     if (changes_rows)
         map_remove(&f->pending.keyless, next->table->oid);

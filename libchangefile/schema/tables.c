@@ -3,8 +3,6 @@
 
 #include "schema/columns.h"
 
-#include <stdlib.h>
-
 static void set(ddl_plan *p, object_diff *d, const char *trait, const char *value)
 {
     draft_set(&p->diff->memory, &d->actual->traits, trait, value);
@@ -12,9 +10,7 @@ static void set(ddl_plan *p, object_diff *d, const char *trait, const char *valu
 
 object_diff *table_parent(const ddl_plan *p, const cf_object *state)
 {
-    const char *ids = object_trait(state, "parents_id");
-
-    return ids ? map_get(&p->diff->by_key, key_of(CATALOG_RELATION, (uint32_t)strtoul(ids, NULL, 10))) : NULL;
+    return diff_of_relation(p->diff, object_trait(state, "parents_id"));
 }
 
 static const char *column_list(ddl_plan *p, object_diff *d, bool inherits)
@@ -33,6 +29,8 @@ static const char *column_list(ddl_plan *p, object_diff *d, bool inherits)
 
         if (is_listed)
             buffer_printf(&list, "%s%s%s", list.size ? ", " : "", definition, overrides ? " DEFAULT NULL" : "");
+        if (!is_listed && !object_trait(d->after, "bound") && (definition = column_own_not_null(p, column)))
+            buffer_printf(&list, "%s%s", list.size ? ", " : "", definition);
         if (!inherits)
             draft_set(&p->diff->memory, &column.actual->traits, "inherited", NULL);
     }
@@ -63,7 +61,7 @@ void table_create(ddl_plan *p, object_diff *d)
                 object_trait(d->after, "unlogged") ? "UNLOGGED " : "", may_exist ? "IF NOT EXISTS " : "", body);
 
     for (int i = 0; !(inherits && is_partition) && i < d->after->part_count; i++)
-        column_judge(creation, (subject){d, &d->after->parts[i], NULL});
+        column_judge(p, creation, (subject){d, &d->after->parts[i], NULL});
     if (object_trait(d->after, "key_expression")) {
         creation->flags |= ddl_code_flags(d);
         creation->refusal = d->level == FOLLOW_TABLES ? "it is partitioned by an expression" : creation->refusal;

@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 /* A few bytes can stand for millions of rows, which is no fault but takes long. */
-enum { MOST_CHANGES = 3000, WAYS = 9 };
+enum { MOST_CHANGES = 3000, WAYS = 10 };
 
 bool discard_output(void *context, const void *bytes, size_t size)
 {
@@ -23,8 +23,11 @@ static bool has_had_enough(void *context)
 
 static void print_all(cf_reader *reader, unsigned way)
 {
-    cf_print_options options = {(cf_format)(way < CF_FORMAT_SQL ? way : CF_FORMAT_SQL), true, way & 2 ? 0xFF : 0,
-                                way > CF_FORMAT_SQL, false};
+    cf_print_options options = {.format = (cf_format)(way < CF_FORMAT_SQL ? way : CF_FORMAT_SQL),
+                                .color = true,
+                                .wal2json_flags = way & 2 ? 0xFF : 0,
+                                .sync_schema = way > CF_FORMAT_SQL,
+                                .whole_schema = way == CF_FORMAT_SQL + 2};
     cf_error error;
     cf_printer *printer = cf_printer_create(&options, discard_output, NULL, &error);
     const cf_change *change;
@@ -47,13 +50,13 @@ void consume(cf_reader *reader, unsigned way)
     cf_error error;
 
     way %= WAYS;
-    looks = way == 7 ? 0 : looks;
-    if (way < 5)
+    looks = way == 8 ? 0 : looks;
+    if (way < 6)
         print_all(reader, way);
-    else if (way == 8)
+    else if (way == 9)
         cf_summarize(reader, &summary, &error);
     else
-        (way == 5 ? cf_filter : way == 6 ? cf_compact : cf_recover)(reader, &options, &summary, &error);
+        (way == 6 ? cf_filter : way == 7 ? cf_compact : cf_recover)(reader, &options, &summary, &error);
     cf_summary_clear(&summary);
     cf_reader_close(reader);
 }

@@ -118,7 +118,8 @@ static bool print_changes(inputs *in, cf_printer *printer, cf_format format)
 /* Schema changes alone, as SQL, are the history of DDL. */
 static cf_printer *create_printer(inputs *in, cf_print_options options)
 {
-    bool is_history = options.format == CF_FORMAT_SQL && !options.sync_schema && cf_selector_names_op(in->selector, CF_SCHEMA);
+    bool is_history =
+        options.format == CF_FORMAT_SQL && !options.sync_schema && cf_selector_names_op(in->selector, CF_SCHEMA);
 
     for (cf_op op = CF_INSERT; op <= CF_REPLACE; op++)
         is_history &= !cf_selector_names_op(in->selector, op);
@@ -132,8 +133,7 @@ static int run(const arguments *args)
     cf_print_options options = print_options(args);
     inputs in;
     cf_error later;
-    cf_printer *printer =
-        inputs_prepare(&in, args) ? create_printer(&in, options) : NULL;
+    cf_printer *printer = inputs_prepare(&in, args) ? create_printer(&in, options) : NULL;
 
     in.read = read_pipe;
     in.read_context = printer;
@@ -153,7 +153,7 @@ const command dump_command = {
     "changecat changes.chg\n"
     "changecat dump --table accounts --where aid=7 spool/\n"
     "changecat dump --op schema spool/\n"
-"changecat dump --op schema --format sql spool/\n"
+    "changecat dump --op schema --format sql spool/\n"
     "changecat dump --format json --follow spool/\n"
     "changecat dump --format wal2json -o include-xids changes.chg\n"
     "changecat dump --format sql changes.chg | psql target",

@@ -13,8 +13,12 @@ enum { HELP_COLUMN = 32 };
 static void print_option(const option_spec *spec)
 {
     bool optional = value_is_optional((option_id)(spec - option_specs));
-int width = printf("  %c%c%c --%s%s%s%s", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
-                       spec->letter ? ',' : ' ', spec->name, optional ? "[=" : spec->value ? " " : "", spec->value ? spec->value : "", optional ? "]" : "");
+    int width = printf("  %c%c%c --%s%s%s%s", spec->letter ? '-' : ' ', spec->letter ? spec->letter : ' ',
+                       spec->letter ? ',' : ' ', spec->name,
+                       optional      ? "[="
+                       : spec->value ? " "
+                                     : "",
+                       spec->value ? spec->value : "", optional ? "]" : "");
 
     printf("%s%*s%s\n", width < HELP_COLUMN ? "" : "\n", width < HELP_COLUMN ? HELP_COLUMN - width : HELP_COLUMN, "",
            spec->help);
@@ -67,7 +71,8 @@ static void print_manual_section(const command *c)
 
         printf(spec->letter ? "\n.TP\n\\fB\\-%c\\fR, \\fB\\-\\-" : "\n.TP\n\\fB\\-\\-", spec->letter);
         print_roff(spec->name);
-        printf(value_is_optional((option_id)(spec - option_specs)) ? "\\fR[=\\fI%s\\fR]\n" : "\\fR \\fI%s\\fR\n", spec->value ? spec->value : "");
+        printf(value_is_optional((option_id)(spec - option_specs)) ? "\\fR[=\\fI%s\\fR]\n" : "\\fR \\fI%s\\fR\n",
+               spec->value ? spec->value : "");
         print_roff(spec->help);
     }
     puts("\n.PP\n.EX");
