@@ -6,9 +6,11 @@
 #include "base/escape.h"
 #include "codec/table.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable
 #define EACH_STATEMENT(s, plan)                                                                                        \
     for (const ddl_statement *s = BUFFER_ITEMS(&(plan)->statements, ddl_statement);                                    \
          s < BUFFER_ITEMS(&(plan)->statements, ddl_statement) + BUFFER_COUNT(&(plan)->statements, ddl_statement); s++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Adds a text unless it was added before. */
 static bool is_first(map *seen, const char *text, cf_error *error, bool *done)

@@ -37,7 +37,7 @@ bool firing_check(target_catalog *c, const cf_change *change, cf_error *error)
                 (!actual || (result = session_prepared(&c->target->session, &disabling_query, error,
                                                        number_label(actual->oid).text, change->object->kind,
                                                        change->object->name, NULL))) &&
-                (PQntuples(result) == 0 || disable(c, actual, PQgetvalue(result, 0, 0), error));
+                (!actual || PQntuples(result) == 0 || disable(c, actual, PQgetvalue(result, 0, 0), error));
 
     PQclear(result);
     cf_table_release(actual);

@@ -209,7 +209,7 @@ static cf_traits unpack_traits(arena *a, Chg__Trait *const *messages, size_t cou
 
     for (size_t i = 0; traits && i < count; i++)
         traits[i] = (cf_trait){field_text(a, messages[i]->name), field_text(a, messages[i]->value)};
-    return (cf_traits){traits, (int)count};
+    return (cf_traits){traits, traits ? (int)count : 0};
 }
 
 static const cf_object *unpack_message(arena *a, const Chg__Object *m, cf_error *error)
@@ -225,9 +225,9 @@ static const cf_object *unpack_message(arena *a, const Chg__Object *m, cf_error 
                         m->table_oid,
                         unpack_traits(a, m->traits, m->n_traits),
                         parts,
-                        (int)m->n_parts,
+                        parts ? (int)m->n_parts : 0,
                         needs,
-                        (int)m->n_needs};
+                        needs ? (int)m->n_needs : 0};
     bool is_sound = true;
 
     for (size_t i = 0; parts && i < m->n_parts; i++)

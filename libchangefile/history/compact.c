@@ -400,6 +400,7 @@ static bool write_result(compaction *c, cf_error *error)
 bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
 {
     compaction c = {.rewrite = w,
+                    .starts_run = true,
                     .early.items.space = &w->space,
                     .altering.items.space = &w->space,
                     .later.items.space = &w->space,

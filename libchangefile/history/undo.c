@@ -231,12 +231,11 @@ static bool read_history(undo *u, cf_selector *selector, cf_error *error)
                      change->transaction->end_lsn == selected[next].end_lsn;
             mark = inside ? (uint64_t)next++ << TRANSACTION_SHIFT : mark;
         }
-        if (!types_take(&u->types, change, error))
-            step = CF_FAILED;
-        else if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
-            continue;
-        else if (change->table ? !take_change(u, change, inside ? &mark : NULL, error)
-                               : change->op == CF_GAP && !forget_all(u, error))
+
+        bool is_tables = change->table && change->op != CF_OBJECT && change->op != CF_SEQUENCE;
+
+        if (!types_take(&u->types, change, error) || (is_tables ? !take_change(u, change, inside ? &mark : NULL, error)
+                                                                : change->op == CF_GAP && !forget_all(u, error)))
             step = CF_FAILED;
     }
     cf_reader_close(reader);

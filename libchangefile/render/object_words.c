@@ -166,7 +166,7 @@ static void append_values(wording *w, const char *before, const char *after)
     while (common < a.size && common < b.size && a.data[common] == b.data[common])
         common++;
 
-    size_t from = common > 2 * CONTEXT ? start_of_character(a, common - CONTEXT) : 0;
+    size_t from = common > (size_t)2 * CONTEXT ? start_of_character(a, common - CONTEXT) : 0;
     buffer_char(w->out, ' ');
     append_excerpt(w, a, from);
     buffer_string(w->out, " -> ");

@@ -5,10 +5,12 @@
 
 enum { FIRST_WITH_SET_EXPRESSION = 17, FIRST_WITH_NAMED_NOT_NULL = 18 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable
 #define EACH_COLUMN(column, d)                                                                                         \
     for (subject column = {d, NULL, draft_parts((d)->actual)};                                                         \
          column.actual < draft_parts((d)->actual) + (d)->actual->part_count; column.actual++)                          \
         if (column.actual->number && (column.wanted = object_part_numbered((d)->after, column.actual->number), true))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void set(ddl_plan *p, subject column, const char *trait, const char *value)
 {

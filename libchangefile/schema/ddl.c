@@ -43,10 +43,12 @@ static void expand_code(buffer *out, subject about, char code, va_list *argument
         escape_qualified(out, schema_of(d), named_state(d)->name);
     else if (code == 'T')
         escape_qualified(out, schema_of(d), d->host ? named_state(d->host)->name : named_state(d)->table);
-    else if (code == 'n' || code == 'c' || code == 'i')
-        escape_identifier(out, code == 'n'   ? named_state(d)->name
-                               : code == 'i' ? (argument ? argument : "")
-                                             : (about.actual ? about.actual : about.wanted)->name);
+    else if (code == 'n')
+        escape_identifier(out, named_state(d)->name);
+    else if (code == 'i')
+        escape_identifier(out, argument ? argument : "");
+    else if (code == 'c' && (about.actual || about.wanted))
+        escape_identifier(out, (about.actual ? about.actual : about.wanted)->name);
     else if (code == 'N')
         expand(out, WHOLE(about.of), kind_of(named_state(d))->naming, arguments);
     else if (code == 'K')

@@ -42,6 +42,7 @@ typedef struct object_diff {
     bool followed;      /* otherwise it only tells what the source did */
     bool wanted;        /* it is created if the target lacks it */
     bool stand_in;      /* made up from a table's columns */
+    bool is_row_type;   /* a view or a foreign table, of which only the type is followed */
     bool remade;        /* dropped and created again */
     bool shared;        /* the target's table holds other tables' rows too */
     bool is_new;        /* on the target, in this transaction */

@@ -272,12 +272,21 @@ static void adopt(matcher *m, object_diff *d)
         claim(m, d, found);
 }
 
-/* At the level of tables, an unlogged one is not kept up. */
+static bool has_real_relation(const matcher *m, const object_diff *d)
+{
+    const cf_object *occupant = names_get(&m->by_name, d->after);
+
+    return occupant && same_text(occupant->kind, d->source_after->kind);
+}
+
+/* At the level of tables, an unlogged one is not kept up, and a foreign one is not made. */
 static bool is_abandoned(const matcher *m, const object_diff *d, uint32_t oid)
 {
     const object_diff *parent = map_get(&m->diff->by_key, key_of(CATALOG_RELATION, oid));
     const tracked_table *tracked = map_get(&m->sync->tracked, oid);
 
+    if (parent && parent->is_row_type)
+        return !parent->after || !has_real_relation(m, parent);
     if (d->level == FOLLOW_ALL || (parent && parent->followed))
         return false;
     return (parent && object_trait(parent->after, "unlogged")) ||
@@ -291,11 +300,13 @@ static void check_parents(matcher *m, object_diff *d)
     bool is_partition = object_trait(d->after, "bound");
     const object_diff *first = diff_of_relation(m->diff, ids);
     const cf_object *name = parent_name(m, d);
-    const cf_object *there = first && first->followed ? (first->found ? first->found : first->after)
-                             : name                   ? names_get(&m->by_name, name)
-                                                      : NULL;
+    const cf_object *there = first && first->followed && !first->is_row_type
+                                 ? (first->found ? first->found : first->after)
+                             : name ? names_get(&m->by_name, name)
+                                    : NULL;
     bool are_there = is_partition ? object_trait(there, "partition_key") != NULL
-                                  : there || (d->level == FOLLOW_ALL && !m->diff->options->selective);
+                                  : (there && !object_is(there, "composite type")) ||
+                                        (d->level == FOLLOW_ALL && !m->diff->options->selective);
 
     for (char *at = (char *)ids; at && !is_partition && *at; at += strspn(at, ", ") ? strspn(at, ", ") : strlen(at))
         are_there &= !is_abandoned(m, d, (uint32_t)strtoul(at, &at, 10));
@@ -324,6 +335,8 @@ static void settle(matcher *m, object_diff *d)
     /* A schema that is there under both names is no place to move to. */
     if (diff_is(d, KIND_SCHEMA) && d->level == FOLLOW_TABLES && d->found && unclaimed(m, d->after))
         d->found = NULL;
+    else if (d->is_row_type && !d->found && has_real_relation(m, d))
+        d->followed = false;
     else if (!(d->stand_in && d->host) &&
              (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) &&
              !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))

@@ -9,7 +9,7 @@ static const cf_object *assumed_state(const target_model *model, schema_diff *s,
     const cf_object *latest = d->previous ? d->previous : d->after;
     cf_object *draft = draft_of(&s->memory, recorded, 0);
 
-    if (!draft) {
+    if (!draft || !latest) {
         bool is_older = d->described && !s->snapshot && d->level == FOLLOW_ALL;
 
         return map_get(&model->lacking, d->key) ? NULL : d->previous ? d->previous : is_older ? d->after : NULL;

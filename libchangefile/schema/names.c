@@ -127,7 +127,7 @@ static void take_place(ddl_plan *p, object_diff *d)
         d->actual->schema = d->after->schema;
     if (is_renamed(d))
         rename_to(p, d, d->after->name);
-    if (!d->actual && d->wanted && !diff_has(d, KIND_ON_TABLE))
+    if (!d->actual && d->after && d->wanted && !diff_has(d, KIND_ON_TABLE))
         ensure_schema(p, d);
 }
 

@@ -137,7 +137,7 @@ static const char columns[] =
     OPTIONS("ARRAY(SELECT x FROM unnest(attoptions) x WHERE NOT starts_with(x, 'pg_attver='))") ","
     COMMENT("pg_class", "o.oid", "attnum") " AS comment, " GRANTS("attacl", "'c'", "relowner")
     EACH("pg_class") ", LATERAL (SELECT * FROM pg_attribute WHERE attrelid = o.oid AND attnum > 0"
-    "  AND NOT attisdropped AND relkind IN ('r', 'p', 'v', 'm', 'c') AND" IS_LASTING("o") " OFFSET 0) a"
+    "  AND NOT attisdropped AND relkind IN ('r', 'p', 'v', 'm', 'c', 'f') AND" IS_LASTING("o") " OFFSET 0) a"
     " LEFT JOIN LATERAL (SELECT * FROM pg_attrdef WHERE atthasdef AND adrelid = o.oid AND adnum = attnum OFFSET 0) d"
     "  ON true LEFT JOIN LATERAL (SELECT * FROM pg_constraint WHERE attnotnull AND conrelid = o.oid AND contype = 'n'"
     "  AND conkey[1] = attnum LIMIT 1) n ON true" OWN_COLLATION("atttypid", "attcollation") " ORDER BY 1, 2";

@@ -61,6 +61,37 @@ static void note_unfollowed(schema_sync *f, const schema_diff *s, const object_d
         f->target.pass_over(f->target.context, state, d->kind);
 }
 
+static const cf_object *row_type_of(schema_diff *s, const cf_object *relation)
+{
+    static const char *const kept[] = {"type", "type_id", "collation", "collation_id"};
+    cf_object *type = draft_of(&s->memory, relation, 0);
+
+    if (!type)
+        return NULL;
+    type->kind = object_kinds[KIND_COMPOSITE].name;
+    type->traits = (cf_traits){0};
+    for (int i = 0; i < type->part_count; i++) {
+        draft_parts(type)[i].traits = (cf_traits){0};
+        for (size_t t = 0; t < LENGTH(kept); t++)
+            draft_copy(&s->memory, &draft_parts(type)[i].traits, relation->parts[i].traits, kept[t]);
+    }
+    return type;
+}
+
+/* A column can have a view or a foreign table as its type. Where those are not followed, a composite type serves. */
+static void reduce_to_row_type(schema_diff *s, object_diff *d)
+{
+    const cf_object *state = diff_state(d);
+
+    if (d->level == FOLLOW_ALL || s->options->checks_only || s->options->unseen || !state || (d->key & TARGETS_OWN) ||
+        !(object_is(state, "view") || object_is(state, "materialized view") || object_is(state, "foreign table")))
+        return;
+    d->is_row_type = true;
+    d->kind = &object_kinds[KIND_COMPOSITE];
+    d->previous = row_type_of(s, d->previous);
+    d->after = row_type_of(s, d->after);
+}
+
 static const char *text_of(schema_diff *s, buffer *text)
 {
     const char *kept = arena_take_text(&s->memory, text);
@@ -207,6 +238,7 @@ bool scope_project(schema_sync *f, schema_diff *s, const buffer *events, cf_erro
 {
     EACH_DIFF (d, &s->all) {
         note_unfollowed(f, s, d);
+        reduce_to_row_type(s, d);
         d->followed = is_followed(f, s, d);
     }
     EACH_DIFF (d, &s->all) {

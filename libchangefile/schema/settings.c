@@ -64,9 +64,11 @@ static const setting settings[] = {
 };
 // clang-format on
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable
 #define EACH_SETTING(s, d, of_part)                                                                                    \
     for (const setting *s = settings; s < settings + LENGTH(settings); s++)                                            \
         if (suits(s, d, of_part))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static bool is_for(const setting *s, const object_diff *d, bool of_part)
 {

@@ -55,6 +55,8 @@ def test_scenario(db, path):
             db.assert_has_source_rows(name)
         else:
             assert done.returncode == 1 and (name != "replica" or "may-stop" in scenario.options), done.stderr.decode()
+    if "rows-only" in scenario.options:
+        return
 
     db.apply("--sync-schema=all", db.spool)
     db.changecat("prune", "--before=now", db.spool)
