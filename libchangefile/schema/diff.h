@@ -41,6 +41,7 @@ typedef struct object_diff {
     bool has_successor; /* it was dropped, and another has its name */
     bool followed;      /* otherwise it only tells what the source did */
     bool wanted;        /* it is created if the target lacks it */
+    bool displaces;     /* a namesake on the target would later be taken for it, so it is made at once */
     bool stand_in;      /* made up from a table's columns */
     bool is_row_type;   /* a view or a foreign table, of which only the type is followed */
     bool remade;        /* dropped and created again */

@@ -143,6 +143,11 @@ static const cf_object *unclaimed(const matcher *m, const cf_object *state)
                : NULL;
 }
 
+static bool has_name_of(const cf_object *a, const cf_object *b)
+{
+    return same_text(a->name, b->name) && same_text(a->schema, b->schema);
+}
+
 static bool has_shape(const cf_object *found, const cf_object *state)
 {
     bool may_have_more = object_is(state, "enum") || object_is(state, "table");
@@ -219,8 +224,7 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
     /* Where nothing is altered, a table that was made anew goes on in its namesake, which must be empty. */
     bool is_left = m->diff->options->checks_only && d->created && (claimant ? !claimant->after : rival && rival->gone);
 
-    bool is_twin = claimant && claimant->after && same_text(claimant->after->name, d->after->name) &&
-                   same_text(claimant->after->schema, d->after->schema);
+    bool is_twin = claimant && claimant->after && has_name_of(claimant->after, d->after);
 
     if (by_name || joins_others || (is_twin && !d->found) ||
         ((!d->found || leaves_others) && (m->diff->again || is_left || (!rival && !claimant)))) {
@@ -265,11 +269,14 @@ static bool is_redefined(const object_diff *d)
 static void adopt(matcher *m, object_diff *d)
 {
     const cf_object *found = unclaimed(m, d->after);
+    bool takes_name = !d->previous || (d->level == FOLLOW_TABLES && !has_name_of(d->previous, d->after));
 
     /* One that only has the name may be what an earlier drop left. */
-    if (found && (d->described || m->diff->again || d->previous || diff_is(d, KIND_TABLE) ||
+    if (found && (d->described || m->diff->again || !takes_name || diff_is(d, KIND_TABLE) ||
                   d->kind->level == FOLLOW_ALL || has_shape(found, d->after)))
         claim(m, d, found);
+    else
+        d->displaces = found && !m->diff->options->checks_only;
 }
 
 static bool has_real_relation(const matcher *m, const object_diff *d)

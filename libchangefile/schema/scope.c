@@ -307,7 +307,7 @@ static bool is_wanted_for_itself(const schema_diff *s, const object_diff *d)
 {
     if (d->stand_in && d->host)
         return d->host->followed && !d->host->shared && (!d->described || !d->host->found);
-    if (diff_is(d, KIND_TABLE))
+    if (diff_is(d, KIND_TABLE) || d->displaces)
         return true;
     if (d->level == FOLLOW_TABLES || (d->described && !s->snapshot))
         return false;

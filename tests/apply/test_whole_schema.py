@@ -3,7 +3,8 @@
 import pytest
 
 ALL = "--sync-schema=all"
-SHOP = """CREATE TYPE size AS ENUM ('s', 'l'); CREATE TYPE unused AS ENUM ('x'); CREATE DOMAIN price AS int CHECK (VALUE > 0);
+SHOP = """CREATE TYPE size AS ENUM ('s', 'l'); CREATE TYPE unused AS ENUM ('x');
+    CREATE DOMAIN price AS int CHECK (VALUE > 0);
     CREATE SEQUENCE numbers; CREATE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN $1 * 2;
     CREATE FUNCTION idle() RETURNS int RETURN 1;
     CREATE TABLE item (id int PRIMARY KEY, s size, p price, code text DEFAULT 'I-' || nextval('numbers'));
@@ -278,7 +279,8 @@ def test_a_function_that_needs_the_search_path(eve):
     if eve.pg.major >= 17:
         pytest.skip("the server itself builds indexes with an empty search path")
     eve.source(
-        """CREATE FUNCTION inside(int) RETURNS int IMMUTABLE RETURN $1; CREATE TABLE t (a int); INSERT INTO t VALUES (1);
+        """CREATE FUNCTION inside(int) RETURNS int IMMUTABLE RETURN $1; CREATE TABLE t (a int);
+           INSERT INTO t VALUES (1);
            CREATE FUNCTION outside(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN inside($1); END'"""
     )
     follow(eve, "CREATE INDEX ON t (outside(a))")

@@ -219,8 +219,8 @@ __attribute__((constructor)) static void start(void)
         return;
     note_names(true);
     dl_iterate_phdr(note_program, NULL);
-    countdown = strtol(setting("FAULT_AT", ""), NULL, 10);
-    snprintf(kind, sizeof kind, "%s", setting("FAULT_KIND", ""));
+    countdown = getenv("FAULT_AT") ? strtol(getenv("FAULT_AT"), NULL, 10) : 0;
+    snprintf(kind, sizeof kind, "%s", getenv("FAULT_KIND") ? getenv("FAULT_KIND") : "");
 }
 
 void *malloc(size_t size)

@@ -37,7 +37,8 @@ CHOICES = {
     "procedure": "SELECT oid::regproc::text, oid FROM pg_proc WHERE oid >= 16384 AND prokind = 'p'",
     "collation": "SELECT oid::regcollation::text, oid FROM pg_collation WHERE oid >= 16384",
     "schema": "SELECT quote_ident(nspname), oid FROM pg_namespace WHERE oid >= 16384 AND nspname !~ '^pg_'",
-    "place": "SELECT quote_ident(nspname), oid FROM pg_namespace WHERE (oid >= 16384 OR oid = 2200) AND nspname !~ '^pg_'",
+    "place": "SELECT quote_ident(nspname), oid FROM pg_namespace WHERE (oid >= 16384 OR oid = 2200)"
+    " AND nspname !~ '^pg_'",
     "column": COLUMN,
     "other": f"{COLUMN} AND attname <> 'id'",
     "number": f"{COLUMN} AND atttypid IN (20, 23)",
@@ -46,7 +47,8 @@ CHOICES = {
     "constraint": "SELECT quote_ident(conname), oid FROM pg_constraint WHERE {last} IN (conrelid, contypid)",
     "trigger": "SELECT quote_ident(tgname), oid FROM pg_trigger WHERE tgrelid = {last} AND NOT tgisinternal",
     "policy": "SELECT quote_ident(polname), oid FROM pg_policy WHERE polrelid = {last}",
-    "itsindex": "SELECT quote_ident(relname), oid FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = {last}",
+    "itsindex": "SELECT quote_ident(relname), oid FROM pg_index JOIN pg_class ON oid = indexrelid"
+    " WHERE indrelid = {last}",
 }
 PARTS = ("column", "other", "number", "label", "child", "constraint", "trigger", "policy", "itsindex")
 BUILT_IN = ["int", "bigint", "text", "varchar(20)", "varchar(40)", "numeric", "text[]", "date", "bool"]
@@ -286,7 +288,8 @@ class Session:
         if kind == "e":
             return f"{self.pick('label', type_oid)[0]}::{cast}"
         if kind == "r":
-            return f"{cast}({self.value(self.rows(f'SELECT rngsubtype FROM pg_range WHERE rngtypid = {type_oid}')[0][0])}, NULL)"
+            subtype = self.rows(f"SELECT rngsubtype FROM pg_range WHERE rngtypid = {type_oid}")[0][0]
+            return f"{cast}({self.value(subtype)}, NULL)"
         if kind == "c":
             return f"ROW({', '.join(self.value(oid) for _, oid in self.columns(relation))})::{cast}"
         if kind == "d" or element:

@@ -217,7 +217,8 @@ def test_finding_namesakes_scans_no_catalog(own_pair):
     planner = "".join(
         f"SET enable_{x} = off;" for x in "seqscan hashjoin mergejoin bitmapscan memoize material".split()
     )
-    prepare = f"SET jit = off; SET plan_cache_mode = force_generic_plan; PREPARE q AS {db.pg.run(probe(), 'namesakes').decode()};"
+    query = db.pg.run(probe(), "namesakes").decode()
+    prepare = f"SET jit = off; SET plan_cache_mode = force_generic_plan; PREPARE q AS {query};"
     names = """('{public,public,public,""}', '{t4000,d,"",""}', '{same,same,t4000,public}')"""
     for statistics in ("", "ANALYZE;"):
         [([explained],)] = db.source(
