@@ -19,7 +19,7 @@ class Scenario:
             pytest.skip("the server is too old")
         if not db.source(f"SELECT FROM pg_available_extensions WHERE name = '{extension}'"):
             pytest.skip(f"the server lacks {extension}")
-        if "icu" in self.parts["source"] and not db.source("SELECT FROM pg_collation WHERE collprovider = 'i'"):
+        if "icu" in self.parts["source"] and not db.source("SELECT FROM pg_collation WHERE collname ~ '-x-icu$'"):
             pytest.skip("the server lacks ICU")
 
     def play(self, database, part):
