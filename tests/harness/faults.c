@@ -219,8 +219,12 @@ __attribute__((constructor)) static void start(void)
         return;
     note_names(true);
     dl_iterate_phdr(note_program, NULL);
-    countdown = getenv("FAULT_AT") ? strtol(getenv("FAULT_AT"), NULL, 10) : 0;
-    snprintf(kind, sizeof kind, "%s", getenv("FAULT_KIND") ? getenv("FAULT_KIND") : "");
+
+    const char *at = getenv("FAULT_AT");
+    const char *chosen = getenv("FAULT_KIND");
+
+    countdown = at ? strtol(at, NULL, 10) : 0;
+    snprintf(kind, sizeof kind, "%s", chosen ? chosen : "");
 }
 
 void *malloc(size_t size)
