@@ -108,7 +108,7 @@ static bool apply_patch(apply_run *r, cf_error *error)
     int fd = file_temporary(error);
     cf_reader *copy = fd >= 0 ? cf_reader_create(NULL, error) : NULL;
     applier *a = NULL;
-    uint64_t checksum;
+    uint64_t checksum = 0;
     bool is_new = true;
     bool done = copy &&
                 (!r->context.options->follow ||

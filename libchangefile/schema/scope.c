@@ -297,8 +297,9 @@ static void want_needs(schema_diff *s, const object_diff *d, buffer *newly_wante
         object_diff *needed = diff_needed(s, d, need);
 
         if (needed && !(d->found && had_need(d->previous, need)) && !diff_is(needed, KIND_TABLE) &&
-            (d->level == FOLLOW_ALL || (need->kind == CF_NEEDS_STRUCTURE &&
-                                        !(diff_is(needed, KIND_EXTENSION) && object_trait(d->after, "extension")))))
+            (d->level == FOLLOW_ALL ||
+             (need->kind == CF_NEEDS_STRUCTURE &&
+              !(diff_is(needed, KIND_EXTENSION) && (!d->followed || object_trait(d->after, "extension"))))))
             want(s, needed, newly_wanted);
     }
 }
@@ -321,9 +322,9 @@ void scope_choose(schema_diff *s)
     buffer newly_wanted = {0};
 
     EACH_DIFF (d, &s->all) {
-        /* Its table, which an extension has, is not ours to make. */
-        if (!d->followed && d->after && diff_is(d, KIND_TABLE) && d->level == FOLLOW_ALL &&
-            (!d->described || s->snapshot))
+        /* An extension's table is not ours to make. An unlogged one's rows come before its object when it is logged. */
+        if (!d->followed && d->after && diff_is(d, KIND_TABLE) && (!d->described || s->snapshot) &&
+            (d->level == FOLLOW_ALL || (object_trait(d->after, "unlogged") && !s->options->checks_only)))
             want_needs(s, d, &newly_wanted);
         else if (d->followed && d->after && d->found && !d->described && !d->stand_in)
             want(s, d, &newly_wanted);
