@@ -62,6 +62,15 @@ void constraint_validate(ddl_plan *p, object_diff *d)
     draft_set(&p->diff->memory, &d->actual->traits, "not_valid", NULL);
 }
 
+/* An identity is created with its column's type, but one that LIKE has copied is always a bigint. */
+static bool has_its_columns_type(const object_diff *sequence)
+{
+    const cf_object *table = sequence->host ? sequence->host->after : NULL;
+    const cf_part *column = table ? object_part_named(table, object_trait(sequence->after, "identity_column")) : NULL;
+
+    return column && same_names(part_trait(column, "type"), object_trait(sequence->after, "type"));
+}
+
 static void create_from_template(ddl_plan *p, object_diff *d)
 {
     bool has_code = d->kind->level == FOLLOW_ALL && !d->stand_in && !diff_is(d, KIND_SEQUENCE);
@@ -88,6 +97,8 @@ static void create_from_template(ddl_plan *p, object_diff *d)
     } else {
         ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"));
     }
+    if (object_trait(d->after, "identity") && !has_its_columns_type(d))
+        ddl_add(p, WHOLE(d), 0, "ALTER SEQUENCE %Q AS {type} {definition}");
 }
 
 static bool draft_as_created(ddl_plan *p, object_diff *d)

@@ -380,3 +380,9 @@ def test_a_composite_type_that_is_made_again(db):
     db.source("CREATE TYPE c AS (x text); CREATE TABLE b (v c); INSERT INTO b VALUES ('(007)')")
     db.apply("--sync-schema", db.capture())
     db.assert_has_source_rows()
+
+
+def test_a_script_keeps_the_type_of_a_copied_identity(db):
+    db.source("CREATE TABLE t (i int GENERATED ALWAYS AS IDENTITY); CREATE TABLE u (LIKE t INCLUDING ALL)")
+    db.pg.script("target", db.pg.run("changecat", "dump", "--format=sql", ALL, db.capture()))
+    db.assert_same_schema()
