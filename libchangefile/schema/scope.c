@@ -321,6 +321,12 @@ void scope_choose(schema_diff *s)
 {
     buffer newly_wanted = {0};
 
+    /* What an earlier run of the transaction wanted may have new needs. */
+    EACH_DIFF (d, &s->all) {
+        if (d->wanted && d->followed && d->previous != d->after)
+            buffer_append(&newly_wanted, &d, sizeof(object_diff *));
+        s->memory.failed |= newly_wanted.failed;
+    }
     EACH_DIFF (d, &s->all) {
         /* An extension's table is not ours to make. An unlogged one's rows come before its object when it is logged. */
         if (!d->followed && d->after && diff_is(d, KIND_TABLE) && (!d->described || s->snapshot) &&
