@@ -43,9 +43,12 @@ applier *applier_open(apply_context *context, cf_error *error)
     bool done = target_open(&a->target, context->options, &context->source, error);
 
     catalog_init(&a->catalog, selection_chooses_tables(selection));
-    if (!done || !mapping_convert(&context->mapping, &a->target.session, error) ||
-        !store_open(&a->store, selection, buffer_text(&context->mapping.text),
-                    context->source.patch || context->options->dry_run, error)) {
+    done = done && mapping_convert(&context->mapping, &a->target.session, error);
+
+    const char *mapping = buffer_text(&context->mapping.text);
+
+    if (!done || !buffer_check(&context->mapping.text, error) ||
+        !store_open(&a->store, selection, mapping, context->source.patch || context->options->dry_run, error)) {
         applier_close(a);
         return NULL;
     }

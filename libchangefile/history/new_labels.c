@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 typedef struct grown_enum {
+    const cf_object *first;
     const cf_object *state;
     bool has_grown;
     bool was_renamed;
@@ -47,8 +48,10 @@ bool new_labels_take(new_labels *n, const cf_change *change, cf_error *error)
     bool is_first = !map_get(&n->enums, object->oid);
     grown_enum *e = map_ensure(&n->enums, object->oid, sizeof *e, error);
 
-    if (e && is_first)
+    if (e && is_first) {
+        e->first = cf_object_retain(change->previous_object);
         e->state = cf_object_retain(change->previous_object);
+    }
     return e && (!e->state || grow(e, object, error));
 }
 
@@ -56,14 +59,18 @@ bool new_labels_give(const new_labels *n, change_sink sink, void *context, cf_er
 {
     const grown_enum *e;
 
-    for (size_t at = 0; (e = map_next(&n->enums, &at));)
-        if (e->has_grown && e->was_renamed && !sink(context, &(cf_change){.op = CF_OBJECT, .object = e->state}, error))
+    for (size_t at = 0; (e = map_next(&n->enums, &at));) {
+        cf_change growth = {.op = CF_OBJECT, .flags = CF_ALTERED, .object = e->state, .previous_object = e->first};
+
+        if (e->has_grown && e->was_renamed && !sink(context, &growth, error))
             return false;
+    }
     return true;
 }
 
 static void free_enum(void *e)
 {
+    cf_object_release(((grown_enum *)e)->first);
     cf_object_release(((grown_enum *)e)->state);
     free(e);
 }

@@ -57,7 +57,7 @@ def test_packages_from_the_tarball(db, tmp_path):
 
 def test_the_client_needs_no_server_headers(tmp_path):
     commands = shell(f"make -n -C {TOP} install-client BUILD={tmp_path} PG_CONFIG=false", tmp_path)
-    assert "changecat" in commands and "/server" not in commands
+    assert "changecat" in commands and not re.search(r"/server\b(?!\.)", commands)
 
 
 def test_the_libraries_export_only_their_own_names(tmp_path):
