@@ -178,7 +178,8 @@ STATEMENTS = {
     "function": [
         "CREATE FUNCTION <new>(n int) RETURNS int IMMUTABLE RETURN n + <digit>",
         "CREATE FUNCTION <new>(<anytype>) RETURNS bigint BEGIN ATOMIC SELECT count(*) FROM <table>; END",
-        "CREATE OR REPLACE FUNCTION <function>(n int) RETURNS int IMMUTABLE COST <digit> LANGUAGE sql AS 'SELECT n + 1'",
+        "CREATE OR REPLACE FUNCTION <function>(n int) RETURNS int IMMUTABLE COST <digit> LANGUAGE sql"
+        " AS 'SELECT n + 1'",
         "CREATE PROCEDURE <new>() LANGUAGE plpgsql AS 'BEGIN END'",
         "ALTER FUNCTION <function>(int) RENAME TO <name>",
         "ALTER FUNCTION <function>(int) SET SCHEMA <place>",
