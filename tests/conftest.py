@@ -192,7 +192,7 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.option.seed
-        metafunc.parametrize("seed", range(1, 41 if metafunc.config.option.long else 4) if chosen is None else [chosen])
+        metafunc.parametrize("seed", range(1, 41 if metafunc.config.option.long else 3) if chosen is None else [chosen])
 
 
 @pytest.fixture

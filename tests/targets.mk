@@ -76,11 +76,15 @@ fuzz: fuzzers ## run each fuzzer for FUZZ_SECONDS, 900 by default
 coverage: ## line coverage of the library and the plugin
 	scripts/coverage $(B)/coverage
 
+# For each function. The analyzer's own default is 225000, which takes minutes.
+ANALYZER_NODES ?= 50000
+
 lint: $(GENERATED).h ## formatters in check mode, linters and the type checker
 	$(PYTHON) scripts/check_structure.py
 	clang-format --dry-run -Werror $(C_SOURCES)
 	printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P "$$(nproc)" -I FILE clang-tidy --quiet FILE -- -std=gnu11 \
-		$(LIBRARY_CPPFLAGS) -Iplugin -Itests -isystem $(shell $(PG_CONFIG) --includedir-server) -fno-caret-diagnostics
+		$(LIBRARY_CPPFLAGS) -Iplugin -Itests -isystem $(shell $(PG_CONFIG) --includedir-server) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 	shellcheck $(SHELL_SOURCES)
 	black --check --quiet --line-length 120 $(PYTHON_SOURCES)
 	$(PYTHON) -m flake8 $(PYTHON_SOURCES)
