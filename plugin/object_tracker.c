@@ -13,6 +13,8 @@ typedef struct tracked_object {
     const cf_object *selected;
     bool is_new;
     CommandId complete_from;
+    CommandId rewritten_before; /* the command after its last rewrite began; or 0 */
+    bool awaits_rewrite;        /* a column was defined before that, and no change has told of it */
 
     /* The last run in which each happened to it. */
     uint32 described_in;
@@ -136,6 +138,8 @@ void tracker_begin(object_tracker *t)
         tracked->is_known = tracked->is_new |= touched->kind == TOUCH_CREATES;
         if (touched->kind == TOUCH_COMPLETES)
             tracked->complete_from = touched->command + 1;
+        if (touched->kind == TOUCH_REWRITES)
+            tracked->rewritten_before = touched->command + 1;
     }
     for (EACH(touch, touched, &t->touches))
         if (!track(t, touched->piece)->is_new)
@@ -177,7 +181,7 @@ static void add_change(object_tracker *t, tracked_object *tracked, const cf_obje
     *change = (cf_change){.op = CF_OBJECT,
                           .flags = flags,
                           .object = object,
-                          .previous_object = flags == CF_ALTERED ? cf_object_retain(tracked->selected) : NULL};
+                          .previous_object = flags & CF_ALTERED ? cf_object_retain(tracked->selected) : NULL};
     tracked->sent_in = t->run;
 }
 
@@ -211,14 +215,18 @@ static void compare(object_tracker *t, const found_object *found, bool was_touch
     if (tracked->object && found->object)
         ripples_add(&t->ripples, tracked->object, found->object);
 
-    /* Its names do not show whether an unprintable one has changed. */
-    if (object_identical(tracked->selected, found->selected) && !(found->failure && was_touched)) {
+    /* Its names do not show whether an unprintable one has changed, and nothing shows a USING clause. */
+    bool is_rewritten = tracked->awaits_rewrite && found->selected && object_is(found->selected, "table");
+
+    tracked->awaits_rewrite = false;
+    if (object_identical(tracked->selected, found->selected) && !(found->failure && was_touched) && !is_rewritten) {
         object_assign(&tracked->object, found->object);
         tracked->is_known = true;
         return;
     }
 
     uint32 flags = tracked->is_known && !tracked->object                  ? CF_CREATED
+                   : tracked->selected && is_rewritten                    ? CF_ALTERED | CF_REWRITTEN
                    : tracked->selected && (was_touched || !found->object) ? CF_ALTERED
                                                                           : 0;
     if (found->selected || (!found->object && tracked->selected))
@@ -310,6 +318,15 @@ static void follow_needs(object_tracker *t)
     }
 }
 
+/* CLUSTER and VACUUM FULL keep all values, and touch columns only after they have begun. */
+static void take_touch(object_tracker *t, const touch *touched)
+{
+    tracked_object *tracked = track(t, touched->piece);
+
+    tracked->awaits_rewrite |= touched->kind == TOUCH_COLUMN && touched->command < tracked->rewritten_before;
+    add_touch(t, touched);
+}
+
 cf_change *tracker_next_run(object_tracker *t, bool at_commit, size_t *count)
 {
     *count = 0;
@@ -319,7 +336,7 @@ cf_change *tracker_next_run(object_tracker *t, bool at_commit, size_t *count)
     t->run++;
     t->at_commit = at_commit;
     for (; at_commit ? next_touch(t) != NULL : tracker_is_due(t); t->touches_done++)
-        add_touch(t, next_touch(t));
+        take_touch(t, next_touch(t));
     lookup_owners(t->lookup, &t->postponed, &t->keys);
     describe_touched(t, take_touched);
     follow_ripples(t);

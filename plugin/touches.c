@@ -119,6 +119,8 @@ static void note_piece(touch_list *list, const written_row *row, const catalog_r
 
     add(list, row, piece, is_new ? TOUCH_CREATES : TOUCH_CHANGES, 0);
     add(list, row, key_of(CATALOG_RELATION, owning_relation(row)), TOUCH_CHANGES, 0);
+    if (is_new && row->catalog == CATALOG_RELATION && FIELDS(pg_class, row)->relkind == RELKIND_RELATION)
+        add(list, row, key_of(CATALOG_RELATION, FIELDS(pg_class, row)->relrewrite), TOUCH_REWRITES, 0);
     if (rule->relation && OidIsValid(oid_at(row, rule->relation)))
         set_host(list, piece, key_of(CATALOG_RELATION, oid_at(row, rule->relation)));
     else if (row->catalog == CATALOG_TYPE && IsTrueArrayType(FIELDS(pg_type, row)))
@@ -136,7 +138,9 @@ static void note_part(touch_list *list, const written_row *row, const catalog_ru
     bool is_identity = dependency == DEPENDENCY_INTERNAL && FIELDS(pg_depend, row)->classid == CATALOG_RELATION &&
                        FIELDS(pg_depend, row)->objsubid == 0 && FIELDS(pg_depend, row)->refobjsubid > 0;
 
-    add(list, row, whole, is_identity && row->inserted ? TOUCH_COMPLETES : TOUCH_CHANGES, 0);
+    bool is_column = row->catalog == AttributeRelationId && row->inserted;
+
+    add(list, row, whole, is_identity && row->inserted ? TOUCH_COMPLETES : is_column ? TOUCH_COLUMN : TOUCH_CHANGES, 0);
 
     /* What is on an extension's member is no object, and an identity's sequence repeats the column's manner. */
     if (dependency == DEPENDENCY_EXTENSION)

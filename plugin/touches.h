@@ -11,6 +11,8 @@ typedef enum touch_kind {
     TOUCH_CHANGES,
     TOUCH_CREATES,
     TOUCH_COMPLETES,  /* a sequence becomes a column's identity, which a rewrite's rows can precede */
+    TOUCH_COLUMN,     /* a relation's column is defined, or defined anew */
+    TOUCH_REWRITES,   /* a table's rows are copied to a new file, by ALTER TABLE, CLUSTER or VACUUM FULL */
     TOUCH_DEPENDENTS, /* what depends on it changes, though no row of theirs does */
 } touch_kind;
 

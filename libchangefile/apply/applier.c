@@ -1,6 +1,7 @@
 /* Puts apply's parts together, and feeds them. */
 #include "apply/applier.h"
 
+#include "apply/freshness.h"
 #include "apply/tables.h"
 #include "base/clock.h"
 
@@ -20,6 +21,7 @@ struct applier {
     batcher batcher;
     table_router router;
     sequence_values sequences;
+    freshness freshness;
     int64_t saved_at;
     int64_t described_at;
 };
@@ -34,6 +36,7 @@ applier *applier_open(apply_context *context, cf_error *error)
     a->context = context;
     a->observer = &context->options->observer;
     a->store = (position_store){.target = &a->target, .sync = &a->catalog.sync};
+    a->freshness.catalog = &a->catalog;
     a->catalog = (target_catalog){.target = &a->target,
                                   .store = &a->store,
                                   .mapping = &context->mapping,
@@ -68,6 +71,7 @@ void applier_close(applier *a)
         a->context->result->position = a->store.stored.end_lsn;
         a->context->result->position_time = a->store.stored.time;
     }
+    freshness_free(&a->freshness);
     router_free(&a->router);
     sequences_free(&a->sequences);
     batcher_free(&a->batcher);
@@ -115,6 +119,17 @@ static bool fail_no_objects(const cf_transaction *t, cf_error *error)
     return with_reason(error, CF_REASON_NO_OBJECTS);
 }
 
+/* An undo describes its tables only to have them checked, and changes none but those that it brings back. */
+static bool take_from_undo(applier *a, const cf_change *change, cf_error *error)
+{
+    if (change->op == CF_SCHEMA || change->op == CF_OBJECT)
+        return freshness_take(&a->freshness, change, error) &&
+               (!change->flags || router_take(&a->router, change, error));
+    return (!freshness_is_due(&a->freshness) ||
+            (batcher_await(&a->batcher, error) && freshness_check(&a->freshness, error))) &&
+           router_take(&a->router, change, error);
+}
+
 static bool take(applier *a, const cf_change *change, cf_error *error)
 {
     const cf_transaction *t = change->transaction;
@@ -135,7 +150,7 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
         observer_log(a->observer, "warning: going on past the gap between %s and %s", cf_lsn_label(t->commit_lsn).text,
                      cf_lsn_label(t->end_lsn).text);
     }
-    return router_take(&a->router, change, error);
+    return a->context->is_undo ? take_from_undo(a, change, error) : router_take(&a->router, change, error);
 }
 
 /* With `may_move`, the position also moves over transactions that held nothing selected. */
@@ -209,6 +224,10 @@ bool applier_run(applier *a, cf_error *error)
         done = false;
     if (!done && batcher_refusing_table(&a->batcher))
         router_hint_at_table(&a->router, batcher_refusing_table(&a->batcher), error);
+    if (!done && a->context->is_undo && error->reason == CF_REASON_SCHEMA_DIFFERS) {
+        error->hint[0] = '\0';
+        error->reason = CF_REASON_STALE_PATCH;
+    }
     /* A position is bound to its selection, so only a patch can leave a table out. */
     if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
         error->reason = CF_REASON_CANNOT_REPLAY;

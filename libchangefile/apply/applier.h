@@ -16,6 +16,7 @@ typedef struct apply_context {
     cf_apply_result *result;
     cf_reader *reader;
     cf_source source;
+    bool is_undo;
     mapping mapping;
     unfollowed unfollowed;
 } apply_context;

@@ -15,6 +15,7 @@ typedef struct apply_run {
     const cf_observer *observer;
     buffer selection; /* the source's */
     batch first_place;
+    cf_apply_options for_undo;
 } apply_run;
 
 /* CF_DONE if the input has nothing at all. */
@@ -86,14 +87,38 @@ static bool write_to_file(void *fd, const void *bytes, size_t size)
     return file_write(*(int *)fd, bytes, size, TEMPORARY_FILE_NAME, &ignored);
 }
 
+/* An undo follows no schema change, but for the tables that it brings back, with all that it knows of them. */
+static void note_undo(apply_run *r, const cf_change *change)
+{
+    if (!change->source->patch || !(change->transaction->flags & CF_GUARDED))
+        return;
+    if (!r->context.is_undo) {
+        r->for_undo = *r->context.options;
+        r->for_undo.sync_schema = r->for_undo.whole_schema = r->for_undo.drop = false;
+        r->context.options = &r->for_undo;
+        r->context.is_undo = true;
+    }
+    r->for_undo.sync_schema |= change->op == CF_SCHEMA && (change->flags & CF_CREATED);
+    r->for_undo.whole_schema |= change->op == CF_OBJECT && (change->flags & CF_CREATED) && !r->for_undo.map_count;
+}
+
+static bool copy_patch(apply_run *r, rewrite *w, cf_error *error)
+{
+    const cf_change *change;
+    cf_step step;
+
+    while ((step = rewrite_read(w, r->context.reader, &change, error)) == CF_MORE && rewrite_write(w, change, error))
+        note_undo(r, change);
+    return step == CF_DONE;
+}
+
 /* A patch is known by its checksum, and that must be known before it is applied. So it is written out first. */
 static bool write_patch(apply_run *r, int fd, uint64_t *checksum, cf_error *error)
 {
     cf_rewrite_options options = {.output = {.write = write_to_file, .context = &fd},
                                   .observer = {r->observer->context, NULL, NULL, r->observer->should_stop}};
     rewrite w;
-    bool done =
-        rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && filter_into(&w, r->context.reader, error), error);
+    bool done = rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && copy_patch(r, &w, error), error);
 
     *checksum = w.checksum;
     if (done && r->context.source.patch && reader_start_count(r->context.reader) > 1) {

@@ -203,7 +203,7 @@ static bound_table *table_of(table_router *r, const cf_change *change, cf_error 
 
     bool changed = tracked->table && !table_identical(tracked->table, change->table);
     return (!changed || follow_alone(r, change, error)) && batcher_await(r->batcher, error) &&
-                   bind_table(r, tracked, change, true, error)
+                   bind_table(r, tracked, change, !(change->transaction->flags & CF_GUARDED), error)
                ? map_get(&r->bound, change->table->oid)
                : NULL;
 }

@@ -19,6 +19,7 @@ void bloom_add(bloom_filter *filter, const cf_table *table, const cf_value *row,
 {
     uint64_t hash = 0;
 
+    filter->has_keys = true;
     for (int i = 0; i < table->key_count; i++) {
         const cf_value *value = row && value_present(&row[table->key[i]]) ? &row[table->key[i]]
                                 : other                                   ? &other[table->key[i]]

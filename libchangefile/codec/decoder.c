@@ -258,6 +258,8 @@ static bool count_misses(decoder *d, decoder_section *s, bool has_old, bool has_
     const bloom_filter *keys = d->find_bloom(d->bloom_context, &d->transaction, s->table);
     const char *data = d->context_of_rows.data;
 
+    if (keys && !keys->has_keys)
+        return true;
     if (!keys || !(has_old || has_new)) {
         *limit = 0;
         return true;

@@ -344,3 +344,22 @@ const uint16_t *table_padding(const cf_table *table)
 {
     return counted(table)->padding;
 }
+
+void table_omit_columns(cf_table *description, cf_column *columns, const bool *omitted)
+{
+    bool keeps_primary_key = true;
+    bool keeps_identity = true;
+    int kept = 0;
+
+    for (int i = 0; i < description->column_count; i++) {
+        keeps_primary_key &= !(omitted[i] && columns[i].primary_key_position);
+        keeps_identity &= !(omitted[i] && columns[i].in_replica_identity);
+        if (!omitted[i])
+            columns[kept++] = columns[i];
+    }
+    for (int i = 0; i < kept; i++) {
+        columns[i].primary_key_position *= keeps_primary_key;
+        columns[i].in_replica_identity &= keeps_identity;
+    }
+    description->column_count = kept;
+}

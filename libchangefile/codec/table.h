@@ -25,6 +25,12 @@ const uint16_t *table_padding(const cf_table *table);
 /* The index of the column with this number, or -1. */
 int table_column_numbered(const cf_table *table, int number);
 
+/* Whether the column with this index is in the key. */
+bool table_key_has(const cf_table *table, int column);
+
+/* Removes columns from a description whose columns are `columns`, and any key that they were part of. */
+void table_omit_columns(cf_table *description, cf_column *columns, const bool *omitted);
+
 /* These go by column number, and so see through renames. */
 bool table_same_primary_key(const cf_table *a, const cf_table *b);
 bool table_same_identity(const cf_table *a, const cf_table *b);

@@ -80,3 +80,11 @@ bool schema_is_reserved(const char *schema)
     return strncmp(schema, "pg_", 3) == 0 || strcmp(schema, "information_schema") == 0 ||
            strcmp(schema, "changefile") == 0 || strcmp(schema, "pgrepack_fmt") == 0;
 }
+
+bool table_key_has(const cf_table *table, int column)
+{
+    for (int i = 0; i < table->key_count; i++)
+        if (table->key[i] == column)
+            return true;
+    return false;
+}

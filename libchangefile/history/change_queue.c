@@ -88,9 +88,11 @@ bool change_queue_replay(change_queue *q, change_sink sink, void *context, cf_er
     sort_item item;
     cf_step step;
 
-    while ((step = sorter_next(&q->items, &item, error)) == CF_MORE &&
-           hand_out(item.payload, &memory, sink, context, error))
-        continue;
+    while ((step = sorter_next(&q->items, &item, error)) == CF_MORE) {
+        q->rank = load_be64(item.key.data);
+        if (!hand_out(item.payload, &memory, sink, context, error))
+            break;
+    }
     arena_free(&memory);
     change_queue_clear(q);
     return step == CF_DONE;

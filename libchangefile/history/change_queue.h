@@ -12,6 +12,7 @@ typedef struct change_queue {
     buffer tables; /* of const cf_table *: a reference to each that an item points to */
     map latest;    /* OID to the last of them */
     buffer packed;
+    uint64_t rank; /* of the change that is being handed out */
 } change_queue;
 
 /* They come out by rising `rank`, and then in the order in which they came. */

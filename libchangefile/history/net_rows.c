@@ -56,22 +56,6 @@ static run_number types_last_changed(const net_rows *n)
     return last;
 }
 
-static bool reprint_cell(conversion *c, const cf_column *column, run_number from, cf_value *value)
-{
-    type_history *types = c->rows->types;
-    uint32_t type = types_of_column(types, c->rows->table, column);
-    buffer text = {0};
-
-    if (value->cell != CF_BYTES || from >= c->run || types_changed_in(types, type) <= from)
-        return true;
-
-    bool is_known = reprint_value(&text, types, type, from, c->run, value_span(value));
-    size_t size = text.size;
-    *value = value_of_bytes(CF_OTHER, arena_take_text(&c->memory, &text), size);
-    buffer_free(&text);
-    return is_known;
-}
-
 /* As a row of the newest version; NULL if that cannot be known. */
 static const cf_value *convert(conversion *c, const cf_value *row)
 {
@@ -82,7 +66,8 @@ static const cf_value *convert(conversion *c, const cf_value *row)
         const cf_column *column = &n->table->columns[i];
         bool is_added = table_column_numbered(n->row_version, column->number) < 0;
 
-        if (!reprint_cell(c, column, is_added ? n->table_run : n->row_run, &cells[i]))
+        if (!reprint_cell(&c->memory, n->types, types_of_column(n->types, n->table, column),
+                          is_added ? n->table_run : n->row_run, c->run, &cells[i]))
             return NULL;
     }
     return cells;

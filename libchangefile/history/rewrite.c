@@ -3,10 +3,16 @@
 
 enum { DEFAULT_MEMORY = 96 * 1024 * 1024, CHANGES_BETWEEN_REPORTS = 4096 };
 
+void rewrite_init(rewrite *w, const cf_rewrite_options *options)
+{
+    *w = (rewrite){.options = options, .access = PRIVATE_ACCESS};
+    sort_space_init(&w->space, options->memory_bytes ? options->memory_bytes : DEFAULT_MEMORY);
+}
+
 bool rewrite_open(rewrite *w, const cf_rewrite_options *options, cf_summary *written, cf_error *error)
 {
-    *w = (rewrite){.options = options, .access = PRIVATE_ACCESS, .written = written};
-    sort_space_init(&w->space, options->memory_bytes ? options->memory_bytes : DEFAULT_MEMORY);
+    rewrite_init(w, options);
+    w->written = written;
     return output_check(&options->output, error);
 }
 
@@ -100,7 +106,7 @@ bool rewrite_close(rewrite *w, bool went_well, cf_error *error)
     return done;
 }
 
-bool filter_into(rewrite *w, cf_reader *reader, cf_error *error)
+static bool filter_into(rewrite *w, cf_reader *reader, cf_error *error)
 {
     const cf_change *change;
     cf_step step;

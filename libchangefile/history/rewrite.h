@@ -26,6 +26,7 @@ typedef struct rewrite {
 } rewrite;
 
 bool rewrite_open(rewrite *w, const cf_rewrite_options *options, cf_summary *written, cf_error *error);
+void rewrite_init(rewrite *w, const cf_rewrite_options *options); /* for one that only reads */
 
 /* The first call settles the output's source; later ones refuse another. `selector` is what narrowed it, or NULL. */
 bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf_error *error);
@@ -38,8 +39,5 @@ bool rewrite_write(void *context, const cf_change *change, cf_error *error);
 
 /* Completes the file if all went well, and frees all in any case. Returns the outcome. */
 bool rewrite_close(rewrite *w, bool went_well, cf_error *error);
-
-/* Writes all the reader's changes as they are. */
-bool filter_into(rewrite *w, cf_reader *reader, cf_error *error);
 
 #endif

@@ -1,6 +1,8 @@
 /* Takes the text of arrays, records and ranges apart, and puts it together with the server's quoting. */
 #include "merge/reprint.h"
 
+#include "codec/value.h"
+
 #include <strings.h>
 
 #define SPACES " \t\n\r\v\f"
@@ -219,9 +221,19 @@ static bool reprint(reprinter *r, buffer *out, uint32_t oid, span text)
     return done;
 }
 
-bool reprint_value(buffer *out, type_history *h, uint32_t type, run_number from, run_number to, span text)
+bool reprint_cell(arena *memory, type_history *h, uint32_t type, run_number from, run_number to, cf_value *value)
 {
-    return reprint(&(reprinter){.history = h, .from = from, .to = to}, out, type, text);
+    buffer text = {0};
+
+    if (value->cell != CF_BYTES || from >= to || types_changed_in(h, type) <= from)
+        return true;
+
+    bool is_known = reprint(&(reprinter){.history = h, .from = from, .to = to}, &text, type, value_span(value));
+    size_t size = text.size;
+
+    *value = value_of_bytes(CF_OTHER, arena_take_text(memory, &text), size);
+    buffer_free(&text);
+    return is_known;
 }
 
 bool reprint_labels(buffer *out, const cf_column *from, const cf_column *to, span text)

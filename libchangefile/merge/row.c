@@ -193,7 +193,7 @@ bool table_same_shape(const cf_table *a, const cf_table *b)
 }
 
 /* Without a rewrite, a type changes only into one with the same bytes. */
-static bool convert_value(arena *memory, const cf_column *from, const cf_column *to, cf_value *value)
+bool cell_convert(arena *memory, const cf_column *from, const cf_column *to, cf_value *value)
 {
     bool relabelled = from->label_count > 0 && renames_labels(from, to);
     bool is_known = true;
@@ -222,7 +222,7 @@ const cf_value *row_convert(arena *memory, const cf_table *from, const cf_table 
         int index = table_column_numbered(from, to->columns[i].number);
 
         converted[i] = index < 0 ? to->columns[i].added_value : row[index];
-        if (index >= 0 && !convert_value(memory, &from->columns[index], &to->columns[i], &converted[i]))
+        if (index >= 0 && !cell_convert(memory, &from->columns[index], &to->columns[i], &converted[i]))
             return NULL;
     }
     return converted;

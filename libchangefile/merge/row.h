@@ -34,5 +34,6 @@ bool table_same_key(const cf_table *a, const cf_table *b);
 
 /* The row as it reads after DDL that did not rewrite the table. NULL if that cannot be worked out. */
 const cf_value *row_convert(arena *memory, const cf_table *from, const cf_table *to, const cf_value *row);
+bool cell_convert(arena *memory, const cf_column *from, const cf_column *to, cf_value *value);
 
 #endif

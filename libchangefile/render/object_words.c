@@ -323,6 +323,8 @@ bool append_object_change(cf_text *text, buffer *out, const cf_change *change, b
         compare(&w, change->previous_object, change->object);
     else
         append_gist(&w, change_object(change), !change->object);
+    if (change->flags & CF_REWRITTEN)
+        buffer_string(next_clause(&w), "rewritten");
     if (*verb && out->size == w.start && !out->failed)
         out->size -= strlen(": ");
     free_wording(&w);

@@ -91,6 +91,58 @@ static bool print_row(cf_printer *p, const cf_change *change, cf_error *error)
     }
     if (!change->old_row && !change->new_row)
         buffer_string(&p->out, " (no replica identity)");
+    else if (p->options.diff && !change->new_row && !row_is_whole(change->old_row, table->column_count))
+        buffer_string(&p->out, "  (the rest is unknown)");
+    return true;
+}
+
+static void append_old_value(cf_printer *p, const cf_value *before, const char *encoding)
+{
+    if (before && before->cell != CF_UNCHANGED)
+        text_plain_value(&p->text, &p->out, before, encoding);
+    else
+        buffer_string(&p->out, "(unknown)");
+}
+
+/* Where the key has changed, the server has logged the old one. */
+static bool has_changed(const cf_change *update, int column)
+{
+    const cf_value *after = &update->new_row[column];
+
+    if (update->old_row && update->old_row[column].cell != CF_UNCHANGED)
+        return after->cell != CF_UNCHANGED && !value_identical(&update->old_row[column], after);
+    return after->cell != CF_UNCHANGED && !table_key_has(update->table, column);
+}
+
+/* What tells the row, and then what has changed. */
+static bool print_update(cf_printer *p, const cf_change *change, cf_error *error)
+{
+    const cf_table *table = change->table;
+    const phrases *names = phrases_of(&p->phrases, table, make_names, p, error);
+    const char *separator = "  ";
+
+    if (!names)
+        return false;
+    start_line(p, change, true);
+    for (int i = 0; i < table->column_count; i++) {
+        if (has_changed(change, i) || (table->key_count > 0 && !table_key_has(table, i)))
+            continue;
+        append_phrase(&p->out, names, i);
+        text_plain_value(&p->text, &p->out,
+                         change->old_row && value_present(&change->old_row[i]) ? &change->old_row[i]
+                                                                               : &change->new_row[i],
+                         table->encoding);
+    }
+    for (int i = 0; i < table->column_count; i++) {
+        if (!has_changed(change, i))
+            continue;
+        buffer_printf(&p->out, "%s%s: ", separator, table_column_label(table, i));
+        append_old_value(p, change->old_row ? &change->old_row[i] : NULL, table->encoding);
+        append_colored(p, &p->out, headings[CF_UPDATE].color, " -> ");
+        text_plain_value(&p->text, &p->out, &change->new_row[i], table->encoding);
+        separator = ", ";
+    }
+    buffer_string(&p->out, *separator == ' ' ? "  (no change)" : "");
     return true;
 }
 
@@ -210,7 +262,7 @@ bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
     if (change->op == CF_DROP)
         cf_object_release(map_remove(&p->dropped, change->table->oid));
     if (op_is_row(change->op)) {
-        if (!print_row(p, change, error))
+        if (!(p->options.diff && change->op == CF_UPDATE ? print_update : print_row)(p, change, error))
             return false;
     } else if (change->op == CF_SCHEMA) {
         if (!print_schema(p, change))

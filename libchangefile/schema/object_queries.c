@@ -133,10 +133,10 @@ static const char columns[] =
     FLAG("attinhcount > 0") " AS inherited, " FLAG("NOT attislocal") " AS only_inherited,"
     STORAGE("attstorage") " AS storage, " STORAGE("own.storage") " AS type_storage,"
     " CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END AS compression,"
-    " nullif(attstattarget, -1) AS statistics, "
+    " nullif(attstattarget, -1) AS statistics, CASE WHEN relkind IN ('r', 'p') THEN a.xmin END AS writer_id, "
     OPTIONS("ARRAY(SELECT x FROM unnest(attoptions) x WHERE NOT starts_with(x, 'pg_attver='))") ","
     COMMENT("pg_class", "o.oid", "attnum") " AS comment, " GRANTS("attacl", "'c'", "relowner")
-    EACH("pg_class") ", LATERAL (SELECT * FROM pg_attribute WHERE attrelid = o.oid AND attnum > 0"
+    EACH("pg_class") ", LATERAL (SELECT xmin, * FROM pg_attribute WHERE attrelid = o.oid AND attnum > 0"
     "  AND NOT attisdropped AND relkind IN ('r', 'p', 'v', 'm', 'c', 'f') AND" IS_LASTING("o") " OFFSET 0) a"
     " LEFT JOIN LATERAL (SELECT * FROM pg_attrdef WHERE atthasdef AND adrelid = o.oid AND adnum = attnum OFFSET 0) d"
     "  ON true LEFT JOIN LATERAL (SELECT * FROM pg_constraint WHERE attnotnull AND conrelid = o.oid AND contype = 'n'"

@@ -1,9 +1,9 @@
 /* What a selector takes. */
 #include "stream/selector.h"
 
-#include "codec/object.h"
-
 #include "codec/change.h"
+#include "codec/object.h"
+#include "codec/table.h"
 
 static bool part_matches(cf_selector *s, const name_pattern *part, const cf_table *table, const char *name)
 {
@@ -44,9 +44,9 @@ bool selector_takes_name(cf_selector *s, const cf_table *table)
     return !listed(s, &s->excluded_tables, 0, table) && included;
 }
 
-void selector_note_table(cf_selector *s, const cf_table *table)
+bool selector_note_table(cf_selector *s, const cf_table *table)
 {
-    listed(s, &s->excluded_columns, 1, table);
+    return listed(s, &s->excluded_columns, 1, table);
 }
 
 bool selector_takes_table(cf_selector *s, const cf_table *table)
@@ -89,9 +89,6 @@ static bool mark_columns(cf_selector *s, const pattern *p, const cf_table *table
 bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error)
 {
     bool excluded[CF_MAX_COLUMNS] = {false};
-    bool keeps_primary_key = true;
-    bool keeps_identity = true;
-    int kept = 0;
 
     for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++) {
         pattern *p = &BUFFER_ITEMS(&s->excluded_columns, pattern)[i];
@@ -99,17 +96,7 @@ bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *
         if (names_table(s, p, p->part_count - 1, description) && !mark_columns(s, p, description, excluded, error))
             return false;
     }
-    for (int i = 0; i < description->column_count; i++) {
-        keeps_primary_key &= !(excluded[i] && columns[i].primary_key_position);
-        keeps_identity &= !(excluded[i] && columns[i].in_replica_identity);
-        if (!excluded[i])
-            columns[kept++] = columns[i];
-    }
-    for (int i = 0; i < kept; i++) {
-        columns[i].primary_key_position *= keeps_primary_key;
-        columns[i].in_replica_identity &= keeps_identity;
-    }
-    description->column_count = kept;
+    table_omit_columns(description, columns, excluded);
     return !error || (charset_check(&s->names, error) && buffer_check(&s->names.converted, error));
 }
 

@@ -38,7 +38,8 @@ bool selector_rule_named(const char *name, cf_rule *rule);
 
 /* These need only the table's names, encoding and ancestors, so they serve a description too. */
 bool selector_takes_name(cf_selector *s, const cf_table *table);
-void selector_note_table(cf_selector *s, const cf_table *table); /* for selector_idle_exclusion */
+/* Whether exclude-columns names the table. It notes that for selector_idle_exclusion. */
+bool selector_note_table(cf_selector *s, const cf_table *table);
 
 /* By its name, and by whether it has the columns that the conditions ask about. */
 bool selector_takes_table(cf_selector *s, const cf_table *table);

@@ -23,7 +23,12 @@ static const char *const advice[] = {
     [CF_REASON_SNAPSHOT_SELECTED] = "Choose transactions with --xid, or with --start and --end.",
     [CF_REASON_PARTLY_SELECTED] = "--xid %1 alone takes all of it. Give --partial if a part is what you mean.",
     [CF_REASON_TABLE_DROPPED] =
-        "This brings it back: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
+        "This restores it as it was then: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
+    [CF_REASON_REWRITTEN] = ("If the migration kept every value, as from int to bigint with no USING, give "
+                             "--trust-rewrites. \"changecat dump --diff\" shows the old values."),
+    [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
+    [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
+                               "patch again with \"changecat undo\"."),
     [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
                                  "drop the slot if it is still there, then run capture with --create-slot."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",

@@ -65,8 +65,15 @@ static cf_print_options print_options(const arguments *args)
         .whole_schema = wants_whole_schema(args),
         .omit_owners = has_option(args, OPT_NO_OWNER),
         .drop = has_option(args, OPT_DROP),
+        .diff = has_option(args, OPT_DIFF),
     };
 
+    if (options.diff && options.format != CF_FORMAT_TEXT && options.format != CF_FORMAT_JSON)
+        usage_error(args->command, "--diff needs --format text or json");
+    if (options.diff && has_option(args, OPT_FOLLOW))
+        usage_error(args->command, "--diff reads its input more than once, so it cannot --follow");
+    if (options.diff)
+        refuse_pipes(args, "--diff");
     if (options.sync_schema && options.format != CF_FORMAT_SQL)
         usage_error(args->command, "--sync-schema needs --format sql");
     if (has_option(args, OPT_WAL2JSON) && options.format != CF_FORMAT_WAL2JSON)
@@ -93,7 +100,7 @@ static bool is_shown(const inputs *in, cf_format format, cf_op op)
            (format == CF_FORMAT_JSON && cf_selector_names_op(in->selector, op));
 }
 
-static bool print_changes(inputs *in, cf_printer *printer, cf_format format)
+static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer, cf_format format)
 {
     uint64_t left = option_count(in->args, OPT_LIMIT);
     bool follows = has_option(in->args, OPT_FOLLOW);
@@ -104,6 +111,8 @@ static bool print_changes(inputs *in, cf_printer *printer, cf_format format)
     for (;;) {
         cf_step step = cf_reader_next(in->reader, &change, &in->error);
 
+        if (step == CF_MORE && old_rows)
+            step = cf_old_rows_fill(old_rows, &change, &in->error);
         if (step == CF_MORE && is_shown(in, format, change->op) && !cf_printer_print(printer, change, &in->error))
             return false;
         if (step == CF_MORE && change->op == CF_COMMIT && --left == 0)
@@ -138,7 +147,14 @@ static int run(const arguments *args)
     in.read = read_pipe;
     in.read_context = printer;
 
-    bool done = printer && inputs_add(&in) && print_changes(&in, printer, options.format);
+    cf_rewrite_options limits = {0};
+    cf_old_rows *old_rows = NULL;
+    bool done = printer &&
+                (!options.diff ||
+                 (old_rows = cf_old_rows_find(&limits, in.selector, args->operands, args->operand_count, &in.error))) &&
+                inputs_add(&in) && print_changes(&in, old_rows, printer, options.format);
+
+    cf_old_rows_free(old_rows);
     done = printer && cf_printer_flush(printer, done ? &in.error : &later) && done;
     cf_printer_close(printer);
     return inputs_close(&in, done);
@@ -149,9 +165,11 @@ const command dump_command = {
     "[OPTION]... INPUT...",
     "Print changes, for people or for programs.",
     true,
-    {OPT_DUMP_FORMAT, OPT_FOLLOW, OPT_LIMIT, OPT_COLOR, OPT_WAL2JSON, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER},
+    {OPT_DUMP_FORMAT, OPT_DIFF, OPT_FOLLOW, OPT_LIMIT, OPT_COLOR, OPT_WAL2JSON, OPT_SYNC_SCHEMA, OPT_DROP,
+     OPT_NO_OWNER},
     "changecat changes.chg\n"
     "changecat dump --table accounts --where aid=7 spool/\n"
+    "changecat dump --diff --table products --start 14:00 spool/\n"
     "changecat dump --op schema spool/\n"
     "changecat dump --op schema --format sql spool/\n"
     "changecat dump --format json --follow spool/\n"

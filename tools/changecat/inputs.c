@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const cf_rule rules[] = {
@@ -40,6 +41,16 @@ bool inputs_add(inputs *in)
             return false;
     }
     return true;
+}
+
+void refuse_pipes(const arguments *args, const char *reader)
+{
+    for (size_t i = 0; i < args->operand_count; i++) {
+        struct stat status;
+
+        if (strcmp(args->operands[i], "-") == 0 || (stat(args->operands[i], &status) == 0 && S_ISFIFO(status.st_mode)))
+            usage_error(args->command, "%s reads its input more than once, so it cannot read a pipe", reader);
+    }
 }
 
 int inputs_close(inputs *in, bool went_well)

@@ -19,6 +19,7 @@ typedef struct inputs {
 /* Each leaves a failure in `error`. The first makes the selector and the reader; the second adds the operands. */
 bool inputs_prepare(inputs *in, const arguments *args);
 bool inputs_add(inputs *in);
+void refuse_pipes(const arguments *args, const char *reader);
 
 static inline bool inputs_open(inputs *in, const arguments *args)
 {

@@ -64,6 +64,8 @@ typedef enum option_id {
     OPT_FORCE,
     OPT_MEMORY,
     OPT_PARTIAL,
+    OPT_TRUST_REWRITES,
+    OPT_DIFF,
     OPT_BEFORE,
     OPT_DISCARD,
     OPT_QUIET,

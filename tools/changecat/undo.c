@@ -1,9 +1,6 @@
 /* The undo command. */
 #include "inputs.h"
 
-#include <string.h>
-#include <sys/stat.h>
-
 static void check_usage(const arguments *args)
 {
     bool selects = false;
@@ -12,12 +9,7 @@ static void check_usage(const arguments *args)
         selects |= args->given[i].id <= OPT_END;
     if (!selects)
         usage_error(args->command, "undo needs to be told what to undo: give --xid, or --start and --end");
-    for (size_t i = 0; i < args->operand_count; i++) {
-        struct stat status;
-
-        if (strcmp(args->operands[i], "-") == 0 || (stat(args->operands[i], &status) == 0 && S_ISFIFO(status.st_mode)))
-            usage_error(args->command, "undo reads its input twice, so it cannot read a pipe");
-    }
+    refuse_pipes(args, "undo");
 }
 
 static int run(const arguments *args)
@@ -27,10 +19,10 @@ static int run(const arguments *args)
 
     check_usage(args);
 
-    bool done =
-        inputs_prepare(&in, args) && cf_undo(&(cf_undo_options){rewrite_options(args), in.selector, args->operands,
-                                                                args->operand_count, has_option(args, OPT_PARTIAL)},
-                                             &written, &in.error);
+    bool done = inputs_prepare(&in, args) &&
+                cf_undo(&(cf_undo_options){rewrite_options(args), in.selector, args->operands, args->operand_count,
+                                           has_option(args, OPT_PARTIAL), has_option(args, OPT_TRUST_REWRITES)},
+                        &written, &in.error);
     if (done) {
         say_what_was_written(args, &written);
         say("look at it with \"changecat dump\", and try it with \"changecat apply --dry-run\"");
@@ -44,7 +36,7 @@ const command undo_command = {
     "-o OUT [OPTION]... INPUT...",
     "Write a patch that reverses the selected changes.",
     true,
-    {OPT_OUTPUT, OPT_FORCE, OPT_PARTIAL, OPT_MEMORY},
+    {OPT_OUTPUT, OPT_FORCE, OPT_PARTIAL, OPT_TRUST_REWRITES, OPT_MEMORY},
     "changecat undo --xid 7731 -o fix.chg spool/\nchangecat apply -d production fix.chg",
     run,
 };

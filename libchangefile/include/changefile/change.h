@@ -61,6 +61,7 @@ enum cf_change_flag {
     CF_CREATED = 8,          /* CF_SCHEMA, CF_OBJECT: this transaction created it */
     CF_ENTERED = 16,         /* CF_SCHEMA: it came into the selection, so its earlier changes are missing */
     CF_LEFT = 32,            /* CF_SCHEMA: it left the selection, so its later changes are missing */
+    CF_REWRITTEN = 64,       /* CF_OBJECT: a rewrite follows, which may give the columns that were altered new values */
 };
 
 typedef struct cf_change {

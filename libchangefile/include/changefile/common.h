@@ -44,6 +44,9 @@ typedef enum cf_reason {
     CF_REASON_SNAPSHOT_SELECTED,
     CF_REASON_PARTLY_SELECTED, /* the first fact is the xid */
     CF_REASON_TABLE_DROPPED,   /* the facts are the table, and the last position at which it was there */
+    CF_REASON_REWRITTEN,       /* undo may trust rewrites */
+    CF_REASON_COLUMNS_UNKNOWN, /* undo may be partial */
+    CF_REASON_STALE_PATCH,     /* undo must read the newest history */
     CF_REASON_SPOOL_IS_OVER,   /* a new spool must take its place */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,

@@ -31,11 +31,26 @@ typedef struct cf_undo_options {
     cf_selector *selector;    /* the changes to reverse */
     const char *const *paths; /* files and spools, which are read more than once */
     size_t path_count;
-    bool partial; /* allow a selection that takes only part of a transaction */
+    bool partial;        /* allow a selection that takes only part of a transaction */
+    bool trust_rewrites; /* later rewrites kept each value; a column that one has added gets its default */
 } cf_undo_options;
 
-/* A patch that reverses the selected changes, newest first. */
+/* A patch that reverses the selected changes, newest first, for the tables as they are at the input's end. */
 CF_API bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *error);
+
+/* The rows as they were before the selected updates and deletes, as far as the earlier input tells. */
+typedef struct cf_old_rows cf_old_rows;
+
+/* It reads the files and spools twice. Of `options`, the output is not used. */
+CF_API cf_old_rows *cf_old_rows_find(const cf_rewrite_options *options, cf_selector *selector, const char *const *paths,
+                                     size_t path_count, cf_error *error);
+
+/*
+ * Give it each change of a reader with the same selector and input. It points `*change` to one whose old row is filled
+ * in, which lives until the next call. CF_DONE at the first transaction that has come since cf_old_rows_find.
+ */
+CF_API cf_step cf_old_rows_fill(cf_old_rows *rows, const cf_change **change, cf_error *error);
+CF_API void cf_old_rows_free(cf_old_rows *rows);
 
 typedef struct cf_prune_options {
     const char *directory;

@@ -32,6 +32,7 @@ typedef struct cf_print_options {
     bool whole_schema;       /* SQL: with the statements for every object, where the input is format 2 */
     bool omit_owners;        /* SQL, with whole_schema: leave out owners and grants */
     bool selective; /* SQL: the reader takes only some tables, so other objects are created only as those need them */
+    bool diff;      /* text: of an update, only the key and what changed; see cf_old_rows_find */
 } cf_print_options;
 
 /* `context` must outlive the printer. Output is buffered until cf_printer_flush. */
