@@ -1,6 +1,7 @@
 /* The output plugin's callbacks, which hand what the server decodes to a producer. */
 #include "callbacks.h"
 
+#include "actor_finder.h"
 #include "catalog_scan.h"
 #include "report.h"
 #include "settings.h"
@@ -25,6 +26,7 @@ typedef struct plugin {
     LogicalDecodingContext *decoding;
     producer *producer;
     saved_settings *settings;
+    actor_finder *actors;
     encoder encoder;
     bool checked_exclusions;
     bool has_shut_down;
@@ -113,6 +115,7 @@ static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *op
     }
     if (self->producer->options.format >= 2 && selector_takes_op(self->producer->options.selector, CF_OBJECT))
         announcer_track_objects(self->producer->announcer, (heartbeat){beat, decoding});
+    self->actors = actor_finder_create(decoding, !selector_withholds_values(self->producer->options.selector));
     decoding->output_plugin_private = self;
     MemoryContextSwitchTo(caller);
 }
@@ -196,7 +199,8 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
                                       .end_lsn = txn->end_lsn,
                                       .time = compat_commit_time(txn),
                                       .origin_id = txn->origin_id,
-                                      .origin = self->origin};
+                                      .origin = self->origin,
+                                      .actor = actor_finder_take(self->actors, txn->xid)};
     self->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
     if (p->view.in_force && !self->skipping)
         announcer_begin(p->announcer);
@@ -310,13 +314,21 @@ static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, 
         emitter_commit(p->out);
 }
 
-/* Names cannot be looked up here, so this only spares the work when no origin at all is wanted. */
+/*
+ * The server asks this as it reads each record, which is the only time that a plugin sees one ahead of its commit.
+ * Origins' names cannot be looked up here, so of those it only spares the work when none at all is wanted.
+ */
 static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origin)
 {
     const plugin *self = decoding->output_plugin_private;
-    const buffer *wanted = self ? &self->producer->options.selector->origins : NULL;
 
-    return origin != InvalidRepOriginId && wanted && BUFFER_COUNT(wanted, char *) == 1 &&
+    if (!self)
+        return false;
+    if (actor_finder_intercept(self->actors))
+        return true;
+
+    const buffer *wanted = &self->producer->options.selector->origins;
+    return origin != InvalidRepOriginId && BUFFER_COUNT(wanted, char *) == 1 &&
            strcmp(BUFFER_ITEMS(wanted, char *)[0], "none") == 0;
 }
 

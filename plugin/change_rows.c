@@ -16,8 +16,27 @@
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
-/* As in the type pgrepack_fmt.change. */
-enum { XID, LSN, COMMIT_TIME, ORIGIN, OP, SCHEMA_NAME, TABLE_NAME, OLD, NEW, FLAGS, PREFIX, CONTENT, COLUMN_COUNT };
+/* As in the type pgrepack_fmt.change, which ends at CONTENT in version 0.1.0 of the extension. */
+enum {
+    XID,
+    LSN,
+    COMMIT_TIME,
+    ORIGIN,
+    OP,
+    SCHEMA_NAME,
+    TABLE_NAME,
+    OLD,
+    NEW,
+    FLAGS,
+    PREFIX,
+    CONTENT,
+    ROLE,
+    ACTING_AS,
+    APPLICATION,
+    CLIENT,
+    STATEMENTS,
+    COLUMN_COUNT
+};
 
 typedef struct row_builder {
     cf_text text;
@@ -149,6 +168,28 @@ static void set_flags(row_builder *b, const cf_change *change)
         set(b, FLAGS, PointerGetDatum(construct_array(names, count, TEXTOID, -1, false, TYPALIGN_INT)));
 }
 
+static void set_texts(row_builder *b, int column, const char *const *texts, int count)
+{
+    if (count == 0)
+        return;
+
+    Datum *items = palloc(count * sizeof *items);
+    for (int i = 0; i < count; i++)
+        items[i] = CStringGetTextDatum(for_database(b, span_of(texts[i])).data);
+    set(b, column, PointerGetDatum(construct_array(items, count, TEXTOID, -1, false, TYPALIGN_INT)));
+}
+
+/* The statements are too long to repeat for each change. */
+static void set_actor(row_builder *b, const cf_actor *actor, cf_op op)
+{
+    set_text(b, ROLE, actor->role);
+    set_texts(b, ACTING_AS, actor->acting_as, actor->acting_as_count);
+    set_text(b, APPLICATION, actor->application);
+    set_text(b, CLIENT, actor->client);
+    if (op == CF_BEGIN)
+        set_texts(b, STATEMENTS, actor->statements, actor->statement_count);
+}
+
 static void build_row(row_builder *b, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
@@ -160,6 +201,8 @@ static void build_row(row_builder *b, const cf_change *change)
     if (t->time != 0 && IS_VALID_TIMESTAMP(t->time))
         set(b, COMMIT_TIME, TimestampTzGetDatum(t->time));
     set_text(b, ORIGIN, t->origin);
+    if (t->actor)
+        set_actor(b, t->actor, change->op);
     set_text(b, OP, cf_op_name(change->op));
     set_flags(b, change);
     if (change->table) {

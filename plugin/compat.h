@@ -9,6 +9,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "replication/logical.h"
+#include "replication/message.h"
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
 #include "replication/snapbuild.h"
@@ -115,6 +116,16 @@ static inline void compat_wait_for_standbys(XLogRecPtr lsn)
     WaitForStandbyConfirmation(lsn);
 #else
     (void)lsn;
+#endif
+}
+
+/* One that is part of the open transaction. */
+static inline void compat_log_message(const char *prefix, const char *content, size_t size)
+{
+#if PG_VERSION_NUM >= 170000
+    LogLogicalMessage(prefix, content, size, true, false);
+#else
+    LogLogicalMessage(prefix, content, size, true);
 #endif
 }
 

@@ -2,6 +2,7 @@
 #include "apply/batcher.h"
 
 #include "apply/conflict.h"
+#include "codec/change.h"
 
 /* Windows start small, so that the server has work early. */
 enum { FIRST_WINDOW = 1024 * 1024, LARGEST_WINDOW = 24 * 1024 * 1024 };
@@ -81,8 +82,7 @@ static bool submit_full(batcher *b, cf_error *error)
 
 bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
 {
-    b->open = (window_transaction){*begin->transaction, begin->source->timeline, 0};
-    b->open.transaction.origin = NULL;
+    b->open = (window_transaction){transaction_without_texts(begin->transaction), begin->source->timeline, 0};
     b->in_transaction = true;
     return window_begin(b->window, &b->open.transaction, b->open.timeline, error);
 }

@@ -1,6 +1,37 @@
 /* Names of operations, and errors about changes. */
 #include "codec/change.h"
 
+static const char *copy_text(const char *text, arena *memory)
+{
+    return text ? arena_string(memory, text) : NULL;
+}
+
+static const char *const *copy_texts(const char *const *texts, int count, arena *memory)
+{
+    const char **copies = count > 0 ? arena_alloc(memory, (size_t)count * sizeof *copies) : NULL;
+
+    for (int i = 0; copies && i < count; i++)
+        copies[i] = arena_string(memory, texts[i]);
+    return copies;
+}
+
+cf_transaction transaction_copy(const cf_transaction *t, arena *memory)
+{
+    cf_transaction copy = transaction_without_texts(t);
+    cf_actor *actor = t->actor ? arena_copy(memory, t->actor, sizeof *actor) : NULL;
+
+    copy.origin = copy_text(t->origin, memory);
+    if (actor) {
+        actor->role = copy_text(actor->role, memory);
+        actor->acting_as = copy_texts(actor->acting_as, actor->acting_as_count, memory);
+        actor->application = copy_text(actor->application, memory);
+        actor->client = copy_text(actor->client, memory);
+        actor->statements = copy_texts(actor->statements, actor->statement_count, memory);
+        copy.actor = memory->failed ? NULL : actor;
+    }
+    return copy;
+}
+
 bool source_same_database(const cf_source *a, const cf_source *b)
 {
     return a->system_identifier == b->system_identifier && a->database_oid == b->database_oid;

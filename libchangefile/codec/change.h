@@ -2,6 +2,7 @@
 #ifndef CODEC_CHANGE_H
 #define CODEC_CHANGE_H
 
+#include "base/arena.h"
 #include "base/error.h"
 
 #include <changefile/change.h>
@@ -21,6 +22,19 @@ static inline bool op_is_schema(cf_op op)
 
 /* The flag of a CF_OBJECT that the selection does not take, for a reader that hands those out too. */
 enum { CHANGE_LEFT_OUT = 1 << 30 };
+
+/* What may be kept of a transaction once the reader has gone on. */
+static inline cf_transaction transaction_without_texts(const cf_transaction *t)
+{
+    cf_transaction kept = *t;
+
+    kept.origin = NULL;
+    kept.actor = NULL;
+    return kept;
+}
+
+/* The same with its origin and actor, which live in `memory`. A failure shows there. */
+cf_transaction transaction_copy(const cf_transaction *t, arena *memory);
 
 bool source_same_database(const cf_source *a, const cf_source *b);
 

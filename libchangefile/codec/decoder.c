@@ -186,11 +186,19 @@ uint32_t decoder_first_table(decoder *d, const frame *f)
     return block && block->n_sections > 0 ? block->sections[SECTION_OID] : 0;
 }
 
+static uint32_t actor_place(const Chg__Block *block, size_t transaction)
+{
+    size_t count = block->n_actor_places;
+
+    return count == 0 ? 0 : block->actor_places[transaction < count ? transaction : count - 1];
+}
+
 /* CF_DONE if the transaction only goes on from the last block. */
 static cf_step enter_transaction(decoder *d, cf_error *error)
 {
     size_t i = d->next_transaction++;
     uint64_t origin = (uint64_t)d->fields[FIELD_ORIGIN][i];
+    uint32_t actor = actor_place(d->block, i);
     cf_transaction t = {
         .xid = (uint32_t)d->fields[FIELD_XID][i],
         .flags = (uint32_t)d->fields[FIELD_FLAGS][i],
@@ -205,7 +213,8 @@ static cf_step enter_transaction(decoder *d, cf_error *error)
         fail(error, CF_ERROR_REFUSED, "transaction with flags 0x%x needs a newer reader", t.flags);
         return CF_FAILED;
     }
-    if (origin > d->block->n_origins || t.end_lsn < t.commit_lsn || d->changes_left > BLOCK_CELL_LIMIT)
+    if (origin > d->block->n_origins || actor > d->block->n_actors || t.end_lsn < t.commit_lsn ||
+        d->changes_left > BLOCK_CELL_LIMIT)
         return block_malformed(d, "transactions", error);
     if (d->in_transaction)
         return t.xid == d->transaction.xid && t.end_lsn == d->transaction.end_lsn
@@ -219,6 +228,8 @@ static cf_step enter_transaction(decoder *d, cf_error *error)
         if (!buffer_check(&d->origin, error))
             return CF_FAILED;
     }
+    if (actor > 0 && !(t.actor = actor_unpack(&d->actor, field_span(d->block->actors[actor - 1]), error)))
+        return CF_FAILED;
     d->transaction = t;
     d->in_transaction = true;
     d->in_run = false;
@@ -386,6 +397,7 @@ void decoder_free(decoder *d)
         cf_object_release(d->event_objects[i]);
     decoder_forget_tables(d);
     buffer_free(&d->origin);
+    actor_free(&d->actor);
     buffer_free(&d->large);
     frame_opener_free(&d->opener);
     arena_free(&d->start_memory);

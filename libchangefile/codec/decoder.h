@@ -3,6 +3,7 @@
 #define CODEC_DECODER_H
 
 #include "base/map.h"
+#include "codec/actor.h"
 #include "codec/block.h"
 #include "codec/bloom.h"
 #include "codec/columnar.h"
@@ -39,6 +40,7 @@ typedef struct decoder {
     uint64_t start_count;
     arena start_memory;
     buffer origin;
+    held_actor actor;
     buffer large;                /* of buffer */
     const cf_table *event_table; /* keeps alive what the last event pointed to */
     const cf_object *event_objects[2];

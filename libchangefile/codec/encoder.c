@@ -1,6 +1,7 @@
 /* Adds changes to the block, and decides when that is full. */
 #include "codec/encoder_block.h"
 
+#include "codec/actor.h"
 #include "codec/object.h"
 #include "codec/stored.h"
 
@@ -363,6 +364,9 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
         e->origin.size = 0;
         if (e->transaction.origin)
             buffer_string(&e->origin, e->transaction.origin);
+        e->actor.size = 0;
+        if (e->transaction.actor)
+            actor_pack(&e->actor, e->transaction.actor);
         return true;
     }
     if (change->op == CF_COMMIT) {
@@ -390,8 +394,9 @@ uint32_t encoder_table_version(const encoder *e, uint32_t oid)
 
 void encoder_free(encoder *e)
 {
-    buffer *buffers[] = {&e->origin, &e->heap,    &e->run_codes,      &e->run_lengths, &e->sections,
-                         &e->events, &e->origins, &e->section_fields, &e->payload};
+    buffer *buffers[] = {&e->origin,   &e->heap,   &e->run_codes, &e->run_lengths,
+                         &e->sections, &e->events, &e->origins,   &e->section_fields,
+                         &e->payload,  &e->actor,  &e->actors,    &e->actor_places};
 
     encoder_discard(e);
     for (size_t i = 0; i < LENGTH(buffers); i++)

@@ -18,6 +18,7 @@ typedef struct encoder {
     bool in_transaction;
     cf_transaction transaction;
     buffer origin;
+    buffer actor;    /* packed; empty once a block has it */
     bool starts_run; /* the next event does, which needs saying only in a run */
     bool in_run;
 
@@ -35,6 +36,9 @@ typedef struct encoder {
     buffer sections;            /* of pointers */
     buffer events;              /* of pointers */
     buffer origins;             /* of pointers */
+    buffer actors;              /* of ProtobufCBinaryData */
+    buffer actor_places;        /* of uint32_t */
+    map actors_by_hash;         /* to a place in `actors` */
     int64_t large_count;
 
     arena row_memory;

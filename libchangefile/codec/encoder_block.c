@@ -1,6 +1,8 @@
 /* Packs the block that was filled into a frame. */
 #include "codec/encoder_block.h"
 
+#include <xxhash.h>
+
 /* Below this, an entropy table for each column is not worth the source's time. */
 enum { LARGE_PAYLOAD = 128 * 1024 };
 
@@ -30,6 +32,49 @@ static int64_t origin_place(encoder *e)
     return (int64_t)count + 1;
 }
 
+static bool actor_is_at(const encoder *e, uint32_t place)
+{
+    return place > 0 &&
+           span_equal(field_span(BUFFER_ITEMS(&e->actors, ProtobufCBinaryData)[place - 1]), buffer_span(&e->actor));
+}
+
+static uint32_t actor_place(encoder *e)
+{
+    uint32_t count = (uint32_t)BUFFER_COUNT(&e->actors, ProtobufCBinaryData);
+    cf_error ignored;
+
+    if (e->actor.size == 0)
+        return 0;
+    if (actor_is_at(e, count))
+        return count;
+
+    /* A stream's block has one transaction. Otherwise, all that a collision or a lack of memory costs is a repeat. */
+    if (e->packed) {
+        uint64_t hash = XXH3_64bits(e->actor.data, e->actor.size);
+        uint32_t *known = map_get(&e->actors_by_hash, hash);
+
+        if (known && *known <= count && actor_is_at(e, *known))
+            return *known;
+        if ((known = arena_copy(&e->memory, &(uint32_t){count + 1}, sizeof *known)))
+            map_put(&e->actors_by_hash, hash, known, &ignored);
+    }
+
+    ProtobufCBinaryData actor = field_of((span){arena_copy(&e->memory, e->actor.data, e->actor.size), e->actor.size});
+    if (actor.data)
+        BUFFER_PUSH(&e->actors, actor);
+    e->weight += EVENT_WEIGHT + e->actor.size;
+    return count + 1;
+}
+
+/* Only the block in which a transaction begins has its actor. */
+static void record_actor(encoder *e)
+{
+    uint32_t place = actor_place(e);
+
+    BUFFER_PUSH(&e->actor_places, place);
+    e->actor.size = 0;
+}
+
 void record_transaction(encoder *e)
 {
     const cf_transaction *t = &e->transaction;
@@ -41,6 +86,7 @@ void record_transaction(encoder *e)
     push_number(&e->fields[FIELD_TIME], t->time);
     push_number(&e->fields[FIELD_ORIGIN], origin_place(e));
     push_number(&e->fields[FIELD_CHANGES], e->changes);
+    record_actor(e);
     e->changes = 0;
     e->weight += TRANSACTION_WEIGHT;
 }
@@ -71,6 +117,24 @@ static void encode_section(encoder *e, section *s)
     buffer_append(&e->section_fields, fields, sizeof fields);
 }
 
+/* Gives the block its actors, and returns how many bytes they take if any cut needs to know. */
+static size_t attach_actors(const encoder *e, Chg__Block *block)
+{
+    Chg__Block alone = CHG__BLOCK__INIT;
+    uint32_t *places = BUFFER_ITEMS(&e->actor_places, uint32_t);
+    size_t count = BUFFER_COUNT(&e->actor_places, uint32_t);
+
+    if (e->actors.size == 0)
+        return 0;
+    while (count > 1 && places[count - 1] == places[count - 2])
+        count--;
+    alone.n_actors = block->n_actors = BUFFER_COUNT(&e->actors, ProtobufCBinaryData);
+    alone.actors = block->actors = BUFFER_ITEMS(&e->actors, ProtobufCBinaryData);
+    alone.n_actor_places = block->n_actor_places = count;
+    alone.actor_places = block->actor_places = places;
+    return e->streams.cuts.size > 0 ? protobuf_c_message_get_packed_size(&alone.base) : 0;
+}
+
 static bool pack_block(encoder *e, cf_error *error)
 {
     streams *out = &e->streams;
@@ -87,7 +151,8 @@ static bool pack_block(encoder *e, cf_error *error)
     encode_sequence(e, &e->run_lengths);
     for (size_t i = 0; i < BUFFER_COUNT(&e->sections, section *); i++)
         encode_section(e, BUFFER_ITEMS(&e->sections, section *)[i]);
-    if (streams_failed(out) || e->section_fields.failed || e->memory.failed || e->origins.failed || e->origin.failed)
+    if (streams_failed(out) || e->section_fields.failed || e->memory.failed || e->origins.failed || e->origin.failed ||
+        e->actor.failed || e->actors.failed || e->actor_places.failed)
         return fail_memory(error);
     if (out->scratch.size > 0)
         arena_reset(&out->scratch);
@@ -102,17 +167,19 @@ static bool pack_block(encoder *e, cf_error *error)
     block.numbers = BUFFER_ITEMS(&out->numbers, int64_t);
     block.data = field_of(buffer_span(&out->data));
 
-    /* An upper bound spares a pass over the numbers: each takes at most 10 bytes, and the weight covers the events. */
-    uint8_t *room =
-        (uint8_t *)buffer_reserve(&e->payload, 64 + 10 * (block.n_numbers + block.n_sections) + out->data.size +
-                                                   (block.n_events || block.n_origins ? e->weight : 0));
+    size_t actor_bytes = attach_actors(e, &block);
+
+    /* An upper bound spares a pass over the numbers: each takes at most 10 bytes, and the weight covers the rest. */
+    uint8_t *room = (uint8_t *)buffer_reserve(
+        &e->payload, 64 + 10 * (block.n_numbers + block.n_sections) + out->data.size +
+                         (block.n_events || block.n_origins || block.n_actors ? e->weight : 0));
     if (!room)
         return fail_memory(error);
     e->payload.size = protobuf_c_message_pack(&block.base, room);
 
-    /* The data is the last field. */
+    /* Only the actors come after the data. */
     for (size_t i = 0; i < BUFFER_COUNT(&out->cuts, size_t); i++)
-        BUFFER_ITEMS(&out->cuts, size_t)[i] += e->payload.size - out->data.size;
+        BUFFER_ITEMS(&out->cuts, size_t)[i] += e->payload.size - actor_bytes - out->data.size;
     return true;
 }
 
@@ -123,6 +190,9 @@ static void clear_block(encoder *e)
     for (int i = 0; i < FIELD_COUNT; i++)
         e->fields[i].size = 0;
     e->heap.size = e->run_codes.size = e->run_lengths.size = e->sections.size = e->events.size = e->origins.size = 0;
+    e->actors.size = e->actor_places.size = 0;
+    if (e->actors_by_hash.capacity > 0)
+        map_free(&e->actors_by_hash, NULL);
     e->weight = e->stored_bytes = 0;
     e->changes = e->large_count = 0;
     e->continues = e->in_transaction;

@@ -37,6 +37,7 @@ bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf
     w->source = w->input = *source;
     w->input.selection = arena_string(&w->strings, source->selection);
     w->source.selection = arena_string(&w->strings, selection ? selection : "");
+    w->drops_statements = selector && selector_withholds_values(selector);
     w->source.patch |= selector && selector_makes_patch(selector);
     if (selector && !selector_takes_samples(selector) &&
         (selector->conditions.size > 0 || !selector_takes_op(selector, CF_OBJECT)))
@@ -77,9 +78,18 @@ bool rewrite_write(void *context, const cf_change *change, cf_error *error)
 {
     rewrite *w = context;
     cf_change own = *change;
+    cf_transaction transaction;
+    cf_actor actor;
 
     own.source = &w->source;
     own.transaction = change->transaction ? change->transaction : w->transaction;
+    if (own.op == CF_BEGIN && own.transaction->actor && w->drops_statements) {
+        transaction = *own.transaction;
+        actor = *transaction.actor;
+        actor.statement_count = 0;
+        transaction.actor = &actor;
+        own.transaction = &transaction;
+    }
     if (w->source.format < 2 && (own.op == CF_OBJECT || own.op == CF_SEQUENCE || (own.transaction->flags & CF_SAMPLE)))
         return true;
     return open_writer(w, error) && writer_write(w->writer, &own, error) &&

@@ -17,6 +17,7 @@ typedef struct rewrite {
     cf_source input;
     arena strings;
     bool has_source;
+    bool drops_statements; /* their text may hold what the selector leaves out */
     cf_writer *writer;
     cf_summary *written;
     const cf_transaction *transaction; /* of changes that come without one */

@@ -126,6 +126,25 @@ static void print_range(cf_printer *p, const cf_transaction *t)
     buffer_char(&p->out, '"');
 }
 
+static void print_texts(cf_printer *p, const char *opening, const char *const *texts, int count, const char *encoding)
+{
+    for (int i = 0; i < count; i++)
+        text_json_name(&p->text, &p->out, i ? "," : opening, texts[i], encoding);
+    if (count > 0)
+        buffer_char(&p->out, ']');
+}
+
+static void print_actor(cf_printer *p, const cf_actor *actor, const char *encoding)
+{
+    text_json_name(&p->text, &p->out, ",\"role\":", actor->role, encoding);
+    print_texts(p, ",\"acting_as\":[", actor->acting_as, actor->acting_as_count, encoding);
+    if (actor->application)
+        text_json_name(&p->text, &p->out, ",\"application\":", actor->application, encoding);
+    if (actor->client)
+        text_json_name(&p->text, &p->out, ",\"client\":", actor->client, encoding);
+    print_texts(p, ",\"statements\":[", actor->statements, actor->statement_count, encoding);
+}
+
 static void print_begin(cf_printer *p, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
@@ -136,6 +155,8 @@ static void print_begin(cf_printer *p, const cf_change *change)
     text_json_value(&p->text, &p->out, &time, "");
     if (t->origin)
         text_json_name(&p->text, &p->out, ",\"origin\":", t->origin, change->source->encoding);
+    if (t->actor)
+        print_actor(p, t->actor, change->source->encoding);
     append_flags(p, t->flags, true);
 }
 

@@ -173,17 +173,35 @@ static void end_run(cf_printer *p, const cf_source *source)
     plain_forget_run(p);
 }
 
+static void print_labelled(cf_printer *p, const char *label, const char *text, const cf_source *source)
+{
+    if (!text)
+        return;
+    buffer_string(&p->out, label);
+    escape_terminal(&p->out, text_of_bytes(&p->text, span_of(text), source->encoding), '\'');
+}
+
+static void print_actor(cf_printer *p, const cf_actor *actor, const cf_source *source)
+{
+    print_labelled(p, "  role ", actor->role, source);
+    for (int i = 0; i < actor->acting_as_count; i++)
+        print_labelled(p, i ? ", " : " as ", actor->acting_as[i], source);
+    print_labelled(p, "  application ", actor->application, source);
+    print_labelled(p, "  client ", actor->client, source);
+    for (int i = 0; i < actor->statement_count; i++)
+        print_labelled(p, "\n         statement ", actor->statements[i], source);
+}
+
 static void print_begin(cf_printer *p, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
 
     buffer_printf(&p->out, "xid %u  lsn %s..%s  %s", t->xid, cf_lsn_label(t->commit_lsn).text,
                   cf_lsn_label(t->end_lsn).text, cf_time_label(t->time).text);
-    if (t->origin) {
-        buffer_string(&p->out, "  origin ");
-        escape_terminal(&p->out, text_of_bytes(&p->text, span_of(t->origin), change->source->encoding), '\'');
-    }
+    print_labelled(p, "  origin ", t->origin, change->source);
     append_flags(p, t->flags, true);
+    if (t->actor)
+        print_actor(p, t->actor, change->source);
 }
 
 static void print_message(cf_printer *p, const cf_change *change)

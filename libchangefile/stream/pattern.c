@@ -12,12 +12,20 @@ static bool fail_pattern(const char *text, const char *problem, cf_error *error)
     return with_hint(error, "Write names as in SQL, such as public.orders or \"My Table\", with commas between them.");
 }
 
-static const char *parse_part(const char **at, const char *stops, buffer *typed, buffer *folded)
+static bool ends_part(const char *p, const char *stops, bool dotted)
+{
+    const char *next = p + strspn(p, BLANKS);
+
+    return !*next || strchr(stops, *next) || (dotted && (next > p || *p == '.'));
+}
+
+static const char *parse_part(const char **at, const char *stops, bool dotted, buffer *typed, buffer *folded)
 {
     const char *p = *at + strspn(*at, BLANKS);
+    bool may_be_empty = !dotted && *p == '"';
     bool quoted = false;
 
-    for (; *p && (quoted || !(*p == '.' || strchr(stops, *p) || strchr(BLANKS, *p))); p++) {
+    for (; *p && (quoted || !ends_part(p, stops, dotted)); p++) {
         char c = *p;
 
         if (c == '"' && !(quoted && p[1] == '"')) {
@@ -36,10 +44,11 @@ static const char *parse_part(const char **at, const char *stops, buffer *typed,
         return "a double quote is not closed";
     if (*p && *p != '.' && !strchr(stops, *p))
         return "it has a space outside double quotes";
-    return typed->size == 0 && !typed->failed ? "a part of it is empty" : NULL;
+    return typed->size == 0 && !typed->failed && !may_be_empty ? "a part of it is empty" : NULL;
 }
 
-bool pattern_parse(const char **at, const char *stops, arena *memory, pattern *result, cf_error *error)
+static bool parse_pattern(const char **at, const char *stops, bool dotted, arena *memory, pattern *result,
+                          cf_error *error)
 {
     const char *start = *at + strspn(*at, BLANKS);
     const char *problem = NULL;
@@ -49,8 +58,8 @@ bool pattern_parse(const char **at, const char *stops, arena *memory, pattern *r
     *result = (pattern){0};
     for (bool more = true; more && !problem; *at += more) {
         typed.size = folded.size = 0;
-        problem =
-            result->part_count == MOST_NAME_PARTS ? "it has too many dots" : parse_part(at, stops, &typed, &folded);
+        problem = result->part_count == MOST_NAME_PARTS ? "it has too many dots"
+                                                        : parse_part(at, stops, dotted, &typed, &folded);
         if (!problem)
             result->parts[result->part_count++] = (name_pattern){arena_text(memory, typed.data, typed.size),
                                                                  arena_text(memory, folded.data, folded.size)};
@@ -67,6 +76,16 @@ bool pattern_parse(const char **at, const char *stops, arena *memory, pattern *r
         length--;
     result->text = arena_text(memory, start, length);
     return !memory->failed || fail_memory(error);
+}
+
+bool pattern_parse(const char **at, const char *stops, arena *memory, pattern *result, cf_error *error)
+{
+    return parse_pattern(at, stops, true, memory, result, error);
+}
+
+bool pattern_parse_plain(const char **at, arena *memory, pattern *result, cf_error *error)
+{
+    return parse_pattern(at, ",", false, memory, result, error);
 }
 
 static bool glob_matches(span glob, span name)

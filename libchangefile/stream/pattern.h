@@ -22,6 +22,9 @@ typedef struct pattern {
 /* Reads one pattern, and leaves `*at` at the end of the text or at the first unquoted character of `stops`. */
 bool pattern_parse(const char **at, const char *stops, arena *memory, pattern *result, cf_error *error);
 
+/* The same for a name that has one part, up to a comma. Dots and inner spaces need no quotes, and "" is empty. */
+bool pattern_parse_plain(const char **at, arena *memory, pattern *result, cf_error *error);
+
 /* The name is in UTF-8. */
 bool name_matches(const name_pattern *p, span name);
 bool name_has_wildcards(const name_pattern *p);

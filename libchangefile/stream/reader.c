@@ -161,10 +161,32 @@ void cf_reader_close(cf_reader *r)
     free(r);
 }
 
+/* After a transaction that lacks its actor, the rest is read only to find the last that does. */
+static bool admit_actor(cf_reader *r, const cf_transaction *t)
+{
+    if (!selector_chooses_actors(r->selector))
+        return true;
+    if (!t->actor) {
+        r->lacks_actor = transaction_has_author(t);
+        return r->lacks_actor || (t->flags == 0 && r->unrecorded.count == 0); /* a gap may hide anyone's changes */
+    }
+    r->unrecorded.recording_follows = true;
+    return r->unrecorded.count == 0 && selector_takes_actor(r->selector, t->actor, r->decoder.source.encoding);
+}
+
+/* A pipe may never end, so it is not read on. */
+static cf_step pass_unrecorded(cf_reader *r, cf_error *error)
+{
+    unrecorded_add(&r->unrecorded, &r->decoder.transaction);
+    r->decoder.skipping = true;
+    return scanner_input(&r->main)->seekable || unrecorded_check(&r->unrecorded, error) ? CF_DONE : CF_FAILED;
+}
+
 static bool open_transaction(cf_reader *r, cf_error *error)
 {
     const cf_transaction *t = &r->decoder.transaction;
 
+    r->lacks_actor = false;
     if (t->flags & CF_SAMPLE) {
         r->is_new = false;
         r->decoder.skipping =
@@ -176,7 +198,7 @@ static bool open_transaction(cf_reader *r, cf_error *error)
 
     r->is_new = news == CF_MORE;
     r->counts.repeated_transactions += news == CF_DONE;
-    r->decoder.skipping = !r->is_new || !bounds_admit(&r->bounds, t);
+    r->decoder.skipping = !r->is_new || !bounds_admit(&r->bounds, t) || !admit_actor(r, t);
     return news != CF_FAILED;
 }
 
@@ -189,7 +211,7 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
     if (next->op == CF_BEGIN) {
         if (!open_transaction(r, error))
             return CF_FAILED;
-        r->begun = r->keeps_empty && !r->decoder.skipping;
+        r->begun = r->keeps_empty && !r->decoder.skipping && !r->lacks_actor;
         return r->begun ? CF_MORE : CF_DONE;
     }
     if (next->op == CF_COMMIT) {
@@ -204,6 +226,8 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
         }
         r->decoder.change.flags |= CHANGE_LEFT_OUT;
     }
+    if (r->lacks_actor)
+        return pass_unrecorded(r, error);
     if (!r->begun) {
         r->begun = r->pending = true;
         r->begin = (cf_change){.op = CF_BEGIN, .source = next->source, .transaction = next->transaction};
@@ -214,7 +238,7 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
 
 static cf_step finish(const cf_reader *r, cf_error *error)
 {
-    return selector_finish(r->selector, error) ? CF_DONE : CF_FAILED;
+    return unrecorded_check(&r->unrecorded, error) && selector_finish(r->selector, error) ? CF_DONE : CF_FAILED;
 }
 
 static cf_step run_out(cf_reader *r, cf_error *error)
@@ -222,7 +246,7 @@ static cf_step run_out(cf_reader *r, cf_error *error)
     bool silent = pipe_is_silent(r);
 
     if ((!silent && !bounds_check_hole(&r->bounds, NULL, error)) || !continuity_finish(&r->continuity, error) ||
-        !selector_check(r->selector, error))
+        !selector_check(r->selector, error) || !unrecorded_check(&r->unrecorded, error))
         return CF_FAILED;
     return r->follows || silent ? CF_DONE : finish(r, error);
 }

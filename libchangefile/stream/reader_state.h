@@ -6,6 +6,7 @@
 #include "stream/bounds.h"
 #include "stream/scanner.h"
 #include "stream/sealed.h"
+#include "stream/unrecorded.h"
 
 struct cf_reader {
     cf_selector *selector;
@@ -39,10 +40,12 @@ struct cf_reader {
     decoder decoder;
     continuity continuity;
     bounds bounds;
+    unrecorded unrecorded;
 
-    bool is_new;  /* the open transaction is no repeat */
-    bool begun;   /* its CF_BEGIN has been handed out */
-    bool pending; /* and the change that caused that has not */
+    bool is_new;      /* the open transaction is no repeat */
+    bool lacks_actor; /* and the selector needs one */
+    bool begun;       /* its CF_BEGIN has been handed out */
+    bool pending;     /* and the change that caused that has not */
     cf_change begin;
     cf_reader_counts counts;
 };

@@ -133,6 +133,10 @@ const char *cf_selector_unmatched(cf_selector *s)
     cf_error safe;
 
     name = name ? name : first_unmatched(&s->excluded_tables);
+    if (!name && (name = first_unmatched(&s->roles)))
+        kind = "role";
+    if (!name && (name = first_unmatched(&s->applications)))
+        kind = "application";
     for (size_t i = 0; !name && i < BUFFER_COUNT(&s->conditions, condition); i++) {
         const pattern *column = &BUFFER_ITEMS(&s->conditions, condition)[i].column;
 
@@ -164,6 +168,46 @@ bool selector_takes_xid(const cf_selector *s, uint32_t least, uint32_t greatest)
         if (BUFFER_ITEMS(&s->xids, uint32_t)[i] >= least && BUFFER_ITEMS(&s->xids, uint32_t)[i] <= greatest)
             return true;
     return s->xids.size == 0;
+}
+
+static bool name_is_listed(cf_selector *s, buffer *list, const char *name, const char *encoding)
+{
+    bool found = false;
+
+    for (size_t i = 0; i < BUFFER_COUNT(list, pattern); i++) {
+        pattern *p = &BUFFER_ITEMS(list, pattern)[i];
+
+        if (name_matches(p->parts, charset_to_utf8(&s->names, encoding, span_of(name))))
+            found = p->matched = true;
+    }
+    return found;
+}
+
+bool selector_takes_actor(cf_selector *s, const cf_actor *actor, const char *encoding)
+{
+    bool by_role = name_is_listed(s, &s->roles, actor->role, encoding);
+    bool by_application = name_is_listed(s, &s->applications, actor->application ? actor->application : "", encoding);
+
+    for (int i = 0; i < actor->acting_as_count; i++)
+        by_role |= name_is_listed(s, &s->roles, actor->acting_as[i], encoding);
+    return (by_role || s->roles.size == 0) && (by_application || s->applications.size == 0);
+}
+
+cf_selector selector_transaction_part(const cf_selector *s)
+{
+    return (cf_selector){.origins = s->origins,
+                         .xids = s->xids,
+                         .roles = s->roles,
+                         .applications = s->applications,
+                         .start = s->start,
+                         .end = s->end};
+}
+
+void selector_free_part(cf_selector *part)
+{
+    charset_free(&part->names);
+    buffer_free(&part->scratch);
+    buffer_free(&part->description);
 }
 
 static bool conditions_hold(cf_selector *s, const cf_table *table, const cf_value *row)
@@ -211,12 +255,17 @@ bool selector_chooses_tables(const cf_selector *s)
     return s->tables.size > 0 || s->excluded_tables.size > 0;
 }
 
+bool selector_withholds_values(const cf_selector *s)
+{
+    return selector_chooses_tables(s) || s->excluded_columns.size > 0 || s->conditions.size > 0;
+}
+
 bool selector_chooses_transactions(const cf_selector *s)
 {
-    return s->xids.size > 0 || !selector_takes_origin(s, "any");
+    return s->xids.size > 0 || selector_chooses_actors(s) || !selector_takes_origin(s, "any");
 }
 
 bool selector_makes_patch(const cf_selector *s)
 {
-    return s->ops != 0 || s->xids.size > 0 || s->conditions.size > 0;
+    return s->ops != 0 || s->xids.size > 0 || selector_chooses_actors(s) || s->conditions.size > 0;
 }

@@ -21,6 +21,8 @@ struct cf_selector {
     uint32_t named_ops;      /* the same without those that others imply */
     buffer origins;          /* of const char * */
     buffer xids;             /* of uint32_t */
+    buffer roles;            /* of pattern */
+    buffer applications;     /* of pattern */
     buffer conditions;       /* of condition */
     bound start;
     bound end;
@@ -63,6 +65,20 @@ const char *selector_idle_exclusion(const cf_selector *s);
 bool selector_takes_origin(const cf_selector *s, const char *origin);
 bool selector_takes_xid(const cf_selector *s, uint32_t least, uint32_t greatest);
 
+static inline bool selector_chooses_actors(const cf_selector *s)
+{
+    return s->roles.size > 0 || s->applications.size > 0;
+}
+
+bool selector_takes_actor(cf_selector *s, const cf_actor *actor, const char *encoding);
+
+/*
+ * Only the rules that choose whole transactions. They stay those of `s`, which must outlive the result and learns which
+ * names have matched. Free it with selector_free_part.
+ */
+cf_selector selector_transaction_part(const cf_selector *s);
+void selector_free_part(cf_selector *part);
+
 static inline bool selector_takes_op(const cf_selector *s, cf_op op)
 {
     return s->ops == 0 || (s->ops >> op & 1);
@@ -70,7 +86,8 @@ static inline bool selector_takes_op(const cf_selector *s, cf_op op)
 
 static inline bool selector_takes_samples(const cf_selector *s)
 {
-    return s->conditions.size == 0 && s->xids.size == 0 && selector_takes_op(s, CF_SEQUENCE);
+    return s->conditions.size == 0 && s->xids.size == 0 && !selector_chooses_actors(s) &&
+           selector_takes_op(s, CF_SEQUENCE);
 }
 
 /* Given that it takes the change's table and transaction. */
@@ -89,6 +106,9 @@ static inline bool selection_chooses_tables(const char *selection)
 {
     return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");
 }
+
+/* Whether it leaves out tables, columns or rows, whose values the text of a statement may hold. */
+bool selector_withholds_values(const cf_selector *s);
 
 bool selector_chooses_transactions(const cf_selector *s);
 

@@ -38,11 +38,11 @@ void cf_selector_free(cf_selector *s)
     for (size_t i = 0; i < BUFFER_COUNT(&s->conditions, condition); i++)
         condition_free(&BUFFER_ITEMS(&s->conditions, condition)[i]);
 
-    buffer *buffers[] = {&s->tables, &s->excluded_tables, &s->excluded_columns, &s->origins,
-                         &s->xids,   &s->conditions,      &s->scratch,          &s->description};
+    buffer *buffers[] = {&s->tables,     &s->excluded_tables, &s->excluded_columns, &s->origins, &s->xids,
+                         &s->conditions, &s->roles,           &s->applications};
     for (size_t i = 0; i < LENGTH(buffers); i++)
         buffer_free(buffers[i]);
-    charset_free(&s->names);
+    selector_free_part(s);
     arena_free(&s->memory);
     free(s);
 }
@@ -57,6 +57,19 @@ static bool add_patterns(cf_selector *s, buffer *list, bool of_columns, const ch
         if (p.part_count == (of_columns ? 1 : MOST_NAME_PARTS))
             return fail(error, CF_ERROR_USAGE, "\"%s\" is not of the form [SCHEMA.]TABLE%s", p.text,
                         of_columns ? ".COLUMN" : "");
+        BUFFER_PUSH(list, p);
+        if (!*at)
+            return buffer_check(list, error);
+    }
+}
+
+static bool add_plain_names(cf_selector *s, buffer *list, const char *text, cf_error *error)
+{
+    for (const char *at = text;; at++) {
+        pattern p;
+
+        if (!pattern_parse_plain(&at, &s->memory, &p, error))
+            return false;
         BUFFER_PUSH(list, p);
         if (!*at)
             return buffer_check(list, error);
@@ -177,6 +190,10 @@ bool cf_selector_add(cf_selector *s, cf_rule rule, const char *text, cf_error *e
         return add_words(s, text, add_origin, error);
     case CF_XIDS:
         return add_words(s, text, add_xid, error);
+    case CF_ROLES:
+        return add_plain_names(s, &s->roles, text, error);
+    case CF_APPLICATIONS:
+        return add_plain_names(s, &s->applications, text, error);
     case CF_WHERE:
         return add_condition(s, text, error);
     case CF_START:

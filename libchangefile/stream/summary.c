@@ -79,8 +79,7 @@ static void add_transaction(cf_summary *summary, const cf_transaction *t)
     widen(summary, t->time, t->time, t->xid, t->xid);
     if (summary->transactions++ == 0)
         summary->first = (cf_transaction){.commit_lsn = t->commit_lsn, .end_lsn = t->end_lsn};
-    summary->last = *t;
-    summary->last.origin = NULL;
+    summary->last = transaction_without_texts(t);
     summary->snapshot |= (t->flags & CF_SNAPSHOT) != 0;
 }
 

@@ -105,7 +105,8 @@ static bool is_complete(const cf_change *change)
     const cf_transaction *t = change->transaction;
 
     if (change->op == CF_BEGIN)
-        return t && t->commit_lsn <= t->end_lsn && !(t->flags & ~(uint32_t)KNOWN_TRANSACTION_FLAGS);
+        return t && t->commit_lsn <= t->end_lsn && !(t->flags & ~(uint32_t)KNOWN_TRANSACTION_FLAGS) &&
+               (!t->actor || t->actor->role);
     if (change->op == CF_MESSAGE)
         return change->prefix && (change->content || change->content_size == 0);
     if (change->op == CF_COMMIT || change->op == CF_GAP)

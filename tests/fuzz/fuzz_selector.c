@@ -32,6 +32,7 @@ static void try_on_a_row(cf_selector *selector, mapping *maps, const char *name)
     const cf_table *table = cf_table_create(&description, &error);
     selector_takes_table(selector, table);
     selector_takes_change(selector, &(cf_change){.op = CF_INSERT, .table = table, .new_row = row});
+    selector_takes_actor(selector, &(cf_actor){.role = name, .application = name}, "EUC_JP");
     selector_exclude_columns(selector, &description, columns, &error);
     selector_describe(selector, "");
     cf_selector_unmatched(selector);

@@ -41,6 +41,7 @@ static const char *const advice[] = {
     [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
     [CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
     [CF_REASON_CANNOT_REPLAY] = "--skip-xid %1 gets past this, but the target then lacks all of that transaction.",
+    [CF_REASON_NO_ACTOR] = "--start %1 takes the transactions from where they are recorded.",
     [CF_REASON_MAYBE_A_COPY] =
         ("These files stay readable. If they are a copy, give -D the original, which the slot may "
          "still feed. Otherwise start a new spool in another directory, with --create-slot and "

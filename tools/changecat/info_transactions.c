@@ -31,7 +31,24 @@ static uint64_t summary_bytes(const cf_summary *summary)
     return bytes;
 }
 
-static void print_json(const cf_summary *s, FILE *out)
+static void add_texts(cf_json *json, const char *key, const char *const *texts, int count, const char *encoding)
+{
+    cf_json_open(json, key, '[');
+    for (int i = 0; i < count; i++)
+        cf_json_string(json, NULL, texts[i], encoding);
+    cf_json_close(json, ']');
+}
+
+static void add_actor(cf_json *json, const cf_actor *actor, const char *encoding)
+{
+    cf_json_string(json, "role", actor->role, encoding);
+    add_texts(json, "acting_as", actor->acting_as, actor->acting_as_count, encoding);
+    cf_json_string(json, "application", actor->application, encoding);
+    cf_json_string(json, "client", actor->client, encoding);
+    add_texts(json, "statements", actor->statements, actor->statement_count, encoding);
+}
+
+static void print_json(const cf_summary *s, const cf_change *commit, FILE *out)
 {
     cf_json *json = begin_json_line();
 
@@ -44,11 +61,30 @@ static void print_json(const cf_summary *s, FILE *out)
     cf_json_unsigned(json, "changes", summary_changes(s));
     cf_json_unsigned(json, "bytes", summary_bytes(s));
     cf_json_unsigned(json, "objects", s->objects);
+    if (commit->transaction->actor)
+        add_actor(json, commit->transaction->actor, commit->source->encoding);
     add_table_counts(json, s);
     end_json_line(json, out);
 }
 
-static void print_text(const cf_summary *s, FILE *out)
+static void print_labelled(const char *label, const char *text, const char *encoding, FILE *out)
+{
+    if (text)
+        fprintf(out, "%s%s", label, safe_text(text, encoding));
+}
+
+static void print_actor(const cf_actor *actor, const char *encoding, FILE *out)
+{
+    print_labelled("  role ", actor->role, encoding, out);
+    for (int i = 0; i < actor->acting_as_count; i++)
+        print_labelled(i ? ", " : " as ", actor->acting_as[i], encoding, out);
+    print_labelled("  application ", actor->application, encoding, out);
+    print_labelled("  client ", actor->client, encoding, out);
+    for (int i = 0; i < actor->statement_count; i++)
+        print_labelled("\n    statement ", actor->statements[i], encoding, out);
+}
+
+static void print_text(const cf_summary *s, const cf_change *commit, FILE *out)
 {
     const cf_transaction *t = &s->last;
     const char *separator = "  ";
@@ -66,6 +102,8 @@ static void print_text(const cf_summary *s, FILE *out)
     }
     if (s->messages > 0)
         fprintf(out, "%s%llu message%s", separator, (unsigned long long)s->messages, plural(s->messages));
+    if (commit->transaction->actor)
+        print_actor(commit->transaction->actor, commit->source->encoding, out);
     fputc('\n', out);
 }
 
@@ -86,7 +124,8 @@ static void keep_largest(ranking *r)
     r->least_weight = r->overflowed ? r->lines[r->count - 1].weight + 1 : 0;
 }
 
-static void rank(ranking *r, const cf_summary *summary, enum order order, bool json, uint64_t serial)
+static void rank(ranking *r, const cf_summary *summary, const cf_change *commit, enum order order, bool json,
+                 uint64_t serial)
 {
     listed entry = {order == BY_SIZE ? summary_bytes(summary) : summary_changes(summary), serial, NULL};
     size_t size;
@@ -97,7 +136,7 @@ static void rank(ranking *r, const cf_summary *summary, enum order order, bool j
     FILE *out = open_memstream(&entry.line, &size);
     if (!out)
         out_of_memory();
-    (json ? print_json : print_text)(summary, out);
+    (json ? print_json : print_text)(summary, commit, out);
     if (fclose(out) != 0)
         out_of_memory();
     r->lines[r->count++] = entry;
@@ -139,9 +178,9 @@ bool list_transactions(inputs *in, bool json)
         if (change->op != CF_COMMIT)
             continue;
         if (order == BY_LSN)
-            (json ? print_json : print_text)(&summary, stdout);
+            (json ? print_json : print_text)(&summary, change, stdout);
         else
-            rank(&sorted, &summary, order, json, count);
+            rank(&sorted, &summary, change, order, json, count);
         cf_summary_clear(&summary);
         if (++count == limit && order == BY_LSN)
             break;

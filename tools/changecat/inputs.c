@@ -10,6 +10,7 @@ static const cf_rule rules[] = {
     [OPT_OP] = CF_OPS,         [OPT_XID] = CF_XIDS,
     [OPT_ORIGIN] = CF_ORIGINS, [OPT_WHERE] = CF_WHERE,
     [OPT_START] = CF_START,    [OPT_END] = CF_END,
+    [OPT_ROLE] = CF_ROLES,     [OPT_APPLICATION] = CF_APPLICATIONS,
 };
 
 bool inputs_prepare(inputs *in, const arguments *args)

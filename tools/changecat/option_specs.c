@@ -8,6 +8,8 @@ const option_spec option_specs[OPTION_COUNT] = {
                 "only insert, update, delete, truncate, replace, message, schema, drop, object or sequence"},
     [OPT_XID] = {"xid", 'x', "XIDS", "only these transactions"},
     [OPT_ORIGIN] = {"origin", 0, "NAMES", "only transactions of these replication origins; none for local ones"},
+    [OPT_ROLE] = {"role", 0, "NAMES", "only transactions of these roles, if the source records them"},
+    [OPT_APPLICATION] = {"application", 0, "NAMES", "only transactions with these application names, likewise"},
     [OPT_WHERE] = {"where", 0, "COLUMN=VALUE", "only rows that have, or had, this value"},
     [OPT_START] = {"start", 's', "WHEN", "begin at this LSN or time"},
     [OPT_END] = {"end", 'e', "WHEN", "stop at this LSN or time"},

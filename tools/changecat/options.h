@@ -15,6 +15,8 @@ typedef enum option_id {
     OPT_OP,
     OPT_XID,
     OPT_ORIGIN,
+    OPT_ROLE,
+    OPT_APPLICATION,
     OPT_WHERE,
     OPT_START,
     OPT_END,

@@ -26,14 +26,26 @@ enum cf_transaction_flag {
     CF_SAMPLE = 16,          /* only the wrapping of CF_SEQUENCE; it has the position of the transaction before it */
 };
 
+/* Who ran a transaction. The texts are in the source's encoding, and all but the roles are the client's own choice. */
+typedef struct cf_actor {
+    const char *role;             /* the one that logged in */
+    const char *const *acting_as; /* other roles that it wrote as, by SET ROLE or SET SESSION AUTHORIZATION */
+    int acting_as_count;
+    const char *application;       /* NULL if it had no name */
+    const char *client;            /* its address; NULL for a Unix socket and for the server's own processes */
+    const char *const *statements; /* those that wrote, if the source records them */
+    int statement_count;
+} cf_actor;
+
 typedef struct cf_transaction {
     uint32_t xid;
     uint32_t flags;
     cf_lsn commit_lsn; /* where its commit record starts; for a net effect, that of the first transaction in it */
     cf_lsn end_lsn;    /* where it ends: the position to resume from */
     cf_time time;
-    uint32_t origin_id; /* 0 if local */
-    const char *origin; /* NULL if local */
+    uint32_t origin_id;    /* 0 if local */
+    const char *origin;    /* NULL if local */
+    const cf_actor *actor; /* NULL if it was not recorded */
 } cf_transaction;
 
 typedef enum cf_op {

@@ -14,7 +14,7 @@ typedef struct cf_rewrite_options {
 
 /* In each of these, `written` is the summary of the output. Start it with zeros, and clear it in the end. */
 
-/* The selected changes. With operations, xids or conditions in the selector, the output is a patch. */
+/* The selected changes. With operations, xids, actors or conditions in the selector, the output is a patch. */
 CF_API bool cf_filter(cf_reader *reader, const cf_rewrite_options *options, cf_summary *written, cf_error *error);
 
 /* Their net effect, as one transaction. If they begin with a snapshot, that is a snapshot too. */

@@ -15,6 +15,9 @@ typedef struct cf_selector cf_selector;
  * column for which it cannot read the value. It fails at the end of its input if no column could hold the value, or if
  * the value matched nothing and was compared with a type that is known only by its text, such as jsonb.
  *
+ * In CF_ROLES and CF_APPLICATIONS, dots and spaces need no quotes. They never take a snapshot. A reader fails if a net
+ * effect, or a transaction with no actor, has a change that the other rules take; it hands out nothing after that one.
+ *
  * A reader also fails if CF_START or CF_END lies in history that was pruned, compacted or lost.
  */
 typedef enum cf_rule {
@@ -27,6 +30,8 @@ typedef enum cf_rule {
     CF_WHERE,           /* COLUMN=VALUE, in the old or the new row; several must all hold */
     CF_START,           /* transactions that end after this LSN, or from the first at or after this time */
     CF_END,             /* transactions that end at or before this LSN, or up to the first after this time */
+    CF_ROLES,           /* list of roles, which logged in or were acted as */
+    CF_APPLICATIONS,    /* list of application names */
 } cf_rule;
 
 CF_API cf_selector *cf_selector_create(cf_error *error);
@@ -37,7 +42,7 @@ CF_API void cf_selector_free(cf_selector *selector);
 CF_API bool cf_selector_names_op(const cf_selector *selector, cf_op op);
 
 /*
- * After reading: a sentence on the first table or column name that matched nothing, which is likely a typo, or NULL.
+ * After reading: a sentence on the first name that matched nothing, which is likely a typo, or NULL.
  * It lives until the next call.
  */
 CF_API const char *cf_selector_unmatched(cf_selector *selector);

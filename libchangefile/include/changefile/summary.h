@@ -23,7 +23,7 @@ typedef struct cf_summary {
     uint64_t objects; /* CF_OBJECT */
     bool snapshot;
     cf_transaction first; /* its LSNs only */
-    cf_transaction last;  /* without its origin */
+    cf_transaction last;  /* without its origin and actor */
     cf_time earliest_time;
     cf_time latest_time;
     uint32_t least_xid;
