@@ -83,7 +83,7 @@ void actor_message_add(StringInfo content, actor_field field, const char *text)
     /* All databases share a role's name, so it may be in another one's encoding. */
     appendStringInfoCharMacro(content, (char)field);
     while (left > 0) {
-        const char *end = memchr(text, FIELD_END, left);
+        const char *end = strchr(text, FIELD_END);
         int sound = pg_encoding_verifymbstr(GetDatabaseEncoding(), text, end ? (int)(end - text) : left);
 
         appendBinaryStringInfo(content, text, sound);
@@ -146,7 +146,10 @@ actor_verdict actor_message_open(span content, TransactionId xid, buffer *packed
 
     span fields = fields_of(content);
     char *out = buffer_extend(packed, fields.size);
-    for (size_t i = 0; out && i < fields.size; i++)
-        out[i] = (char)(fields.data[i] == FIELD_END ? '\0' : fields.data[i]);
+    if (out) {
+        memcpy(out, fields.data, fields.size);
+        for (char *end = out; (end = memchr(end, FIELD_END, out + fields.size - end));)
+            *end++ = '\0';
+    }
     return ACTOR_GENUINE;
 }

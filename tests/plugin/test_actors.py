@@ -73,6 +73,9 @@ def test_roles_and_selectors(db):
     db.changecat("filter", "--role=staff", "-o", patch, spool)
     assert actors(db, patch) == [{"role": "intern", "acting_as": ["staff"]}]
     assert "patch" in db.changecat("info", patch)
+    db.target("CREATE TABLE t (id int PRIMARY KEY, secret text)")
+    db.apply("--role=intern", "--application=DBeaver*", spool)
+    assert db.target("SELECT id FROM t") == [(1,)]
     db.changecat("recover", "-o", saved, spool)
     assert actors(db, saved) == actors(db, spool)
 
