@@ -36,7 +36,7 @@ bool inverter_prepare(inverter *v, patched_table *t, const table_fate *fate, cf_
     if (v->scratch.failed)
         return fail_memory(error);
     for (int i = 0; i < kept.column_count; i++)
-        omitted[i] = is_left_to_target(v, t, &columns[i]);
+        omitted[i] = !t->is_revived && is_left_to_target(v, t, &columns[i]);
     kept.columns = columns;
     table_omit_columns(&kept, columns, omitted);
     return (t->table = cf_table_create(&kept, error)) != NULL;

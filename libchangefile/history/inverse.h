@@ -10,6 +10,7 @@ typedef struct patched_table {
     const cf_table *table; /* the last version, without the columns that the target is to fill in */
     change_mark first_mark;
     change_mark last_mark;
+    bool is_revived;
     bool hides_columns;
     uint64_t written;
     uint64_t moot; /* changes whose rows are gone */

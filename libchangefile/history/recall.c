@@ -231,6 +231,6 @@ void recall_free(recall *r)
     free(r->blooms);
     buffer_free(&r->transactions);
     buffer_free(&r->key);
-    buffer_free(&r->by_transaction.description);
+    selector_free_part(&r->by_transaction);
     thinning_free(&r->thinning);
 }

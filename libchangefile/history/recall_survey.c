@@ -121,10 +121,7 @@ static bool survey_change(recall *r, const cf_change *change, cf_error *error)
 
 bool recall_survey(recall *r, cf_error *error)
 {
-    const cf_selector *chosen = r->selector;
-
-    r->by_transaction =
-        (cf_selector){.xids = chosen->xids, .origins = chosen->origins, .start = chosen->start, .end = chosen->end};
+    r->by_transaction = selector_transaction_part(r->selector);
 
     cf_reader *reader =
         (r->blooms = allocate(2 * sizeof *r->blooms, error)) ? recall_open_input(r, &r->by_transaction, error) : NULL;

@@ -89,8 +89,19 @@ static bool watch(void *context, change_mark last, const cf_change *change, bool
 {
     undo *u = context;
 
-    return aftermath_take(&u->aftermath, last, change, is_selected, error) &&
-           revival_take(&u->revival, last, change, is_selected, error);
+    if (!aftermath_take(&u->aftermath, last, change, is_selected, error))
+        return false;
+    if (change->op != CF_DROP || !is_selected)
+        return revival_take(&u->revival, last, change, is_selected, error);
+
+    /* A drop's own description lacks what the server can no longer print, such as a partition's bound. */
+    cf_change drop = *change;
+
+    drop.table = ((const table_fate *)map_get(&u->aftermath.tables, change->table->oid))->last;
+    if (thinning_hides_columns(&u->recall.thinning, drop.table))
+        return fail(error, CF_ERROR_REFUSED, "cannot undo the drop of table %s: the input leaves out some of its columns",
+                    drop.table->label);
+    return revival_take(&u->revival, last, &drop, true, error);
 }
 
 static void free_table(void *entry)
@@ -122,7 +133,7 @@ static bool fail_replaced(const undo *u, const patched_table *t, cf_error *error
 static bool is_in_place(const undo *u, const patched_table *t)
 {
     return !came_after(&t->fate->emptied, t->last_mark) && !revival_passes_over(&u->revival, t->table->oid) &&
-           !revival_has_table(&u->revival, t->table->oid);
+           !t->is_revived;
 }
 
 static bool prepare_tables(undo *u, bool *has_objects, cf_error *error)
@@ -131,6 +142,7 @@ static bool prepare_tables(undo *u, bool *has_objects, cf_error *error)
 
     *has_objects = u->revival.objects.size > 0 && u->revival.tables.size > 0;
     for (size_t at = 0; (t = map_next(&u->tables, &at));) {
+        t->is_revived = revival_has_table(&u->revival, t->oid);
         if (!inverter_prepare(&u->inverter, t, map_get(&u->aftermath.tables, t->oid), error))
             return false;
         if (t->fate->is_dropped && t->fate->has_successor)

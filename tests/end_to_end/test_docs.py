@@ -9,6 +9,8 @@ def follow(db, page):
     blocks = re.findall(r"^```sh\n(.*?)^```", (TOP / "docs" / page).read_text(), flags=re.M | re.S)
     (db.directory / "examples").symlink_to(TOP / "examples")
     script = f"cd {db.directory}; PATH={db.pg.bin}:$PATH\n" + "".join(blocks)
+    last_writer = '$(psql -At -d shop -c "SELECT xmin FROM orders LIMIT 1")'
+    script = script.replace("7731", last_writer).replace("13:50", "'1 hour ago'")
     return db.pg.run("bash", "-euo", "pipefail", "-c", script).decode()
 
 
@@ -25,7 +27,7 @@ def test_recipes(db):
     assert re.search(r"rows_that_differ \n-+\n +0\n", follow(db, "recipes.md"))
     for database, table in [(name, "orders") for name in ("shop", "replica", "reports")] + [("shop", "orders_new")]:
         assert db.pg.rows(database, f"TABLE {table} ORDER BY id") == orders
-    assert (db.directory / "lines.json").read_text().count('"action":"D"') == 9
+    assert (db.directory / "lines.json").read_text().count('"action":"U"') == 18
 
 
 def test_links_lead_somewhere():

@@ -78,7 +78,7 @@ def test_undo_refusals(shop):
         "--xid", deleted, "--table=team", "--partial", source=shop.batches()[-1]
     )
     assert "changed the table's columns" in refusal("--xid", retyped)
-    assert "--sync-schema --table public.player" in refusal("--xid", dropped)
+    assert "does not hold all its earlier rows" in refusal("--xid", dropped, source=shop.batches()[-1])
     assert "nothing to undo" in refusal("--xid=3")
 
 

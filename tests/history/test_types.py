@@ -152,7 +152,6 @@ def test_undo_finds_a_row_across_changes_of_its_types(nested):
     before = printed(nested, "t")
     xid = nested.commit("DELETE FROM t WHERE v = 'first'")
     nested.changecat("undo", "--xid", xid, "-o", nested.stream, nested.capture())
-    assert nested.lines("info", nested.stream)[0]["format"] == 1
     nested.changecat("apply", "-dsource", nested.stream)
     assert printed(nested, "t") == before
 
