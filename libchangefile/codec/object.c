@@ -118,6 +118,30 @@ void objects_release(buffer *objects)
     buffer_free(objects);
 }
 
+static bool same_traits(cf_traits a, cf_traits b)
+{
+    for (int i = 0; a.count == b.count && i < a.count; i++)
+        if (strcmp(a.items[i].name, b.items[i].name) != 0 ||
+            (strcmp(a.items[i].value, b.items[i].value) != 0 && strcmp(a.items[i].name, "writer_id") != 0))
+            return false;
+    return a.count == b.count;
+}
+
+bool change_keeps_definition(const cf_change *change)
+{
+    const cf_object *a = change->previous_object;
+    const cf_object *b = change->object;
+
+    if (!a || !b || !object_is(b, "table") || a->part_count != b->part_count || a->need_count != b->need_count)
+        return false;
+    for (int i = 0; i < a->part_count; i++)
+        if (a->parts[i].number != b->parts[i].number || strcmp(a->parts[i].name, b->parts[i].name) != 0 ||
+            !same_traits(a->parts[i].traits, b->parts[i].traits))
+            return false;
+    return strcmp(a->name, b->name) == 0 && strcmp(a->schema, b->schema) == 0 && same_traits(a->traits, b->traits) &&
+           (a->need_count == 0 || memcmp(a->needs, b->needs, (size_t)a->need_count * sizeof *a->needs) == 0);
+}
+
 bool object_identical(const cf_object *a, const cf_object *b)
 {
     if (!a || !b || a == b)

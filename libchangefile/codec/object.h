@@ -36,6 +36,8 @@ const cf_object *object_unpack(span bytes, cf_error *error);
 void object_pack(buffer *out, const cf_object *object);
 /* Of objects that cf_object_create or a reader made. Either may be NULL. */
 bool object_identical(const cf_object *a, const cf_object *b);
+/* Whether it altered no more than the `writer_id` of columns, as a rewrite that keeps the types does. */
+bool change_keeps_definition(const cf_change *change);
 
 /* Replaces the reference in `*holder`. Either may be NULL. */
 void object_assign(const cf_object **holder, const cf_object *object);

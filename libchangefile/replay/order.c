@@ -1,6 +1,7 @@
 /* What waits, and for what. */
 #include "replay/order.h"
 
+#include "codec/object.h"
 #include "replay/statement.h"
 
 static bool run(replay_order *o, target_table *table, bool stages, cf_error *error)
@@ -57,7 +58,7 @@ bool order_take(replay_order *o, const cf_change *change, cf_error *error)
         !order_follow_events(o, change, error))
         return false;
     if (change->op == CF_SCHEMA || change->op == CF_DROP || change->op == CF_OBJECT)
-        return !o->is_news(o->context, change) || schema_events_add(&o->events, change, error);
+        return change_keeps_definition(change) || !o->is_news(o->context, change) || schema_events_add(&o->events, change, error);
     return ((o->events.size == 0 && !is_due) || order_follow_events(o, change, error)) &&
            o->take(o->context, change, error);
 }

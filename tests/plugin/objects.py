@@ -7,7 +7,7 @@ import subprocess
 
 from tests.harness import TOP
 
-ALTERED, CREATED = 4, 8
+ALTERED, CREATED, REWRITTEN = 4, 8, 64
 
 
 @functools.cache
@@ -52,9 +52,9 @@ def fold(schema, changes):
             key, now, previous = subject(change)["key"], change.get("object"), change.get("previous")
             assert key not in sent and subject(change)["table_oid"] not in dropped_tables, change
             assert (key in schema) != (change["flags"] == CREATED), change
-            held = schema[key] if change["flags"] == ALTERED else None
+            held = schema[key] if change["flags"] & ALTERED else None
             assert previous == held, differences(previous or {}, held or {})
-            assert now != previous
+            assert now != previous or change["flags"] & REWRITTEN
             if now and now["kind"] == "table" and "unlogged" not in now:
                 assert change["table"] == now["table_oid"]
             sent.add(key)
