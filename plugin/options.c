@@ -42,12 +42,14 @@ static const struct {
 static bool set_option(plugin_options *options, const char *typed, const char *value, cf_error *error)
 {
     char *name = pstrdup(typed);
-    cf_rule rule;
 
     for (char *c = name; (c = strchr(c, '_'));)
         *c = '-';
-    if (selector_rule_named(name, &rule))
-        return cf_selector_add(options->selector, rule, value, error);
+
+    cf_step taken = selector_add_option(options->selector, name, value, error);
+
+    if (taken != CF_DONE)
+        return taken == CF_MORE;
     for (size_t i = 0; i < LENGTH(own_options); i++)
         if (pg_strcasecmp(name, own_options[i].name) == 0)
             return own_options[i].set(options, value, error);

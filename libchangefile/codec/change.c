@@ -1,6 +1,8 @@
 /* Names of operations, and errors about changes. */
 #include "codec/change.h"
 
+#include "codec/value.h"
+
 static const char *copy_text(const char *text, arena *memory)
 {
     return text ? arena_string(memory, text) : NULL;
@@ -40,9 +42,30 @@ bool source_same_database(const cf_source *a, const cf_source *b)
 const char *cf_op_name(cf_op op)
 {
     static const char *const names[] = {"begin",   "commit", "insert", "update",  "delete", "row",    "truncate",
-                                        "replace", "schema", "drop",   "message", "gap",    "object", "sequence"};
+                                        "replace", "schema", "drop",   "message", "gap",    "object", "sequence", "stale"};
 
     return (size_t)op < LENGTH(names) ? names[op] : "unknown";
+}
+
+bool source_is_now(const cf_source *history, const cf_source *database)
+{
+    return history->successor_database_oid ? history->successor_system_identifier == database->system_identifier &&
+                                                 history->successor_database_oid == database->database_oid
+                                           : source_same_database(history, database);
+}
+
+const char *cf_change_staleness(const cf_change *change)
+{
+    if (change->op == CF_STALE)
+        return change->content;
+    if (change->op == CF_SCHEMA && (change->flags & CF_ENTERED))
+        return "it entered the selection without its rows";
+    if ((change->op != CF_UPDATE && change->op != CF_DELETE) || change->table->key_count > 0)
+        return NULL;
+    return change->table->replica_identity == 'f' && row_is_whole(change->old_row, change->table->column_count)
+               ? NULL
+           : change->transaction->flags & CF_GUARDED ? NULL
+                                                     : "it has no replica identity, and a row was updated or deleted";
 }
 
 bool fail_gap(const cf_transaction *t, cf_error *error)

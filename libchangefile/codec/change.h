@@ -37,6 +37,8 @@ static inline cf_transaction transaction_without_texts(const cf_transaction *t)
 cf_transaction transaction_copy(const cf_transaction *t, arena *memory);
 
 bool source_same_database(const cf_source *a, const cf_source *b);
+/* Whether the history's changes come from this database now. */
+bool source_is_now(const cf_source *history, const cf_source *database);
 
 /* For those who cannot go on past a CF_GAP, or past an update or delete that names no row. */
 bool fail_gap(const cf_transaction *t, cf_error *error);

@@ -132,6 +132,20 @@ static cf_step read_message(decoder *d, const Chg__Event *event, cf_error *error
     return d->memory.failed ? block_malformed(d, "events", error) : CF_MORE;
 }
 
+static cf_step read_stale(decoder *d, const Chg__Event *event, cf_error *error)
+{
+    decoder_table *entry;
+
+    if (!decoder_find_table(d, event->table_oid, event->table_version, &entry, error))
+        return CF_FAILED;
+    if (!entry || !entry->wanted)
+        return CF_DONE;
+    hand_out(d, CF_STALE, entry->table);
+    d->change.content = field_text(&d->memory, event->content);
+    d->change.content_size = strlen(d->change.content);
+    return d->memory.failed ? block_malformed(d, "events", error) : CF_MORE;
+}
+
 static bool is_unwanted(const decoder *d, uint32_t table_oid)
 {
     const decoder_table *entry = map_get(&d->tables, table_oid);
@@ -201,6 +215,8 @@ cf_step decoder_read_event(decoder *d, cf_error *error)
         hand_out(d, event->kind == CHG__EVENT__KIND__TRUNCATE ? CF_TRUNCATE : CF_REPLACE, entry->table);
         d->change.flags = event->flags;
         return CF_MORE;
+    case CHG__EVENT__KIND__STALE:
+        return read_stale(d, event, error);
     case CHG__EVENT__KIND__MESSAGE:
         return read_message(d, event, error);
     case CHG__EVENT__KIND__OBJECT:

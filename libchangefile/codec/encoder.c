@@ -324,6 +324,21 @@ static bool write_object(encoder *e, const cf_change *change, cf_error *error)
     return event != NULL;
 }
 
+static bool write_stale(encoder *e, const cf_change *change, cf_error *error)
+{
+    if (!e->frames.has_objects)
+        return fail(error, CF_ERROR_REFUSED, "cannot write in format 1 that table %s is stale: %s", change->table->label,
+                    change->content);
+
+    encoder_table *entry = use_table(e, change->table, 0, error);
+
+    if (!entry || !add_table_event(e, CHG__EVENT__KIND__STALE, 0, entry, error))
+        return false;
+    BUFFER_ITEMS(&e->events, Chg__Event *)[BUFFER_COUNT(&e->events, Chg__Event *) - 1]->content =
+        keep_bytes(e, span_of(change->content));
+    return true;
+}
+
 static bool write_change(encoder *e, const cf_change *change, cf_error *error)
 {
     encoder_table *entry;
@@ -345,6 +360,8 @@ static bool write_change(encoder *e, const cf_change *change, cf_error *error)
     case CF_OBJECT:
     case CF_SEQUENCE:
         return !e->frames.has_objects || write_object(e, change, error);
+    case CF_STALE:
+        return write_stale(e, change, error);
     case CF_GAP:
         return add_event(e, CHG__EVENT__KIND__GAP, 0, error) != NULL;
     default:

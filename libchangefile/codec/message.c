@@ -52,6 +52,10 @@ void start_to_message(start_message *message, const cf_source *source, const bat
     message->start.selection = field_of_text(source->selection);
     message->start.patch = source->patch;
     message->start.format = source->format >= 2 ? 2 : 0;
+    message->start.epoch = source->epoch;
+    message->start.selection_version = source->selection_version;
+    message->start.successor_system_identifier = source->successor_system_identifier;
+    message->start.successor_database_oid = source->successor_database_oid;
     if (!place)
         return;
     message->start.batch = &message->batch;
@@ -78,6 +82,10 @@ bool start_from_message(const Chg__Start *message, arena *a, cf_source *source, 
         .selection = field_text(a, message->selection),
         .patch = message->patch,
         .format = message->format >= 2 ? 2 : 1,
+        .epoch = message->epoch,
+        .selection_version = message->selection_version,
+        .successor_system_identifier = message->successor_system_identifier,
+        .successor_database_oid = message->successor_database_oid,
     };
     if (message->encoding[encoding_length] || encoding_length >= sizeof source->encoding)
         return fail_damaged(error, "start frame names no valid encoding");

@@ -106,6 +106,8 @@ static void pack_table(arena *a, const cf_table *table, Chg__Table *message)
     message->partition_strategy = (uint8_t)table->partition_strategy;
     message->n_partition_key = (size_t)table->partition_key_count;
     message->partition_key = (uint32_t *)table->partition_key;
+    message->n_excluded = (size_t)table->excluded_count;
+    message->excluded = (uint32_t *)table->excluded;
 }
 
 const cf_table *cf_table_create(const cf_table *description, cf_error *error)
@@ -188,7 +190,7 @@ static bool unpack_column(arena *a, const Chg__Column *message, cf_column *colum
 
 static bool unpack_table(arena *a, const Chg__Table *message, cf_table *table)
 {
-    if (message->n_columns > CF_MAX_COLUMNS)
+    if (message->n_columns > CF_MAX_COLUMNS || message->n_excluded > CF_MAX_COLUMNS)
         return false;
 
     cf_column *columns = arena_zeroed(a, message->n_columns, sizeof *columns);
@@ -216,6 +218,8 @@ static bool unpack_table(arena *a, const Chg__Table *message, cf_table *table)
         .partition_strategy = (char)message->partition_strategy,
         .partition_key = arena_copy(a, message->partition_key, message->n_partition_key * sizeof(int)),
         .partition_key_count = (int)message->n_partition_key,
+        .excluded = arena_copy(a, message->excluded, message->n_excluded * sizeof(int)),
+        .excluded_count = (int)message->n_excluded,
     };
     return true;
 }

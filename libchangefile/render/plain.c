@@ -25,6 +25,7 @@ static const struct {
     [CF_SCHEMA] = {"SCHEMA  ", "\x1b[35m"},   [CF_DROP] = {"DROP    ", "\x1b[31m"},
     [CF_MESSAGE] = {"MESSAGE ", "\x1b[36m"},  [CF_GAP] = {"GAP     ", "\x1b[1;31m"},
     [CF_OBJECT] = {"OBJECT  ", "\x1b[35m"},   [CF_SEQUENCE] = {"SAMPLE  ", DIM},
+    [CF_STALE] = {"STALE   ", "\x1b[1;31m"},
 };
 
 static void append_colored(const cf_printer *p, buffer *out, const char *color, const char *text)
@@ -296,6 +297,9 @@ bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
             append_integer(&p->out, t->xid);
         } else if (change->op == CF_MESSAGE) {
             print_message(p, change);
+        } else if (change->op == CF_STALE) {
+            buffer_string(&p->out, "  ");
+            escape_terminal(&p->out, text_of_bytes(&p->text, span_of(change->content), "UTF8"), 0);
         } else if (change->op == CF_GAP) {
             buffer_printf(&p->out, "transactions were lost between %s and %s", cf_lsn_label(t->commit_lsn).text,
                           cf_lsn_label(t->end_lsn).text);

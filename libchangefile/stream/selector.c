@@ -41,7 +41,7 @@ bool selector_takes_name(cf_selector *s, const cf_table *table)
 {
     bool included = s->tables.size == 0 || listed(s, &s->tables, 0, table);
 
-    return !listed(s, &s->excluded_tables, 0, table) && included;
+    return !listed(s, &s->excluded_tables, 0, table) && included && (!s->former || selector_takes_name(s->former, table));
 }
 
 bool selector_note_table(cf_selector *s, const cf_table *table)
@@ -86,18 +86,46 @@ static bool mark_columns(cf_selector *s, const pattern *p, const cf_table *table
     return with_hint(error, "Correct the entry. If the column was renamed, give both names, as in TABLE.OLD|NEW.");
 }
 
+static bool mark_named_columns(cf_selector *s, const cf_table *table, bool *excluded, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++) {
+        pattern *p = &BUFFER_ITEMS(&s->excluded_columns, pattern)[i];
+
+        if (names_table(s, p, p->part_count - 1, table) && !mark_columns(s, p, table, excluded, error))
+            return false;
+    }
+    return !s->former || mark_named_columns(s->former, table, excluded, NULL);
+}
+
+/* A column that has been excluded once stays so, whatever it or its table is called later. */
+static void hold_columns(cf_selector *s, cf_table *description, bool *excluded)
+{
+    cf_error ignored;
+
+    description->excluded = s->held_numbers;
+    description->excluded_count = 0;
+    for (int i = 0; i < description->column_count; i++) {
+        uint64_t key = held_column(description->oid, description->columns[i].number);
+
+        if (!excluded[i] && !map_get(&s->held, key))
+            continue;
+        excluded[i] = true;
+        s->memory.failed |= !map_put(&s->held, key, s, &ignored);
+        s->held_numbers[description->excluded_count++] = description->columns[i].number;
+    }
+}
+
 bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error)
 {
     bool excluded[CF_MAX_COLUMNS] = {false};
 
-    for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++) {
-        pattern *p = &BUFFER_ITEMS(&s->excluded_columns, pattern)[i];
-
-        if (names_table(s, p, p->part_count - 1, description) && !mark_columns(s, p, description, excluded, error))
-            return false;
-    }
+    if (!mark_named_columns(s, description, excluded, s->held_numbers ? NULL : error))
+        return false;
+    if (s->held_numbers)
+        hold_columns(s, description, excluded);
     table_omit_columns(description, columns, excluded);
-    return !error || (charset_check(&s->names, error) && buffer_check(&s->names.converted, error));
+    return !error || (charset_check(&s->names, error) && buffer_check(&s->names.converted, error) &&
+                      (!s->memory.failed || fail_memory(error)));
 }
 
 static const char *first_unmatched(const buffer *list)
@@ -140,6 +168,8 @@ const char *cf_selector_unmatched(cf_selector *s)
 
 bool selector_takes_origin(const cf_selector *s, const char *origin)
 {
+    if (s->former && !selector_takes_origin(s->former, origin))
+        return false;
     for (size_t i = 0; i < BUFFER_COUNT(&s->origins, char *); i++) {
         const char *wanted = BUFFER_ITEMS(&s->origins, const char *)[i];
 
@@ -221,7 +251,7 @@ static bool takes_object(cf_selector *s, const cf_change *change)
 
 bool selector_takes_change(cf_selector *s, const cf_change *change)
 {
-    if (change->op == CF_GAP)
+    if (change->op == CF_GAP || change->op == CF_STALE)
         return true;
     if (change->op == CF_SEQUENCE)
         return selector_takes_samples(s);
@@ -239,7 +269,12 @@ bool selector_takes_change(cf_selector *s, const cf_change *change)
 
 bool selector_chooses_tables(const cf_selector *s)
 {
-    return s->tables.size > 0 || s->excluded_tables.size > 0;
+    return s->tables.size > 0 || s->excluded_tables.size > 0 || (s->former && selector_chooses_tables(s->former));
+}
+
+bool selector_excludes_columns(const cf_selector *s)
+{
+    return s->excluded_columns.size > 0 || (s->former && selector_excludes_columns(s->former));
 }
 
 bool selector_withholds_values(const cf_selector *s)

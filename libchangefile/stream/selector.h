@@ -2,6 +2,7 @@
 #ifndef STREAM_SELECTOR_H
 #define STREAM_SELECTOR_H
 
+#include "base/map.h"
 #include "stream/condition.h"
 
 #include <changefile/selector.h>
@@ -28,6 +29,11 @@ struct cf_selector {
     bound end;
     const condition *refused; /* one whose value a column that was met cannot read */
 
+    /* For the writer of a spool. */
+    cf_selector *former; /* while the selection changes: the one before, which must take a change too */
+    map held;            /* the excluded columns, by held_column */
+    int *held_numbers;   /* room for one table's; NULL unless columns are held */
+
     arena memory;
     charset names;
     buffer scratch;
@@ -37,6 +43,19 @@ struct cf_selector {
 /* The rules that are the plugin's options, by their names. */
 bool selector_rule_named(const char *name, cf_rule *rule);
 #define SELECTOR_RULE_NAMES "tables, exclude-tables, exclude-columns, operations, origins"
+
+/* Before such a name: the rule belongs to `former`. */
+#define FORMER_PREFIX "former-"
+/* A list of held_column numbers, which may be empty. With it, an entry of exclude-columns need not match a column. */
+#define HELD_COLUMNS_OPTION "held-columns"
+
+/* Takes any of those options. CF_DONE if the name is another's. */
+cf_step selector_add_option(cf_selector *s, const char *name, const char *value, cf_error *error);
+
+static inline uint64_t held_column(uint32_t table_oid, int number)
+{
+    return (uint64_t)table_oid << 16 | (uint16_t)number;
+}
 
 /* These need only the table's names, encoding and ancestors, so they serve a description too. */
 bool selector_takes_name(cf_selector *s, const cf_table *table);
@@ -82,7 +101,10 @@ void selector_free_part(cf_selector *part);
 
 static inline bool selector_takes_op(const cf_selector *s, cf_op op)
 {
-    return s->ops == 0 || (s->ops >> op & 1);
+    for (; s; s = s->former)
+        if (s->ops != 0 && !(s->ops >> op & 1))
+            return false;
+    return true;
 }
 
 static inline bool selector_takes_samples(const cf_selector *s)
@@ -101,6 +123,7 @@ static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
     return b->is_time ? time > b->time : end_lsn > b->lsn;
 }
 
+bool selector_excludes_columns(const cf_selector *s);
 bool selector_chooses_tables(const cf_selector *s);
 /* The same of a selection as selector_describe gives it. */
 static inline bool selection_chooses_tables(const char *selection)

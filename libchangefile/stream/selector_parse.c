@@ -203,6 +203,39 @@ bool cf_selector_add(cf_selector *s, cf_rule rule, const char *text, cf_error *e
     return fail(error, CF_ERROR_USAGE, "unknown selector rule %d", (int)rule);
 }
 
+static bool hold_columns(cf_selector *s, const char *list, cf_error *error)
+{
+    if (!s->held_numbers && !(s->held_numbers = arena_zeroed(&s->memory, CF_MAX_COLUMNS, sizeof(int))))
+        return fail_memory(error);
+    for (char *end; *list; list = end + (*end == ',')) {
+        uint64_t key = strtoull(list, &end, 10);
+
+        if (end == list)
+            return fail(error, CF_ERROR_USAGE, "\"%s\" is not a list of numbers", list);
+        if (!map_put(&s->held, key, s, error))
+            return false;
+    }
+    return true;
+}
+
+cf_step selector_add_option(cf_selector *s, const char *name, const char *value, cf_error *error)
+{
+    enum { MOST_LAYERS = 100 };
+    cf_rule rule;
+
+    for (int layer = 0; layer < MOST_LAYERS && strncmp(name, FORMER_PREFIX, strlen(FORMER_PREFIX)) == 0; layer++) {
+        if (!s->former && !(s->former = cf_selector_create(error)))
+            return CF_FAILED;
+        s = s->former;
+        name += strlen(FORMER_PREFIX);
+    }
+    if (strcmp(name, HELD_COLUMNS_OPTION) == 0)
+        return hold_columns(s, value, error) ? CF_MORE : CF_FAILED;
+    if (!selector_rule_named(name, &rule))
+        return CF_DONE;
+    return cf_selector_add(s, rule, value, error) ? CF_MORE : CF_FAILED;
+}
+
 const char *selector_describe(cf_selector *s, const char *earlier)
 {
     buffer *out = &s->description;

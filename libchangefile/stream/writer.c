@@ -109,6 +109,8 @@ static bool is_complete(const cf_change *change)
                (!t->actor || t->actor->role);
     if (change->op == CF_MESSAGE)
         return change->prefix && (change->content || change->content_size == 0);
+    if (change->op == CF_STALE)
+        return change->table && change->content;
     if (change->op == CF_COMMIT || change->op == CF_GAP)
         return true;
     if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)

@@ -16,6 +16,14 @@ typedef struct cf_source {
     const char *selection; /* what was selected, in UTF-8; "" for everything */
     bool patch;            /* a one-off patch, which is no stretch of the source's history */
     int format;            /* 2 if there are objects and samples too; otherwise 1, or 0 for the same */
+
+    /* In a spool, each reseed begins an epoch. Neither LSNs nor OIDs can be compared across epochs. */
+    uint32_t epoch;
+    uint32_t selection_version; /* it rises whenever a spool's selection changes */
+
+    /* A history keeps its first database's identity. These are that of a restored one that has taken over, or 0. */
+    uint64_t successor_system_identifier;
+    uint32_t successor_database_oid;
 } cf_source;
 
 enum cf_transaction_flag {
@@ -24,6 +32,12 @@ enum cf_transaction_flag {
     CF_GUARDED = 4,          /* each old value must still be there, not only the key */
     CF_NONTRANSACTIONAL = 8, /* only the wrapping of one message that was sent outside a transaction */
     CF_SAMPLE = 16,          /* only the wrapping of CF_SEQUENCE; it has the position of the transaction before it */
+
+    /*
+     * Some tables, whole, in place of what came before. After it only those are stale that it marks so. With
+     * CF_SNAPSHOT it is a reseed: it begins an epoch, with a CF_GAP and then every selected table.
+     */
+    CF_RESNAPSHOT = 32,
 };
 
 /* Who ran a transaction. The texts are in the source's encoding, and all but the roles are the client's own choice. */
@@ -64,6 +78,8 @@ typedef enum cf_op {
     /* A reader hands these out only after cf_reader_want_objects. */
     CF_OBJECT,   /* an object of the schema was created, altered or dropped; with no flag, it is only described */
     CF_SEQUENCE, /* a sample: `object` has a sequence's names, and the traits "value" and "called" */
+    /* Format 2, for every reader. */
+    CF_STALE, /* the table's history is incomplete from here on; `content` says why, in UTF-8 */
 } cf_op;
 
 enum cf_change_flag {
@@ -92,7 +108,7 @@ typedef struct cf_change {
     const cf_value *new_row;
 
     const char *prefix; /* CF_MESSAGE */
-    const char *content;
+    const char *content; /* CF_MESSAGE; CF_STALE, where it is terminated */
     size_t content_size;
 
     /* CF_OBJECT. `table` is then the table that it is or belongs to, if that has been described. */
@@ -108,5 +124,11 @@ typedef struct cf_change {
 
 /* "insert", "update" and so on. */
 CF_API const char *cf_op_name(cf_op op);
+
+/*
+ * Why the change leaves its table *stale*, or NULL if it does not. That is so after a CF_STALE, an update or delete that
+ * names no row, and CF_ENTERED. It lasts until the table's CF_DROP or CF_LEFT, or the next CF_RESNAPSHOT.
+ */
+CF_API const char *cf_change_staleness(const cf_change *change);
 
 #endif

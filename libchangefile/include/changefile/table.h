@@ -57,6 +57,8 @@ typedef struct cf_table {
     char partition_strategy;     /* of a partitioned table: 'l', 'r' or 'h'; or 0 */
     const int *partition_key;    /* column numbers; 0 for an expression */
     int partition_key_count;
+    const int *excluded; /* in a spool in format 2: the numbers of the columns that its selection leaves out */
+    int excluded_count;
 
     /* The library derives the rest. */
     const char *label; /* schema.name in UTF-8, quoted where needed and safe for a terminal */
