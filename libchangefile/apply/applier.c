@@ -20,6 +20,7 @@ struct applier {
     batcher batcher;
     table_router router;
     sequence_values sequences;
+    uint64_t change_count; /* that it has read */
     int64_t saved_at;
     int64_t described_at;
 };
@@ -40,6 +41,9 @@ applier *applier_open(apply_context *context, cf_error *error)
                                   .unfollowed = &context->unfollowed,
                                   .transaction = &a->batcher.open.transaction};
 
+    if (context->patch)
+        patch_begin_pass(context->patch, &a->target, &a->batcher.runner.rows);
+
     bool done = target_open(&a->target, context->options, &context->source, error);
 
     catalog_init(&a->catalog, selection_chooses_tables(selection));
@@ -52,7 +56,7 @@ applier *applier_open(apply_context *context, cf_error *error)
         applier_close(a);
         return NULL;
     }
-    batcher_init(&a->batcher, &a->store, context->result);
+    batcher_init(&a->batcher, &a->store, context->result, context->patch, &context->tally);
     a->sequences = (sequence_values){.options = context->options,
                                      .mapping = &context->mapping,
                                      .selects_tables = selector_chooses_tables(reader_selector(context->reader))};
@@ -68,6 +72,8 @@ void applier_close(applier *a)
         a->context->result->position = a->store.stored.end_lsn;
         a->context->result->position_time = a->store.stored.time;
     }
+    if (a->context->patch)
+        patch_end_pass(a->context->patch);
     router_free(&a->router);
     sequences_free(&a->sequences);
     batcher_free(&a->batcher);
@@ -115,6 +121,54 @@ static bool fail_no_objects(const cf_transaction *t, cf_error *error)
     return with_reason(error, CF_REASON_NO_OBJECTS);
 }
 
+static bool fail_nothing_to_compare(cf_error *error)
+{
+    fail(error, CF_ERROR_USAGE,
+         "cannot merge: only a patch from undo has the values that its rows are expected to hold");
+    return with_reason(error, CF_REASON_CANNOT_MERGE);
+}
+
+static bool route_numbered(void *context, const cf_change *change, uint32_t ordinal, cf_error *error)
+{
+    applier *a = context;
+
+    a->context->patch->ordinal = ordinal;
+    return (!observer_stops(a->observer) ||
+            fail(error, CF_ERROR_TEMPORARY, "stopped before the end; nothing was changed")) &&
+           router_take(&a->router, change, error);
+}
+
+static bool flush(void *context, cf_error *error)
+{
+    return batcher_flush_all(&((applier *)context)->batcher, error);
+}
+
+/* Rows may pass each other, but not a change to their tables or the end of their transaction. */
+static bool ends_reordering(const cf_change *change)
+{
+    if (change->op == CF_SCHEMA || change->op == CF_OBJECT)
+        return change->flags || change->previous;
+    return change->op == CF_COMMIT || change->op == CF_TRUNCATE || change->op == CF_REPLACE || change->op == CF_DROP;
+}
+
+static bool take_for_patch(applier *a, const cf_change *change, cf_error *error)
+{
+    patch *p = a->context->patch;
+    verdict earlier = verdict_of(&p->verdicts, (uint32_t)a->change_count);
+
+    if (a->change_count > UINT32_MAX)
+        return fail(error, CF_ERROR_REFUSED, "cannot apply a patch of more than %u changes", UINT32_MAX);
+    if (earlier.left_out) {
+        batcher_count_left_out(&a->batcher, earlier.kind, change);
+        return true;
+    }
+    if (a->context->options->fire_triggers && a->batcher.in_transaction && ends_reordering(change) &&
+        !waiting_sweep(&p->waiting, &(sweeper){a, route_numbered, flush}, change, error))
+        return false;
+    p->ordinal = (uint32_t)a->change_count;
+    return router_take(&a->router, change, error);
+}
+
 static bool take(applier *a, const cf_change *change, cf_error *error)
 {
     const cf_transaction *t = change->transaction;
@@ -124,6 +178,8 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
             return false;
         if (a->context->options->whole_schema && change->source->format < 2)
             return fail_no_objects(t, error);
+        if (a->context->options->on_conflict == CF_MERGE && !(change->source->patch && (t->flags & CF_GUARDED)))
+            return fail_nothing_to_compare(error);
         store_note_begin(&a->store, t);
     } else if (change->op == CF_OBJECT) {
         store_note_object(&a->store);
@@ -135,7 +191,8 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
         observer_log(a->observer, "warning: going on past the gap between %s and %s", cf_lsn_label(t->commit_lsn).text,
                      cf_lsn_label(t->end_lsn).text);
     }
-    return router_take(&a->router, change, error);
+    a->change_count++;
+    return a->context->patch ? take_for_patch(a, change, error) : router_take(&a->router, change, error);
 }
 
 /* With `may_move`, the position also moves over transactions that held nothing selected. */
@@ -198,13 +255,29 @@ static bool read_changes(applier *a, cf_error *error)
     }
 }
 
+static bool run_patch(applier *a, cf_error *error)
+{
+    patch *p = a->context->patch;
+
+    /* What the server would check after each of our statements, it checked only after each of the source's. */
+    return session_run(&a->target.session, "SET CONSTRAINTS ALL DEFERRED", error) && read_changes(a, error) &&
+           (a->batcher.in_transaction || observer_stops(a->observer) ||
+            (journal_complete(&p->journal, a->catalog.statement_count > 0, error) &&
+             violations_find(&p->journal, &p->violations, error)));
+}
+
 bool applier_run(applier *a, cf_error *error)
 {
-    bool done = read_changes(a, error);
-    bool is_whole = !a->batcher.in_transaction && !observer_stops(a->observer);
+    patch *p = a->context->patch;
+    bool done = p ? run_patch(a, error) : read_changes(a, error);
+    bool is_violated = done && p && p->violations.count > 0;
+    bool is_whole = !is_violated && !a->batcher.in_transaction && !observer_stops(a->observer);
     cf_error later;
 
     done = batcher_finish(&a->batcher, done, is_whole, error);
+    /* The next pass may connect before this session has ended. */
+    if (is_violated)
+        return done && session_run(&a->target.session, "SELECT pg_advisory_unlock_all()", error);
     if (!a->target.session.lost && !save_progress(a, done && is_whole, done ? error : &later))
         done = false;
     if (!done && batcher_refusing_table(&a->batcher))

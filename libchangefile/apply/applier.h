@@ -3,6 +3,8 @@
 #define APPLY_APPLIER_H
 
 #include "apply/mapping.h"
+#include "apply/patch.h"
+#include "apply/tally.h"
 #include "apply/unfollowed.h"
 #include "stream/position.h"
 
@@ -18,6 +20,8 @@ typedef struct apply_context {
     cf_source source;
     mapping mapping;
     unfollowed unfollowed;
+    patch *patch; /* or NULL */
+    tally tally;
 } apply_context;
 
 /* Connects, and takes the position's lock. */
@@ -25,6 +29,7 @@ applier *applier_open(apply_context *context, cf_error *error);
 /* NULL if the target has none. */
 const position *applier_position(const applier *a);
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);
+/* A patch that has violations afterwards was rolled back. */
 bool applier_run(applier *a, cf_error *error);
 void applier_close(applier *a);
 

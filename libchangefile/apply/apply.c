@@ -100,30 +100,55 @@ static bool write_patch(apply_run *r, int fd, uint64_t *checksum, cf_error *erro
         fail(error, CF_ERROR_USAGE, "cannot apply several patches at once");
         return with_hint(error, "Apply each in a run of its own.");
     }
-    return done && (lseek(fd, 0, SEEK_SET) == 0 || fail_errno(error, "could not read " TEMPORARY_FILE_NAME));
+    return done;
+}
+
+/* From its start, in place of any earlier reading. */
+static bool read_copy(apply_run *r, int fd, cf_error *error)
+{
+    cf_reader_close(r->context.reader);
+    if (!(r->context.reader = cf_reader_create(NULL, error)))
+        return false;
+    cf_reader_want_objects(r->context.reader);
+    return (lseek(fd, 0, SEEK_SET) == 0 || fail_errno(error, "could not read " TEMPORARY_FILE_NAME)) &&
+           cf_reader_add_fd(r->context.reader, fd, TEMPORARY_FILE_NAME, error) && await_source(r, error) == CF_MORE;
+}
+
+static bool run_pass(apply_run *r, int fd, uint64_t checksum, cf_error *error)
+{
+    applier *a = NULL;
+    bool is_new = true;
+
+    tally_free(&r->context.tally);
+
+    bool done = read_copy(r, fd, error) && (a = applier_open(&r->context, error)) &&
+                applier_claim_patch(a, checksum, &is_new, error) && (!is_new || applier_run(a, error));
+
+    r->context.result->patch_repeated = done && !is_new;
+    applier_close(a);
+    return done;
 }
 
 static bool apply_patch(apply_run *r, cf_error *error)
 {
     int fd = file_temporary(error);
-    cf_reader *copy = fd >= 0 ? cf_reader_create(NULL, error) : NULL;
-    applier *a = NULL;
     uint64_t checksum = 0;
-    bool is_new = true;
-    bool done = copy &&
+    patch p = {0};
+    bool done = fd >= 0 &&
                 (!r->context.options->follow ||
                  fail(error, CF_ERROR_USAGE, "cannot follow a patch: it is applied as one transaction")) &&
-                write_patch(r, fd, &checksum, error) && cf_reader_add_fd(copy, fd, TEMPORARY_FILE_NAME, error);
+                write_patch(r, fd, &checksum, error);
 
-    if (copy)
-        cf_reader_want_objects(copy);
-    r->context.reader = copy;
+    patch_init(&p);
+    r->context.reader = NULL;
+    r->context.patch = &p;
     r->context.result->patch = true;
-    done = done && await_source(r, error) == CF_MORE && (a = applier_open(&r->context, error)) &&
-           applier_claim_patch(a, checksum, &is_new, error) && (!is_new || applier_run(a, error));
-    r->context.result->patch_repeated = done && !is_new;
-    applier_close(a);
-    cf_reader_close(copy);
+    while (done && (done = run_pass(r, fd, checksum, error)) && p.violations.count > 0)
+        done = read_copy(r, fd, error) && patch_judge_violations(&p, r->context.reader, r->context.options, error);
+    r->context.result->would_stop |= p.would_stop;
+    r->context.patch = NULL;
+    patch_free(&p);
+    cf_reader_close(r->context.reader);
     file_close(&fd);
     return done;
 }
@@ -157,6 +182,8 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
                       "cannot follow the whole schema under a mapping: definitions have the source's names")) &&
                 mapping_parse(&r.context.mapping, options->maps, options->map_count, error) && apply(&r, error);
 
+    done = done && (result->transactions == 0 || tally_report(&r.context.tally, options, error));
+    tally_free(&r.context.tally);
     if (done && result->changes > 0 && mapping_unused(&r.context.mapping))
         observer_log(r.observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&r.context.mapping));
     unfollowed_sum_up(&r.context.unfollowed, result->unfollowed, sizeof result->unfollowed);

@@ -11,10 +11,11 @@ static size_t fixed_limit(const batcher *b)
     return b->runner.target->options->window_bytes;
 }
 
-void batcher_init(batcher *b, position_store *store, cf_apply_result *result)
+void batcher_init(batcher *b, position_store *store, cf_apply_result *result, patch *p, tally *counts)
 {
-    b->runner = (job_runner){.target = store->target, .store = store, .result = result};
+    b->runner = (job_runner){.target = store->target, .store = store, .result = result, .patch = p};
     b->one_transaction = b->target_open = target_in_transaction(store->target);
+    b->runner.tally = b->one_transaction ? counts : NULL;
     b->window = b->windows;
     b->limit = fixed_limit(b) ? fixed_limit(b) : FIRST_WINDOW;
     for (size_t i = 0; i < LENGTH(b->windows); i++) {
@@ -49,6 +50,10 @@ static bool submit_job(batcher *b, size_t first_transaction, size_t end_transact
     b->target_open = ending != ENDS_WITH_COMMIT;
     if (!batcher_await(b, error))
         return false;
+    if (!job_note_patch(j, error)) {
+        batcher_halt(b);
+        return false;
+    }
     b->running = j;
     return job_start(j) || batcher_await(b, error);
 }
@@ -90,7 +95,7 @@ bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
 bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error)
 {
     /* A transaction is split only if it would make the window much too large. */
-    return window_add(b->window, t, change, error) &&
+    return window_add(b->window, t, change, b->runner.patch ? b->runner.patch->ordinal : 0, error) &&
            (b->window->bytes < b->limit + (fixed_limit(b) ? b->limit : LARGEST_WINDOW) / 2 || submit_full(b, error));
 }
 
@@ -125,7 +130,26 @@ bool batcher_flush_all(batcher *b, cf_error *error)
 
 cf_resolution batcher_resolve(batcher *b, cf_conflict_kind kind, const cf_change *change, cf_error *error)
 {
-    return conflict_resolve(b->runner.target->options, &b->runner.pending, kind, change, NULL, error);
+    if (b->runner.tally)
+        tally_add(b->runner.tally, change->table, CF_COMMIT, true);
+    return conflict_resolve(b->runner.target->options, &b->runner.pending, kind, change, "", NULL, error);
+}
+
+void batcher_count_left_out(batcher *b, cf_conflict_kind kind, const cf_change *change)
+{
+    b->runner.pending.changes++;
+    b->runner.pending.skipped++;
+    b->runner.pending.conflicts[kind]++;
+    tally_add(b->runner.tally, change->table, CF_COMMIT, true);
+}
+
+bool batcher_note_emptying(batcher *b, bound_table *t, const cf_change *change, cf_error *error)
+{
+    patch *p = b->runner.patch;
+
+    if (b->runner.tally)
+        tally_add(b->runner.tally, change->table, change->op, false);
+    return !p || journal_note_emptying(&p->journal, t, p->ordinal, error);
 }
 
 void batcher_count_change(batcher *b)

@@ -19,8 +19,8 @@ typedef struct batcher {
     job *running;
 } batcher;
 
-/* It must not move afterwards. If the target's transaction is open, all goes into that one. */
-void batcher_init(batcher *b, position_store *store, cf_apply_result *result);
+/* It must not move afterwards. If the target's transaction is open, all goes into that one. `p` may be NULL. */
+void batcher_init(batcher *b, position_store *store, cf_apply_result *result, patch *p, tally *counts);
 void batcher_free(batcher *b);
 
 bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error);
@@ -36,6 +36,8 @@ bool batcher_flush_all(batcher *b, cf_error *error);
 
 /* For a change that the caller applies itself, in the open transaction. */
 cf_resolution batcher_resolve(batcher *b, cf_conflict_kind kind, const cf_change *change, cf_error *error);
+bool batcher_note_emptying(batcher *b, bound_table *t, const cf_change *change, cf_error *error);
+void batcher_count_left_out(batcher *b, cf_conflict_kind kind, const cf_change *change);
 void batcher_count_change(batcher *b);
 uint64_t batcher_change_count(const batcher *b);
 /* Of one that no window holds. It is freed. */

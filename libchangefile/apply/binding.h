@@ -30,8 +30,9 @@ typedef struct bound_table {
     bool copies_binary;
     bool writes_columns;
     arena memory;
-    map statements; /* the row writer's, in `memory` */
-    size_t group;   /* where a window's grouping last put it */
+    map statements;                /* the row writer's, in `memory` */
+    struct watched_table *watched; /* in a patch: the journal's */
+    size_t group;                  /* where a window's grouping last put it */
 } bound_table;
 
 /* The table must exist there, with all the source's columns. */

@@ -21,6 +21,10 @@ static const struct {
     [CF_HISTORY_MISSING] = {"history_missing", "it entered the selection here, and the input lacks its earlier rows"},
     [CF_TABLE_SHARED] = {"table_shared",
                          "all its rows change here, and its target may hold the rows of other tables too"},
+    [CF_PARENT_MISSING] = {"parent_missing", "the row would refer to one that is not there"},
+    [CF_STILL_REFERENCED] = {"still_referenced", "another row would lose its parent"},
+    [CF_ROWS_COLLIDE] = {"rows_collide", "a deferrable constraint does not allow the row beside another"},
+    [CF_DEPENDS_ON_SKIPPED] = {"depends_on_skipped", "it needs a change that was skipped"},
 };
 
 const char *cf_conflict_name(cf_conflict_kind kind)
@@ -49,32 +53,42 @@ bool blame_change(const cf_change *change, cf_error *error)
     return false;
 }
 
+/* Rows cannot be both replaced and left alone, other tables' rows are never ours to delete, and constraints hold. */
+static cf_resolution possible_resolution(cf_resolution wanted, cf_conflict_kind kind, const cf_change *change)
+{
+    if (wanted == CF_MERGE && !(change->source->patch && (change->transaction->flags & CF_GUARDED)))
+        return CF_STOP;
+    if (wanted == CF_MERGE && kind != CF_UPDATE_DIFFERS)
+        wanted = CF_SKIP;
+    if (wanted == CF_SKIP)
+        return kind == CF_COLUMNS_LOST ? CF_STOP : wanted;
+    return wanted == CF_OVERWRITE && (kind == CF_TABLE_SHARED || kind >= CF_PARENT_MISSING) ? CF_STOP : wanted;
+}
+
 cf_resolution conflict_resolve(const cf_apply_options *options, cf_apply_result *counts, cf_conflict_kind kind,
-                               const cf_change *change, uint8_t *decided, cf_error *error)
+                               const cf_change *change, const char *particulars, uint8_t *decided, cf_error *error)
 {
     buffer text = {0};
     cf_resolution resolution = options->on_conflict;
 
-    fail(error, CF_ERROR_CONFLICT, "conflict %s in %s: %s", conflicts[kind].name, describe_change(&text, change),
-         conflicts[kind].meaning);
+    fail(error, CF_ERROR_CONFLICT, "conflict %s in %s: %s%s%s%s", conflicts[kind].name, describe_change(&text, change),
+         conflicts[kind].meaning, *particulars ? " (" : "", particulars, *particulars ? ")" : "");
     buffer_free(&text);
     if (decided && *decided) {
         resolution = *decided - 1;
     } else {
         if (options->resolve)
             resolution = options->resolve(options->observer.context, &(cf_conflict){kind, change, error->message});
-
-        /* Rows cannot be both replaced and left alone, and other tables' rows are never ours to delete. */
-        if ((kind == CF_COLUMNS_LOST && resolution == CF_SKIP) ||
-            (kind == CF_TABLE_SHARED && resolution == CF_OVERWRITE))
-            resolution = CF_STOP;
+        resolution = possible_resolution(resolution, kind, change);
+        counts->would_stop |= options->dry_run && resolution == CF_STOP;
         if (options->dry_run && resolution == CF_STOP)
             resolution = kind == CF_COLUMNS_LOST ? CF_OVERWRITE : CF_SKIP;
         if (resolution != CF_STOP && !(options->dry_run && options->resolve))
             observer_log(&options->observer, "%s%s", error->message,
-                         options->dry_run        ? ""
-                         : resolution == CF_SKIP ? "; skipped"
-                                                 : "; replaced");
+                         options->dry_run         ? ""
+                         : resolution == CF_SKIP  ? "; skipped"
+                         : resolution == CF_MERGE ? "; kept that, and merged the rest"
+                                                  : "; replaced");
     }
     if (decided)
         *decided = (uint8_t)(resolution + 1);

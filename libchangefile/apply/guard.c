@@ -21,7 +21,8 @@ void guard_add_table(guard *g, const cf_table *written, const cf_table *actual, 
 
 static const char *lock_statement(guard *g)
 {
-    buffer_string(&g->locks, g->locks.size ? " IN ROW EXCLUSIVE MODE" : "SELECT");
+    buffer_string(&g->locks,
+                  g->locks.size ? (g->only_reads ? " IN ACCESS SHARE MODE" : " IN ROW EXCLUSIVE MODE") : "SELECT");
     return buffer_text(&g->locks);
 }
 
@@ -132,6 +133,27 @@ bool guarded_run(target *t, const cf_table *written, const cf_table *actual, boo
 
     buffer_free(&sql);
     return done;
+}
+
+bool guarded_lock(target *t, cf_error *error)
+{
+    buffer sql = t->session.sql;
+
+    t->session.sql = (buffer){0};
+    buffer_text(&sql);
+
+    bool done = buffer_check(&sql, error) && run_politely(t, "", sql.data, "", error);
+
+    buffer_free(&sql);
+    return done;
+}
+
+/* Only the wider question takes in partitions and their keys. */
+bool guard_pass_for_reading(guard *g, target *t, const cf_table *actual, cf_error *error)
+{
+    g->only_reads = true;
+    guard_add_table(g, NULL, actual, 0);
+    return pass(g, t, actual->partition_strategy ? TRUST_TO_ALTER : TRUST_TO_READ, NULL, error);
 }
 
 bool guard_pass_for_ddl(guard *g, target *t, cf_error *error)

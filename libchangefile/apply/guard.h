@@ -11,6 +11,7 @@
 /* What is about to be touched. Zeros are an empty one, and each function that takes it to the target leaves it so. */
 typedef struct guard {
     buffer locks; /* the statement, or empty */
+    bool only_reads;
     trust_subject subject;
     buffer tags; /* of size_t: the caller's, for each of the subject's tables */
 } guard;
@@ -27,6 +28,10 @@ bool guard_pass(guard *g, target *t, size_t *tag, cf_error *error);
 /* These run what is in the session's buffer, which touches the rows of one table. */
 PGresult *guarded_query(target *t, const cf_table *written, const cf_table *actual, cf_error *error);
 bool guarded_run(target *t, const cf_table *written, const cf_table *actual, bool as_replica, cf_error *error);
+/* This one is a LOCK behind which others would queue. */
+bool guarded_lock(target *t, cf_error *error);
+/* Before a query of the table. The guard may have types, and no other table. */
+bool guard_pass_for_reading(guard *g, target *t, const cf_table *actual, cf_error *error);
 /* Before DDL on what the guard has; and then each statement. One that `scans` gets the planner's usual settings. */
 bool guard_pass_for_ddl(guard *g, target *t, cf_error *error);
 bool guarded_ddl(target *t, const char *sql, bool with_own_path, bool scans, cf_error *error);

@@ -17,6 +17,10 @@ void runner_count_commit(job_runner *r)
 {
     r->result->transactions += r->pending.transactions;
     r->result->changes += r->pending.changes;
+    r->result->skipped += r->pending.skipped;
+    r->result->merged += r->pending.merged;
+    r->result->kept_values += r->pending.kept_values;
+    r->result->would_stop |= r->pending.would_stop;
     for (int i = 0; i < CF_CONFLICT_KINDS; i++)
         r->result->conflicts[i] += r->pending.conflicts[i];
     r->pending = (cf_apply_result){0};
@@ -130,6 +134,20 @@ static void *run_job(void *argument)
     return NULL;
 }
 
+bool job_note_patch(job *j, cf_error *error)
+{
+    patch *p = j->runner->patch;
+
+    if (!p)
+        return true;
+    /* The plan was made before the last job's conflicts were known. */
+    j->planned &= p->marks.count == 0 && !waiting_has_any(&p->waiting);
+    for (size_t i = 0; i < BUFFER_COUNT(&j->groups, group); i++)
+        if (!journal_note_group(&p->journal, j->window, &BUFFER_ITEMS(&j->groups, group)[i], error))
+            return false;
+    return true;
+}
+
 bool job_start(job *j)
 {
     make_tail(j);
@@ -146,6 +164,14 @@ static void note_done(const job *j)
 
     r->pending.transactions += j->transaction_count;
     r->pending.changes += j->end - j->first;
+    for (size_t i = j->first; (r->tally || !j->planned) && i < j->end; i++) {
+        const entry *e = window_entry(j->window, i);
+
+        r->pending.changes -= e->fate == ENTRY_WAITS;
+        r->pending.skipped += e->fate == ENTRY_SKIPPED;
+        if (r->tally && e->fate != ENTRY_WAITS)
+            tally_add(r->tally, e->table->target.source, e->fate == ENTRY_APPLIED ? e->done : CF_COMMIT, e->resolution);
+    }
     if (j->commits) {
         runner_count_commit(r);
         store_note_commit(r->store, j->position);
@@ -184,14 +210,18 @@ static bool mute_tables(const job *j, bool mutes, cf_error *error)
 static bool run_in_order(job *j, size_t *stopped_at, cf_error *error)
 {
     job_runner *r = j->runner;
-    ordered_run run = {
-        .target = r->target, .rows = &r->rows, .counts = &r->pending, .window = j->window, .stopped_at = j->first};
+    ordered_run run = {.target = r->target,
+                       .rows = &r->rows,
+                       .counts = &r->pending,
+                       .window = j->window,
+                       .patch = r->patch,
+                       .stopped_at = j->first};
     bool done = (!j->memory.failed || fail_memory(error)) &&
                 session_run(&r->target->session, j->nested ? "SAVEPOINT job" : "BEGIN", error) &&
                 mute_tables(j, true, error) && pass_guard(j, &run.stopped_at, error) &&
                 ordered_apply(&run, j->first, j->end, error) && mute_tables(j, false, error);
 
-    pipeline_free(&run.requests);
+    ordered_free(&run);
     r->refusing_table = run.refusing_table ? run.refusing_table : r->refusing_table;
     *stopped_at = done ? j->first : run.stopped_at;
     if (!done || pipeline_run(&j->tail, r->target, &j->outcome))

@@ -5,8 +5,10 @@
 #ifndef APPLY_JOB_H
 #define APPLY_JOB_H
 
+#include "apply/patch.h"
 #include "apply/plan.h"
 #include "apply/store.h"
+#include "apply/tally.h"
 
 /* One connection, and what its jobs share. */
 typedef struct job_runner {
@@ -14,6 +16,8 @@ typedef struct job_runner {
     position_store *store;
     cf_apply_result *result;
     cf_apply_result pending; /* what the target's open transaction holds */
+    patch *patch;            /* or NULL */
+    tally *tally;            /* NULL unless all is one transaction */
     row_writer rows;
     const cf_table
         *refusing_table; /* after a failure: the table that refused a value, as for want of an enum's label */
@@ -47,6 +51,8 @@ typedef enum job_ending { ENDS_INSIDE, ENDS_WHOLE, ENDS_WITH_COMMIT } job_ending
 
 /* This needs no connection, so it can be done while another job runs. */
 void job_plan(job *j, window *w, size_t first_transaction, size_t end_transaction, bool nested, job_ending ending);
+/* With the connection free, before it starts. */
+bool job_note_patch(job *j, cf_error *error);
 /* True if it is running on its thread. */
 bool job_start(job *j);
 /* Waits for it. After a failure, the whole transactions before the failing one are committed. */

@@ -99,6 +99,7 @@ static bool judge(session *connection, PGresult *result, const request *rq, int6
 {
     bool ran = PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK;
     int64_t count = ran && expected != ANY_COUNT ? strtoll(PQcmdTuples(result), NULL, 10) : ANY_COUNT;
+    bool answers = *well && rq->answer;
 
     if (*well && (!ran || count != expected)) {
         *well = false;
@@ -111,7 +112,9 @@ static bool judge(session *connection, PGresult *result, const request *rq, int6
         else
             session_fail(connection, result, &out->error);
     }
-    PQclear(result);
+    PQclear(answers ? *rq->answer : result);
+    if (answers)
+        *rq->answer = result;
     return ran;
 }
 

@@ -17,6 +17,7 @@ typedef struct request {
     int *formats;
     span copy_data; /* if the statement is a COPY */
     int64_t expected;
+    PGresult **answer;  /* if set, its result replaces the one there, unless an earlier request has failed */
     size_t tag;         /* the caller's */
     int checked_column; /* likewise */
     bool prepares;

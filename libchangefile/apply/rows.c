@@ -48,8 +48,8 @@ static cached_statement *statement_for_shape(row_writer *w, bound_table *t)
     return cached;
 }
 
-void rows_add_one(row_writer *w, pipeline *s, bound_table *t, const cf_value *old_row, const cf_value *new_row,
-                  size_t tag)
+request *rows_add_one(row_writer *w, pipeline *s, bound_table *t, const cf_value *old_row, const cf_value *new_row,
+                      size_t tag)
 {
     cached_statement *cached = statement_for_shape(w, t);
     span parameter_bytes = cached ? cached->parameters : buffer_span(&w->parameters);
@@ -76,6 +76,7 @@ void rows_add_one(row_writer *w, pipeline *s, bound_table *t, const cf_value *ol
         (binary ? value_append_wire : value_append_text)(&w->scratch, value);
         request_set(rq, i, pipeline_keep(s, &w->scratch), binary);
     }
+    return rq;
 }
 
 /* With its length before it, as in both an array and a binary COPY. */
@@ -116,6 +117,11 @@ static span array_of(row_writer *w, pipeline *s, const bound_table *t, parameter
         append_field(&w->scratch, which.role == PARAMETER_FLAG ? &flag : value, binary || which.role == PARAMETER_FLAG);
     }
     return pipeline_keep(s, &w->scratch);
+}
+
+span rows_text_array(row_writer *w, pipeline *s, const bound_table *t, int column, const row_pair *rows, size_t count)
+{
+    return array_of(w, s, t, (parameter){column, PARAMETER_OLD}, false, rows, count);
 }
 
 void rows_add_arrays(row_writer *w, pipeline *s, bound_table *t, const row_pair *rows, size_t count, int64_t expected)

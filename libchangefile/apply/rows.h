@@ -19,12 +19,14 @@ typedef struct row_pair {
     const cf_value *new_row;
 } row_pair;
 
-void rows_add_one(row_writer *w, pipeline *s, bound_table *t, const cf_value *old_row, const cf_value *new_row,
-                  size_t tag);
+request *rows_add_one(row_writer *w, pipeline *s, bound_table *t, const cf_value *old_row, const cf_value *new_row,
+                      size_t tag);
 void rows_add_arrays(row_writer *w, pipeline *s, bound_table *t, const row_pair *rows, size_t count, int64_t expected);
 void rows_add_copy(row_writer *w, pipeline *s, bound_table *t, const row_pair *rows, size_t count);
 void rows_add_fit_checks(row_writer *w, pipeline *s, const bound_table *t, const row_pair *rows, size_t count,
                          size_t tag);
+/* A binary parameter of type text[], with the column's old values, or the new where those are lacking. */
+span rows_text_array(row_writer *w, pipeline *s, const bound_table *t, int column, const row_pair *rows, size_t count);
 /* All that one change needs on the ordered path, whatever the shape was. */
 bool rows_add_change(row_writer *w, pipeline *s, const cf_change *change, bound_table *t, size_t tag, cf_error *error);
 /* Whether an update goes by way of the staging table, since it may collide with another of its net effect. */

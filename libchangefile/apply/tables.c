@@ -315,8 +315,9 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
     if (!t)
         return false;
     if (!op_is_row(change->op))
-        return batcher_flush_all(r->batcher, error) && binding_mute(r->catalog->target, t, true, error) &&
-               truncate_table(&r->truncator, t, change, error) && binding_mute(r->catalog->target, t, false, error);
+        return batcher_flush_all(r->batcher, error) && batcher_note_emptying(r->batcher, t, change, error) &&
+               binding_mute(r->catalog->target, t, true, error) && truncate_table(&r->truncator, t, change, error) &&
+               binding_mute(r->catalog->target, t, false, error);
     if (truncate_keeps_columns(&r->truncator) && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
         !truncate_restore_columns(&r->truncator, map_get(&r->catalog->sync.tracked, change->table->oid), error))
         return false;

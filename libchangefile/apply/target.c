@@ -137,3 +137,14 @@ void target_hint_at_privileges(const target *t, const cf_table *actual, cf_error
     with_hint(error, "As its owner: GRANT SELECT, INSERT, UPDATE, DELETE ON %s;", buffer_text(&names));
     buffer_free(&names);
 }
+
+void target_hint_at_temporary(const target *t, cf_error *error)
+{
+    buffer names = {0};
+
+    escape_identifier(&names, PQdb(t->session.connection));
+    buffer_string(&names, " TO ");
+    escape_identifier(&names, PQuser(t->session.connection));
+    with_hint(error, "As its owner: GRANT TEMPORARY ON DATABASE %s;", buffer_text(&names));
+    buffer_free(&names);
+}

@@ -44,5 +44,6 @@ bool target_try_apart(target *t, const char *sql, const char *probe, bool *has_r
 bool target_find_table(target *t, const table_place *place, uint32_t oid, const cf_table **found, cf_error *error);
 /* Adds nothing unless permission was denied. */
 void target_hint_at_privileges(const target *t, const cf_table *actual, cf_error *error);
+void target_hint_at_temporary(const target *t, cf_error *error);
 
 #endif

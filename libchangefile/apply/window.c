@@ -15,7 +15,7 @@ bool window_begin(window *w, const cf_transaction *transaction, uint32_t timelin
     return buffer_check(&w->transactions, error);
 }
 
-bool window_add(window *w, bound_table *t, const cf_change *change, cf_error *error)
+bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ordinal, cf_error *error)
 {
     const cf_table *table = t->target.source;
 
@@ -29,6 +29,9 @@ bool window_add(window *w, bound_table *t, const cf_change *change, cf_error *er
                row_copy(&w->memory, table, change->old_row),
                row_copy(&w->memory, table, change->new_row),
                (uint32_t)BUFFER_COUNT(&w->transactions, window_transaction) - 1,
+               ordinal,
+               (uint8_t)change->op,
+               ENTRY_APPLIED,
                (uint8_t)change->op,
                0};
     BUFFER_PUSH(&w->entries, e);

@@ -4,12 +4,17 @@
 
 #include "apply/binding.h"
 
+typedef enum entry_fate { ENTRY_APPLIED, ENTRY_SKIPPED, ENTRY_WAITS } entry_fate;
+
 typedef struct entry {
     bound_table *table;
     const cf_value *old_row;
     const cf_value *new_row;
     uint32_t transaction; /* its index in the window */
+    uint32_t ordinal;     /* in a patch */
     uint8_t op;
+    uint8_t fate;
+    uint8_t done;       /* the op that it was applied as; one that is no row's if there was nothing to do */
     uint8_t resolution; /* 1 + what was decided about its conflict, so that a second pass does not ask again */
 } entry;
 
@@ -30,7 +35,7 @@ typedef struct window {
 } window;
 
 bool window_begin(window *w, const cf_transaction *transaction, uint32_t timeline, cf_error *error);
-bool window_add(window *w, bound_table *t, const cf_change *change, cf_error *error);
+bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ordinal, cf_error *error);
 void window_clear(window *w);
 void window_free(window *w);
 

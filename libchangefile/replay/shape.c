@@ -143,14 +143,33 @@ bool shape_trusts_identity(const shape *s, const target_table *target)
     return false;
 }
 
+void append_for_people(buffer *out, const char *encoding, span text, char quote)
+{
+    charset converter = {0};
+
+    escape_terminal(out, charset_to_utf8(&converter, encoding, text), quote);
+    charset_free(&converter);
+}
+
+void append_short_value(buffer *out, const cf_table *table, const cf_value *value, char quote)
+{
+    enum { LONGEST_VALUE = 64 };
+    buffer scratch = {0};
+    span text = value_present(value) ? value_text(&scratch, value) : span_of("null");
+    bool cut = text.size > LONGEST_VALUE;
+
+    append_for_people(out, table->encoding, (span){text.data, cut ? LONGEST_VALUE : text.size},
+                      (char)(value_present(value) ? quote : 0));
+    buffer_string(out, cut ? "..." : "");
+    buffer_free(&scratch);
+}
+
 void append_row_identity(buffer *out, const cf_change *change)
 {
-    enum { MOST_COLUMNS = 12, LONGEST_VALUE = 64 };
+    enum { MOST_COLUMNS = 12 };
     const cf_table *table = change->table;
     int all = table->key_count ? table->key_count : table->column_count;
     int count = all < MOST_COLUMNS ? all : MOST_COLUMNS;
-    charset converter = {0};
-    buffer scratch = {0};
 
     buffer_char(out, '(');
     for (int i = 0; i < count; i++)
@@ -159,15 +178,9 @@ void append_row_identity(buffer *out, const cf_change *change)
     for (int i = 0; i < count && (change->old_row || change->new_row); i++) {
         const cf_value *value = parameter_value((parameter){table->key_count ? table->key[i] : i, PARAMETER_OLD},
                                                 change->old_row, change->new_row);
-        span text = value_present(value) ? value_text(&scratch, value) : span_of("null");
-        bool cut = text.size > LONGEST_VALUE;
 
         buffer_string(out, i ? ", " : "");
-        escape_terminal(
-            out, charset_to_utf8(&converter, table->encoding, (span){text.data, cut ? LONGEST_VALUE : text.size}), 0);
-        buffer_string(out, cut ? "..." : "");
+        append_short_value(out, table, value, 0);
     }
     buffer_string(out, count < all ? ", ...)" : ")");
-    buffer_free(&scratch);
-    charset_free(&converter);
 }

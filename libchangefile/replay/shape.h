@@ -37,10 +37,21 @@ typedef enum statement_kind {
     STATEMENT_INSERT,
     STATEMENT_UPDATE,
     STATEMENT_DELETE,
-    STATEMENT_PROBE, /* counts the rows that match */
-    STATEMENT_MOVE,  /* an update as a delete and an insert, so that updates do not collide among themselves */
-    STATEMENT_STAGE, /* a move whose insert goes to the table's staging table */
+    STATEMENT_PROBE,   /* counts the rows that match */
+    STATEMENT_COMPARE, /* locks the row with the key, and tells how each other column matches */
+    STATEMENT_MOVE,    /* an update as a delete and an insert, so that updates do not collide among themselves */
+    STATEMENT_STAGE,   /* a move whose insert goes to the table's staging table */
 } statement_kind;
+
+/*
+ * A comparison has a field for each column, which begins with one of these, or is NULL if that is not compared. A last
+ * one says whether the row has been written since the transaction began.
+ */
+enum {
+    COMPARED_SAME = 's',
+    COMPARED_DIFFERS_AS_NULL = 'n',
+    COMPARED_DIFFERS = 'd' /* the start of its text follows */
+};
 
 /* How a column finds the row. */
 typedef enum match { MATCH_NOT, MATCH_KEY, MATCH_EXACTLY, MATCH_NULL, MATCH_NEW_VALUE } match;
@@ -81,6 +92,11 @@ static inline const cf_value *parameter_value(parameter s, const cf_value *old_r
 
     return &(from_old ? old_row : new_row)[s.column];
 }
+
+/* Text in a server's encoding, as UTF-8 that is safe for a terminal. A `quote` other than 0 goes around it. */
+void append_for_people(buffer *out, const char *encoding, span text, char quote);
+/* The same for the start of a value. */
+void append_short_value(buffer *out, const cf_table *table, const cf_value *value, char quote);
 
 /* The key, or else the whole old row, for a message: (id)=(7). */
 void append_row_identity(buffer *out, const cf_change *change);

@@ -98,6 +98,18 @@ static void append_exact_match(const builder *b, int column)
     buffer_printf(b->sql, "%s%s)", c->exact_type ? "::" : "", c->exact_type ? c->exact_type : "");
 }
 
+static void append_condition(const builder *b, int column)
+{
+    match how = b->shape->columns[column].match;
+
+    if (how == MATCH_NULL)
+        buffer_printf(b->sql, "pg_catalog.num_nulls(t.%s)" EQUALS "1", b->target->columns[column].name);
+    else if (how == MATCH_EXACTLY)
+        append_exact_match(b, column);
+    else
+        append_equality(b, column, how == MATCH_KEY ? PARAMETER_OLD : PARAMETER_NEW);
+}
+
 static void append_conditions(const builder *b)
 {
     const char *separator = " WHERE ";
@@ -105,15 +117,10 @@ static void append_conditions(const builder *b)
     for (int i = 0; i < b->column_count; i++) {
         match how = b->shape->columns[i].match;
 
-        if (how == MATCH_NOT)
+        if (how == MATCH_NOT || (b->shape->kind == STATEMENT_COMPARE && how != MATCH_KEY))
             continue;
         buffer_string(b->sql, separator);
-        if (how == MATCH_NULL)
-            buffer_printf(b->sql, "pg_catalog.num_nulls(t.%s)" EQUALS "1", b->target->columns[i].name);
-        else if (how == MATCH_EXACTLY)
-            append_exact_match(b, i);
-        else
-            append_equality(b, i, how == MATCH_KEY ? PARAMETER_OLD : PARAMETER_NEW);
+        append_condition(b, i);
         separator = " AND ";
     }
 }
@@ -218,6 +225,27 @@ static void build_match(const builder *b, const char *verb, const char *joiner)
     append_where(b);
 }
 
+static void build_comparison(const builder *b)
+{
+    buffer_string(b->sql, "SELECT ");
+    for (int i = 0; i < b->column_count; i++) {
+        const char *name = b->target->columns[i].name;
+
+        if (b->shape->columns[i].match == MATCH_NOT || b->shape->columns[i].match == MATCH_KEY) {
+            buffer_string(b->sql, "NULL, ");
+            continue;
+        }
+        buffer_string(b->sql, "CASE WHEN ");
+        append_condition(b, i);
+        buffer_printf(b->sql,
+                      " THEN '%c' WHEN pg_catalog.num_nulls(t.%s)" EQUALS
+                      "1 THEN '%c' ELSE pg_catalog.left(pg_catalog.concat('%c', t.%s), 100) END, ",
+                      COMPARED_SAME, name, COMPARED_DIFFERS_AS_NULL, COMPARED_DIFFERS, name);
+    }
+    build_match(b, IS_RECENT("t") " FROM ", ", ");
+    buffer_string(b->sql, " FOR NO KEY UPDATE");
+}
+
 static void build_update(const builder *b)
 {
     bool any = false;
@@ -274,6 +302,8 @@ static void build(builder b)
         build_match(&b, "DELETE FROM ", " USING ");
     else if (b.shape->kind == STATEMENT_PROBE)
         build_match(&b, "SELECT FROM ", ", ");
+    else if (b.shape->kind == STATEMENT_COMPARE)
+        build_comparison(&b);
     else
         build_move(&b);
 }

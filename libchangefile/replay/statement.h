@@ -9,6 +9,8 @@
 
 /* The target's own search path is in force, so every name and operator is qualified. */
 #define EQUALS " OPERATOR(pg_catalog.=) "
+/* True of our own rows, and of the few that others have written since we began. */
+#define IS_RECENT(row) "pg_catalog.age(" row ".xmin) OPERATOR(pg_catalog.<=) 0"
 
 /* These fill `parameters` with what each stands for. */
 void statement_with_parameters(buffer *sql, const target_table *target, const shape *s, buffer *parameters);

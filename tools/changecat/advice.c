@@ -36,6 +36,7 @@ static const char *const advice[] = {
     [CF_REASON_SCHEMA_DIFFERS] = "--sync-schema mends this by itself.",
     [CF_REASON_WOULD_FIRE] = "Or give --fire-triggers, if they are meant to fire.",
     [CF_REASON_CANNOT_REPLACE] = "Mend the target's rows, or give --on-conflict skip.",
+    [CF_REASON_CANNOT_MERGE] = "Give --on-conflict skip or replace.",
     [CF_REASON_NEEDS_WHOLE_SCHEMA] = "--sync-schema=all does this by itself.",
     [CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
     [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
@@ -48,18 +49,27 @@ static const char *const advice[] = {
 };
 
 #define SKIP_OR_REPLACE "--on-conflict skip leaves the target as it is and goes on; --on-conflict replace "
+#define OR_SKIP ", or give --on-conflict skip, which leaves out this change and all that depends on it."
 
 static const char *const conflict_advice[CF_CONFLICT_KINDS] = {
     [CF_INSERT_EXISTS] = SKIP_OR_REPLACE "overwrites that row.",
     [CF_UPDATE_EXISTS] = SKIP_OR_REPLACE "deletes the row that has its new key.",
     [CF_UPDATE_MISSING] = SKIP_OR_REPLACE "inserts the row.",
     [CF_DELETE_MISSING] = SKIP_OR_REPLACE "does the same.",
-    [CF_UPDATE_DIFFERS] = SKIP_OR_REPLACE "overwrites the later change.",
-    [CF_DELETE_DIFFERS] = SKIP_OR_REPLACE "deletes the row all the same.",
+    [CF_UPDATE_DIFFERS] =
+        "--on-conflict merge restores the other columns, and keeps what has been written since.\n" SKIP_OR_REPLACE
+        "overwrites the later change.",
+    [CF_DELETE_DIFFERS] =
+        "--on-conflict merge keeps the row, and restores what has not been written since.\n" SKIP_OR_REPLACE
+        "deletes the row all the same.",
     [CF_TABLE_NOT_EMPTY] = SKIP_OR_REPLACE "deletes them first.",
     [CF_COLUMNS_LOST] = "--on-conflict replace discards those values.",
     [CF_HISTORY_MISSING] = SKIP_OR_REPLACE "does the same.",
     [CF_TABLE_SHARED] = "Delete or change this table's rows there yourself, and get past this with --on-conflict skip.",
+    [CF_PARENT_MISSING] = "Bring the parent back first" OR_SKIP,
+    [CF_STILL_REFERENCED] = "Change or delete the rows that refer to it first" OR_SKIP,
+    [CF_ROWS_COLLIDE] = "Change the other row first" OR_SKIP,
+    [CF_DEPENDS_ON_SKIPPED] = "Settle the earlier conflict first" OR_SKIP,
 };
 
 /* A fact is an option's value, so it is quoted as a shell needs. */

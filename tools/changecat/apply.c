@@ -28,17 +28,35 @@ static cf_resolution list_conflict(void *resolution, const cf_conflict *conflict
     return *(cf_resolution *)resolution;
 }
 
-static uint64_t say_conflicts(const cf_apply_result *result)
+static void list_table(void *context, const cf_table_result *counts)
 {
-    uint64_t total = 0;
+    (void)context;
+    clear_progress();
+    printf("table %s: %s%llu inserted, %llu updated, %llu deleted, %llu conflict%s\n", counts->table,
+           counts->emptied ? "truncated, " : "", (unsigned long long)counts->inserted,
+           (unsigned long long)counts->updated, (unsigned long long)counts->deleted,
+           (unsigned long long)counts->conflicts, plural(counts->conflicts));
+    fflush(stdout);
+}
 
-    for (cf_conflict_kind kind = 0; kind < CF_CONFLICT_KINDS; kind++) {
-        total += result->conflicts[kind];
+static void say_conflicts(const cf_apply_options *options, const cf_apply_result *result)
+{
+    for (cf_conflict_kind kind = 0; kind < CF_CONFLICT_KINDS; kind++)
         if (result->conflicts[kind] > 0)
             say("%llu conflict%s %s", (unsigned long long)result->conflicts[kind], plural(result->conflicts[kind]),
                 cf_conflict_name(kind));
+    if (result->would_stop) {
+        say("a real run would stop at a conflict; these counts are with such changes left out");
+        return;
     }
-    return total;
+    if (result->merged > 0)
+        say("%s %llu change%s, keeping %llu value%s written since", options->dry_run ? "would merge" : "merged",
+            (unsigned long long)result->merged, plural(result->merged), (unsigned long long)result->kept_values,
+            plural(result->kept_values));
+    if (result->patch && result->skipped > 0)
+        say("the patch %s applied only in part: %llu of its %llu change%s skipped",
+            options->dry_run ? "would be" : "was", (unsigned long long)result->skipped,
+            (unsigned long long)result->changes, plural(result->changes));
 }
 
 static void say_result(const cf_apply_options *options, const cf_apply_result *result, double seconds)
@@ -76,6 +94,7 @@ static int run(const arguments *args)
         .window_bytes = option_bytes(args, OPT_WINDOW),
         .observer = terminal_observer(),
         .trust = option_list(args, OPT_TRUST),
+        .report_table = has_option(args, OPT_DRY_RUN) ? list_table : NULL,
     };
     cf_time began = cf_time_now();
     cf_apply_result result = {0};
@@ -92,10 +111,10 @@ static int run(const arguments *args)
         say_result(&options, &result, (double)(cf_time_now() - began) / 1e6);
     if (interrupted)
         say("stopped before the end; the same command goes on from here");
+    say_conflicts(&options, &result);
 
-    bool would_stop = say_conflicts(&result) > 0 && options.dry_run && options.on_conflict == CF_STOP;
     int status = inputs_close(&in, done);
-    return status != EXIT_DONE ? status : interrupted ? EXIT_TRY_AGAIN : would_stop ? EXIT_FAILED : EXIT_DONE;
+    return status != EXIT_DONE ? status : interrupted ? EXIT_TRY_AGAIN : result.would_stop ? EXIT_FAILED : EXIT_DONE;
 }
 
 const command apply_command = {
@@ -106,6 +125,7 @@ const command apply_command = {
     {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER,
      OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
+    "changecat apply -d shop --on-conflict merge --dry-run fix.chg\n"
     "changecat apply -d replica --sync-schema=all --follow spool/\n"
     "changecat apply -d scratch --sync-schema --table orders --end '2027-01-02 14:01' spool/",
     run,

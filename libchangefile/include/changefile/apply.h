@@ -15,6 +15,11 @@ typedef enum cf_conflict_kind {
     CF_COLUMNS_LOST,    /* a rewrite would discard values in columns that only the target has */
     CF_HISTORY_MISSING, /* the table entered the selection by a rename, without its earlier rows */
     CF_TABLE_SHARED,    /* a change to all rows, such as a truncate, meets some that may be other tables' */
+    /* Only a patch has these. */
+    CF_PARENT_MISSING,     /* a foreign key of the row finds no row */
+    CF_STILL_REFERENCED,   /* another row refers to the one that is deleted, or to values that it loses */
+    CF_ROWS_COLLIDE,       /* a deferrable unique or exclusion constraint does not allow it beside another row */
+    CF_DEPENDS_ON_SKIPPED, /* it needs a change that was skipped */
     CF_CONFLICT_KINDS,
 } cf_conflict_kind;
 
@@ -25,6 +30,7 @@ typedef enum cf_resolution {
     CF_STOP,      /* fail, with the target at the transaction before */
     CF_SKIP,      /* leave the target's rows as they are */
     CF_OVERWRITE, /* make them the source's; where that cannot be done, fail */
+    CF_MERGE,     /* only for an undo: restore the columns that have not been written since, and otherwise skip */
 } cf_resolution;
 
 /* It lives for the call. */
@@ -33,6 +39,16 @@ typedef struct cf_conflict {
     const cf_change *change;
     const char *description; /* one line with table, key, xid and LSN; UTF-8 and safe for a terminal */
 } cf_conflict;
+
+/* It lives for the call. A change that was skipped is only a conflict. */
+typedef struct cf_table_result {
+    const char *table; /* the source's, as its label */
+    uint64_t inserted;
+    uint64_t updated;
+    uint64_t deleted;
+    uint64_t emptied; /* how often it was truncated */
+    uint64_t conflicts;
+} cf_table_result;
 
 /* Zeros are the defaults. */
 typedef struct cf_apply_options {
@@ -64,6 +80,9 @@ typedef struct cf_apply_options {
 
     bool whole_schema; /* follow every object, and really drop; it needs format 2, and takes no maps */
     bool omit_owners;  /* with whole_schema: leave out owners and grants */
+
+    /* If set, it is called for each table at the end of a dry run or a patch, with the observer's context. */
+    void (*report_table)(void *context, const cf_table_result *counts);
 } cf_apply_options;
 
 typedef struct cf_apply_result {
@@ -76,6 +95,10 @@ typedef struct cf_apply_result {
     cf_lsn position;          /* the target's, in the end; 0 if it has none */
     cf_time position_time;
     char unfollowed[512]; /* with sync_schema: what whole_schema would have followed too, as "3 indexes, 1 view" */
+    uint64_t skipped;     /* of the changes to rows, over a conflict */
+    uint64_t merged;
+    uint64_t kept_values; /* that those left as they found them */
+    bool would_stop;      /* a dry run went past a conflict that stops a real one */
 } cf_apply_result;
 
 /*

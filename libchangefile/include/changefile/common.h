@@ -61,6 +61,7 @@ typedef enum cf_reason {
     CF_REASON_NO_ROLE,            /* apply may leave out owners and grants */
     CF_REASON_CANNOT_REPLAY,      /* the first fact is the xid, which apply may skip */
     CF_REASON_MAYBE_A_COPY,       /* these files cannot be added to, but their slot may feed the original */
+    CF_REASON_CANNOT_MERGE,       /* the input is no patch from undo */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
