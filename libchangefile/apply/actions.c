@@ -74,8 +74,9 @@ bool actions_assigns(const bound_table *t, const cf_change *change, link_side si
 {
     const table_links *links = &t->watched->links;
 
-    for (const constraint_link *l = links->items; change->op == CF_UPDATE && l < links->items + links->count; l++)
-        if (l->side == side && (!only_cascading || l->on_update == 'c') && link_is_assigned(l, t, change))
+    for (const constraint_link *l = links->items; change->new_row && l < links->items + links->count; l++)
+        if (l->side == side && (!only_cascading || l->on_update == 'c') &&
+            (change->op != CF_UPDATE || link_is_assigned(l, t, change)))
             return true;
     return false;
 }

@@ -10,7 +10,7 @@
  */
 void actions_add_probes(journal *j, pipeline *s, const cf_change *change, const bound_table *t, size_t tag,
                         PGresult **answer);
-/* Whether it is an update that assigns columns on this side of a foreign key, or only of one that cascades. */
+/* Whether it writes columns on this side of a foreign key, or only of one that cascades. */
 bool actions_assigns(const bound_table *t, const cf_change *change, link_side side, bool only_cascading);
 /* Whether the server carries a parent's new values into this column. */
 bool actions_cascade_into(const bound_table *t, int column);

@@ -32,11 +32,11 @@ static row_marks marks_before(const trouble *t)
     return t->run->patch ? marks_of(&t->run->patch->marks, &t->change, false) : 0;
 }
 
-/* The children of a parent that has just moved must have their turn before it moves again. */
+/* The children of a parent that has just come must have their turn before it changes again. */
 static bool holds_its_row(const ordered_run *r, const entry *e, const cf_change *change)
 {
     return run_reorders(r) && waiting_has_any(&r->patch->waiting) &&
-           actions_assigns(e->table, change, LINK_PARENT, true);
+           actions_assigns(e->table, change, LINK_PARENT, false);
 }
 
 bool settle_is_needed(const ordered_run *r, const entry *e)
@@ -212,8 +212,7 @@ static void classify_broken_key(trouble *t, conflict *c)
 {
     const cf_change *change = &t->change;
     const cf_error *cause = &t->outcome.error;
-    bool is_child =
-        change->op == CF_UPDATE ? actions_assigns(t->entry->table, change, LINK_CHILD, false) : change->op != CF_DELETE;
+    bool is_child = actions_assigns(t->entry->table, change, LINK_CHILD, false);
 
     c->kind = is_child && !t->meets_child ? CF_PARENT_MISSING : CF_STILL_REFERENCED;
     if (t->meets_child)

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { HELD_BYTES = 8 * 1024 * 1024, FAILURES_BEFORE_GIVING_UP = 16 };
+enum { HELD_BYTES = 32 * 1024 * 1024, BITS_FOR_A_ROW = 8, FAILURES_BEFORE_GIVING_UP = 16 };
 
 void waiting_init(waiting *w, sort_space *space)
 {
@@ -28,24 +28,29 @@ void waiting_free(waiting *w)
     forget_rows(w);
 }
 
+/* Returns whether all its bits were set. */
+static bool visit_bits(uint8_t *filter, uint64_t hash, bool sets)
+{
+    bool all = true;
+
+    for (uint64_t i = 0, bit = hash; i < BITS_FOR_A_ROW && (all || sets); i++, bit += hash >> 32 | 1) {
+        all &= filter[bit / 8 % HELD_BYTES] >> bit % 8 & 1;
+        if (sets)
+            filter[bit / 8 % HELD_BYTES] |= (uint8_t)(1 << bit % 8);
+    }
+    return all;
+}
+
 static bool row_is_held(const waiting *w, const cf_change *change)
 {
-    for (int after = 0; w->held_rows && after < 2; after++) {
-        uint64_t hash = row_hash(change, after);
-
-        if (w->held_rows[hash / 8 % HELD_BYTES] & 1 << hash % 8)
-            return true;
-    }
-    return false;
+    return w->held_rows && (visit_bits(w->held_rows, row_hash(change, false), false) ||
+                            visit_bits(w->held_rows, row_hash(change, true), false));
 }
 
 void waiting_hold_row(waiting *w, const cf_change *change)
 {
-    for (int after = 0; w->held_rows && after < 2; after++) {
-        uint64_t hash = row_hash(change, after);
-
-        w->held_rows[hash / 8 % HELD_BYTES] |= (uint8_t)(1 << hash % 8);
-    }
+    for (int after = 0; w->held_rows && after < 2; after++)
+        visit_bits(w->held_rows, row_hash(change, after), true);
 }
 
 static uint64_t kind_of(const cf_change *change)

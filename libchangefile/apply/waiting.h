@@ -16,7 +16,7 @@ typedef struct waiting {
     bool is_sweeping;
     change_queue queues[2];
     change_queue *filling;
-    uint8_t *held_rows; /* a bit for the hash of each; one too many only costs a sweep */
+    uint8_t *held_rows; /* a Bloom filter; a row too many can make a false conflict, but no wrong result */
     map failures;       /* by table and op, before the first sweep */
 } waiting;
 
