@@ -18,7 +18,8 @@
 #define COMPARING(left, operator, right) \
     "(SELECT format('%s::%s OPERATOR(%s.%s) %s::%s', " left ", " TYPE_NAME("oprleft") ", oprnamespace::regnamespace," \
     " oprname, " right ", " TYPE_NAME("oprright") ") FROM pg_operator o WHERE o.oid = " operator ")"
-#define TYPE_NAME(type) "(SELECT format('%s.%I', typnamespace::regnamespace, typname) FROM pg_type y WHERE y.oid = " type ")"
+#define TYPE_NAME(type) \
+    "(SELECT format('%s.%I', typnamespace::regnamespace, typname) FROM pg_type y WHERE y.oid = " type ")"
 
 /* A domain's checks are not to run again, so values are read as its base type. */
 #define ROW_OF_VALUES(relation, numbers) \
@@ -29,7 +30,8 @@
     "  FROM base ORDER BY depth DESC LIMIT 1), " COLLATING("attcollation") ", attname), ', ')" \
     " FROM " COLUMNS(relation, numbers) ")"
 #define COLUMNS(relation, numbers) \
-    "unnest(" numbers ") WITH ORDINALITY u(number, place) JOIN pg_attribute ON attrelid = " relation " AND attnum = number"
+    "unnest(" numbers ") WITH ORDINALITY u(number, place)" \
+    " JOIN pg_attribute ON attrelid = " relation " AND attnum = number"
 
 /* A partition has its parent's constraints under other numbers, and the same names. */
 #define OWN_NUMBERS \
@@ -57,7 +59,8 @@
     "coalesce((SELECT format('pg_catalog.concat(%L, pg_catalog.concat_ws('', '', %s), '')'')'," \
     "  'key (' || string_agg(quote_ident(attname), ', ' ORDER BY place) || ')=('," \
     "  string_agg(format('c.%I', attname), ', ' ORDER BY place))" \
-    " FROM pg_constraint pk CROSS JOIN " COLUMNS("pk.conrelid", "pk.conkey") " WHERE pk.conrelid = k.conrelid AND pk.contype = 'p'" \
+    " FROM pg_constraint pk CROSS JOIN " COLUMNS("pk.conrelid", "pk.conkey") \
+    " WHERE pk.conrelid = k.conrelid AND pk.contype = 'p'" \
     " HAVING count(*) > 0), 'pg_catalog.concat(''row '', ROW(c.*))')"
 
 #define CHILD_IS_INDEXED \
@@ -80,7 +83,8 @@ static const named_query links_query = {
     " quote_literal(other::regclass::text),"
     " (SELECT quote_literal(string_agg(quote_ident(attname), ', ' ORDER BY place))"
     "  FROM " COLUMNS("parent", "coalesce(confkey, own_numbers)") "),"
-    " " RELATION("CASE WHEN own = ANY (above.oids) THEN $1 ELSE own END") ", " RELATION("conrelid") ", " RELATION("parent") ","
+    " " RELATION("CASE WHEN own = ANY (above.oids) THEN $1 ELSE own END") ","
+    " " RELATION("conrelid") ", " RELATION("parent") ","
     " (SELECT 'ARRAY[' || string_agg(format('CASE pg_catalog.num_nulls(t.%1$I) OPERATOR(pg_catalog.=) 0 WHEN true"
     " THEN pg_catalog.concat(t.%1$I) COLLATE pg_catalog.\"C\" END', attname), ', ' ORDER BY place) || ']'"
     "  FROM " COLUMNS("own", "own_numbers") "),"

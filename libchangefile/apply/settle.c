@@ -316,6 +316,10 @@ bool settle_entry(ordered_run *r, entry *e, cf_error *error)
     conflict c = {0};
 
     arena_reset(&r->memory);
+    /* Its action would move the parents of changes that came before it, so it follows those. */
+    if (holds_its_row(r, e, &t.change) && !r->patch->waiting.is_sweeping && e->op == CF_UPDATE &&
+        actions_assigns(e->table, &t.change, LINK_PARENT, true))
+        waiting_hold_row(&r->patch->waiting, &t.change);
     if (r->patch && waiting_defers(&r->patch->waiting, &t.change))
         return wait_for_others(&t, error);
 

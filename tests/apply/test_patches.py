@@ -41,7 +41,8 @@ def test_every_kind_of_constraint_is_checked(db):
     CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (10);
     CREATE TABLE high (up int, id int NOT NULL); ALTER TABLE parts ATTACH PARTITION high DEFAULT;
     CREATE TABLE seat (id int PRIMARY KEY, n int UNIQUE DEFERRABLE);
-    CREATE TABLE stay (id int PRIMARY KEY, a int, b int, EXCLUDE USING gist (int4range(a, b) WITH &&) WHERE (a > 0) DEFERRABLE);
+    CREATE TABLE stay (id int PRIMARY KEY, a int, b int,
+                       EXCLUDE USING gist (int4range(a, b) WITH &&) WHERE (a > 0) DEFERRABLE);
     CREATE TABLE old (id int PRIMARY KEY, p int, v int); INSERT INTO old VALUES (1, 99, 0), (2, 98, 0);
     ALTER TABLE old ADD FOREIGN KEY (p) REFERENCES p NOT VALID;
     INSERT INTO p VALUES (1, 'x', 'a'), (2, 'y', 'b'); INSERT INTO by_code VALUES (1, 'X'), (2, 'Y'), (3, NULL);
