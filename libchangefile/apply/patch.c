@@ -57,9 +57,9 @@ bool patch_judge_violations(patch *p, cf_reader *reader, const cf_apply_options 
     while ((step = violations_next(&p->violations, &v, error)) == CF_MORE) {
         for (; step == CF_MORE && ordinal < v.ordinal; ordinal++)
             step = cf_reader_next(reader, &change, error);
-        if (step == CF_DONE)
+        if (step == CF_DONE || (step == CF_MORE && !change))
             return fail_damaged(error, "the copy of the patch has lost its end");
-        if (step == CF_FAILED || !judge(p, &v, change, options, error))
+        if (step != CF_MORE || !judge(p, &v, change, options, error))
             return false;
     }
     sorter_clear(&p->violations);

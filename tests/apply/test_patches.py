@@ -31,7 +31,9 @@ def rows(db, query):
 
 
 def test_every_kind_of_constraint_is_checked(db):
-    schema = """CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    has_icu = db.source("SELECT FROM pg_collation WHERE collprovider = 'i'")
+    loose = "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)" if has_icu else 'FROM "C"'
+    schema = f"""CREATE COLLATION loose {loose};
     CREATE TYPE mood AS ENUM ('a', 'b'); CREATE DOMAIN code AS varchar(9);
     CREATE TABLE p (id int8 PRIMARY KEY, code text COLLATE loose UNIQUE, m mood, UNIQUE (m, id)) ;
     CREATE TABLE by_code (id int PRIMARY KEY, code code COLLATE loose REFERENCES p (code));
@@ -45,11 +47,12 @@ def test_every_kind_of_constraint_is_checked(db):
                        EXCLUDE USING gist (int4range(a, b) WITH &&) WHERE (a > 0) DEFERRABLE);
     CREATE TABLE old (id int PRIMARY KEY, p int, v int); INSERT INTO old VALUES (1, 99, 0), (2, 98, 0);
     ALTER TABLE old ADD FOREIGN KEY (p) REFERENCES p NOT VALID;
-    INSERT INTO p VALUES (1, 'x', 'a'), (2, 'y', 'b'); INSERT INTO by_code VALUES (1, 'X'), (2, 'Y'), (3, NULL);
+    INSERT INTO p VALUES (1, 'X', 'a'), (2, 'Y', 'b');
+    INSERT INTO by_code VALUES (1, 'X'), (2, '{"y" if has_icu else "Y"}'), (3, NULL);
     INSERT INTO keyless VALUES (1, 'a'), (2, 'b'), (NULL, NULL); INSERT INTO parts VALUES (1, NULL), (11, 1), (12, 12);
     INSERT INTO seat VALUES (1, 1), (2, 2), (3, 3); INSERT INTO stay VALUES (1, 1, NULL), (2, 0, 5)"""
     mistake = """DELETE FROM by_code; DELETE FROM keyless; DELETE FROM high; INSERT INTO parts VALUES (2, NULL);
-    INSERT INTO p VALUES (3, 'z', 'a'); UPDATE seat SET n = 3 - n WHERE id < 3; DELETE FROM seat WHERE id = 3;
+    INSERT INTO p VALUES (3, 'Z', 'a'); UPDATE seat SET n = 3 - n WHERE id < 3; DELETE FROM seat WHERE id = 3;
     DELETE FROM stay; UPDATE old SET v = 1"""
     later = """DELETE FROM p WHERE id = 1; DELETE FROM parts WHERE id = 1; INSERT INTO parts VALUES (13, 2);
     INSERT INTO by_code VALUES (4, 'Z'); INSERT INTO seat VALUES (4, 3); INSERT INTO stay VALUES (3, 2, 3)"""
