@@ -3,6 +3,8 @@
 #define APPLY_APPLIER_H
 
 #include "apply/mapping.h"
+#include "apply/patch.h"
+#include "apply/tally.h"
 #include "apply/unfollowed.h"
 #include "stream/position.h"
 
@@ -19,6 +21,8 @@ typedef struct apply_context {
     bool is_undo;
     mapping mapping;
     unfollowed unfollowed;
+    patch *patch; /* or NULL */
+    tally tally;
 } apply_context;
 
 /* Connects, and takes the position's lock. */
@@ -26,6 +30,7 @@ applier *applier_open(apply_context *context, cf_error *error);
 /* NULL if the target has none. */
 const position *applier_position(const applier *a);
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);
+/* A patch that has violations afterwards was rolled back. */
 bool applier_run(applier *a, cf_error *error);
 void applier_close(applier *a);
 

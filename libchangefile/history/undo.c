@@ -99,8 +99,8 @@ static bool watch(void *context, change_mark last, const cf_change *change, bool
 
     drop.table = ((const table_fate *)map_get(&u->aftermath.tables, change->table->oid))->last;
     if (thinning_hides_columns(&u->recall.thinning, drop.table))
-        return fail(error, CF_ERROR_REFUSED, "cannot undo the drop of table %s: the input leaves out some of its columns",
-                    drop.table->label);
+        return fail(error, CF_ERROR_REFUSED,
+                    "cannot undo the drop of table %s: the input leaves out some of its columns", drop.table->label);
     return revival_take(&u->revival, last, &drop, true, error);
 }
 

@@ -58,7 +58,8 @@ bool order_take(replay_order *o, const cf_change *change, cf_error *error)
         !order_follow_events(o, change, error))
         return false;
     if (change->op == CF_SCHEMA || change->op == CF_DROP || change->op == CF_OBJECT)
-        return change_keeps_definition(change) || !o->is_news(o->context, change) || schema_events_add(&o->events, change, error);
+        return change_keeps_definition(change) || !o->is_news(o->context, change) ||
+               schema_events_add(&o->events, change, error);
     return ((o->events.size == 0 && !is_due) || order_follow_events(o, change, error)) &&
            o->take(o->context, change, error);
 }

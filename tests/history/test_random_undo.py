@@ -50,7 +50,9 @@ class Author:
             if "mood" not in kind:
                 choices.append(f"UPDATE {table} SET {name} = id + {next(self.numbers) * 1000} {rows}")
             elif sets_labels:
-                choices.append(f"UPDATE {table} SET {name} = '{f'{{{self.label()}}}' if '[' in kind else self.label()}'")
+                choices.append(
+                    f"UPDATE {table} SET {name} = '{f'{{{self.label()}}}' if '[' in kind else self.label()}'"
+                )
         return self.random.choice(choices)
 
     def migration(self):
