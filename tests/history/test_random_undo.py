@@ -1,5 +1,6 @@
 """A history with foreign keys and migrations, one mistake, more history, and undo."""
 
+import contextlib
 import itertools
 import random
 
@@ -75,6 +76,11 @@ class Author:
         self.tables[place] = fresh if choice == choices[0] else table
         return choice
 
+    def mistake(self):
+        while True:
+            with contextlib.suppress(psycopg2.IntegrityError):
+                return self.db.commit("; ".join(self.change(4, True) for _ in range(self.random.randint(1, 3))))
+
     def live_on(self, steps, **options):
         for _ in range(steps):
             statement = self.migration() if self.random.random() < 0.5 else self.change(1, **options)
@@ -91,7 +97,7 @@ def test_undo_gives_the_twin_or_changes_nothing(db, seed, long):
     db.capture()
     for _ in range(30 if long else 8):
         author.live_on(2, sets_labels=True)
-        xid = db.commit("; ".join(author.change(4, sets_labels=True) for _ in range(author.random.randint(1, 3))))
+        xid = author.mistake()
         author.live_on(3)
         before = db.pg.contents("source")
         triggers = ["--fire-triggers"] * author.random.randrange(2)
