@@ -36,6 +36,7 @@ static const char *hint_of(cf_error *error)
         return "Free some disk space, then call pgrepack_fmt.spool_start.";
     switch (error->reason) {
     case CF_REASON_SPOOL_IS_OVER:
+    case CF_REASON_SLOT_IS_AHEAD:
     case CF_REASON_MAYBE_A_COPY:
         return NEW_SPOOL_HINT;
     case CF_REASON_DAMAGED:

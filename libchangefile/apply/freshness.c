@@ -2,6 +2,7 @@
 #include "apply/freshness.h"
 
 #include "base/escape.h"
+#include "codec/change.h"
 #include "codec/table.h"
 #include "render/object_words.h"
 #include "schema/draft.h"
@@ -32,8 +33,8 @@ static bool look_at_database(freshness *f, cf_error *error)
     PGresult *result = session_query(&t->session, error,
                                      "SELECT system_identifier = $1::numeric AND d.oid = $2::oid"
                                      " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
-                                     number_label(t->source->system_identifier).text,
-                                     number_label(t->source->database_oid).text, NULL);
+                                     number_label(source_present_system(t->source)).text,
+                                     number_label(source_present_oid(t->source)).text, NULL);
 
     f->has_looked = true;
     f->is_source = result && field_flag(result, 0, 0);

@@ -5,8 +5,6 @@
 #include "capture/snapshot.h"
 #include "spool/snapshot.h"
 
-#include <stdio.h>
-
 typedef struct new_spool {
     capture_source *source;
     source_server *server;
@@ -16,38 +14,26 @@ typedef struct new_spool {
 
 static bool create_spool(new_spool *n, bool snapshot, cf_error *error)
 {
-    return spool_create(n->spool, &n->server->identity, n->source->slot, snapshot, n->source->selection.options,
-                        n->source->selection.option_count, error);
+    return spool_create(n->spool, &n->server->identity, n->source->slot, snapshot, n->options->plugin_options,
+                        n->options->plugin_option_count, error);
 }
 
-/*
- * The snapshot is taken with a temporary slot, which is copied only once the snapshot is on disk. So an attempt that is
- * killed leaves no slot behind, and capture never has to drop one.
- */
 static bool try_snapshot(void *context, bool *changed, cf_error *error)
 {
     new_spool *n = context;
-    char temporary[64];
-    cf_time now;
+    snapshot_job job = {n->source, &n->source->sequences, n->spool, NULL, n->options->trust};
+    snapshot_slot slot;
 
-    snprintf(temporary, sizeof temporary, "changecat_%d", PQbackendPID(n->server->replication.connection));
-
-    /* The snapshot must be imported before the slot's connection is used again. */
-    PGresult *created = create_spool(n, true, error) ? slot_create(n->source, temporary, true, error) : NULL;
-    bool done = created && server_now(n->server, &now, error) &&
-                spool_set_start(n->spool, field_lsn(created, 0, 1), now, error) &&
-                snapshot_import(n->source, PQgetvalue(created, 0, 2), error) &&
-                n->source->type->try_format(n->source, temporary, error);
-
-    PQclear(created);
-    *changed = n->server->identity.format != spool_control(n->spool)->source.format;
-    if (!done || *changed)
-        return done && session_run(&n->server->sql, "ROLLBACK", error);
-    if (!snapshot_copy(n->source, n->spool, n->options->trust, changed, error) ||
-        (!*changed && !(spool_seal(n->spool, error) && slot_copy(n->source, temporary, error))))
+    if (!create_spool(n, true, error) || !snapshot_open(n->source, &slot, error) ||
+        !spool_set_start(n->spool, slot.lsn, slot.time, error) ||
+        !n->source->type->try_format(n->source, slot.name, error))
         return false;
-    buffer_printf(&n->server->replication.sql, "DROP_REPLICATION_SLOT \"%s\"", temporary);
-    return session_run_buffer(&n->server->replication, error);
+    *changed = n->server->identity.format != spool_control(n->spool)->source.format;
+    if (*changed)
+        return session_run(&n->server->sql, "ROLLBACK", error);
+    return selection_load(&n->source->selection, n->spool, n->server->identity.format, error) &&
+           snapshot_copy(&job, changed, error) && (*changed || spool_seal(n->spool, error)) &&
+           snapshot_close(n->source, &slot, !*changed, error);
 }
 
 static bool begin_from_slot(new_spool *n, const char *name, cf_error *error)

@@ -1,5 +1,6 @@
 /* Capture from start to end, across connections. */
 #include "capture/begin.h"
+#include "capture/renew.h"
 #include "capture/sampling.h"
 #include "capture/stream.h"
 #include "capture/timeline.h"
@@ -15,6 +16,12 @@ typedef struct capture {
     capture_source source;
     seal_command command;
     streamer streamer;
+    healing healing;
+    option_list wanted; /* the selection that this run is to have */
+    cf_selector *wanted_selector;
+    cf_lsn end_lsn; /* 0 for none, or until the present is known */
+    bool may_reseed;
+    cf_lsn started_at;  /* the spool's end, before this run */
     bool awaits_replay; /* of a standby that is behind the spool */
     arena memory;
 } capture;
@@ -34,7 +41,7 @@ static bool choose_slot(capture *c, cf_error *error)
     c->source.slot = c->options->slot ? c->options->slot : spool->exists ? arena_string(&c->memory, spool->slot) : NULL;
     if (!c->source.slot)
         return fail(error, CF_ERROR_USAGE, "no replication slot is named");
-    if (!spool->ready || strcmp(c->source.slot, spool->slot) == 0)
+    if (!spool->ready || c->options->reseed || strcmp(c->source.slot, spool->slot) == 0)
         return check_slot_name(c->source.slot, error);
     fail(error, CF_ERROR_REFUSED, "spool \"%s\" is fed by replication slot \"%s\", not \"%s\"", c->options->directory,
          spool->slot, c->source.slot);
@@ -43,12 +50,16 @@ static bool choose_slot(capture *c, cf_error *error)
 
 static bool choose_selection(capture *c, cf_error *error)
 {
+    const cf_capture_options *o = c->options;
     const control *spool = spool_control(c->spool);
-    bool inherits = c->options->plugin_option_count == 0 && spool->ready;
+    const char **text = &c->source.server.identity.selection;
 
-    c->source.selection.options = inherits ? spool->options : c->options->plugin_options;
-    c->source.selection.option_count = inherits ? spool->option_count : c->options->plugin_option_count;
-    return selection_parse(&c->source.selection, &c->source.server.identity.selection, error);
+    c->wanted = o->plugin_option_count == 0 && spool->ready && !o->change_selection
+                    ? spool_wanted_options(spool, &c->memory)
+                    : (option_list){o->plugin_options, o->plugin_option_count};
+    return (*text = selection_text(c->wanted, &c->memory, error)) &&
+           (c->wanted_selector = selector_of_options(c->wanted, error)) &&
+           (!spool->ready || o->change_selection || spool_check_selection(c->spool, *text, error));
 }
 
 static bool open_spool(capture *c, cf_error *error)
@@ -57,6 +68,7 @@ static bool open_spool(capture *c, cf_error *error)
 
     c->spool = spool_open(o->directory, &(spool_settings){o->seal_bytes, o->seal_seconds, o->group_access, o->observer},
                           error);
+    c->source.spool = c->spool;
     return c->spool && choose_slot(c, error) && choose_selection(c, error);
 }
 
@@ -66,22 +78,15 @@ static bool check_failover(const capture *c, cf_error *error)
            fail(error, CF_ERROR_REFUSED, "failover slots need PostgreSQL 17 or later");
 }
 
-/* The slot as it is now. If it exists, it must be one that this source can use. */
-static bool read_slot(capture_source *source, slot_state *slot, cf_error *error)
-{
-    return slot_read(&source->server.sql, source->slot, slot, error) &&
-           (!slot->exists || slot_check(source->slot, slot, source->type->plugin, error));
-}
-
 /* The sample for the end, which for an end in the past would come from later. */
 static bool find_end(capture *c, cf_error *error)
 {
     source_server *server = &c->source.server;
-    cf_lsn *end = &c->streamer.end_lsn;
+    cf_lsn *end = &c->end_lsn;
 
     if (c->options->end_now && !*end)
         return sampling_take(&c->source, 0, error) && server_find_end(server, end, error);
-    return c->options->end_now || *end < server->wal_end || sampling_take(&c->source, *end, error);
+    return c->options->end_now || c->healing.lsn || *end < server->wal_end || sampling_take(&c->source, *end, error);
 }
 
 /* The server may be full, or shutting down. The stream itself shows whether it is gone. */
@@ -96,6 +101,36 @@ static bool sample_for_seal(void *context, cf_error *error)
     return true;
 }
 
+static bool prepare_source(capture *c, cf_error *error)
+{
+    capture_source *source = &c->source;
+
+    selection_free(&source->selection);
+    return (source->selection.selector =
+                selector_of_options(options_with_holds(c->wanted, &(ledger){0}, &source->selection.memory), error)) &&
+           source->type->prepare(source, error);
+}
+
+static bool begin_spool(capture *c, cf_error *error)
+{
+    const cf_capture_options *o = c->options;
+
+    return selection_check_exclusions(NULL, c->wanted, &c->source.server.sql,
+                                      o->create_slot && !o->no_snapshot && !o->from_slot, error) &&
+           capture_begin(&c->source, c->spool, o, error);
+}
+
+/* A snapshot that is held belongs before the end, or the end is the present, which has moved on to it. */
+static void aim_stream(capture *c)
+{
+    if (c->end_lsn && !c->options->end_now && c->healing.lsn > c->end_lsn)
+        heal_abandon(&c->healing);
+    c->streamer.end_lsn = c->healing.lsn ? c->healing.lsn : c->end_lsn;
+    c->streamer.healer = c->healing.lsn || (c->end_lsn && c->end_lsn <= c->source.server.wal_end) || c->options->end_now
+                             ? NULL
+                             : &c->healing.healer;
+}
+
 static bool run_connection(capture *c, bool is_quiet, cf_error *error)
 {
     capture_source *source = &c->source;
@@ -104,22 +139,77 @@ static bool run_connection(capture *c, bool is_quiet, cf_error *error)
     bool unproven_timeline;
     slot_state slot;
 
-    c->awaits_replay = false;
+    c->awaits_replay = c->streamer.needs_healing = false;
     if (!server_connect(server, error) || !check_failover(c, error) || !confirming_limit_format(source, error) ||
         (has_history && !spool_check_source(c->spool, &server->identity, error)) ||
-        (!c->streamer.has_streamed && !source->type->prepare(source, error)) ||
-        (!has_history && !capture_begin(source, c->spool, c->options, error)) || !read_slot(source, &slot, error))
+        (!c->streamer.has_streamed && !is_quiet && !prepare_source(c, error)) ||
+        (!has_history && !begin_spool(c, error)) || !slot_read_own(source, &slot, error))
         return false;
     c->awaits_replay = has_history && !timeline_check_replay(server, c->spool, error);
     if (c->awaits_replay || !timeline_follow(server, c->spool, &slot, &unproven_timeline, error) ||
         !spool_check_slot(c->spool, slot.exists, slot.invalidation[0] ? slot.invalidation : NULL, slot.confirmed,
                           has_history ? server->wal_end : UINT64_MAX, error) ||
-        (c->options->failover && !slot.failover && !slot_make_failover(source, error)) || !find_end(c, error))
+        (c->options->failover && !slot.failover && !slot_make_failover(source, error)) ||
+        !renew_selection(source, c->spool, c->wanted, error) || !find_end(c, error))
         return false;
     spool_set_server_version(c->spool, server->identity.server_version);
     if (server->on_standby)
         session_close(&server->sql);
+    aim_stream(c);
     return stream_run(&c->streamer, (stream_start){slot.confirmed, unproven_timeline, is_quiet}, error);
+}
+
+static bool reseed(capture *c, cf_error *error)
+{
+    c->may_reseed = c->streamer.finished = false;
+    c->end_lsn = c->options->end_lsn;
+    return server_connect(&c->source.server, error) && check_failover(c, error) &&
+           confirming_limit_format(&c->source, error) && prepare_source(c, error) &&
+           renew_slot(&c->healing, c->wanted, error);
+}
+
+static bool connect_or_reseed(capture *c, bool is_quiet, cf_error *error)
+{
+    const control *spool = spool_control(c->spool);
+    bool is_moving = c->may_reseed && spool->ready && strcmp(c->source.slot, spool->slot) != 0;
+
+    if (!is_moving) {
+        bool done = run_connection(c, is_quiet, error);
+
+        /* It is never automatic, so it serves only a break that is there at the start. */
+        c->may_reseed &= !done && spool->complete_lsn == c->started_at;
+        if (!c->may_reseed || !spool->ready ||
+            (error->reason != CF_REASON_SPOOL_IS_OVER && error->reason != CF_REASON_OTHER_SOURCE))
+            return done;
+        observer_log(c->observer, "reseeding, since %s", error->message);
+        server_disconnect(&c->source.server);
+    }
+    return reseed(c, error);
+}
+
+/* Between connections. At the present as the end, there is one round, whatever the back-off. */
+static bool heal(capture *c, cf_error *error)
+{
+    healing *h = &c->healing;
+    streamer *s = &c->streamer;
+
+    if (observer_stops(c->observer))
+        return true;
+    if (h->lsn && s->finished) {
+        cf_lsn reached = h->lsn;
+
+        if (!heal_finish(h, error))
+            return false;
+        s->finished = !h->lsn && c->end_lsn && reached >= c->end_lsn;
+        return true;
+    }
+
+    bool is_last = s->finished && c->options->end_now && healer_is_due(&h->healer, true);
+
+    if ((is_last || (s->needs_healing && !s->finished)) && !heal_prepare(h, is_last, error))
+        return false;
+    s->finished &= !h->lsn;
+    return true;
 }
 
 /* Whether the source, and not the spool or its disk, is the cause, and another connection may do better. */
@@ -146,13 +236,16 @@ static bool run_connections(capture *c, cf_error *error)
     do {
         cf_lsn before = spool->complete_lsn;
 
-        done = run_connection(c, done, error);
+        done = connect_or_reseed(c, done, error);
 
         bool timed_out = server->replication.given_up == SESSION_TIMED_OUT;
 
         server_disconnect(server);
+        if (done && !heal(c, error))
+            return false;
         if (done)
             continue;
+        heal_abandon(&c->healing);
 
         cf_error cause = *error;
 
@@ -175,12 +268,25 @@ static bool run_connections(capture *c, cf_error *error)
         backoff_pause(&pauses, spool->complete_lsn > before, c->observer, cause.message);
     } while (!c->streamer.finished && !observer_stops(c->observer));
     /* An end that lay in the future may be the present by now. */
-    if (c->streamer.finished && !c->options->end_now && c->streamer.end_lsn > server->wal_end)
+    if (c->streamer.finished && !c->options->end_now && c->end_lsn > server->wal_end)
         sample_for_seal(c, error);
     if (!sampler_catch_up(&c->source.sequences, error) || !spool_seal(c->spool, error))
         return false;
     observer_log(c->observer, "stopped; the spool is complete up to %s", cf_lsn_label(spool->complete_lsn).text);
     return true;
+}
+
+/* What was asked for has failed, where a stale table alone is only a warning. */
+static bool check_selection_changed(const capture *c, cf_error *error)
+{
+    const control *spool = spool_control(c->spool);
+
+    if (!c->options->change_selection || !c->streamer.finished || !spool->selection_is_changing ||
+        !spool->healing_problem.code)
+        return true;
+    problem_to_error(&spool->healing_problem, error);
+    return with_detail(error,
+                       "Until that is done, the spool takes only what both selections have. Each capture tries again.");
 }
 
 static bool run(capture *c, cf_error *error)
@@ -190,17 +296,21 @@ static bool run(capture *c, cf_error *error)
     c->command =
         (seal_command){.text = o->seal_command, .directory = o->directory, .spool = c->spool, .observer = c->observer};
     c->source.sequences = (sampler){.spool = c->spool,
-                                    .selector = c->source.selection.selector,
+                                    .selector = c->wanted_selector,
                                     .observer = c->observer,
                                     .take = sample_for_seal,
                                     .context = c};
-    c->streamer = (streamer){.source = &c->source,
-                             .spool = c->spool,
-                             .command = &c->command,
-                             .should_seal = o->should_seal,
-                             .end_lsn = o->end_lsn};
+    c->streamer =
+        (streamer){.source = &c->source, .spool = c->spool, .command = &c->command, .should_seal = o->should_seal};
+    c->healing = (healing){.healer = {.spool = c->spool, .directory = o->directory, .observer = c->observer},
+                           .source = &c->source,
+                           .trust = o->trust};
+    c->end_lsn = o->end_lsn;
+    c->may_reseed = o->reseed;
+    c->started_at = spool_control(c->spool)->complete_lsn;
 
-    bool done = command_begin(&c->command, error) && run_connections(c, error) && command_finish(&c->command, error);
+    bool done = command_begin(&c->command, error) && run_connections(c, error) && command_finish(&c->command, error) &&
+                check_selection_changed(c, error);
 
     command_end(&c->command);
     return done;
@@ -216,7 +326,8 @@ static bool drop_slot(capture *c, cf_error *error)
 
     if (!session_open(&server->sql, &server->address, SESSION_LASTING, error) ||
         !server_identify(server, &now, error) ||
-        (spool->exists && !spool_check_source(c->spool, &server->identity, error)) || !read_slot(source, &slot, error))
+        (spool->exists && !spool_check_source(c->spool, &server->identity, error)) ||
+        !slot_read_own(source, &slot, error))
         return false;
     if (slot.exists && spool->ready && slot.confirmed > spool->complete_lsn) {
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" is ahead of spool \"%s\", so it may feed another",
@@ -245,8 +356,11 @@ static void release(capture *c)
 {
     server_disconnect(&c->source.server);
     sampler_free(&c->source.sequences);
+    heal_abandon(&c->healing);
+    healer_free(&c->healing.healer);
     spool_close(c->spool);
-    cf_selector_free(c->source.selection.selector);
+    selection_free(&c->source.selection);
+    cf_selector_free(c->wanted_selector);
     arena_free(&c->memory);
 }
 

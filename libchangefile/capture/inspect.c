@@ -41,7 +41,7 @@ bool cf_slot_inspect(const char *connection, const cf_spool_status *spool, cf_sl
     cf_lsn wal_end = server.wal_end;
 
     server_disconnect(&server);
-    *status = (cf_slot_status){.is_source = done && source_same_database(&server.identity, &spool->source)};
+    *status = (cf_slot_status){.is_source = done && source_is_now(&spool->source, &server.identity)};
     if (!status->is_source)
         return done;
     status->exists = slot.exists;

@@ -26,14 +26,15 @@ static bool report_keyless_tables(capture_source *source, cf_error *error)
     for (int i = 0; done && count <= MOST_TABLES_NAMED && i < PQntuples(result); i++) {
         const cf_table *table;
 
-        done =
-            selection_describe(&source->selection, sql, (uint32_t)field_number(result, i, 0), &scratch, &table, error);
+        done = selection_describe(source->selection.selector, sql, (uint32_t)field_number(result, i, 0), &scratch,
+                                  &table, error);
         if (done && table && ++count <= MOST_TABLES_NAMED) {
             escape_qualified(&sql->sql, table->schema, table->name);
-            observer_log(source->observer,
-                         "warning: table %s has no replica identity, so its updates and deletes cannot be "
-                         "replayed; give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL;",
-                         table->label, buffer_text(&sql->sql));
+            observer_log(
+                source->observer,
+                "warning: table %s has no replica identity, so after an update or delete it is stale "
+                "until it is copied again; give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL;",
+                table->label, buffer_text(&sql->sql));
             buffer_reset(&sql->sql);
         }
         cf_table_release(table);
@@ -75,15 +76,18 @@ static bool try_format(capture_source *source, const char *slot, cf_error *error
 
 static bool start_streaming(capture_source *source, cf_error *error)
 {
-    const table_selection *selection = &source->selection;
+    const option_list *selection = &source->selection.options;
     buffer options = {0};
+
+    if (!selection_load(&source->selection, source->spool, source->server.identity.format, error))
+        return false;
 
     /* The frames are packed anew here, so the server is spared their compression on a local socket. */
     buffer_printf(&options, "\"format-version\" '%d'%s", source->server.identity.format,
                   PQhost(source->server.replication.connection)[0] == '/' ? ", compression 'none'" : "");
-    for (size_t i = 0; i < selection->option_count; i++) {
-        buffer_printf(&options, ", \"%s\" '", selection->options[i].name);
-        for (const char *at = selection->options[i].value; *at; at++)
+    for (size_t i = 0; i < selection->count; i++) {
+        buffer_printf(&options, ", \"%s\" '", selection->items[i].name);
+        for (const char *at = selection->items[i].value; *at; at++)
             buffer_append(&options, *at == '\'' ? "''" : at, *at == '\'' ? 2 : 1);
         buffer_char(&options, '\'');
     }

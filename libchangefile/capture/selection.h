@@ -2,26 +2,29 @@
 #ifndef CAPTURE_SELECTION_H
 #define CAPTURE_SELECTION_H
 
-#include "base/arena.h"
 #include "client/session.h"
-#include "stream/selector.h"
+#include "spool/selection.h"
 
-#include <changefile/spool.h>
-
+/* Zeros are none yet. */
 typedef struct table_selection {
-    const cf_plugin_option *options;
-    size_t option_count;
+    option_list options;   /* for the plugin */
     cf_selector *selector; /* made of those */
+    arena memory;
 } table_selection;
 
-/* Makes the selector, which the caller frees. `*text` is the selection as files name it. */
-bool selection_parse(table_selection *selection, const char **text, cf_error *error);
+/* As the spool has it now. It holds until the spool's selection changes. */
+bool selection_load(table_selection *selection, const spool_writer *spool, int format, cf_error *error);
+void selection_free(table_selection *selection);
 
 /* Gives NULL, with no error, for a table that is not selected. */
-bool selection_describe(const table_selection *selection, session *sql, uint32_t oid, arena *scratch,
-                        const cf_table **table, cf_error *error);
+bool selection_describe(cf_selector *selector, session *sql, uint32_t oid, arena *scratch, const cf_table **table,
+                        cf_error *error);
 
-/* Once all tables are described: warns of a name that matched none, and refuses such an excluded column. */
-bool selection_check_names(const table_selection *selection, const cf_observer *observer, cf_error *error);
+/*
+ * Refuses an excluded column that its table lacks, as exclusions_to_check has them; with `needs_tables`, also one whose
+ * table does not exist.
+ */
+bool selection_check_exclusions(const control *spool, option_list options, session *sql, bool needs_tables,
+                                cf_error *error);
 
 #endif

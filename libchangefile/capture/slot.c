@@ -45,6 +45,12 @@ bool slot_check(const char *name, const slot_state *slot, const char *plugin, cf
     return with_facts(error, CF_REASON_OTHER_PLUGIN, name, "");
 }
 
+bool slot_read_own(capture_source *source, slot_state *slot, cf_error *error)
+{
+    return slot_read(&source->server.sql, source->slot, slot, error) &&
+           (!slot->exists || slot_check(source->slot, slot, source->type->plugin, error));
+}
+
 static bool hint_more_slots(cf_error *error)
 {
     return with_hint(error, "Raise max_replication_slots and restart the server, or drop a slot that is not in use. "

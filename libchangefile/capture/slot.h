@@ -21,6 +21,8 @@ bool slot_read(session *sql, const char *name, slot_state *slot, cf_error *error
 
 /* Refuses one that is not a logical slot of this database, with this plugin unless that is NULL. */
 bool slot_check(const char *name, const slot_state *slot, const char *plugin, cf_error *error);
+/* The source's slot as it is now. If it exists, it must be one that this source can use. */
+bool slot_read_own(capture_source *source, slot_state *slot, cf_error *error);
 bool slot_check_room(capture_source *source, int needed, cf_error *error);
 
 /* It waits for the transactions that are running. For a snapshot, the slot is temporary and exports one. */

@@ -1,14 +1,17 @@
-/* The tables as they stood where the slot starts, as one transaction. */
+/* The tables as they stood where a slot starts, as one transaction. */
 #include "capture/snapshot.h"
 
 #include "base/escape.h"
 #include "capture/copy.h"
 #include "capture/sampling.h"
+#include "capture/slot.h"
 #include "client/catalog.h"
 #include "client/trust.h"
+#include "codec/table.h"
 #include "schema/snapshot_objects.h"
 #include "spool/snapshot.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { ROWS_BETWEEN_REPORTS = 4096 };
@@ -18,8 +21,12 @@ typedef struct snapshot {
     session *sql;
     const cf_source *identity;
     spool_writer *spool;
-    buffer tables; /* of const cf_table * */
-    buffer oids;   /* of uint32_t */
+    sampler *sequences;
+    healer *healer;
+    cf_selector *selector;
+    buffer tables;   /* of const cf_table *, whose rows are copied */
+    buffer released; /* the same, of those that leave the selection */
+    buffer oids;     /* of uint32_t: those whose objects are described */
     buffer oid_array;
     snapshot_objects objects;
     cf_transaction transaction;
@@ -30,6 +37,42 @@ typedef struct snapshot {
     cf_value row[CF_MAX_COLUMNS];
 } snapshot;
 
+static bool keep_table(buffer *list, cf_selector *selector, cf_table *description, cf_column *columns, cf_error *error)
+{
+    const cf_table *table = (buffer_reserve(list, sizeof(cf_table *)) || fail_memory(error)) &&
+                                    selector_exclude_columns(selector, description, columns, error)
+                                ? cf_table_create(description, error)
+                                : NULL;
+
+    buffer_append(list, &table, table ? sizeof(cf_table *) : 0);
+    return table != NULL;
+}
+
+static bool list_table(snapshot *s, uint32_t oid, uint64_t rows, cf_error *error)
+{
+    cf_table description;
+    cf_column *columns;
+
+    arena_reset(&s->scratch);
+    if (!session_describe(s->sql, oid, false, &s->scratch, &description, &columns, error))
+        return false;
+    if (!columns || schema_is_reserved(description.schema))
+        return true;
+
+    bool is_selected = selector_takes_name(s->selector, &description);
+    healer_verdict verdict = s->healer     ? healer_judge(s->healer, &description)
+                             : is_selected ? HEALER_COPIES
+                                           : HEALER_PASSES;
+
+    if (verdict == HEALER_COPIES || (is_selected && !s->objects.only_of_tables))
+        BUFFER_PUSH(&s->oids, oid);
+    if (verdict != HEALER_COPIES)
+        return verdict == HEALER_PASSES || keep_table(&s->released, s->healer->decoding, &description, columns, error);
+    buffer_printf(&s->oid_array, "%s%u", s->tables.size ? "," : "", oid);
+    s->progress.total += description.partition_strategy ? 0 : rows;
+    return keep_table(&s->tables, s->selector, &description, columns, error);
+}
+
 static bool list_tables(snapshot *s, cf_error *error)
 {
     PGresult *result = session_query(s->sql, error, SNAPSHOT_TABLES_SQL, NULL);
@@ -37,21 +80,20 @@ static bool list_tables(snapshot *s, cf_error *error)
 
     buffer_char(&s->oid_array, '{');
     for (int i = 0; done && i < PQntuples(result); i++) {
-        const cf_table *table;
+        uint32_t oid = (uint32_t)field_number(result, i, 0);
 
-        done = (buffer_reserve(&s->tables, sizeof(cf_table *)) || fail_memory(error)) &&
-               selection_describe(&s->source->selection, s->sql, (uint32_t)field_number(result, i, 0), &s->scratch,
-                                  &table, error);
-        if (done && table) {
-            buffer_printf(&s->oid_array, "%s%u", s->tables.size ? "," : "", table->oid);
-            BUFFER_PUSH(&s->oids, table->oid);
-            buffer_append(&s->tables, &table, sizeof(cf_table *));
-            s->progress.total += table->partition_strategy ? 0 : field_number(result, i, 2);
-        }
+        done =
+            (s->healer && !healer_may_concern(s->healer, oid)) || list_table(s, oid, field_number(result, i, 2), error);
     }
     buffer_char(&s->oid_array, '}');
     PQclear(result);
-    return done && buffer_check(&s->oids, error) && buffer_check(&s->oid_array, error);
+
+    const char *unmatched = done && !s->objects.only_of_tables ? cf_selector_unmatched(s->selector) : NULL;
+
+    if (unmatched)
+        observer_log(s->source->observer, "warning: %s yet", unmatched);
+    return done && buffer_check(&s->oids, error) && buffer_check(&s->oid_array, error) &&
+           (!s->healer || healer_check_request(s->healer, error));
 }
 
 static bool hint_at_access(const snapshot *s, cf_error *error)
@@ -104,15 +146,12 @@ static bool put_change(void *context, const cf_change *bare, cf_error *error)
 
     change.source = s->identity;
     change.transaction = &s->transaction;
-    return spool_write(s->spool, &change, error);
+    return s->healer ? healer_write(s->healer, bare, error) : spool_write(s->spool, &change, error);
 }
 
 static bool put(snapshot *s, cf_op op, const cf_table *table, const cf_value *row, cf_error *error)
 {
-    return spool_write(
-        s->spool,
-        &(cf_change){.op = op, .source = s->identity, .transaction = &s->transaction, .table = table, .new_row = row},
-        error);
+    return put_change(s, &(cf_change){.op = op, .table = table, .new_row = row}, error);
 }
 
 /* The savepoint gives back the locks that printing takes. */
@@ -215,13 +254,28 @@ static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
     return session_end_copy(sql, error) || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
+/* One table must not keep the others stale. */
+static bool copy_table(snapshot *s, const cf_table *table, cf_error *error)
+{
+    if (put(s, CF_REPLACE, table, NULL, error) && copy_rows(s, table, error))
+        return true;
+    return s->healer && !snapshot_met_ddl(error) && healer_may_give_up(s->healer, table, error) &&
+           healer_give_up(s->healer, table, error, error) && session_run(s->sql, "ROLLBACK TO locked", error);
+}
+
 static bool describe_schema(snapshot *s, cf_error *error)
 {
+    for (size_t i = 0; i < BUFFER_COUNT(&s->released, cf_table *); i++)
+        if (!put_change(s,
+                        &(cf_change){.op = CF_SCHEMA,
+                                     .flags = CF_LEFT,
+                                     .table = BUFFER_ITEMS(&s->released, const cf_table *)[i]},
+                        error))
+            return false;
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
         if (!put(s, CF_SCHEMA, BUFFER_ITEMS(&s->tables, const cf_table *)[i], NULL, error))
             return false;
-    return snapshot_send_objects(&s->objects, &s->oids, error) &&
-           sampler_list(&s->source->sequences, ask_catalog, s, error);
+    return snapshot_send_objects(&s->objects, &s->oids, error) && sampler_list(s->sequences, ask_catalog, s, error);
 }
 
 static bool copy_tables(snapshot *s, cf_error *error)
@@ -230,7 +284,7 @@ static bool copy_tables(snapshot *s, cf_error *error)
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
 
         if ((s->identity->format < 2 && !put(s, CF_SCHEMA, table, NULL, error)) ||
-            (!table->partition_strategy && !(put(s, CF_REPLACE, table, NULL, error) && copy_rows(s, table, error))))
+            (!table->partition_strategy && !copy_table(s, table, error)))
             return false;
     }
     return snapshot_check_types(&s->objects, &s->oids, error);
@@ -240,7 +294,7 @@ static bool write_tables(snapshot *s, bool *changed, cf_error *error)
 {
     const char *spoiled_by = s->objects.spoiled_by;
 
-    if (!session_run(s->sql, "SAVEPOINT locked", error) || !put(s, CF_BEGIN, NULL, NULL, error) ||
+    if (!session_run(s->sql, "SAVEPOINT locked", error) || (!s->healer && !put(s, CF_BEGIN, NULL, NULL, error)) ||
         (s->identity->format >= 2 && !describe_schema(s, error)) || (!*spoiled_by && !copy_tables(s, error)))
         return false;
     *changed = *spoiled_by;
@@ -253,19 +307,17 @@ static bool write_tables(snapshot *s, bool *changed, cf_error *error)
 
 static bool finish(snapshot *s, cf_error *error)
 {
-    sampler *sequences = &s->source->sequences;
-
     return (s->identity->format < 2 ||
-            (sampling_read(s->sql, sequences, error) && sampler_write_all(sequences, &s->transaction, error))) &&
-           put(s, CF_COMMIT, NULL, NULL, error);
+            (sampling_read(s->sql, s->sequences, error) && sampler_write_all(s->sequences, &s->transaction, error))) &&
+           (s->healer ? healer_commit(s->healer, error) : put(s, CF_COMMIT, NULL, NULL, error));
 }
 
 static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
 {
     session *sql = s->sql;
 
-    if (list_tables(s, error) && selection_check_names(&s->source->selection, s->source->observer, error) &&
-        lock_tables(s, error) && find_changed(s, changed, error) && (*changed || write_tables(s, changed, error)))
+    if (list_tables(s, error) && lock_tables(s, error) && find_changed(s, changed, error) &&
+        (*changed || write_tables(s, changed, error)))
         return session_run(sql, "ROLLBACK", error) && (*changed || finish(s, error));
     *changed = snapshot_met_ddl(error);
     if (*changed)
@@ -273,45 +325,73 @@ static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
     return *changed && session_run(sql, "ROLLBACK", error);
 }
 
-bool snapshot_import(capture_source *source, const char *exported, cf_error *error)
+bool snapshot_open(capture_source *source, snapshot_slot *slot, cf_error *error)
 {
     session *sql = &source->server.sql;
 
-    buffer_string(&sql->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
-    escape_literal(&sql->sql, span_of(exported));
-    return session_run_buffer(sql, error);
+    snprintf(slot->name, sizeof slot->name, "changecat_%d", PQbackendPID(source->server.replication.connection));
+
+    /* The snapshot must be imported before the slot's connection is used again. */
+    PGresult *created = slot_create(source, slot->name, true, error);
+    bool done = created && server_now(&source->server, &slot->time, error);
+
+    if (done) {
+        slot->lsn = field_lsn(created, 0, 1);
+        buffer_string(&sql->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
+        escape_literal(&sql->sql, span_of(PQgetvalue(created, 0, 2)));
+    }
+    PQclear(created);
+    return done && session_run_buffer(sql, error);
 }
 
-bool snapshot_copy(capture_source *source, spool_writer *spool, const char *trust, bool *changed, cf_error *error)
+bool snapshot_close(capture_source *source, const snapshot_slot *slot, bool keeps, cf_error *error)
 {
+    if (keeps && !slot_copy(source, slot->name, error))
+        return false;
+    buffer_printf(&source->server.replication.sql, "DROP_REPLICATION_SLOT \"%s\"", slot->name);
+    return session_run_buffer(&source->server.replication, error);
+}
+
+static void release_tables(buffer *tables)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(tables, cf_table *); i++)
+        cf_table_release(BUFFER_ITEMS(tables, const cf_table *)[i]);
+    buffer_free(tables);
+}
+
+bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
+{
+    capture_source *source = job->source;
     snapshot *s = allocate(sizeof *s, error);
 
     if (!s)
         return false;
     s->source = source;
     s->sql = &source->server.sql;
-    s->identity = &spool_control(spool)->source;
-    s->spool = spool;
-    s->objects = (snapshot_objects){
-        .describer = {.ask = ask_catalog, .context = s},
-        .selection = {.selector = source->selection.selector, .find_table = find_table, .context = s},
-        .sink = put_change,
-        .sink_context = s};
-    s->transaction = snapshot_transaction(spool_control(spool));
+    s->spool = job->spool;
+    s->sequences = job->sequences;
+    s->healer = job->healer;
+    s->identity = s->healer ? &s->healer->source : &spool_control(s->spool)->source;
+    s->selector = s->healer ? s->healer->selector : source->selection.selector;
+    s->transaction = s->healer ? s->healer->transaction : snapshot_transaction(spool_control(s->spool));
+    s->objects = (snapshot_objects){.describer = {.ask = ask_catalog, .context = s},
+                                    .selection = {.selector = s->selector, .find_table = find_table, .context = s},
+                                    .sink = put_change,
+                                    .sink_context = s,
+                                    .only_of_tables = s->healer && !healer_takes_all_objects(s->healer)};
     observer_log(source->observer, "taking a snapshot at %s", cf_lsn_label(s->transaction.end_lsn).text);
 
     /* A lock or a table's first row may take any time. */
     s->sql->patience_seconds = 0;
 
-    bool done = trust_find_roles(s->sql, trust, &s->trusted_roles, error) && take_snapshot(s, changed, error);
+    bool done = trust_find_roles(s->sql, job->trust, &s->trusted_roles, error) && take_snapshot(s, changed, error);
 
     s->sql->patience_seconds = source->server.address.patience_seconds;
     if (done && !*changed)
         observer_log(source->observer, "copied %llu rows of %zu tables", (unsigned long long)s->progress.changes,
                      BUFFER_COUNT(&s->tables, cf_table *));
-    for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
-        cf_table_release(BUFFER_ITEMS(&s->tables, const cf_table *)[i]);
-    buffer_free(&s->tables);
+    release_tables(&s->tables);
+    release_tables(&s->released);
     buffer_free(&s->oids);
     buffer_free(&s->oid_array);
     snapshot_objects_free(&s->objects);

@@ -10,6 +10,7 @@ typedef struct capture_source {
     const struct source_type *type;
     source_server server;
     const char *slot;
+    const spool_writer *spool;
     int newest_format; /* that may be asked for */
     table_selection selection;
     sampler sequences;

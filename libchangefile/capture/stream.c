@@ -228,7 +228,9 @@ static bool run(stream *st, cf_error *error)
     for (;;) {
         if (!take_messages(st, error))
             return false;
-        if (s->finished || is_time_to_stop(st) ||
+        s->needs_healing = s->healer && !st->stops_at && !spool_in_transaction(st->spool) && !st->unproven_timeline &&
+                           healer_is_due(s->healer, false);
+        if (s->finished || s->needs_healing || is_time_to_stop(st) ||
             feedback_needs_new_connection(&s->feedback, spool_in_transaction(st->spool)))
             return leave(st, error);
         if (!sync_and_report(st, error))

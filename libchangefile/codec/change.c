@@ -41,17 +41,11 @@ bool source_same_database(const cf_source *a, const cf_source *b)
 
 const char *cf_op_name(cf_op op)
 {
-    static const char *const names[] = {"begin",   "commit", "insert", "update",  "delete", "row",    "truncate",
-                                        "replace", "schema", "drop",   "message", "gap",    "object", "sequence", "stale"};
+    static const char *const names[] = {"begin",   "commit",   "insert",  "update",   "delete",
+                                        "row",     "truncate", "replace", "schema",   "drop",
+                                        "message", "gap",      "object",  "sequence", "stale"};
 
     return (size_t)op < LENGTH(names) ? names[op] : "unknown";
-}
-
-bool source_is_now(const cf_source *history, const cf_source *database)
-{
-    return history->successor_database_oid ? history->successor_system_identifier == database->system_identifier &&
-                                                 history->successor_database_oid == database->database_oid
-                                           : source_same_database(history, database);
 }
 
 const char *cf_change_staleness(const cf_change *change)
@@ -62,9 +56,8 @@ const char *cf_change_staleness(const cf_change *change)
         return "it entered the selection without its rows";
     if ((change->op != CF_UPDATE && change->op != CF_DELETE) || change->table->key_count > 0)
         return NULL;
-    return change->table->replica_identity == 'f' && row_is_whole(change->old_row, change->table->column_count)
-               ? NULL
-           : change->transaction->flags & CF_GUARDED ? NULL
+    return change->table->replica_identity == 'f' && row_is_whole(change->old_row, change->table->column_count) ? NULL
+           : change->transaction->flags & CF_GUARDED                                                            ? NULL
                                                      : "it has no replica identity, and a row was updated or deleted";
 }
 

@@ -37,8 +37,23 @@ static inline cf_transaction transaction_without_texts(const cf_transaction *t)
 cf_transaction transaction_copy(const cf_transaction *t, arena *memory);
 
 bool source_same_database(const cf_source *a, const cf_source *b);
-/* Whether the history's changes come from this database now. */
-bool source_is_now(const cf_source *history, const cf_source *database);
+
+/* Of the database that a history's changes come from now. */
+static inline uint64_t source_present_system(const cf_source *s)
+{
+    return s->successor_database_oid ? s->successor_system_identifier : s->system_identifier;
+}
+
+static inline uint32_t source_present_oid(const cf_source *s)
+{
+    return s->successor_database_oid ? s->successor_database_oid : s->database_oid;
+}
+
+static inline bool source_is_now(const cf_source *history, const cf_source *database)
+{
+    return source_present_system(history) == database->system_identifier &&
+           source_present_oid(history) == database->database_oid;
+}
 
 /* For those who cannot go on past a CF_GAP, or past an update or delete that names no row. */
 bool fail_gap(const cf_transaction *t, cf_error *error);

@@ -327,15 +327,15 @@ static bool write_object(encoder *e, const cf_change *change, cf_error *error)
 static bool write_stale(encoder *e, const cf_change *change, cf_error *error)
 {
     if (!e->frames.has_objects)
-        return fail(error, CF_ERROR_REFUSED, "cannot write in format 1 that table %s is stale: %s", change->table->label,
-                    change->content);
+        return fail(error, CF_ERROR_REFUSED, "cannot write in format 1 that table %s is stale: %s",
+                    change->table->label, change->content);
 
     encoder_table *entry = use_table(e, change->table, 0, error);
 
     if (!entry || !add_table_event(e, CHG__EVENT__KIND__STALE, 0, entry, error))
         return false;
-    BUFFER_ITEMS(&e->events, Chg__Event *)[BUFFER_COUNT(&e->events, Chg__Event *) - 1]->content =
-        keep_bytes(e, span_of(change->content));
+    BUFFER_ITEMS(&e->events, Chg__Event *)
+    [BUFFER_COUNT(&e->events, Chg__Event *) - 1]->content = keep_bytes(e, span_of(change->content));
     return true;
 }
 

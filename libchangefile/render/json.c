@@ -113,6 +113,8 @@ static bool print_table_change(cf_printer *p, const cf_change *change, cf_error 
         print_unchanged(p, change->table, change->new_row);
     if (change->flags)
         append_flags(p, change->flags, false);
+    if (change->op == CF_STALE)
+        text_json_name(&p->text, &p->out, ",\"reason\":", change->content, "UTF8");
     buffer_string(&p->out, "}\n");
     return true;
 }

@@ -200,7 +200,7 @@ static bool send_selected(snapshot_objects *s, const buffer *tables, cf_error *e
         BUFFER_PUSH(&s->needed, key);
     }
 
-    bool done = ask_for_keys(s, &unlogged_query, &s->needed, error);
+    bool done = s->only_of_tables || ask_for_keys(s, &unlogged_query, &s->needed, error);
 
     while (done && s->needed.size + s->hosts.size > 0) {
         bool takes_hosts = s->needed.size == 0;
@@ -235,7 +235,7 @@ static bool find_replaced(snapshot_objects *s, cf_error *error)
 
 bool snapshot_send_objects(snapshot_objects *s, const buffer *tables, cf_error *error)
 {
-    return (selector_narrows_objects(s->selection.selector)
+    return (s->only_of_tables || selector_narrows_objects(s->selection.selector)
                 ? send_selected(s, tables, error)
                 : objects_list(&s->describer, &s->found, error) && send_found(s, false, error)) &&
            find_replaced(s, error);

@@ -6,12 +6,13 @@
 #include "schema/object_selection.h"
 #include "schema/objects.h"
 
-/* Zeros, with the first four set. All its memory hangs from the struct, so a callback may leave by longjmp. */
+/* Zeros, with the first four or five set. All its memory hangs from the struct, so a callback may leave by longjmp. */
 typedef struct snapshot_objects {
     object_describer describer;
     object_selection selection;
     change_sink sink; /* its changes lack the source and the transaction */
     void *sink_context;
+    bool only_of_tables; /* only what is on the given tables, and what that needs */
 
     map keys; /* of what was sent, and of what that needs */
     buffer needed;

@@ -5,6 +5,7 @@
 #include "spool/directory.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <xxhash.h>
 
 /* The magic, which ends in the format version; the message; and a checksum of both. */
@@ -22,7 +23,48 @@ enum { CHECKSUM_SIZE = 8 };
      (to)->sealed_lsn = (from)->sealed_lsn, (to)->worker_role = (from)->worker_role,                                   \
      (to)->worker_wanted = (from)->worker_wanted, (to)->has_command = (from)->has_command,                             \
      (to)->command_status = (from)->command_status, (to)->command_failing_since = (from)->command_failing_since,       \
-     (to)->sample_digest = (from)->sample_digest)
+     (to)->sample_digest = (from)->sample_digest, (to)->selection_is_changing = (from)->selection_is_changing,         \
+     (to)->selection_changed_lsn = (from)->selection_changed_lsn, (to)->answered_request = (from)->answered_request)
+
+void problem_from_error(healing_problem *problem, const cf_error *error)
+{
+    *problem = (healing_problem){.code = error->code, .reason = error->reason};
+    memcpy(problem->message, error->message, sizeof problem->message);
+    memcpy(problem->fact, error->facts[0], sizeof problem->fact);
+    if (strlen(error->hint) < sizeof problem->hint)
+        memcpy(problem->hint, error->hint, strlen(error->hint));
+}
+
+void problem_to_error(const healing_problem *problem, cf_error *error)
+{
+    fail(error, problem->code, "%s", problem->message);
+    if (*problem->hint)
+        with_hint(error, "%s", problem->hint);
+    with_facts(error, problem->reason, problem->fact, "");
+}
+
+static void unpack_problem(const Chg__Problem *message, arena *memory, healing_problem *problem)
+{
+    if (!message)
+        return;
+    problem->code =
+        message->code >= CF_ERROR_USAGE && message->code <= CF_ERROR_TEMPORARY ? message->code : CF_ERROR_REFUSED;
+    problem->reason = message->reason;
+    snprintf(problem->message, sizeof problem->message, "%s", field_text(memory, message->message));
+    snprintf(problem->hint, sizeof problem->hint, "%s", field_text(memory, message->hint));
+    snprintf(problem->fact, sizeof problem->fact, "%s", field_text(memory, message->fact));
+}
+
+static Chg__Problem *pack_problem(const healing_problem *problem, Chg__Problem *message)
+{
+    *message = (Chg__Problem)CHG__PROBLEM__INIT;
+    message->code = problem->code;
+    message->reason = problem->reason;
+    message->message = field_of_text(problem->message);
+    message->hint = field_of_text(problem->hint);
+    message->fact = field_of_text(problem->fact);
+    return problem->code ? message : NULL;
+}
 
 static bool unpack(span bytes, control *c, cf_error *error)
 {
@@ -51,7 +93,10 @@ static bool unpack(span bytes, control *c, cf_error *error)
         const Chg__Option *option = message->options[c->option_count];
         c->options[c->option_count] = (cf_plugin_option){option->name, field_text(&c->memory, option->value)};
     }
-    return !c->memory.failed || fail_memory(error);
+    c->next_selection = field_text(&c->memory, message->next_selection);
+    unpack_problem(message->request_problem, &c->memory, &c->request_problem);
+    unpack_problem(message->healing_problem, &c->memory, &c->healing_problem);
+    return (!c->memory.failed || fail_memory(error)) && ledger_from_message(&c->ledger, message, error);
 }
 
 static bool read_whole(int fd, const char *path, control *c, cf_error *error)
@@ -85,6 +130,7 @@ bool control_read(const char *directory, control *c, cf_error *error)
     if (fd < 0 && !missing)
         return false;
     arena_reset(&c->memory);
+    ledger_free(&c->ledger);
     *c = (control){.memory = c->memory, .slot = "", .source.selection = ""};
 
     bool done = missing || read_whole(fd, path.text, c, error);
@@ -95,6 +141,7 @@ bool control_read(const char *directory, control *c, cf_error *error)
 static void pack(const control *c, buffer *out)
 {
     Chg__Control message = CHG__CONTROL__INIT;
+    Chg__Problem problems[2];
     start_message start;
     arena memory = {0};
 
@@ -107,6 +154,10 @@ static void pack(const control *c, buffer *out)
         message.options[message.n_options]->name = (char *)c->options[message.n_options].name;
         message.options[message.n_options]->value = field_of_text(c->options[message.n_options].value);
     }
+    message.next_selection = field_of_text(c->selection_is_changing ? c->next_selection : "");
+    message.request_problem = pack_problem(&c->request_problem, &problems[0]);
+    message.healing_problem = pack_problem(&c->healing_problem, &problems[1]);
+    ledger_to_message(&c->ledger, &message, &memory);
     buffer_append(out, magic, sizeof magic);
     message_pack(out, &message.base);
     buffer_le64(out, XXH3_64bits(out->data, out->size));
@@ -132,5 +183,6 @@ bool control_write(const char *directory, const control *c, const file_access *a
 
 void control_free(control *c)
 {
+    ledger_free(&c->ledger);
     arena_free(&c->memory);
 }

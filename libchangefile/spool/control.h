@@ -3,9 +3,19 @@
 #define SPOOL_CONTROL_H
 
 #include "base/file.h"
-#include "codec/message.h"
+#include "spool/ledger.h"
 
-#include <changefile/spool.h>
+/* What is kept of a cf_error. Its code is 0 if there is none. */
+typedef struct healing_problem {
+    cf_error_code code;
+    cf_reason reason;
+    char message[sizeof((cf_error *)0)->message];
+    char hint[1024];
+    char fact[sizeof((cf_error *)0)->facts[0]];
+} healing_problem;
+
+void problem_from_error(healing_problem *problem, const cf_error *error);
+void problem_to_error(const healing_problem *problem, cf_error *error);
 
 /* The fields are those of the Control message. Its strings are in `memory`. */
 typedef struct control {
@@ -30,6 +40,13 @@ typedef struct control {
     uint64_t sample_digest;
     cf_plugin_option *options;
     size_t option_count;
+    ledger ledger;
+    bool selection_is_changing;
+    const char *next_selection;
+    cf_lsn selection_changed_lsn;
+    uint64_t answered_request;
+    healing_problem request_problem;
+    healing_problem healing_problem;
     arena memory;
 } control;
 

@@ -192,7 +192,7 @@ bool spool_sweep(const char *directory, sweep_rule goes, uint64_t limit, cf_erro
 
 bool spool_delete(const char *directory, cf_error *error)
 {
-    static const char *const names[] = {CONTROL_DRAFT_FILE, CONTROL_FILE, LOCK_FILE};
+    static const char *const names[] = {CONTROL_DRAFT_FILE, CONTROL_FILE, LOCK_FILE, REQUEST_FILE};
 
     if (!spool_sweep(directory, NULL, 0, error))
         return false;
@@ -222,7 +222,9 @@ static bool take_lock(int fd, const char *directory, spool_role role, const cf_o
             break;
     }
     fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is locked: another process is %s it", directory,
-         role == ROLE_WRITER ? "writing" : "pruning");
+         role == ROLE_WRITER   ? "writing"
+         : role == ROLE_PRUNER ? "pruning"
+                               : "waiting for a snapshot in");
     return with_hint(error, "Stop that one, or wait for it to end.");
 }
 

@@ -75,12 +75,38 @@ static bool find_last_transaction(spool_writer *w, const listing *files, cf_erro
         w->last = footer->transactions
                       ? (position){footer->last_end_lsn, footer->last_xid, footer->last_time, ends.source.timeline}
                       : (position){.end_lsn = ends.place.start_lsn};
+        done = spool_follow_file(w, &ends.source, error);
     }
     sealed_ends_free(&ends);
     return done;
 }
 
-static bool is_stale_open_file(uint64_t number, batch_form form, uint64_t sealed)
+/* The control file's ledger is as of its last sync. */
+static bool bring_ledger_up(spool_writer *w, uint64_t recorded, cf_error *error)
+{
+    cf_reader *r = cf_reader_create(NULL, error);
+    cf_step step = r ? CF_MORE : CF_FAILED;
+    const cf_change *change;
+
+    for (uint64_t number = recorded + 1; step == CF_MORE && number <= w->control.sealed_number; number++) {
+        bool missing;
+        input *in = batch_input(w->directory, w->control.spool_id, number, BATCH_SEALED, &missing, error);
+
+        if (missing)
+            in = batch_input(w->directory, w->control.spool_id, number, BATCH_BASE, &missing, error);
+        if (!missing && !(in && reader_add_input(r, in, error)))
+            step = CF_FAILED;
+    }
+    if (r)
+        reader_keep_empty_transactions(r);
+    while (step == CF_MORE && (step = cf_reader_next(r, &change, error)) == CF_MORE)
+        if (!ledger_meet(&w->control.ledger, change, error))
+            step = CF_FAILED;
+    cf_reader_close(r);
+    return step == CF_DONE;
+}
+
+static bool is_superseded_open_file(uint64_t number, batch_form form, uint64_t sealed)
 {
     return form == BATCH_OPEN && number <= sealed;
 }
@@ -100,6 +126,9 @@ bool spool_recover(spool_writer *w, cf_error *error)
         return true;
     if (files.last < c->sealed_number || files.last_open > files.last + 1)
         return fail_missing_batch(w->directory, files.last + 1, BATCH_SEALED, error);
+
+    uint64_t recorded = c->sealed_number;
+
     if (files.last > c->sealed_number)
         c->durable_size = 0;
     c->sealed_number = files.last;
@@ -107,8 +136,8 @@ bool spool_recover(spool_writer *w, cf_error *error)
     /* A rename may not have been synced. It is made durable before anything that depends on it. */
     if (!file_sync_parent(spool_file(w->directory, CONTROL_FILE).text, error) ||
         !find_last_transaction(w, &files, error) ||
-        (files.last_open > 0 && !spool_sweep(w->directory, is_stale_open_file, files.last, error)) ||
-        !spool_repack(w, error))
+        (files.last_open > 0 && !spool_sweep(w->directory, is_superseded_open_file, files.last, error)) ||
+        !spool_repack(w, error) || (c->sealed_number > recorded && !bring_ledger_up(w, recorded, error)))
         return false;
     w->received_lsn = c->complete_lsn = w->last.end_lsn > c->complete_lsn ? w->last.end_lsn : c->complete_lsn;
     w->received_time = c->complete_time;

@@ -5,19 +5,26 @@
 
 enum { SNAPSHOT_ATTEMPTS = 20 };
 
+bool snapshot_may_retry(int attempts, cf_error *error)
+{
+    if (attempts < SNAPSHOT_ATTEMPTS)
+        return true;
+    fail(error, CF_ERROR_TEMPORARY, "could not take a snapshot: tables were changed by DDL in each of %d attempts",
+         SNAPSHOT_ATTEMPTS);
+    error_set_state(error, SQLSTATE_SERIALIZATION_FAILURE);
+    return with_hint(error, "Exclude the table that is truncated or altered all the time, or try at a quieter moment.");
+}
+
 bool snapshot_retry(snapshot_attempt attempt, void *context, cf_error *error)
 {
-    for (int i = 0; i < SNAPSHOT_ATTEMPTS; i++) {
+    for (int attempts = 0; snapshot_may_retry(attempts, error); attempts++) {
         bool changed = false;
         bool done = attempt(context, &changed, error);
 
         if (!done || !changed)
             return done;
     }
-    fail(error, CF_ERROR_TEMPORARY, "could not take a snapshot: tables were changed by DDL in each of %d attempts",
-         SNAPSHOT_ATTEMPTS);
-    error_set_state(error, SQLSTATE_SERIALIZATION_FAILURE);
-    return with_hint(error, "Exclude the table that is truncated or altered all the time, or try at a quieter moment.");
+    return false;
 }
 
 /* An object is gone or renamed, another kind of object has its name, or a lock met DDL in a deadlock. */

@@ -29,6 +29,7 @@
 /* Makes attempts until one is not spoiled by DDL, which it says in `*changed`, or until there have been too many. */
 typedef bool (*snapshot_attempt)(void *context, bool *changed, cf_error *error);
 bool snapshot_retry(snapshot_attempt attempt, void *context, cf_error *error);
+bool snapshot_may_retry(int attempts, cf_error *error); /* for one who makes them in a loop of their own */
 
 /* Whether an attempt failed in a way that DDL since its snapshot explains. */
 bool snapshot_met_ddl(const cf_error *error);

@@ -1,25 +1,39 @@
 /* Whether a source and its slot can go on with a spool. */
-#include "spool/writer.h"
+#include "spool/selection.h"
 #include "spool/writer_state.h"
+
+#include <stdio.h>
 
 bool spool_check_source(const spool_writer *w, const cf_source *source, cf_error *error)
 {
     const cf_source *own = &w->control.source;
 
-    if (!source_same_database(own, source)) {
+    if (!source_is_now(own, source)) {
+        bool may_be_restored =
+            strcmp(own->database, source->database) == 0 && strcmp(own->encoding, source->encoding) == 0;
+
         fail(error, CF_ERROR_REFUSED, "spool \"%s\" belongs to another source", w->directory);
         with_detail(error,
                     "It holds database \"%s\" (OID %u) of system %llu, and this is \"%s\" (OID %u) of system %llu.",
-                    own->database, own->database_oid, (unsigned long long)own->system_identifier, source->database,
-                    source->database_oid, (unsigned long long)source->system_identifier);
-        return with_hint(error, "Check the connection, or give this source a directory of its own.");
+                    own->database, source_present_oid(own), (unsigned long long)source_present_system(own),
+                    source->database, source->database_oid, (unsigned long long)source->system_identifier);
+        with_hint(error, "Check the connection, or give this source a directory of its own.");
+        return with_reason(error, may_be_restored ? CF_REASON_OTHER_SOURCE : CF_REASON_NONE);
     }
-    if (strcmp(own->selection, source->selection) == 0)
+    return true;
+}
+
+bool spool_check_selection(const spool_writer *w, const char *selection, cf_error *error)
+{
+    const char *own = spool_wanted_selection(&w->control);
+
+    if (strcmp(own, selection) == 0)
         return true;
     fail(error, CF_ERROR_REFUSED, "spool \"%s\" has another selection", w->directory);
-    with_detail(error, "It holds %s, and this asks for %s.", *own->selection ? own->selection : "everything",
-                *source->selection ? source->selection : "everything");
-    return with_hint(error, "Give the same selection or none, or start a new spool in another directory.");
+    with_detail(error, "It holds %s, and this asks for %s.", *own ? own : "everything",
+                *selection ? selection : "everything");
+    with_hint(error, "Give the same selection, or none.");
+    return with_reason(error, CF_REASON_OTHER_SELECTION);
 }
 
 static bool fail_restored(const spool_writer *w, cf_error *error)
@@ -48,7 +62,10 @@ bool spool_check_slot(const spool_writer *w, bool exists, const char *invalidati
                     "The slot is at %s and the spool at %s. Something else has read from the slot, or the "
                     "spool has lost its newest files.",
                     cf_lsn_label(confirmed).text, cf_lsn_label(c->complete_lsn).text);
-        return with_reason(error, CF_REASON_MAYBE_A_COPY);
+        char other[64];
+
+        snprintf(other, sizeof other, "%.50s_%u", c->slot, c->source.epoch + 2);
+        return with_facts(error, CF_REASON_SLOT_IS_AHEAD, other, "");
     } else {
         return true;
     }

@@ -87,6 +87,7 @@ void spool_close(spool_writer *w)
     if (!w)
         return;
     file_close(&w->fd);
+    spool_cancel_snapshot(w);
     file_close(&w->lock);
     sealer_free(&w->sealer);
     continuity_free(&w->order);
@@ -113,7 +114,7 @@ bool spool_in_transaction(const spool_writer *w)
 
 uint64_t spool_open_file_size(const spool_writer *w)
 {
-    return w->sealer.encoder.frames.offset;
+    return (w->snapshot ? writer_result(w->snapshot) : &w->sealer)->encoder.frames.offset;
 }
 
 static bool create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
@@ -193,6 +194,9 @@ bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error)
 
     /* A source that was restored from a copy has its slot, but not the spool's last transaction. */
     w->order.behind = confirmed < w->last.end_lsn && w->last.end_lsn > w->control.start_lsn && w->last.time != 0;
+
+    /* No slot repeats a snapshot, nor need it repeat what another selection took. */
+    w->order.lenient = (w->last.xid == 0 && w->last.time != 0) || w->last.end_lsn <= w->control.selection_changed_lsn;
     return true;
 }
 
@@ -265,9 +269,13 @@ static bool commit(spool_writer *w, const cf_transaction *t, cf_error *error)
 
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error)
 {
+    if (w->snapshot)
+        return spool_write_snapshot(w, change, error);
     if (!is_sound(w, error) || (change->op == CF_BEGIN && !begin(w, change->transaction, error)))
         return false;
-    if (!w->repeating && !stays_sound(w, sealer_write(&w->sealer, change, error), error))
+    if (!w->repeating &&
+        !stays_sound(w, sealer_write(&w->sealer, change, error) && ledger_meet(&w->control.ledger, change, error),
+                     error))
         return false;
     return change->op != CF_COMMIT || commit(w, change->transaction, error);
 }
@@ -288,8 +296,9 @@ bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error)
 {
     if (!is_sound(w, error))
         return false;
-    if (w->order.behind && lsn >= w->last.end_lsn)
+    if (w->order.behind && lsn >= w->last.end_lsn && !w->order.lenient)
         return fail_restored(w, error);
+    w->order.behind &= lsn < w->last.end_lsn;
     w->received_lsn = lsn > w->received_lsn ? lsn : w->received_lsn;
     w->received_time = time > w->received_time ? time : w->received_time;
     return true;
@@ -353,6 +362,11 @@ static bool seal(spool_writer *w, cf_error *error)
 bool spool_seal(spool_writer *w, cf_error *error)
 {
     return is_sound(w, error) && stays_sound(w, seal(w, error), error);
+}
+
+bool spool_begin_snapshot(spool_writer *w, const cf_source *source, cf_error *error)
+{
+    return spool_seal(w, error) && spool_open_snapshot(w, source, error);
 }
 
 bool spool_abandon(spool_writer *w, cf_error *error)

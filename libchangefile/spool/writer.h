@@ -41,8 +41,9 @@ bool spool_make_ready(spool_writer *w, cf_error *error);
 /* Whether a slot at this position was made for the spool by a run that was killed too early to say so. */
 bool spool_was_begun_with(const spool_writer *w, cf_lsn confirmed);
 
-/* Refuses a source that is not the spool's own, and a slot that has gone past the spool. */
+/* Refuses a source or a selection that is not the spool's own, and a slot that has gone past the spool. */
 bool spool_check_source(const spool_writer *w, const cf_source *source, cf_error *error);
+bool spool_check_selection(const spool_writer *w, const char *selection, cf_error *error);
 bool spool_check_slot(const spool_writer *w, bool exists, const char *invalidation, cf_lsn confirmed, cf_lsn wal_end,
                       cf_error *error);
 
@@ -55,6 +56,18 @@ void spool_expect_last_again(spool_writer *w); /* the source is refused unless i
 void spool_set_server_version(spool_writer *w, uint32_t version);
 bool spool_set_format(spool_writer *w, int format, cf_error *error); /* of the files to come */
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
+
+/*
+ * In a spool that is ready, between transactions. The changes that follow go to a file of their own, which is part of
+ * the spool from their commit on. A `source` with a later epoch or selection then becomes the spool's.
+ */
+bool spool_begin_snapshot(spool_writer *w, const cf_source *source, cf_error *error);
+void spool_cancel_snapshot(spool_writer *w);
+
+/* These set the control's fields of healing; with `answered` 0, not those of requests. The errors may be NULL. */
+bool spool_record_healing(spool_writer *w, const cf_error *problem, uint64_t answered, const cf_error *answer,
+                          cf_error *error);
+bool spool_record_slot(spool_writer *w, const char *slot, cf_error *error);
 
 /* The transaction for a sample of sequences that is written next. False if the spool cannot take one now. */
 bool spool_place_sample(const spool_writer *w, cf_transaction *sample);

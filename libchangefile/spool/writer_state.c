@@ -1,6 +1,8 @@
 /* What writing and recovery both record: a sealed file, and the control file. */
 #include "spool/writer_state.h"
 
+#include "stream/selector.h"
+
 bool spool_save_control(spool_writer *w, cf_error *error)
 {
     if (!has_not_failed(&w->failure, error))
@@ -23,4 +25,31 @@ void spool_note_sealed(spool_writer *w, const sealer *file)
                  batch_file(w->directory, w->control.sealed_number, BATCH_SEALED).text,
                  (unsigned long long)summary->transactions, summary->transactions == 1 ? "" : "s",
                  cf_lsn_label(w->last.end_lsn).text, (unsigned long long)file->encoder.frames.offset);
+}
+
+bool spool_follow_file(spool_writer *w, const cf_source *file, cf_error *error)
+{
+    control *c = &w->control;
+    bool is_reseed = file->epoch > c->source.epoch;
+    size_t count = 0;
+
+    if (is_reseed) {
+        w->received_lsn = c->complete_lsn = c->start_lsn = w->last.end_lsn;
+        w->received_time = c->complete_time = w->last.time;
+        c->selection_changed_lsn = 0;
+        c->snapshot = true;
+    }
+    if (file->selection_version > c->source.selection_version) {
+        for (size_t i = 0; i < c->option_count; i++)
+            if (!option_is_former(c->options[i].name))
+                c->options[count++] = c->options[i];
+        c->option_count = count;
+        c->selection_is_changing = false;
+        c->selection_changed_lsn = w->last.end_lsn;
+    } else if (!is_reseed) {
+        return true;
+    }
+    c->source = *file;
+    c->source.selection = arena_string(&c->memory, file->selection);
+    return !c->memory.failed || fail_memory(error);
 }

@@ -41,7 +41,8 @@ bool selector_takes_name(cf_selector *s, const cf_table *table)
 {
     bool included = s->tables.size == 0 || listed(s, &s->tables, 0, table);
 
-    return !listed(s, &s->excluded_tables, 0, table) && included && (!s->former || selector_takes_name(s->former, table));
+    return !listed(s, &s->excluded_tables, 0, table) && included &&
+           (!s->former || selector_takes_name(s->former, table));
 }
 
 bool selector_note_table(cf_selector *s, const cf_table *table)
@@ -134,6 +135,11 @@ static const char *first_unmatched(const buffer *list)
         if (!BUFFER_ITEMS(list, pattern)[i].matched)
             return BUFFER_ITEMS(list, pattern)[i].text;
     return NULL;
+}
+
+const char *selector_unmatched_table(const cf_selector *s)
+{
+    return first_unmatched(&s->tables);
 }
 
 const char *selector_idle_exclusion(const cf_selector *s)
@@ -279,7 +285,7 @@ bool selector_excludes_columns(const cf_selector *s)
 
 bool selector_withholds_values(const cf_selector *s)
 {
-    return selector_chooses_tables(s) || s->excluded_columns.size > 0 || s->conditions.size > 0;
+    return selector_chooses_tables(s) || selector_excludes_columns(s) || s->conditions.size > 0;
 }
 
 bool selector_chooses_transactions(const cf_selector *s)

@@ -49,6 +49,11 @@ bool selector_rule_named(const char *name, cf_rule *rule);
 /* A list of held_column numbers, which may be empty. With it, an entry of exclude-columns need not match a column. */
 #define HELD_COLUMNS_OPTION "held-columns"
 
+static inline bool option_is_former(const char *name)
+{
+    return strncmp(name, FORMER_PREFIX, strlen(FORMER_PREFIX)) == 0;
+}
+
 /* Takes any of those options. CF_DONE if the name is another's. */
 cf_step selector_add_option(cf_selector *s, const char *name, const char *value, cf_error *error);
 
@@ -81,6 +86,7 @@ bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *
 
 /* The first entry of exclude-columns that has matched no table, or NULL. */
 const char *selector_idle_exclusion(const cf_selector *s);
+const char *selector_unmatched_table(const cf_selector *s); /* the same of tables */
 
 bool selector_takes_origin(const cf_selector *s, const char *origin);
 bool selector_takes_xid(const cf_selector *s, uint32_t least, uint32_t greatest);

@@ -42,6 +42,8 @@ void cf_selector_free(cf_selector *s)
                          &s->conditions, &s->roles,           &s->applications};
     for (size_t i = 0; i < LENGTH(buffers); i++)
         buffer_free(buffers[i]);
+    cf_selector_free(s->former);
+    map_free(&s->held, NULL);
     selector_free_part(s);
     arena_free(&s->memory);
     free(s);
@@ -223,7 +225,7 @@ cf_step selector_add_option(cf_selector *s, const char *name, const char *value,
     enum { MOST_LAYERS = 100 };
     cf_rule rule;
 
-    for (int layer = 0; layer < MOST_LAYERS && strncmp(name, FORMER_PREFIX, strlen(FORMER_PREFIX)) == 0; layer++) {
+    for (int layer = 0; layer < MOST_LAYERS && option_is_former(name); layer++) {
         if (!s->former && !(s->former = cf_selector_create(error)))
             return CF_FAILED;
         s = s->former;

@@ -29,8 +29,18 @@ static const char *const advice[] = {
     [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
     [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
                                "patch again with \"changecat undo\"."),
-    [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
-                                 "drop the slot if it is still there, then run capture with --create-slot."),
+    [CF_REASON_SPOOL_IS_OVER] =
+        "\"changecat capture --reseed\" goes on in this spool, with a new slot and snapshot, and its targets follow.",
+    [CF_REASON_OTHER_SOURCE] =
+        "If it is the spool's database after a restore or an upgrade, \"changecat capture --reseed\" goes on from it.",
+    [CF_REASON_OTHER_SELECTION] =
+        "\"changecat capture --change-selection\" gives the spool another selection, and copies what joins.",
+    [CF_REASON_SLOT_IS_AHEAD] = ("If these files are a copy, give -D the original, which the slot may still feed. "
+                                 "Otherwise \"changecat capture --reseed --slot %1\" goes on here with a new slot. The "
+                                 "old one keeps WAL for as long as nothing reads it."),
+    [CF_REASON_NEEDS_SNAPSHOT] = "\"changecat resnapshot\" copies it.",
+    [CF_REASON_CANNOT_COPY] = ("Mend that, and run \"changecat resnapshot\". Or leave the table or its column out, "
+                               "with \"changecat capture --change-selection\"."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",
     [CF_REASON_SLOT_EXISTS] =
         "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",

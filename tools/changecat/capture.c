@@ -47,6 +47,8 @@ static void check_usage(const arguments *args)
     refuse_together(args, OPT_DROP_SLOT, OPT_FAILOVER);
     refuse_together(args, OPT_DROP_SLOT, OPT_CREATE_SLOT);
     refuse_together(args, OPT_DROP_SLOT, OPT_ENDPOS);
+    refuse_together(args, OPT_DROP_SLOT, OPT_CHANGE_SELECTION);
+    refuse_together(args, OPT_DROP_SLOT, OPT_RESEED);
 }
 
 static int run(const arguments *args)
@@ -71,6 +73,8 @@ static int run(const arguments *args)
         .should_seal = should_seal,
         .trust = option_list(args, OPT_TRUST),
         .receive_seconds = (uint32_t)option_seconds(args, OPT_RECEIVE_TIMEOUT),
+        .change_selection = has_option(args, OPT_CHANGE_SELECTION),
+        .reseed = has_option(args, OPT_RESEED),
     };
     cf_error error;
 
@@ -88,11 +92,29 @@ const command capture_command = {
     "-d CONN --slot NAME -D DIR [OPTION]...",
     "Keep a database's history in a spool of batch files.",
     false,
-    {OPT_SOURCE,        OPT_SLOT,           OPT_DIRECTORY, OPT_CREATE_SLOT, OPT_NO_SNAPSHOT,
-     OPT_FROM_SLOT,     OPT_FAILOVER,       OPT_DROP_SLOT, OPT_ENDPOS,      OPT_TABLE,
-     OPT_EXCLUDE_TABLE, OPT_EXCLUDE_COLUMN, OPT_OP,        OPT_ORIGIN,      OPT_SEAL_SIZE,
-     OPT_SEAL_AGE,      OPT_GROUP_ACCESS,   OPT_ON_SEAL,   OPT_NO_LOOP,     OPT_RECEIVE_TIMEOUT,
-     OPT_TRUST},
+    {OPT_SOURCE,
+     OPT_SLOT,
+     OPT_DIRECTORY,
+     OPT_CREATE_SLOT,
+     OPT_NO_SNAPSHOT,
+     OPT_FROM_SLOT,
+     OPT_FAILOVER,
+     OPT_DROP_SLOT,
+     OPT_ENDPOS,
+     OPT_TABLE,
+     OPT_EXCLUDE_TABLE,
+     OPT_EXCLUDE_COLUMN,
+     OPT_OP,
+     OPT_ORIGIN,
+     OPT_SEAL_SIZE,
+     OPT_SEAL_AGE,
+     OPT_GROUP_ACCESS,
+     OPT_ON_SEAL,
+     OPT_NO_LOOP,
+     OPT_RECEIVE_TIMEOUT,
+     OPT_TRUST,
+     OPT_CHANGE_SELECTION,
+     OPT_RESEED},
     "changecat capture -d source --slot archive --create-slot -D spool/\n"
     "changecat capture -d source --slot archive -D spool/ --on-seal 'cp %p /backup/%f'\n"
     "changecat capture -d source --slot archive -D spool/ --drop-slot",

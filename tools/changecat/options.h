@@ -37,6 +37,8 @@ typedef enum option_id {
     OPT_FROM_SLOT,
     OPT_FAILOVER,
     OPT_DROP_SLOT,
+    OPT_CHANGE_SELECTION,
+    OPT_RESEED,
     OPT_ENDPOS,
     OPT_EXCLUDE_COLUMN,
     OPT_SEAL_SIZE,
@@ -108,13 +110,13 @@ typedef struct command {
     const char *synopsis;
     const char *summary;
     bool takes_selectors;
-    option_id options[24];
+    option_id options[28];
     const char *examples;
     int (*run)(const arguments *args);
 } command;
 
 extern const command dump_command, info_command, verify_command, capture_command, status_command, apply_command,
-    filter_command, compact_command, undo_command, recover_command, prune_command;
+    filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command;
 
 /* Ends with NULL. */
 extern const command *const commands[];

@@ -151,7 +151,32 @@ static void add_target(cf_json *json, const status *s)
     cf_json_close(json, '}');
 }
 
-static void print_json(const status *s)
+static void add_stale_table(void *json, const cf_stale_table *table)
+{
+    cf_json_open(json, NULL, '{');
+    cf_json_string(json, "table", table->name, "UTF8");
+    cf_json_string(json, "reason", table->reason, "UTF8");
+    cf_json_string(json, "since_lsn", cf_lsn_label(table->since_lsn).text, "UTF8");
+    cf_json_string(json, "since_time", cf_time_label(table->since_time).text, "UTF8");
+    cf_json_bool(json, "failed", table->failed);
+    cf_json_close(json, '}');
+}
+
+static bool add_healing(cf_json *json, const cf_spool_status *spool, cf_error *error)
+{
+    cf_json_open(json, "healing", '{');
+    cf_json_bool(json, "selection_is_changing", spool->selection_is_changing);
+    cf_json_open(json, "stale", '[');
+
+    bool done = cf_spool_list_stale(spool->directory, add_stale_table, json, error);
+
+    cf_json_close(json, ']');
+    add_problem(json, spool->healing_problem.message);
+    cf_json_close(json, '}');
+    return done;
+}
+
+static bool print_json(const status *s, cf_error *error)
 {
     const cf_spool_status *spool = &s->spool;
     cf_json *json = begin_json_line();
@@ -165,7 +190,11 @@ static void print_json(const status *s)
     cf_json_unsigned(json, "first_batch", spool->first_batch);
     cf_json_unsigned(json, "last_batch", spool->last_batch);
     cf_json_unsigned(json, "bytes", spool->bytes);
+    cf_json_unsigned(json, "epoch", spool->source.epoch);
     add_problem(json, s->spool_problem);
+
+    bool done = add_healing(json, spool, error);
+
     if (spool->has_command)
         add_command(json, s);
     if (s->slot.is_source)
@@ -173,6 +202,7 @@ static void print_json(const status *s)
     if (s->has_target)
         add_target(json, s);
     end_json_line(json, stdout);
+    return done;
 }
 
 static void print_problem(const char *problem)
@@ -208,7 +238,14 @@ static void print_target(const status *s)
     print_problem(s->target_problem);
 }
 
-static void print_text(const status *s)
+static void print_stale_table(void *context, const cf_stale_table *table)
+{
+    (void)context;
+    printf("stale     %s", safe_text(table->name, "UTF8"));
+    printf(" since %s: %s\n", cf_time_label(table->since_time).text, safe_text(table->reason, "UTF8"));
+}
+
+static bool print_text(const status *s, cf_error *error)
 {
     const cf_spool_status *spool = &s->spool;
 
@@ -224,6 +261,13 @@ static void print_text(const status *s)
            (unsigned long long)(spool->last_batch ? spool->last_batch - spool->first_batch + 1 : 0),
            size_label(spool->bytes).text);
     print_problem(s->spool_problem);
+    if (spool->source.epoch > 0)
+        printf("epoch     %u\n", spool->source.epoch);
+    if (spool->selection_is_changing)
+        puts("selection is changing: what joins is still to be copied");
+    if (!cf_spool_list_stale(spool->directory, print_stale_table, NULL, error))
+        return false;
+    print_problem(spool->healing_problem.message);
     if (spool->has_command)
         printf("on-seal   %llu file%s waiting\n", (unsigned long long)spool->files_waiting,
                plural(spool->files_waiting));
@@ -232,6 +276,7 @@ static void print_text(const status *s)
         print_slot(&s->slot);
     if (s->has_target)
         print_target(s);
+    return true;
 }
 
 /* A bare number, and one with a unit of time, is a time. */
@@ -268,6 +313,9 @@ static int judge(const arguments *args, const status *s)
             say("%s", safe_text(problems[i], "UTF8"));
         healthy = healthy && !*problems[i];
     }
+    if (s->spool.healing_problem.code)
+        report(&s->spool.healing_problem);
+    healthy = healthy && !s->spool.healing_problem.code;
     if (healthy && exceeded && s->spool.ready)
         say("the lag is above %s", safe_text(exceeded, ""));
     else if (healthy && exceeded)
@@ -285,8 +333,7 @@ static int run(const arguments *args)
         usage_error(args->command, "status takes one spool directory");
     if (!inspect(args, &s, &error))
         return report(&error);
-    (json ? print_json : print_text)(&s);
-    return judge(args, &s);
+    return (json ? print_json : print_text)(&s, &error) ? judge(args, &s) : report(&error);
 }
 
 const command status_command = {

@@ -32,10 +32,20 @@ typedef struct cf_capture_options {
 
     const char *trust;        /* roles, named as in a selector, whose code the snapshot may run with our rights */
     uint32_t receive_seconds; /* how long the source may be silent before capture connects again; default 60 */
+
+    bool change_selection; /* the plugin options, even none, take the place of the spool's; what joins is copied */
+    bool reseed;           /* if the slot is lost or the source was restored, go on with a new slot and snapshot */
 } cf_capture_options;
 
 /* Runs until the end is reached or the observer says to stop, and seals what it has. */
 CF_API bool cf_capture(const cf_capture_options *options, cf_error *error);
+
+/*
+ * Copies the tables, named as in a selector, into the spool again, and with them all that are stale; with NULL, only
+ * those. It asks a running writer and waits, or else captures up to the present itself. It uses `connection`,
+ * `directory`, `trust` and `observer`.
+ */
+CF_API bool cf_resnapshot(const cf_capture_options *options, const char *tables, cf_error *error);
 
 /* Drops the slot of the spool, which stays readable. It uses `connection`, `slot`, `directory` and `observer`. */
 CF_API bool cf_capture_drop_slot(const cf_capture_options *options, cf_error *error);

@@ -107,7 +107,7 @@ typedef struct cf_change {
     const cf_value *old_row;
     const cf_value *new_row;
 
-    const char *prefix; /* CF_MESSAGE */
+    const char *prefix;  /* CF_MESSAGE */
     const char *content; /* CF_MESSAGE; CF_STALE, where it is terminated */
     size_t content_size;
 
@@ -126,8 +126,8 @@ typedef struct cf_change {
 CF_API const char *cf_op_name(cf_op op);
 
 /*
- * Why the change leaves its table *stale*, or NULL if it does not. That is so after a CF_STALE, an update or delete that
- * names no row, and CF_ENTERED. It lasts until the table's CF_DROP or CF_LEFT, or the next CF_RESNAPSHOT.
+ * Why the change leaves its table *stale*, or NULL if it does not. That is so after a CF_STALE, an update or delete
+ * that names no row, and CF_ENTERED. It lasts until the table's CF_DROP or CF_LEFT, or the next CF_RESNAPSHOT.
  */
 CF_API const char *cf_change_staleness(const cf_change *change);
 

@@ -33,8 +33,26 @@ typedef struct cf_spool_status {
     cf_lsn pruned_to;
     bool discard_unfinished; /* readers refuse the spool until a prune has run again */
     char directory[4096];
+
+    uint64_t stale_count;
+    bool selection_is_changing;
+    cf_error healing_problem; /* why the writer cannot heal the spool by itself; its code is 0 if it can */
 } cf_spool_status;
 
 CF_API bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *error);
+
+/* A table whose history is incomplete until a later snapshot. The texts are UTF-8, and the name is a table's label. */
+typedef struct cf_stale_table {
+    uint32_t oid;
+    char name[320];
+    char reason[512];
+    cf_lsn since_lsn;
+    cf_time since_time;
+    bool failed; /* a snapshot could not copy it, and `reason` says why */
+} cf_stale_table;
+
+/* Calls `visit` for each, in the order of their names. */
+CF_API bool cf_spool_list_stale(const char *directory, void (*visit)(void *context, const cf_stale_table *table),
+                                void *context, cf_error *error);
 
 #endif

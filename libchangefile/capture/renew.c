@@ -1,0 +1,67 @@
+/* All that can be refused is checked before the spool changes. */
+#include "capture/renew.h"
+
+#include "capture/slot.h"
+
+static bool is_wanted_already(const capture_source *source, const spool_writer *spool)
+{
+    return strcmp(spool_wanted_selection(spool_control(spool)), source->server.identity.selection) == 0;
+}
+
+/* The columns that the spool holds out are known by number, and so only in the same database. */
+static bool change_selection(capture_source *source, spool_writer *spool, option_list options, cf_error *error)
+{
+    const control *c = spool_control(spool);
+    const char *own = spool_wanted_selection(c);
+    const char *next = source->server.identity.selection;
+
+    if (!selection_check_exclusions(source_is_now(&c->source, &source->server.identity) ? c : NULL, options,
+                                    &source->server.sql, true, error))
+        return false;
+    if (is_wanted_already(source, spool))
+        return true;
+    observer_log(source->observer, "changing the selection from %s to %s", *own ? own : "everything",
+                 *next ? next : "everything");
+    return spool_change_selection(spool, options, error);
+}
+
+bool renew_selection(capture_source *source, spool_writer *spool, option_list options, cf_error *error)
+{
+    bool has_format = spool_control(spool)->source.format >= 2 && source->newest_format >= 2;
+
+    return is_wanted_already(source, spool) || ((has_format || heal_check_format(source, source->slot, error)) &&
+                                                change_selection(source, spool, options, error));
+}
+
+/* The spool's own slot is of no more use. Another's is never touched. */
+static bool clear_slot(capture_source *source, spool_writer *spool, cf_error *error)
+{
+    const control *c = spool_control(spool);
+    bool has_name = strcmp(source->slot, c->slot) == 0;
+    slot_state slot;
+
+    if (!slot_read_own(source, &slot, error))
+        return false;
+    if (slot.exists && !(has_name && source_is_now(&c->source, &source->server.identity))) {
+        fail(error, CF_ERROR_REFUSED, "cannot reseed with replication slot \"%s\", which exists and is not the spool's",
+             source->slot);
+        return with_hint(error, "Name another slot, or drop that one if nothing needs it.");
+    }
+    if (!has_name)
+        observer_log(source->observer,
+                     "warning: replication slot \"%s\" no longer feeds the spool; if it is still there, it keeps WAL",
+                     c->slot);
+    return (!slot.exists || source->type->drop_slot(source, error)) && spool_record_slot(spool, source->slot, error);
+}
+
+bool renew_slot(healing *h, option_list options, cf_error *error)
+{
+    capture_source *source = h->source;
+    spool_writer *spool = h->healer.spool;
+
+    if (!spool_check_source(spool, &source->server.identity, error) && error->reason != CF_REASON_OTHER_SOURCE)
+        return false;
+    source->sequences.due_at = 0;
+    return spool_abandon(spool, error) && change_selection(source, spool, options, error) &&
+           clear_slot(source, spool, error) && heal_reseed(h, error);
+}
