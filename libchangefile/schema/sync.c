@@ -145,7 +145,7 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
     uint32_t flags = next->transaction->flags;
     bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
     schema_diff s = {.options = &f->options,
-                     .snapshot = flags & CF_SNAPSHOT,
+                     .snapshot = flags & (CF_SNAPSHOT | CF_RESNAPSHOT),
                      .reloads = next->op == CF_REPLACE,
                      .last = sync_ends_with(next) ||
                              (f->options.checks_only && (next->op != CF_REPLACE || (flags & CF_SNAPSHOT))),
