@@ -151,7 +151,7 @@ static bool load_position(position_store *s, cf_error *error)
     s->began_with_snapshot = s->has_position && field_flag(result, 0, 5);
     if (s->has_position)
         s->stored = (position){field_lsn(result, 0, 0), (uint32_t)field_number(result, 0, 1),
-                               (cf_time)field_number(result, 0, 2), (uint32_t)field_number(result, 0, 3)};
+                               (cf_time)field_number(result, 0, 2), (uint32_t)field_number(result, 0, 3), 0};
     if (s->has_position && strcmp(PQgetvalue(result, 0, 4), selection) != 0) {
         done = fail(error, CF_ERROR_REFUSED,
                     "the position \"%s\" on the target was reached with another selection or mapping",

@@ -40,6 +40,29 @@ bool cf_lsn_parse(const char *text, cf_lsn *lsn)
     return true;
 }
 
+cf_label cf_position_label(uint32_t epoch, cf_lsn lsn)
+{
+    cf_label label;
+
+    if (epoch == 0)
+        return cf_lsn_label(lsn);
+    snprintf(label.text, sizeof label.text, "%u:%.20s", epoch, cf_lsn_label(lsn).text);
+    return label;
+}
+
+bool cf_position_parse(const char *text, uint32_t *epoch, cf_lsn *lsn)
+{
+    const char *number = skip_blanks(text);
+    size_t digits = strspn(number, "0123456789");
+
+    if (digits < 1 || digits > 9 || number[digits] != ':')
+        return cf_lsn_parse(text, lsn);
+    if (!cf_lsn_parse(number + digits + 1, lsn))
+        return false;
+    *epoch = (uint32_t)strtoul(number, NULL, 10);
+    return true;
+}
+
 cf_label cf_time_label(cf_time time)
 {
     cf_label label = {""};

@@ -38,6 +38,11 @@ cf_transaction transaction_copy(const cf_transaction *t, arena *memory);
 
 bool source_same_database(const cf_source *a, const cf_source *b);
 
+static inline bool transaction_is_reseed(const cf_transaction *t)
+{
+    return (t->flags & CF_SNAPSHOT) && (t->flags & CF_RESNAPSHOT);
+}
+
 /* Of the database that a history's changes come from now. */
 static inline uint64_t source_present_system(const cf_source *s)
 {

@@ -52,7 +52,8 @@ static bool load_start(decoder *d, span payload, cf_error *error)
     const Chg__Start *start = message_unpack(&chg__start__descriptor, &d->start_memory, payload, error);
     if (!start || !start_from_message(start, &d->start_memory, &d->source, &d->place, error))
         return false;
-    if (!source_same_database(&before, &d->source) || strcmp(before.encoding, d->source.encoding) != 0)
+    if (!source_same_database(&before, &d->source) || before.epoch != d->source.epoch ||
+        strcmp(before.encoding, d->source.encoding) != 0)
         decoder_forget_tables(d);
 
     d->started = true;

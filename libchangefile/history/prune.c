@@ -39,7 +39,8 @@ static bool choose_files(pruning *p, cf_error *error)
 
         const Chg__Footer *footer = p->ends.footer;
         const batch *place = &p->ends.place;
-        if (bound_is_passed(&p->selector->end, footer->last_end_lsn, footer->latest_time))
+        if (bound_is_passed(&p->selector->end, (epoch_lsn){p->ends.source.epoch, footer->last_end_lsn},
+                            footer->latest_time))
             break;
         if (p->control.has_command && number > p->control.handed_number && number != p->files.marked.number) {
             result->held_files++;

@@ -217,7 +217,9 @@ static bool refresh(spool_watcher *self, cf_reader *r, cf_error *error)
 
     bool newest_missing =
         f->listed && f->next <= f->control.sealed_number + (f->control.durable_size > 0 && !f->open_inode);
-    reader_note_spool_end(r, (position){f->control.complete_lsn, .time = f->control.complete_time}, newest_missing);
+    reader_note_spool_end(
+        r, (position){f->control.complete_lsn, .time = f->control.complete_time, .epoch = f->control.source.epoch},
+        newest_missing);
     return !newest_missing || reader_takes_damaged(r) ||
            fail_missing_batch(f->directory, f->next, f->next <= f->control.sealed_number ? BATCH_SEALED : BATCH_OPEN,
                               error);

@@ -72,9 +72,9 @@ static bool find_last_transaction(spool_writer *w, const listing *files, cf_erro
     if (done) {
         const Chg__Footer *footer = ends.footer;
 
-        w->last = footer->transactions
-                      ? (position){footer->last_end_lsn, footer->last_xid, footer->last_time, ends.source.timeline}
-                      : (position){.end_lsn = ends.place.start_lsn};
+        w->last = footer->transactions ? (position){footer->last_end_lsn, footer->last_xid, footer->last_time,
+                                                    ends.source.timeline, ends.source.epoch}
+                                       : (position){.end_lsn = ends.place.start_lsn};
         done = spool_follow_file(w, &ends.source, error);
     }
     sealed_ends_free(&ends);

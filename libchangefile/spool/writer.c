@@ -262,7 +262,7 @@ static bool commit(spool_writer *w, const cf_transaction *t, cf_error *error)
         return true;
     }
     w->received_time = t->time > w->received_time ? t->time : w->received_time;
-    w->last = (position){t->end_lsn, t->xid, t->time, w->control.source.timeline};
+    w->last = (position){t->end_lsn, t->xid, t->time, w->control.source.timeline, w->control.source.epoch};
     return stays_sound(w, continuity_commit(&w->order, t, error), error) &&
            (w->sealer.encoder.frames.offset < w->settings.seal_bytes || spool_seal(w, error));
 }

@@ -18,7 +18,8 @@ void spool_note_sealed(spool_writer *w, const sealer *file)
 
     w->sealed_checksum = file->checksum;
     if (summary->transactions > 0)
-        w->last = (position){summary->last.end_lsn, summary->last.xid, summary->last.time, file->source.timeline};
+        w->last = (position){summary->last.end_lsn, summary->last.xid, summary->last.time, file->source.timeline,
+                             file->source.epoch};
     w->control.sealed_number++;
     w->control.durable_size = 0;
     observer_log(&w->settings.observer, "sealed %s: %llu transaction%s up to %s, %llu bytes",

@@ -10,21 +10,28 @@ typedef enum hole_cause { NO_HOLE, HOLE_DISCARDED, HOLE_BETWEEN_FILES, HOLE_LOST
 /* Transactions that are missing before the next one, which may be needed to tell whether they matter. */
 typedef struct hole {
     hole_cause cause;
-    cf_lsn from; /* where the reader or its target was; 0 at the beginning */
-    cf_lsn to;
+    epoch_lsn from; /* where the reader or its target was; zeros at the beginning */
+    epoch_lsn to;
     cf_time time; /* the latest in it; 0 if unknown */
 } hole;
 
-/* Zeros, with the first three set. */
+/* Zeros, with the first five set. */
 typedef struct bounds {
     const cf_selector *selector;
     continuity *continuity;
+    bound start; /* the selector's, each in its epoch */
+    bound end;
     bool past_start;
+    uint32_t newest_epoch; /* of the input, as far as that is known */
     bool past_end;
     hole hole;
     batch file;
+    uint32_t file_epoch;
     bool overtaken; /* the file is a base that took the place of files which were still to be read */
 } bounds;
+
+/* A position as a start or an end would name it: with its epoch, if the input has any but the first. */
+cf_label bounds_label(const bounds *b, epoch_lsn at);
 
 /* At each start frame, once the continuity knows of it. */
 void bounds_enter_file(bounds *b, const batch *place, bool takes_damaged);

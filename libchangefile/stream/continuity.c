@@ -6,8 +6,8 @@ enum { CLOCK_SLACK_MICROSECONDS = 100000 };
 
 /* Transactions that were read with nothing missing between them. */
 typedef struct stretch {
-    cf_lsn first;
-    cf_lsn last;
+    epoch_lsn first;
+    epoch_lsn last;
     size_t input;
 } stretch;
 
@@ -21,7 +21,7 @@ static bool remember_source(continuity *c, const cf_source *source, cf_error *er
 
 bool continuity_resume(continuity *c, const cf_source *source, position last, cf_error *error)
 {
-    stretch applied = {0, last.end_lsn, 0};
+    stretch applied = {.last = position_end(last)};
 
     c->last = last;
     c->resumed = true;
@@ -51,7 +51,9 @@ static bool check_chain(const continuity *c, const batch *place, cf_error *error
 
 bool continuity_start(continuity *c, const cf_source *source, const batch *place, size_t input, cf_error *error)
 {
-    bool same_selection = span_equal(buffer_span(&c->selection), span_of(source->selection));
+    /* A spool's selection may change from one version to the next. */
+    bool same_selection = span_equal(buffer_span(&c->selection), span_of(source->selection)) ||
+                          source->selection_version != c->source.selection_version;
     bool chained = place->number > 0 && c->batch.number > 0 && place->spool_id == c->batch.spool_id;
 
     /* Another database, another selection in another file, or a patch is a history of its own. */
@@ -63,7 +65,8 @@ bool continuity_start(continuity *c, const cf_source *source, const batch *place
     if (place->number > 0 && !check_chain(c, place, error))
         return false;
     if (!chained) {
-        c->behind = place->start_lsn > 0 && place->start_lsn < c->last.end_lsn;
+        c->behind =
+            place->start_lsn > 0 && comes_before((epoch_lsn){source->epoch, place->start_lsn}, position_end(c->last));
         c->new_stretch |= input != c->input;
     }
     c->samples_met = 0;
@@ -85,19 +88,20 @@ static bool fail_fork(const continuity *c, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "the input overlaps %s but does not hold its last transaction",
          c->resumed ? "what the target has" : "what was read before");
-    with_detail(error, "That is transaction %u, which ends at %s.", c->last.xid, cf_lsn_label(c->last.end_lsn).text);
+    with_detail(error, "That is transaction %u, which ends at %s.", c->last.xid,
+                cf_position_label(c->last.epoch, c->last.end_lsn).text);
     return with_hint(error, "The source may have been restored to an earlier point, or the input compacted or "
                             "filtered. Use the original input, or begin again with a new target.");
 }
 
-static bool was_read(const continuity *c, cf_lsn end_lsn)
+static bool was_read(const continuity *c, epoch_lsn end)
 {
     const stretch *stretches = BUFFER_ITEMS(&c->stretches, stretch);
 
     for (size_t i = BUFFER_COUNT(&c->stretches, stretch); i-- > 0;) {
         /* A slot can fall back to before the file's first transaction, but an earlier file cannot come later. */
-        if (end_lsn >= stretches[i].first || stretches[i].input == c->input)
-            return end_lsn <= stretches[i].last;
+        if (!comes_before(end, stretches[i].first) || stretches[i].input == c->input)
+            return !comes_before(stretches[i].last, end);
     }
     return false;
 }
@@ -110,35 +114,37 @@ cf_step continuity_check(continuity *c, const cf_transaction *t, cf_error *error
     bool forked = t->end_lsn > c->last.end_lsn
                       ? c->behind || t->commit_lsn < c->last.end_lsn
                       : t->end_lsn == c->last.end_lsn && t->xid && c->last.xid && t->xid != c->last.xid;
-    if (forked && !c->lenient) {
+
+    /* A later epoch owes nothing to the last transaction, which its source may never have had. */
+    if (forked && !c->lenient && c->source.epoch == c->last.epoch) {
         fail_fork(c, error);
         return CF_FAILED;
     }
-    c->behind = t->end_lsn < c->last.end_lsn;
-    if (t->end_lsn > c->last.end_lsn)
+    c->behind = continuity_is_behind(c, t->end_lsn);
+    if (continuity_is_new(c, t->end_lsn))
         return CF_MORE;
-    if (!was_read(c, t->end_lsn)) {
+    if (!was_read(c, continuity_here(c, t->end_lsn))) {
         fail(error, CF_ERROR_REFUSED, "transaction %u at %s comes after a later one", t->xid,
-             cf_lsn_label(t->end_lsn).text);
+             cf_position_label(c->source.epoch, t->end_lsn).text);
         with_hint(error, "Give the files oldest first.");
         return CF_FAILED;
     }
     c->new_stretch = false;
-    c->repeat = (position){t->end_lsn, t->xid, t->xid ? t->time : 0, c->source.timeline};
+    c->repeat = (position){t->end_lsn, t->xid, t->xid ? t->time : 0, c->source.timeline, c->source.epoch};
     return CF_DONE;
 }
 
 bool continuity_commit(continuity *c, const cf_transaction *t, cf_error *error)
 {
-    c->last = (position){t->end_lsn, t->xid, t->time, c->source.timeline};
+    c->last = (position){t->end_lsn, t->xid, t->time, c->source.timeline, c->source.epoch};
     if (c->new_stretch || c->stretches.size == 0) {
-        stretch fresh = {t->commit_lsn, t->end_lsn, c->input};
+        stretch fresh = {continuity_here(c, t->commit_lsn), position_end(c->last), c->input};
 
         c->new_stretch = false;
         BUFFER_PUSH(&c->stretches, fresh);
         return buffer_check(&c->stretches, error);
     }
-    BUFFER_ITEMS(&c->stretches, stretch)[BUFFER_COUNT(&c->stretches, stretch) - 1].last = t->end_lsn;
+    BUFFER_ITEMS(&c->stretches, stretch)[BUFFER_COUNT(&c->stretches, stretch) - 1].last = position_end(c->last);
     return true;
 }
 
@@ -147,7 +153,7 @@ bool continuity_take_sample(continuity *c, const cf_transaction *sample)
     if (++c->samples_met <= c->samples_read)
         return false;
     c->samples_read = c->samples_met;
-    return sample->end_lsn >= c->last.end_lsn;
+    return !continuity_is_behind(c, sample->end_lsn);
 }
 
 bool continuity_finish(const continuity *c, cf_error *error)
@@ -156,7 +162,7 @@ bool continuity_finish(const continuity *c, cf_error *error)
     bool later = c->repeat.timeline > c->last.timeline ||
                  (c->last.xid && c->repeat.time - CLOCK_SLACK_MICROSECONDS > c->last.time);
 
-    return !(c->resumed && c->behind && later) || fail_fork(c, error);
+    return !(c->resumed && c->behind && later && c->repeat.epoch == c->last.epoch) || fail_fork(c, error);
 }
 
 void continuity_free(continuity *c)

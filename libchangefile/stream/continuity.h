@@ -25,6 +25,23 @@ typedef struct continuity {
     uint64_t samples_read; /* in any: a batch is read again when it has been sealed */
 } continuity;
 
+/* An LSN of the file that is being read. */
+static inline epoch_lsn continuity_here(const continuity *c, cf_lsn lsn)
+{
+    return (epoch_lsn){c->source.epoch, lsn};
+}
+
+/* Whether such an LSN lies after the last transaction. */
+static inline bool continuity_is_new(const continuity *c, cf_lsn lsn)
+{
+    return comes_before(position_end(c->last), continuity_here(c, lsn));
+}
+
+static inline bool continuity_is_behind(const continuity *c, cf_lsn lsn)
+{
+    return comes_before(continuity_here(c, lsn), position_end(c->last));
+}
+
 /* Takes all up to this position as repeats. */
 bool continuity_resume(continuity *c, const cf_source *source, position last, cf_error *error);
 

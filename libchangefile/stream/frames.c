@@ -1,4 +1,5 @@
 /* The reader's frames: which of them reach the decoder, and when. */
+#include "stream/epochs.h"
 #include "stream/reader_state.h"
 
 static cf_step fail_at_frame(const cf_reader *r, cf_error *error)
@@ -91,11 +92,18 @@ static bool note_start(cf_reader *r, cf_error *error)
 {
     const decoder *d = &r->decoder;
 
+    if (d->start_count == 1) {
+        r->bounds.start = r->selector->start;
+        r->bounds.end = r->selector->end;
+    }
     if (d->place.is_base)
         r->counts.pruned_batches = d->place.number;
     if (!input_check_batch(scanner_input(&r->main), &d->place, error) ||
         !continuity_start(&r->continuity, &d->source, &d->place, r->main.at.index, error))
         return false;
+    if (d->start_count == 1 && BUFFER_COUNT(&r->inputs, input *) > r->first_input + 1)
+        epochs_settle(&r->bounds, BUFFER_ITEMS(&r->inputs, input *) + r->first_input,
+                      BUFFER_COUNT(&r->inputs, input *) - r->first_input, r->complete);
     bounds_enter_file(&r->bounds, &d->place, r->takes_damaged);
     return true;
 }

@@ -24,7 +24,8 @@ static void wire_up(cf_reader *r)
     r->decoder.wants_table = wants_table;
     r->decoder.context = r;
     r->decoder.wants_objects = r->wants_objects;
-    r->bounds = (bounds){r->selector, &r->continuity, .past_start = !r->selector->start.given};
+    r->bounds = (bounds){r->selector, &r->continuity, r->selector->start, r->selector->end,
+                         .past_start = !r->selector->start.given};
 }
 
 cf_reader *cf_reader_create(cf_selector *selector, cf_error *error)
@@ -102,6 +103,11 @@ position reader_position(const cf_reader *r)
     return r->continuity.last;
 }
 
+cf_label reader_label(const cf_reader *r, uint32_t epoch, cf_lsn lsn)
+{
+    return bounds_label(&r->bounds, (epoch_lsn){epoch, lsn});
+}
+
 bool reader_is_past_start(const cf_reader *r)
 {
     return r->bounds.past_start;
@@ -138,6 +144,7 @@ static void free_state(cf_reader *r)
     sealed_ends_free(&r->ends);
     decoder_free(&r->decoder);
     continuity_free(&r->continuity);
+    lost_xids_free(&r->lost_xids);
 }
 
 bool reader_restart(cf_reader *r, bool (*add_path)(cf_reader *, const char *, cf_error *), cf_error *error)
@@ -182,11 +189,29 @@ static cf_step pass_unrecorded(cf_reader *r, cf_error *error)
     return scanner_input(&r->main)->seekable || unrecorded_check(&r->unrecorded, error) ? CF_DONE : CF_FAILED;
 }
 
+/* For whoever does not take a reseed's rows, it is no reseed, and its gap is one like any other. */
+static void admit_reseed(cf_reader *r)
+{
+    const cf_selector *s = r->selector;
+    cf_transaction *t = &r->decoder.transaction;
+
+    if (r->decoder.skipping || s->conditions.size > 0 || !selector_takes_op(s, CF_REPLACE))
+        t->flags &= ~(uint32_t)CF_RESNAPSHOT;
+    if (!r->decoder.skipping || !r->is_new || !r->bounds.past_start || r->bounds.past_end)
+        return;
+    if (s->xids.size > 0) {
+        r->lost_xids.reseed = continuity_here(&r->continuity, t->end_lsn);
+        return;
+    }
+    r->gives_only_gap = true;
+    r->decoder.skipping = false;
+}
+
 static bool open_transaction(cf_reader *r, cf_error *error)
 {
     const cf_transaction *t = &r->decoder.transaction;
 
-    r->lacks_actor = false;
+    r->lacks_actor = r->gives_only_gap = false;
     if (t->flags & CF_SAMPLE) {
         r->is_new = false;
         r->decoder.skipping =
@@ -199,7 +224,9 @@ static bool open_transaction(cf_reader *r, cf_error *error)
     r->is_new = news == CF_MORE;
     r->counts.repeated_transactions += news == CF_DONE;
     r->decoder.skipping = !r->is_new || !bounds_admit(&r->bounds, t) || !admit_actor(r, t);
-    return news != CF_FAILED;
+    if (transaction_is_reseed(t))
+        admit_reseed(r);
+    return news != CF_FAILED && lost_xids_meet(&r->lost_xids, r->selector, t->xid, t->xid, error);
 }
 
 /* CF_DONE if the decoder's change is not handed out. */
@@ -219,6 +246,9 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
             return CF_FAILED;
         return r->begun ? CF_MORE : CF_DONE;
     }
+    r->decoder.skipping |= r->gives_only_gap;
+    if (r->gives_only_gap && next->op != CF_GAP)
+        return CF_DONE;
     if (!selector_takes_change(r->selector, next)) {
         if (next->op != CF_OBJECT || !r->decoder.wants_left_out) {
             r->decoder.in_run &= !next->starts_run;
@@ -238,7 +268,10 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
 
 static cf_step finish(const cf_reader *r, cf_error *error)
 {
-    return unrecorded_check(&r->unrecorded, error) && selector_finish(r->selector, error) ? CF_DONE : CF_FAILED;
+    return unrecorded_check(&r->unrecorded, error) && lost_xids_check(&r->lost_xids, r->selector, error) &&
+                   selector_finish(r->selector, error)
+               ? CF_DONE
+               : CF_FAILED;
 }
 
 static cf_step run_out(cf_reader *r, cf_error *error)
@@ -286,11 +319,14 @@ bool reader_is_stalled(const cf_reader *r)
 
 cf_step cf_reader_wait(cf_reader *r, cf_error *error)
 {
-    const bound *end = &r->selector->end;
-    cf_lsn complete =
-        r->complete.end_lsn > r->continuity.last.end_lsn ? r->complete.end_lsn : r->continuity.last.end_lsn;
+    const bound *end = &r->bounds.end;
+    epoch_lsn complete = position_end(r->continuity.last);
 
-    if (r->bounds.past_end || (end->given && bound_is_passed(end, complete + 1, r->complete.time)))
+    /* The control file may tell of a reseed that has not been read. */
+    if (r->complete.epoch == r->bounds.newest_epoch && comes_before(complete, position_end(r->complete)))
+        complete = position_end(r->complete);
+    complete.lsn++;
+    if (r->bounds.past_end || (end->given && bound_is_passed(end, complete, r->complete.time)))
         return finish(r, error);
     if (reader_is_stalled(r))
         return CF_MORE;

@@ -19,7 +19,10 @@ void reader_set_bloom_filters(cf_reader *r, bloom_finder find, void *context);
 /* Before reading: what the first start frame says. CF_DONE if there is none yet. The selection lasts until a read. */
 cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_error *error);
 
-/* Before reading: takes all up to `last` as repeats, and refuses input that does not go on from there. */
+/*
+ * Before reading: takes all up to `last` as repeats, earlier epochs too, and refuses input that does not go on from
+ * there. A snapshot of a later epoch goes on from anywhere. Give it the source that reader_peek_start gave.
+ */
 bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_error *error);
 
 /* Hands out empty transactions too, since a target's position may be one. */
@@ -34,6 +37,9 @@ bool reader_is_stalled(const cf_reader *r);
 /* The last transaction that was read to its commit, selected or not, and whether that is past the selector's start. */
 position reader_position(const cf_reader *r);
 bool reader_is_past_start(const cf_reader *r);
+
+/* A position as a hint must give it for a start or an end: with its epoch, if the input has any but the first. */
+cf_label reader_label(const cf_reader *r, uint32_t epoch, cf_lsn lsn);
 
 /* How many start frames were read, and what the last one said. */
 uint64_t reader_start_count(const cf_reader *r);

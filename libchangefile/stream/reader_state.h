@@ -4,6 +4,7 @@
 
 #include "codec/decoder.h"
 #include "stream/bounds.h"
+#include "stream/lost_xids.h"
 #include "stream/scanner.h"
 #include "stream/sealed.h"
 #include "stream/unrecorded.h"
@@ -41,11 +42,13 @@ struct cf_reader {
     continuity continuity;
     bounds bounds;
     unrecorded unrecorded;
+    lost_xids lost_xids;
 
-    bool is_new;      /* the open transaction is no repeat */
-    bool lacks_actor; /* and the selector needs one */
-    bool begun;       /* its CF_BEGIN has been handed out */
-    bool pending;     /* and the change that caused that has not */
+    bool is_new;         /* the open transaction is no repeat */
+    bool lacks_actor;    /* and the selector needs one */
+    bool gives_only_gap; /* it is a reseed that the selector does not take */
+    bool begun;          /* its CF_BEGIN has been handed out */
+    bool pending;        /* and the change that caused that has not */
     cf_change begin;
     cf_reader_counts counts;
 };

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "stream/condition.h"
+#include "stream/position.h"
 
 #include <changefile/selector.h>
 
@@ -12,6 +13,8 @@ typedef struct bound {
     bool is_time;
     cf_lsn lsn;
     cf_time time;
+    bool has_epoch; /* if not, the input decides which one the LSN is in */
+    uint32_t epoch;
 } bound;
 
 struct cf_selector {
@@ -124,9 +127,9 @@ bool selector_takes_change(cf_selector *s, const cf_change *change);
 
 bool selector_set_bound(cf_selector *s, cf_rule rule, bound b, cf_error *error);
 
-static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
+static inline bool bound_is_passed(const bound *b, epoch_lsn end, cf_time time)
 {
-    return b->is_time ? time > b->time : end_lsn > b->lsn;
+    return b->is_time ? time > b->time : comes_before((epoch_lsn){b->epoch, b->lsn}, end);
 }
 
 bool selector_excludes_columns(const cf_selector *s);

@@ -162,7 +162,8 @@ bool selector_set_bound(cf_selector *s, cf_rule rule, bound b, cf_error *error)
     b.time -= rule == CF_START && b.time > INT64_MIN;
     *(rule == CF_START ? &s->start : &s->end) = b;
     if (s->start.given && s->end.given && s->start.is_time == s->end.is_time &&
-        bound_is_passed(&s->end, s->start.lsn, s->start.time))
+        s->start.has_epoch == s->end.has_epoch &&
+        bound_is_passed(&s->end, (epoch_lsn){s->start.epoch, s->start.lsn}, s->start.time))
         return fail(error, CF_ERROR_USAGE, "the start is later than the end");
     return true;
 }
@@ -171,9 +172,10 @@ static bool add_bound(cf_selector *s, cf_rule rule, const char *text, cf_error *
 {
     bound b = {.given = true};
 
-    b.is_time = !cf_lsn_parse(text, &b.lsn);
+    b.is_time = !cf_position_parse(text, &b.epoch, &b.lsn);
+    b.has_epoch = !b.is_time && strchr(text, ':');
     if (b.is_time && !cf_time_parse(text, &b.time, error))
-        return with_hint(error, "Write an LSN as \"0/16B3748\".");
+        return with_hint(error, "Write an LSN as \"0/16B3748\", or with its epoch as \"1:0/16B3748\".");
     return selector_set_bound(s, rule, b, error);
 }
 

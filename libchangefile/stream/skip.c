@@ -32,7 +32,7 @@ static bool holds_wanted_sample(const cf_reader *r, const Chg__Footer *footer)
 {
     cf_transaction last = {.end_lsn = footer->sampled_lsn, .time = footer->latest_time};
 
-    return r->wants_objects && !r->summary && last.end_lsn > 0 && last.end_lsn >= r->continuity.last.end_lsn &&
+    return r->wants_objects && !r->summary && last.end_lsn > 0 && !continuity_is_behind(&r->continuity, last.end_lsn) &&
            bounds_admit_sample(&r->bounds, &last);
 }
 
@@ -41,22 +41,28 @@ typedef enum verdict { READ_IT, ALL_REPEATS, NONE_SELECTED, ALL_SUMMED } verdict
 static verdict judge(cf_reader *r, const Chg__Footer *footer)
 {
     const cf_selector *s = r->selector;
-    cf_lsn read_to = r->continuity.last.end_lsn;
+    const bounds *b = &r->bounds;
+    epoch_lsn first = continuity_here(&r->continuity, footer->first_end_lsn);
+    epoch_lsn last = continuity_here(&r->continuity, footer->last_end_lsn);
 
     if (footer->transactions == 0 || r->decoder.source.patch || holds_wanted_sample(r, footer))
         return READ_IT;
-    if (footer->first_end_lsn <= read_to)
-        return footer->last_end_lsn <= read_to && !r->thorough ? ALL_REPEATS : READ_IT;
-    if (s->end.given && bound_is_passed(&s->end, footer->last_end_lsn, footer->latest_time))
+    if (!continuity_is_new(&r->continuity, first.lsn))
+        return !continuity_is_new(&r->continuity, last.lsn) && !r->thorough ? ALL_REPEATS : READ_IT;
+    if (b->end.given && bound_is_passed(&b->end, last, footer->latest_time))
         return READ_IT;
-    if (footer->gaps > 0)
+
+    bool is_before_start = !b->past_start && !bound_is_passed(&b->start, last, footer->latest_time);
+    bool is_reseed = footer->snapshot && footer->transactions == 1;
+
+    if (footer->gaps > 0 && !(is_reseed && is_before_start))
         return READ_IT;
-    if (!r->bounds.past_start && !bound_is_passed(&s->start, footer->last_end_lsn, footer->latest_time))
+    if (is_before_start)
         return NONE_SELECTED;
 
     /* Outside a spool, a footer does not tell whether the start lies inside a net effect. */
     if (!r->bounds.past_start &&
-        (r->decoder.place.number == 0 || !bound_is_passed(&s->start, footer->first_end_lsn, footer->earliest_time)))
+        (r->decoder.place.number == 0 || !bound_is_passed(&b->start, first, footer->earliest_time)))
         return READ_IT;
     if (!selector_takes_xid(s, footer->snapshot || footer->messages ? 0 : footer->least_xid, footer->greatest_xid) ||
         (selector_chooses_tables(s) && !holds_wanted_table(r, footer)))
@@ -78,7 +84,8 @@ bool skip_sealed_file(cf_reader *r, cf_error *error)
         return true;
 
     const Chg__Footer *footer = r->ends.footer;
-    cf_transaction first = {.flags = r->decoder.place.is_base ? CF_UNORDERED | (footer->snapshot ? CF_SNAPSHOT : 0) : 0,
+    cf_transaction first = {.flags =
+                                (r->decoder.place.is_base ? CF_UNORDERED : 0) | (footer->snapshot ? CF_SNAPSHOT : 0),
                             .commit_lsn = footer->first_commit_lsn,
                             .end_lsn = footer->first_end_lsn,
                             .time = footer->earliest_time};
@@ -92,7 +99,11 @@ bool skip_sealed_file(cf_reader *r, cf_error *error)
     if (v != ALL_REPEATS &&
         !(continuity_commit(&r->continuity, &first, error) && continuity_commit(&r->continuity, &last, error)))
         return false;
-    r->bounds.past_start |= v != ALL_REPEATS && bound_is_passed(&r->selector->start, last.end_lsn, footer->latest_time);
+    r->bounds.past_start |=
+        v != ALL_REPEATS &&
+        bound_is_passed(&r->bounds.start, continuity_here(&r->continuity, last.end_lsn), footer->latest_time);
+    if (!lost_xids_meet(&r->lost_xids, r->selector, footer->least_xid, footer->greatest_xid, error))
+        return false;
     if (v == ALL_SUMMED && !summary_add_footer(r->summary, &r->decoder.source, footer, error))
         return input_fail_at(in, 0, error);
     r->counts.repeated_transactions += v == ALL_REPEATS ? footer->transactions : 0;

@@ -119,6 +119,12 @@ CF_API cf_label cf_lsn_label(cf_lsn lsn);    /* 0/16B3748 */
 CF_API cf_label cf_time_label(cf_time time); /* 2027-01-02 14:02:07.000123+01, in the local zone */
 CF_API bool cf_lsn_parse(const char *text, cf_lsn *lsn);
 
+/* An LSN in an epoch of a spool: 1:0/16B3748, or in epoch 0 the LSN alone. CF_START and CF_END take these. */
+CF_API cf_label cf_position_label(uint32_t epoch, cf_lsn lsn);
+
+/* Without an epoch in the text, it leaves `*epoch` as it is. */
+CF_API bool cf_position_parse(const char *text, uint32_t *epoch, cf_lsn *lsn);
+
 /*
  * Reads a time as people type it, such as "2027-01-02 14:05", "yesterday at 2pm" or "90min ago". The date defaults to
  * today and the zone to the local one.
