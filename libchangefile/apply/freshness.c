@@ -3,9 +3,9 @@
 
 #include "base/escape.h"
 #include "codec/change.h"
+#include "codec/draft.h"
 #include "codec/table.h"
 #include "render/object_words.h"
-#include "schema/draft.h"
 #include "schema/kinds.h"
 
 static bool is_at_home(freshness *f, const cf_table *table)

@@ -276,3 +276,15 @@ const cf_object *object_unpack(span bytes, cf_error *error)
     arena_free(&a);
     return object;
 }
+
+bool object_is_ever_selected(const cf_object *object)
+{
+    static const char *const kinds[] = {"table",        "composite type", "enum",      "domain",
+                                        "domain check", "range",          "schema",    "collation",
+                                        "extension",    "function",       "procedure", "sequence"};
+
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        if (object_is(object, kinds[i]))
+            return true;
+    return object->table_oid != 0;
+}

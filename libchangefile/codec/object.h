@@ -65,6 +65,9 @@ static inline bool object_is(const cf_object *object, const char *kind)
     return strcmp(object->kind, kind) == 0;
 }
 
+/* Whether a writer that selects tables or columns may take an object of its kind. */
+bool object_is_ever_selected(const cf_object *object);
+
 /* What a CF_OBJECT is about, also if that was dropped. */
 static inline const cf_object *change_object(const cf_change *change)
 {

@@ -3,7 +3,7 @@
 #define SCHEMA_DIFF_H
 
 #include "base/map.h"
-#include "schema/draft.h"
+#include "codec/draft.h"
 #include "schema/kinds.h"
 
 typedef struct follow_options {

@@ -27,7 +27,7 @@ static void take_object(schema_sync *f, schema_diff *s, const schema_event *even
     }
     if (event->previous_object && (is_first || (d->described && !d->previous && !d->created)))
         d->previous = event->previous_object;
-    if (event->flags && !s->snapshot) {
+    if (event->flags) {
         d->before = d->described ? d->previous : d->before;
         d->created |= !event->previous_object;
         d->described = false;

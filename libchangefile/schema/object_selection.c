@@ -45,18 +45,6 @@ static bool keeps_column(const table_verdict *v, int number)
     return !v->left_out && (!v->loses_columns || number <= 0);
 }
 
-static bool is_ever_selected(const cf_object *object)
-{
-    static const char *const kinds[] = {"table",        "composite type", "enum",      "domain",
-                                        "domain check", "range",          "schema",    "collation",
-                                        "extension",    "function",       "procedure", "sequence"};
-
-    for (size_t i = 0; i < LENGTH(kinds); i++)
-        if (object_is(object, kinds[i]))
-            return true;
-    return object->table_oid != 0;
-}
-
 static cf_traits without(arena *memory, cf_traits traits, const char *prefix)
 {
     cf_trait *kept = arena_zeroed(memory, (size_t)traits.count, sizeof *kept);
@@ -143,7 +131,7 @@ bool object_select(object_selection *s, const cf_object *object, const cf_object
     bool left_out = false;
 
     *selected = selector_narrows_objects(s->selector) ? NULL : cf_object_retain(object);
-    if (*selected || !is_ever_selected(object))
+    if (*selected || !object_is_ever_selected(object))
         return true;
     if (object->table_oid && !(own = judge_table(s, object->table_oid, error)))
         return false;

@@ -23,12 +23,6 @@ typedef struct object_selection {
     arena memory;
 } object_selection;
 
-/* If not, every object is taken as it is. */
-static inline bool selector_narrows_objects(const cf_selector *s)
-{
-    return selector_chooses_tables(s) || selector_excludes_columns(s);
-}
-
 /* `*selected` is a new reference, to the object or to a copy with less in it; or NULL if it is left out. */
 bool object_select(object_selection *s, const cf_object *object, const cf_object **selected, cf_error *error);
 

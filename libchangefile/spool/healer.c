@@ -156,6 +156,20 @@ static bool make_selectors(healer *h, option_list wanted, const cf_source *prese
              cf_selector_add(h->requested, CF_TABLES, buffer_text(&h->request), error)));
 }
 
+/* A source that was restored has given its OIDs out again. */
+static bool begin_succession(healer *h, cf_lsn lsn, cf_error *error)
+{
+    const cf_source *before = &control_of(h)->source;
+
+    h->succession =
+        (succession){.selector = h->selector,
+                     .encoding = h->source.encoding,
+                     .trusts_oids = source_present_system(before) == source_present_system(&h->source) &&
+                                    source_present_oid(before) == source_present_oid(&h->source) &&
+                                    before->timeline == h->source.timeline && lsn > spool_reached(h->spool).last_lsn};
+    return spool_seal(h->spool, error) && last_schema_read(&h->succession.old, h->directory, error);
+}
+
 bool healer_begin(healer *h, cf_lsn lsn, cf_time time, const cf_source *present, cf_error *error)
 {
     const control *c = control_of(h);
@@ -174,6 +188,8 @@ bool healer_begin(healer *h, cf_lsn lsn, cf_time time, const cf_source *present,
                                       .time = time};
     if (!(h->source.selection = selection_text(wanted, &h->memory, error)) ||
         !make_selectors(h, wanted, present, error))
+        return false;
+    if (healer_takes_all_objects(h) && !begin_succession(h, lsn, error))
         return false;
     h->source.selection_version += c->selection_is_changing;
     return (!h->memory.failed || fail_memory(error)) && spool_begin_snapshot(h->spool, &h->source, error) &&
@@ -247,7 +263,7 @@ bool healer_takes_all_objects(const healer *h)
     return is_reseed(h) || (control_of(h)->selection_is_changing && control_of(h)->snapshot);
 }
 
-bool healer_write(void *context, const cf_change *change, cf_error *error)
+static bool write_change(void *context, const cf_change *change, cf_error *error)
 {
     healer *h = context;
     cf_change placed = *change;
@@ -256,6 +272,21 @@ bool healer_write(void *context, const cf_change *change, cf_error *error)
     placed.transaction = &h->transaction;
     h->copied += change->op == CF_REPLACE;
     return spool_write(h->spool, &placed, error);
+}
+
+bool healer_write(void *context, const cf_change *change, cf_error *error)
+{
+    healer *h = context;
+
+    if (!h->succession.selector || change->op == CF_BEGIN || change->op == CF_GAP || (change->flags & CF_LEFT))
+        return write_change(h, change, error);
+    if (op_is_schema(change->op))
+        return succession_take(&h->succession, change, error);
+
+    bool done = succession_give(&h->succession, write_change, h, error);
+
+    succession_free(&h->succession);
+    return done && write_change(h, change, error);
 }
 
 /* A value that cannot be printed or is damaged, a missing right, or code that is not trusted. */
@@ -294,6 +325,7 @@ void healer_cancel(healer *h)
     cf_selector **selectors[] = {&h->selector, &h->decoding, &h->requested};
 
     spool_cancel_snapshot(h->spool);
+    succession_free(&h->succession);
     for (size_t i = 0; i < LENGTH(selectors); i++) {
         cf_selector_free(*selectors[i]);
         *selectors[i] = NULL;

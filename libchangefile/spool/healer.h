@@ -8,6 +8,7 @@
 #define SPOOL_HEALER_H
 
 #include "spool/selection.h"
+#include "spool/succession.h"
 
 /* Zeros, with the first three set. All its memory hangs from the struct, so its user may leave by longjmp. */
 typedef struct healer {
@@ -22,6 +23,7 @@ typedef struct healer {
     cf_selector *decoding;  /* what the files before it took */
     cf_selector *requested; /* or NULL */
     bool forgets_holds;
+    succession succession; /* it has a selector while it gathers the run */
     uint64_t copied;
     uint64_t given_up;
     cf_error first_cause; /* of that */

@@ -131,7 +131,14 @@ static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
 
 bool selector_excludes_columns(const cf_selector *s);
 bool selector_chooses_tables(const cf_selector *s);
-/* The same of a selection as selector_describe gives it. */
+
+/* If not, every object is taken as it is. */
+static inline bool selector_narrows_objects(const cf_selector *s)
+{
+    return selector_chooses_tables(s) || selector_excludes_columns(s);
+}
+
+/* Whether a selection, as selector_describe gives it, chooses tables or columns. */
 static inline bool selection_chooses_tables(const char *selection)
 {
     return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");

@@ -1,6 +1,6 @@
 /* Copies of objects that can be changed, and comparisons of their traits. A failure to allocate shows in the arena. */
-#ifndef SCHEMA_DRAFT_H
-#define SCHEMA_DRAFT_H
+#ifndef CODEC_DRAFT_H
+#define CODEC_DRAFT_H
 
 #include "base/arena.h"
 #include "codec/object.h"

@@ -1,5 +1,5 @@
 /* Traits are copied when they are written, so a draft costs little more than its parts. */
-#include "schema/draft.h"
+#include "codec/draft.h"
 
 #include <stdio.h>
 
