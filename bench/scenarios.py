@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -80,6 +81,26 @@ def memory(pg: Cluster, scale: int) -> Rows:
         usage = timed(pg, *command)
         label = f"{command[1]} of one transaction of {scale * 10000:,} rows"
         yield label, f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB"
+
+
+def resnapshot(pg: Cluster, scale: int) -> Rows:
+    rows = scale * 10000
+    begin(pg, f"CREATE TABLE t AS SELECT i AS id, 'row ' || i AS v FROM generate_series(1, {rows}) i; VACUUM t;")
+    timed(pg, *capture(pg), "--no-snapshot", "-Enow")
+    script = pg.root / "insert.sql"
+    script.write_text("INSERT INTO t VALUES (0, 'beside the copy');")
+    writers = pg.spawn("pgbench", "-nc2", "-R200", "-T3600", "-f", script, "source")
+    waits = pg.spawn("psql", "-XAtq", "source", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert waits.stdin
+    waits.stdin.write(b"SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock' \\watch 0.01\n")
+    waits.stdin.flush()
+    usage = timed(pg, "changecat", "resnapshot", "-dsource", "--table=t", pg.root / "spool")
+    for process in (writers, waits):
+        process.terminate()
+    looks = waits.communicate()[0].split()
+    blocked = sum(count != b"0" for count in looks)
+    figures = f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB; a writer waited in {blocked} of {len(looks)} looks"
+    yield f"resnapshot of {rows:,} rows beside writers", figures
 
 
 def history(pg: Cluster, scale: int) -> Rows:
@@ -193,5 +214,5 @@ def ddl(pg: Cluster, scale: int) -> Rows:
 
 SCENARIOS: dict[str, Callable[[Cluster, int], Rows]] = {
     scenario.__name__: scenario
-    for scenario in (snapshot, latency, memory, history, temporary, online_copy, source_cost, ddl)
+    for scenario in (snapshot, latency, memory, resnapshot, history, temporary, online_copy, source_cost, ddl)
 }
