@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "stream/condition.h"
+#include "stream/position.h"
 
 #include <changefile/selector.h>
 
@@ -12,6 +13,8 @@ typedef struct bound {
     bool is_time;
     cf_lsn lsn;
     cf_time time;
+    bool has_epoch; /* if not, the input decides which one the LSN is in */
+    uint32_t epoch;
 } bound;
 
 struct cf_selector {
@@ -124,14 +127,21 @@ bool selector_takes_change(cf_selector *s, const cf_change *change);
 
 bool selector_set_bound(cf_selector *s, cf_rule rule, bound b, cf_error *error);
 
-static inline bool bound_is_passed(const bound *b, cf_lsn end_lsn, cf_time time)
+static inline bool bound_is_passed(const bound *b, epoch_lsn end, cf_time time)
 {
-    return b->is_time ? time > b->time : end_lsn > b->lsn;
+    return b->is_time ? time > b->time : comes_before((epoch_lsn){b->epoch, b->lsn}, end);
 }
 
 bool selector_excludes_columns(const cf_selector *s);
 bool selector_chooses_tables(const cf_selector *s);
-/* The same of a selection as selector_describe gives it. */
+
+/* If not, every object is taken as it is. */
+static inline bool selector_narrows_objects(const cf_selector *s)
+{
+    return selector_chooses_tables(s) || selector_excludes_columns(s);
+}
+
+/* Whether a selection, as selector_describe gives it, chooses tables or columns. */
 static inline bool selection_chooses_tables(const char *selection)
 {
     return strstr(selection, "tables=") || strstr(selection, "exclude-columns=");
