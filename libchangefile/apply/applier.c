@@ -22,6 +22,11 @@ struct applier {
     table_router router;
     sequence_values sequences;
     freshness freshness;
+    feed feed;
+    uint32_t epoch;     /* of the tracked tables */
+    bool is_cleared;    /* the open transaction is in a stale stretch that is known to end */
+    bool is_held;       /* by one that is not */
+    bool has_read_ahead;
     uint64_t change_count; /* that it has read */
     int64_t saved_at;
     int64_t described_at;
@@ -29,8 +34,7 @@ struct applier {
 
 applier *applier_open(apply_context *context, cf_error *error)
 {
-    const char *selection = selector_describe(reader_selector(context->reader), context->source.selection);
-    applier *a = selection || fail_memory(error) ? allocate(sizeof *a, error) : NULL;
+    applier *a = allocate(sizeof *a, error);
 
     if (!a)
         return NULL;
@@ -49,21 +53,24 @@ applier *applier_open(apply_context *context, cf_error *error)
 
     bool done = target_open(&a->target, context->options, &context->source, error);
 
-    catalog_init(&a->catalog, selection_chooses_tables(selection));
+    catalog_init(&a->catalog);
     done = done && mapping_convert(&context->mapping, &a->target.session, error);
-
-    const char *mapping = buffer_text(&context->mapping.text);
-
+    a->store.selection = (target_selection){.selector = reader_selector(context->reader),
+                                            .mapping = buffer_text(&context->mapping.text),
+                                            .options = context->options};
     if (!done || !buffer_check(&context->mapping.text, error) ||
-        !store_open(&a->store, selection, mapping, context->source.patch || context->options->dry_run, error)) {
+        !store_open(&a->store, context->spool_id, context->source.patch || context->options->dry_run, error)) {
         applier_close(a);
         return NULL;
     }
+    a->epoch = a->store.has_position ? a->store.stored.epoch : context->source.epoch;
+    catalog_note_selection(&a->catalog);
+    feed_init(&a->feed, context->options, context->reader, applier_position(a));
     batcher_init(&a->batcher, &a->store, context->result, context->patch, &context->tally);
     a->sequences = (sequence_values){.options = context->options,
                                      .mapping = &context->mapping,
                                      .selects_tables = selector_chooses_tables(reader_selector(context->reader))};
-    router_init(&a->router, &a->catalog, &a->batcher, &a->sequences);
+    router_init(&a->router, &a->catalog, &a->batcher, &a->sequences, &a->feed);
     return a;
 }
 
@@ -73,8 +80,10 @@ void applier_close(applier *a)
         return;
     if (a->store.has_position) {
         a->context->result->position = a->store.stored.end_lsn;
+        a->context->result->epoch = a->store.stored.epoch;
         a->context->result->position_time = a->store.stored.time;
     }
+    feed_free(&a->feed);
     freshness_free(&a->freshness);
     if (a->context->patch)
         patch_end_pass(a->context->patch);
@@ -92,6 +101,11 @@ const position *applier_position(const applier *a)
     return a->store.has_position ? &a->store.stored : NULL;
 }
 
+bool applier_has_read_ahead(const applier *a)
+{
+    return a->has_read_ahead;
+}
+
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error)
 {
     const buffer *rules = &a->context->mapping.text;
@@ -104,16 +118,23 @@ bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *
 static bool check_source(const cf_source *expected, const cf_source *source, cf_error *error)
 {
     bool same_database = source_same_database(source, expected);
-    bool same_history = same_database && source->patch == expected->patch;
 
-    if (same_history && strcmp(source->selection, expected->selection) == 0)
+    if (same_database && source->patch == expected->patch)
         return true;
-    fail(error, CF_ERROR_REFUSED, "the input goes on with %s",
-         same_history    ? "another selection"
-         : same_database ? "a patch"
-                         : "another database's changes");
-    with_hint(error, "Apply each in a run of its own.");
-    return with_reason(error, same_history ? CF_REASON_OTHER_POSITION : CF_REASON_NONE);
+    fail(error, CF_ERROR_REFUSED, "the input goes on with %s", same_database ? "a patch" : "another database's changes");
+    return with_hint(error, "Apply each in a run of its own.");
+}
+
+/* The transactions before it are stored with the selection that they had. */
+static bool follow_selection(applier *a, const cf_source *source, cf_error *error)
+{
+    if (selection_is_current(&a->store.selection, source))
+        return true;
+    if (!batcher_flush_whole(&a->batcher, error) ||
+        !selection_follow(&a->store.selection, source, reader_place(a->context->reader)->spool_id, error))
+        return false;
+    catalog_note_selection(&a->catalog);
+    return true;
 }
 
 static bool fail_no_objects(const cf_transaction *t, cf_error *error)
@@ -183,12 +204,41 @@ static bool take_from_undo(applier *a, const cf_change *change, cf_error *error)
            take_for_patch(a, change, error);
 }
 
+static bool begin_in_history(applier *a, const cf_change *begin, cf_error *error)
+{
+    bool is_new_epoch = begin->source->epoch != a->epoch && !(begin->transaction->flags & CF_SAMPLE);
+
+    a->is_cleared = lookahead_clears(&a->context->lookahead, a->feed.since);
+    a->catalog.sync.joins_transactions = a->is_cleared || a->batcher.joins;
+    a->epoch = is_new_epoch ? begin->source->epoch : a->epoch;
+    return router_take(&a->router, begin, error) && (!is_new_epoch || router_forget_tables(&a->router, error));
+}
+
+/* Input that cannot be read ahead is trusted to end the stretch, unless it is a stream, which may have no end. */
+static bool commit_in_history(applier *a, const cf_change *commit, cf_error *error)
+{
+    cf_reader *reader = a->context->reader;
+
+    if (a->is_cleared || !stale_has_any(&a->feed.stale) || backfill_is_coming(&a->feed.backfill))
+        return router_take(&a->router, commit, error);
+    a->is_held = reader_can_rewind(reader);
+    return a->is_held ||
+           (reader_is_in_sealed_file(reader) ? router_take(&a->router, commit, error) : feed_fail(&a->feed, error));
+}
+
+static bool take_for_history(applier *a, const cf_change *change, cf_error *error)
+{
+    return change->op == CF_BEGIN    ? begin_in_history(a, change, error)
+           : change->op == CF_COMMIT ? commit_in_history(a, change, error)
+                                     : router_take(&a->router, change, error);
+}
+
 static bool take(applier *a, const cf_change *change, cf_error *error)
 {
     const cf_transaction *t = change->transaction;
 
     if (change->op == CF_BEGIN) {
-        if (!check_source(&a->context->source, change->source, error))
+        if (!check_source(&a->context->source, change->source, error) || !follow_selection(a, change->source, error))
             return false;
         if (a->context->options->whole_schema && change->source->format < 2)
             return fail_no_objects(t, error);
@@ -197,6 +247,9 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
         store_note_begin(&a->store, t);
     } else if (change->op == CF_OBJECT) {
         store_note_object(&a->store);
+    } else if (change->op == CF_GAP && transaction_is_reseed(t)) {
+        observer_log(a->observer, "the spool was reseeded at %s: its snapshot replaces all rows, and what was lost",
+                     cf_position_label(change->source->epoch, t->end_lsn).text);
     } else if (change->op == CF_GAP && !a->context->options->accept_gaps) {
         fail_gap(t, error);
         error->reason = CF_REASON_MARKED_GAP;
@@ -208,14 +261,14 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     a->change_count++;
     if (a->context->is_undo)
         return take_from_undo(a, change, error);
-    return a->context->patch ? take_for_patch(a, change, error) : router_take(&a->router, change, error);
+    return a->context->patch ? take_for_patch(a, change, error) : take_for_history(a, change, error);
 }
 
 /* With `may_move`, the position also moves over transactions that held nothing selected. */
 static bool save_progress(applier *a, bool may_move, cf_error *error)
 {
     position last = reader_position(a->context->reader);
-    bool moves = may_move && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->context->reader);
+    bool moves = may_move && !feed_goes_on(&a->feed) && last.epoch == a->store.stored.epoch && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->context->reader);
 
     return a->batcher.one_transaction || store_flush(&a->store, moves ? last : a->store.stored, error);
 }
@@ -233,8 +286,12 @@ static void report_progress(applier *a)
 static cf_step pause_at_end(applier *a, cf_error *error)
 {
     int64_t now = clock_milliseconds();
-    bool idle = !a->batcher.in_transaction;
+    bool idle = !a->batcher.in_transaction && !feed_goes_on(&a->feed);
 
+    if (stale_has_any(&a->feed.stale) && !reader_is_stalled(a->context->reader)) {
+        a->is_held = reader_can_rewind(a->context->reader);
+        return a->is_held || feed_fail(&a->feed, error) ? CF_DONE : CF_FAILED;
+    }
     if (idle && !batcher_flush_whole(&a->batcher, error))
         return CF_FAILED;
     if (!a->context->options->follow && !reader_is_stalled(a->context->reader))
@@ -257,9 +314,12 @@ static bool read_changes(applier *a, cf_error *error)
     const cf_change *change;
 
     a->saved_at = a->described_at = clock_milliseconds();
-    for (uint64_t count = 1;; count++) {
-        cf_step step = cf_reader_next(a->context->reader, &change, error);
+    for (uint64_t count = 1; !a->is_held; count++) {
+        cf_step step = a->context->patch ? cf_reader_next(a->context->reader, &change, error)
+                                         : feed_next(&a->feed, &change, error);
 
+        if (step == CF_FAILED && error->code == CF_ERROR_TEMPORARY && observer_stops(a->observer))
+            return true;
         if (step == CF_MORE ? !take(a, change, error) : step == CF_FAILED)
             return false;
         if (step == CF_DONE || count % CHANGES_BETWEEN_REPORTS == 0)
@@ -269,6 +329,19 @@ static bool read_changes(applier *a, cf_error *error)
         if (count % CHANGES_BETWEEN_REPORTS == 0 && observer_stops(a->observer))
             return true;
     }
+    return true;
+}
+
+/* A dry run commits nothing to go on from, so it reads ahead before it begins. */
+static bool run_history(applier *a, cf_error *error)
+{
+    apply_context *context = a->context;
+    buffer *returning = &a->store.selection.returning;
+
+    a->is_held = context->options->dry_run && !context->lookahead.has_looked && reader_can_rewind(context->reader);
+    return (returning->size == 0 ||
+            feed_take_back(&a->feed, buffer_text(returning), &context->source, a->store.stored, error)) &&
+           read_changes(a, error);
 }
 
 static bool run_patch(applier *a, cf_error *error)
@@ -285,25 +358,30 @@ static bool run_patch(applier *a, cf_error *error)
 bool applier_run(applier *a, cf_error *error)
 {
     patch *p = a->context->patch;
-    bool done = p ? run_patch(a, error) : read_changes(a, error);
+    bool done = p ? run_patch(a, error) : run_history(a, error);
     bool is_violated = done && p && p->violations.count > 0;
-    bool is_whole = !is_violated && !a->batcher.in_transaction && !observer_stops(a->observer);
+    bool is_whole = !is_violated && (!a->batcher.in_transaction || a->is_held) && !observer_stops(a->observer);
     cf_error later;
 
     done = batcher_finish(&a->batcher, done, is_whole, error);
     /* The next pass may connect before this session has ended. */
     if (is_violated)
         return done && session_run(&a->target.session, "SELECT pg_advisory_unlock_all()", error);
-    if (!a->target.session.lost && !save_progress(a, done && is_whole, done ? error : &later))
+    if (!a->target.session.lost && !save_progress(a, done && is_whole && !a->is_held, done ? error : &later))
         done = false;
+    if (done && a->is_held) {
+        cf_step step = lookahead_run(&a->context->lookahead, &a->feed, error);
+
+        a->has_read_ahead = step == CF_MORE;
+        done = step != CF_FAILED;
+    }
     if (!done && batcher_refusing_table(&a->batcher))
         router_hint_at_table(&a->router, batcher_refusing_table(&a->batcher), error);
     if (!done && a->context->is_undo && error->reason == CF_REASON_SCHEMA_DIFFERS) {
         error->hint[0] = '\0';
         error->reason = CF_REASON_STALE_PATCH;
     }
-    /* A position is bound to its selection, so only a patch can leave a table out. */
-    if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
+    if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && error->facts[0][0] && !a->context->result->patch)
         error->reason = CF_REASON_CANNOT_REPLAY;
     return done;
 }

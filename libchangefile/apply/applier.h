@@ -2,6 +2,7 @@
 #ifndef APPLY_APPLIER_H
 #define APPLY_APPLIER_H
 
+#include "apply/lookahead.h"
 #include "apply/mapping.h"
 #include "apply/patch.h"
 #include "apply/tally.h"
@@ -18,6 +19,8 @@ typedef struct apply_context {
     cf_apply_result *result;
     cf_reader *reader;
     cf_source source;
+    uint64_t spool_id; /* 0 for other input */
+    lookahead lookahead;
     bool is_undo;
     mapping mapping;
     unfollowed unfollowed;
@@ -32,6 +35,8 @@ const position *applier_position(const applier *a);
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);
 /* A patch that has violations afterwards was rolled back. */
 bool applier_run(applier *a, cf_error *error);
+/* After a run that went well: it has stopped before a stale stretch, and another must begin at the target's position. */
+bool applier_has_read_ahead(const applier *a);
 void applier_close(applier *a);
 
 #endif

@@ -34,6 +34,7 @@ static cf_step await_source(apply_run *r, cf_error *error)
     buffer_reset(&r->selection);
     buffer_string(&r->selection, source.selection);
     r->context.source = source;
+    r->context.spool_id = r->first_place.spool_id;
     r->context.source.selection = buffer_text(&r->selection);
     return buffer_check(&r->selection, error) ? CF_MORE : CF_FAILED;
 }
@@ -54,6 +55,16 @@ static bool was_stopped(const apply_run *r, const cf_error *error)
     return error->code == CF_ERROR_TEMPORARY && error->sqlstate[0] && observer_stops(r->observer);
 }
 
+static bool start_over(apply_run *r, cf_error *error)
+{
+    if (r->context.options->dry_run) {
+        *r->context.result = (cf_apply_result){0};
+        tally_free(&r->context.tally);
+    }
+    r->context.lookahead.next = 0;
+    return reader_rewind(r->context.reader, error) && await_source(r, error) != CF_FAILED;
+}
+
 static bool apply_history(apply_run *r, cf_error *error)
 {
     bool has_connected = false;
@@ -65,8 +76,14 @@ static bool apply_history(apply_run *r, cf_error *error)
         bool connected = a != NULL;
         bool done = connected && resume(r, applier_position(a), error) && applier_run(a, error);
 
+        bool has_read_ahead = done && applier_has_read_ahead(a);
+
         applier_close(a);
         has_connected |= connected;
+        if (has_read_ahead && !start_over(r, error))
+            return false;
+        if (has_read_ahead)
+            continue;
         if (done || was_stopped(r, error))
             return true;
         /* The server's passing troubles, and the lock that a lost connection's process still holds. */
@@ -75,16 +92,9 @@ static bool apply_history(apply_run *r, cf_error *error)
             return false;
         if (!backoff_pause(&pauses, r->context.result->transactions > committed, r->observer, error->message))
             return true;
-        if (!reader_rewind(r->context.reader, error) || await_source(r, error) == CF_FAILED)
+        if (!start_over(r, error))
             return false;
     }
-}
-
-static bool write_to_file(void *fd, const void *bytes, size_t size)
-{
-    cf_error ignored;
-
-    return file_write(*(int *)fd, bytes, size, TEMPORARY_FILE_NAME, &ignored);
 }
 
 /* An undo follows no schema change, but for the tables that it brings back, with all that it knows of them. */
@@ -115,7 +125,7 @@ static bool copy_patch(apply_run *r, rewrite *w, cf_error *error)
 /* A patch is known by its checksum, and that must be known before it is applied. So it is written out first. */
 static bool write_patch(apply_run *r, int fd, uint64_t *checksum, cf_error *error)
 {
-    cf_rewrite_options options = {.output = {.write = write_to_file, .context = &fd},
+    cf_rewrite_options options = {.output = {.write = file_write_temporary, .context = &fd},
                                   .observer = {r->observer->context, NULL, NULL, r->observer->should_stop}};
     rewrite w;
     bool done = rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && copy_patch(r, &w, error), error);
@@ -207,7 +217,10 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
                       "cannot follow the whole schema under a mapping: definitions have the source's names")) &&
                 mapping_parse(&r.context.mapping, options->maps, options->map_count, error) && apply(&r, error);
 
-    done = done && (result->transactions == 0 || tally_report(&r.context.tally, options, error));
+    /* A dry run that a stale table holds has counts too. */
+    if (result->transactions > 0 && !tally_report(&r.context.tally, options, done ? error : &(cf_error){0}))
+        done = false;
+    lookahead_free(&r.context.lookahead);
     tally_free(&r.context.tally);
     if (done && result->changes > 0 && mapping_unused(&r.context.mapping))
         observer_log(r.observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&r.context.mapping));

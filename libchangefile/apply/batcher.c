@@ -69,13 +69,13 @@ static bool submit(batcher *b, bool with_open, cf_error *error)
     if (whole == 0 && !with_open)
         return true;
     b->whole_count = 0;
-    if ((whole > 0 && !submit_job(b, 0, whole, b->one_transaction ? ENDS_WHOLE : ENDS_WITH_COMMIT, error)) ||
+    if ((whole > 0 && !submit_job(b, 0, whole, b->one_transaction || b->joins ? ENDS_WHOLE : ENDS_WITH_COMMIT, error)) ||
         (with_open && !submit_job(b, whole, whole + 1, ENDS_INSIDE, error)))
         return false;
     /* The other window's job is done, since this one's had to wait for it. */
     b->window = w == b->windows ? b->windows + 1 : b->windows;
     window_clear(b->window);
-    return !b->in_transaction || window_begin(b->window, &b->open.transaction, b->open.timeline, error);
+    return !b->in_transaction || window_begin(b->window, b->open, error);
 }
 
 static bool submit_full(batcher *b, cf_error *error)
@@ -87,9 +87,9 @@ static bool submit_full(batcher *b, cf_error *error)
 
 bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
 {
-    b->open = (window_transaction){transaction_without_texts(begin->transaction), begin->source->timeline, 0};
+    b->open = (window_transaction){transaction_without_texts(begin->transaction), begin->source->timeline, begin->source->epoch, 0};
     b->in_transaction = true;
-    return window_begin(b->window, &b->open.transaction, b->open.timeline, error);
+    return window_begin(b->window, b->open, error);
 }
 
 bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error)
@@ -99,14 +99,18 @@ bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *
            (b->window->bytes < b->limit + (fixed_limit(b) ? b->limit : LARGEST_WINDOW) / 2 || submit_full(b, error));
 }
 
-bool batcher_commit(batcher *b, cf_error *error)
+bool batcher_commit(batcher *b, bool goes_on, cf_error *error)
 {
+    /* Those before it commit by themselves. */
+    if (goes_on && !b->joins && !batcher_flush_all(b, error))
+        return false;
+    b->joins = goes_on;
     b->in_transaction = false;
     b->whole_count = BUFFER_COUNT(&b->window->transactions, window_transaction);
     if (b->window->bytes >= b->limit)
         return submit_full(b, error);
     /* The rest of a split transaction commits alone, and so does one whose deferred triggers must fire. */
-    return !((b->target_open && !b->one_transaction) ||
+    return !((b->target_open && !b->one_transaction && !b->joins) ||
              (b->window->fires && b->runner.target->options->fire_triggers)) ||
            submit(b, false, error);
 }

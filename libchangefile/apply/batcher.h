@@ -7,6 +7,7 @@
 typedef struct batcher {
     job_runner runner;
     bool one_transaction; /* on the target, for all of the input: a patch or a dry run */
+    bool joins;           /* the same, up to the source's next commit that does not go on */
     bool target_open;     /* once the jobs so far are done */
     bool halted;          /* after a failure: what is held must not be committed */
     bool in_transaction;  /* of the source */
@@ -25,7 +26,8 @@ void batcher_free(batcher *b);
 
 bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error);
 bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error);
-bool batcher_commit(batcher *b, cf_error *error);
+/* With `goes_on`, the target's transaction takes the next one too. */
+bool batcher_commit(batcher *b, bool goes_on, cf_error *error);
 
 /* After each of these the connection is free. The first only waits for the running job. */
 bool batcher_await(batcher *b, cf_error *error);

@@ -1,6 +1,7 @@
 /* Reads a table's keys, triggers and sequences from the target, and judges how each column takes its values. */
 #include "apply/binding.h"
 
+#include "apply/guard.h"
 #include "base/escape.h"
 #include "codec/table.h"
 #include "codec/value.h"
@@ -174,6 +175,19 @@ static bool read_muting(target *on, bound_table *t, cf_error *error)
 bool binding_mute(target *on, const bound_table *t, bool mutes, cf_error *error)
 {
     return !t->mute || session_run(&on->session, mutes ? t->mute : t->unmute, error);
+}
+
+bool binding_run_muted(target *on, const cf_table *written, const cf_table *actual, bool as_replica, cf_error *error)
+{
+    bound_table t = {.actual = actual, .fires = true};
+    bool done = read_muting(on, &t, error) && (!t.memory.failed || fail_memory(error));
+
+    t.mute = t.mute && *t.mute ? t.mute : NULL;
+    done = done && binding_mute(on, &t, true, error) && guarded_run(on, written, actual, as_replica, error) &&
+           binding_mute(on, &t, false, error);
+    buffer_reset(&on->session.sql);
+    arena_free(&t.memory);
+    return done;
 }
 
 static bool link_sequence(target *on, bound_table *t, buffer *sql, const PGresult *result, int row, cf_error *error)

@@ -39,6 +39,8 @@ typedef struct bound_table {
 bound_table *binding_create(target *on, const cf_table *source, const cf_table *actual, cf_error *error);
 /* Around each write, in its transaction. */
 bool binding_mute(target *on, const bound_table *t, bool mutes, cf_error *error);
+/* As guarded_run, for a table that may not be bound, and with its triggers muted likewise. */
+bool binding_run_muted(target *on, const cf_table *written, const cf_table *actual, bool as_replica, cf_error *error);
 void binding_free(void *table);
 /* Adds the statements that would give the column, or all if it is -1, the source's type. */
 void binding_hint_at_types(const bound_table *t, int only_column, cf_error *error);

@@ -61,7 +61,7 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
         (!(s->flags & DDL_APART) || t->options->dry_run || target_try_apart(t, s->sql, s->probe, &has_run, error)) &&
         (has_run || attempt(t, s, error));
 
-    if (done && !(c->transaction->flags & CF_SNAPSHOT))
+    if (done && (c->transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) != CF_SNAPSHOT)
         observer_log(&t->options->observer, "%s", s->sql);
     if (!done && error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, "row-level")) {
         error->hint[0] = '\0';
@@ -110,7 +110,12 @@ static bool is_shared(void *context, const cf_table *source, uint32_t target_oid
     return catalog_is_shared(context, source, target_oid, shared, NULL, error);
 }
 
-void catalog_init(target_catalog *c, bool selective)
+void catalog_note_selection(target_catalog *c)
+{
+    c->sync.options.selective = c->sync.options.mapped || selection_chooses_tables(c->store->selection.now.whole);
+}
+
+void catalog_init(target_catalog *c)
 {
     const cf_apply_options *options = c->target->options;
 
@@ -120,7 +125,6 @@ void catalog_init(target_catalog *c, bool selective)
         .level = options->whole_schema ? FOLLOW_ALL : FOLLOW_TABLES,
         .drops = options->whole_schema || (options->sync_schema && options->drop),
         .omits_owners = options->omit_owners,
-        .selective = selective || options->map_count > 0,
         .mapped = options->map_count > 0,
         .checks_only = !options->sync_schema && !options->whole_schema,
         .target_version = PQserverVersion(c->target->session.connection) / 10000,

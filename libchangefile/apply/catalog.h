@@ -18,7 +18,9 @@ typedef struct target_catalog {
 } target_catalog;
 
 /* Once the pointers are set. It must not move afterwards. */
-void catalog_init(target_catalog *c, bool selective);
+void catalog_init(target_catalog *c);
+/* Once the store has a selection, and whenever that changes. */
+void catalog_note_selection(target_catalog *c);
 void catalog_free(target_catalog *c);
 /* The table that the mapping names, or NULL. `by_rule` says whether a rule sends other tables there too. */
 bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error);

@@ -109,7 +109,7 @@ static void describe(job *j, size_t end_transaction, job_ending ending)
     j->transaction_count = end_transaction - j->first_transaction - (ending == ENDS_INSIDE);
     j->commits = ending == ENDS_WITH_COMMIT;
     j->position =
-        (position){last->transaction.end_lsn, last->transaction.xid, last->transaction.time, last->timeline, 0};
+        (position){last->transaction.end_lsn, last->transaction.xid, last->transaction.time, last->timeline, last->epoch};
     arena_reset(&j->memory);
     window_group(w, j->first, j->end, &j->groups, &j->memory);
     j->groups.size *= !j->memory.failed;

@@ -14,6 +14,29 @@ void append_ascii(buffer *out, const char *text)
         buffer_printf(out, (uint8_t)*text < 0x80 && *text != '%' ? "%c" : "%%%02X", (uint8_t)*text);
 }
 
+static char next_unescaped(const char **at)
+{
+    const char *start = *at;
+    bool is_escape = start[0] == '%' && start[1] && start[2];
+
+    *at += is_escape ? 3 : 1;
+    return is_escape ? (char)strtoul((char[]){start[1], start[2], '\0'}, NULL, 16) : *start;
+}
+
+void append_unescaped(buffer *out, const char *ascii)
+{
+    while (*ascii)
+        buffer_char(out, next_unescaped(&ascii));
+}
+
+bool reads_as_ascii(const char *text, const char *ascii)
+{
+    while (*text && *ascii)
+        if (*text++ != next_unescaped(&ascii))
+            return false;
+    return !*text && !*ascii;
+}
+
 bool keys_make(buffer *keys, const cf_source *source, const char *name, cf_error *error)
 {
     for (int i = 0; i < 3; i++)
@@ -49,7 +72,7 @@ bool keys_find_tables(session *s, bool *has_schema, bool *has_tables, cf_error *
 }
 
 /* The line of COPY's output that has these keys, from its next field on. */
-static void read_position_line(const char *line, buffer *keys, cf_target_status *status)
+static void read_position_line(char *line, buffer *keys, cf_target_status *status)
 {
     static const char escapes[256] = {
         ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['\v'] = 'v'};
@@ -66,6 +89,13 @@ static void read_position_line(const char *line, buffer *keys, cf_target_status 
     }
     status->xid = (uint32_t)strtoul(line, &rest, 10);
     line = *rest ? strchr(rest + 1, '\t') : NULL;
+
+    char *epoch = line ? strchr(line + 1, '\t') : NULL;
+
+    if (epoch) {
+        status->epoch = (uint32_t)strtoul(epoch, NULL, 10);
+        *epoch = '\0';
+    }
     status->has_position = line && cf_lsn_parse(line, &status->position) &&
                            value_from_text(CF_TIMESTAMPTZ, (span){rest + 1, (size_t)(line - rest - 1)}, &memory, &time);
     status->commit_time = status->has_position ? time.integer : 0;
@@ -81,10 +111,20 @@ static bool inspect(session *s, buffer *keys, cf_target_status *status, cf_error
         return false;
     if (!has_tables)
         return true;
+
+    PGresult *epoch = session_query(
+        s, error, "SELECT FROM pg_attribute WHERE attrelid = 'changefile.positions'::regclass AND attname = 'epoch'",
+        NULL);
+
+    if (!epoch)
+        return false;
     /* A query would evaluate whatever the table's owner has put into an index. */
-    if (!session_run(
-            s, "COPY changefile.positions (system_identifier, database_oid, name, xid, commit_time, end_lsn) TO STDOUT",
-            error))
+    buffer_printf(&s->sql,
+                  "COPY changefile.positions (system_identifier, database_oid, name, xid, commit_time, end_lsn%s)"
+                  " TO STDOUT",
+                  PQntuples(epoch) > 0 ? ", epoch" : "");
+    PQclear(epoch);
+    if (!session_run_buffer(s, error))
         return false;
     for (char *line; session_next_row(s, &line) > 0; PQfreemem(line))
         read_position_line(line, keys, status);

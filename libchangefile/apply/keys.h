@@ -8,6 +8,8 @@
 
 /* What people typed is UTF-8, and the session's encoding is the source's. ASCII suits both. */
 void append_ascii(buffer *out, const char *text);
+void append_unescaped(buffer *out, const char *ascii);
+bool reads_as_ascii(const char *text, const char *ascii);
 /* Three texts: the system identifier, the database's OID and the name. */
 bool keys_make(buffer *keys, const cf_source *source, const char *name, cf_error *error);
 cf_label keys_lock_number(buffer *keys, bool patch);

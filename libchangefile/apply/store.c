@@ -32,7 +32,10 @@ static const char create_tables[] =
  */
 #define LATER_COLUMNS                                                                                                  \
     "ALTER TABLE changefile.positions ADD IF NOT EXISTS began_with_snapshot boolean NOT NULL DEFAULT false,"           \
-    " ADD IF NOT EXISTS has_whole_schema boolean NOT NULL DEFAULT false;"                                              \
+    " ADD IF NOT EXISTS has_whole_schema boolean NOT NULL DEFAULT false," \
+    " ADD IF NOT EXISTS epoch bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS input_selection text," \
+    " ADD IF NOT EXISTS own_selection text, ADD IF NOT EXISTS left_out text NOT NULL DEFAULT ''," \
+    " ADD IF NOT EXISTS selection_version bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS spool_id numeric NOT NULL DEFAULT 0;"                                              \
     " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
     " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
 
@@ -102,7 +105,7 @@ static bool upgrade_state(position_store *s, cf_error *error)
 {
     PGresult *result = session_query(&s->target->session, error,
                                      "SELECT system_identifier || '/' || d.oid || '/', EXISTS (SELECT FROM pg_attribute"
-                                     "  WHERE attrelid = 'changefile.tables'::regclass AND attname = 'stamp')"
+                                     "  WHERE attrelid = 'changefile.positions'::regclass AND attname = 'spool_id')"
                                      " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
                                      NULL);
 
@@ -136,33 +139,83 @@ static bool fail_partial_schema(position_store *s, cf_error *error)
     return false;
 }
 
+enum { END_LSN, XID, TIME, TIMELINE, EPOCH, BEGAN, WHOLE_SCHEMA, SELECTION, INPUT, OWN, LEFT_OUT, VERSION, SPOOL_ID };
+
+static const char *text_or_null(const PGresult *result, int field)
+{
+    return PQgetisnull(result, 0, field) ? NULL : PQgetvalue(result, 0, field);
+}
+
+static bool fail_other_epochs(position_store *s, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "the position \"%s\" on the target lies after a reseed of another spool",
+         buffer_text(&s->keys[2]));
+    with_hint(error, "Give the same input as before.");
+    return with_reason(error, CF_REASON_OTHER_POSITION);
+}
+
+/* A table is left out from now on, also if no transaction follows. */
+static bool store_exclusions(position_store *s, cf_error *error)
+{
+    const target_selection *selection = &s->selection;
+    buffer list = {0};
+
+    buffer_printf(&list, "%s%s", selection->now.left_out,
+                  *selection->now.left_out && selection->returning.size ? "," : "");
+    append_ascii(&list, buffer_text(&s->selection.returning));
+
+    PGresult *result = !buffer_check(&list, error)
+                           ? NULL
+                           : session_query(&s->target->session, error,
+                                           "UPDATE ONLY changefile.positions SET (selection, input_selection,"
+                                           " own_selection, left_out, selection_version, spool_id)"
+                                           " = ($4, $5, $6, $7, $8, $9) WHERE " KEY_MATCHES,
+                                           KEY_VALUES(s->keys), selection->now.whole, selection->now.input,
+                                           selection->now.own, buffer_text(&list),
+                                           number_label(selection->now.version).text,
+                                           number_label(selection->now.spool_id).text, NULL);
+
+    PQclear(result);
+    buffer_free(&list);
+    return result != NULL;
+}
+
+static bool resume_selection(position_store *s, const PGresult *row, cf_error *error)
+{
+    uint64_t spool_id = s->selection.now.spool_id;
+    stored_selection stored = {.whole = PQgetvalue(row, 0, SELECTION),
+                               .input = text_or_null(row, INPUT),
+                               .own = text_or_null(row, INPUT) ? text_or_null(row, OWN) : NULL,
+                               .left_out = PQgetvalue(row, 0, LEFT_OUT),
+                               .version = (uint32_t)field_number(row, 0, VERSION),
+                               .spool_id = strtoull(PQgetvalue(row, 0, SPOOL_ID), NULL, 10)};
+
+    if (s->stored.epoch > 0 && selection_is_of_other_spool(&stored, spool_id))
+        return fail_other_epochs(s, error);
+    return selection_resume(&s->selection, &stored, s->target->source, buffer_text(&s->keys[2]), error) &&
+           ((stored.own && strcmp(stored.whole, s->selection.now.whole) == 0) || store_exclusions(s, error));
+}
+
 static bool load_position(position_store *s, cf_error *error)
 {
-    PGresult *result =
-        session_query(&s->target->session, error,
-                      "SELECT end_lsn, xid, " SQL_TIME(
-                          "commit_time") ", timeline, selection, began_with_snapshot, has_whole_schema FROM "
-                                         "ONLY changefile.positions WHERE " KEY_MATCHES,
-                      KEY_VALUES(s->keys), NULL);
-    const char *selection = buffer_text(&s->selection);
+    // clang-format off
+    static const char query[] =
+        "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, epoch, began_with_snapshot, has_whole_schema,"
+        " selection, input_selection, own_selection, left_out, selection_version, spool_id"
+        " FROM ONLY changefile.positions WHERE " KEY_MATCHES;
+    // clang-format on
+    PGresult *result = session_query(&s->target->session, error, query, KEY_VALUES(s->keys), NULL);
     bool done = result || hint_at_grant(s, true, error);
 
     s->has_position = PQntuples(result) > 0;
-    s->began_with_snapshot = s->has_position && field_flag(result, 0, 5);
-    if (s->has_position)
-        s->stored = (position){field_lsn(result, 0, 0), (uint32_t)field_number(result, 0, 1),
-                               (cf_time)field_number(result, 0, 2), (uint32_t)field_number(result, 0, 3), 0};
-    if (s->has_position && strcmp(PQgetvalue(result, 0, 4), selection) != 0) {
-        done = fail(error, CF_ERROR_REFUSED,
-                    "the position \"%s\" on the target was reached with another selection or mapping",
-                    buffer_text(&s->keys[2]));
-        with_detail(error, "It has %s, and this run has %s.",
-                    *PQgetvalue(result, 0, 4) ? PQgetvalue(result, 0, 4) : "everything",
-                    *selection ? selection : "everything");
-        with_hint(error, "Give the same options as before.");
-        with_reason(error, CF_REASON_OTHER_POSITION);
+    s->began_with_snapshot = s->has_position && field_flag(result, 0, BEGAN);
+    if (s->has_position) {
+        s->stored = (position){field_lsn(result, 0, END_LSN), (uint32_t)field_number(result, 0, XID),
+                               (cf_time)field_number(result, 0, TIME), (uint32_t)field_number(result, 0, TIMELINE),
+                               (uint32_t)field_number(result, 0, EPOCH)};
+        done = resume_selection(s, result, error);
     }
-    s->has_whole_schema = s->has_position ? field_flag(result, 0, 6) : s->target->options->whole_schema;
+    s->has_whole_schema = s->has_position ? field_flag(result, 0, WHOLE_SCHEMA) : s->target->options->whole_schema;
     PQclear(result);
     return done && (s->has_whole_schema || !s->target->options->whole_schema || fail_partial_schema(s, error));
 }
@@ -283,20 +336,27 @@ void store_save_tables(position_store *s, const buffer *events)
     pipeline_free(&p);
 }
 
-static void queue_position(position_store *s, pipeline *p, position at)
+/* With `moves_only`, the selection stays: the present one may belong to a transaction that was rolled back. */
+static void queue_position(position_store *s, pipeline *p, position at, bool moves_only)
 {
+#define UPSERT                                                                                                         \
+    "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"  \
+    " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE"                                                   \
+    " SET (end_lsn, xid, commit_time, timeline, has_whole_schema, epoch) = ($5, $6, $7, $8, $10, $11)"
+    const stored_selection *selection = &s->selection.now;
     cf_value time = value_of_integer(CF_TIMESTAMPTZ, at.time);
     buffer text = {0};
 
     value_append_text(&text, &time);
     pipeline_add_query(p,
-                       "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
-                       " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE SET (end_lsn, xid, commit_time, "
-                       "timeline, has_whole_schema) ="
-                       " (excluded.end_lsn, excluded.xid, excluded.commit_time, excluded.timeline, $10)",
-                       KEY_VALUES(s->keys), buffer_text(&s->selection), cf_lsn_label(at.end_lsn).text,
-                       number_label(at.xid).text, buffer_text(&text), number_label(at.timeline).text,
-                       s->began_with_snapshot ? "t" : "f", s->has_whole_schema ? "t" : "f", NULL);
+                       moves_only ? UPSERT
+                                  : UPSERT ", (selection, input_selection, own_selection, left_out, selection_version,"
+                                           " spool_id) = ($4, $12, $13, $14, $15, $16)",
+                       KEY_VALUES(s->keys), selection->whole, cf_lsn_label(at.end_lsn).text, number_label(at.xid).text,
+                       buffer_text(&text), number_label(at.timeline).text, s->began_with_snapshot ? "t" : "f",
+                       s->has_whole_schema ? "t" : "f", number_label(at.epoch).text, selection->input, selection->own,
+                       selection->left_out, number_label(selection->version).text,
+                       number_label(selection->spool_id).text, NULL);
     p->memory.failed |= text.failed;
     buffer_free(&text);
 }
@@ -351,6 +411,17 @@ static bool pass_guard(position_store *s, cf_error *error)
     return guard_pass(&g, s->target, NULL, error) || hint_at_grant(s, true, error);
 }
 
+bool store_forget_tables(position_store *s, cf_error *error)
+{
+    PGresult *result = pass_guard(s, error)
+                           ? session_query(&s->target->session, error,
+                                           "DELETE FROM ONLY changefile.tables WHERE " KEY_MATCHES, KEY_VALUES(s->keys), NULL)
+                           : NULL;
+
+    PQclear(result);
+    return result != NULL;
+}
+
 static bool run_and_free(position_store *s, pipeline *p, bool commits, cf_error *error)
 {
     outcome out;
@@ -366,15 +437,12 @@ static bool run_and_free(position_store *s, pipeline *p, bool commits, cf_error 
     return done;
 }
 
-bool store_open(position_store *s, const char *selection, const char *mapping, bool stays_open, cf_error *error)
+bool store_open(position_store *s, uint64_t spool_id, bool stays_open, cf_error *error)
 {
     const target *t = s->target;
     pipeline p = {0};
 
-    append_ascii(&s->selection, selection);
-    buffer_string(&s->selection, *selection && *mapping ? " " : "");
-    append_ascii(&s->selection, mapping);
-    if (!buffer_check(&s->selection, error) || !keys_make(s->keys, t->source, t->options->name, error) ||
+    if (!selection_begin(&s->selection, t->source, spool_id, error) || !keys_make(s->keys, t->source, t->options->name, error) ||
         !take_lock(s, error) || !session_run(&s->target->session, "BEGIN", error) || !create_state(s, error) ||
         !pass_guard(s, error))
         return false;
@@ -390,7 +458,7 @@ void store_close(position_store *s)
 {
     for (size_t i = 0; i < LENGTH(s->keys); i++)
         buffer_free(&s->keys[i]);
-    buffer_free(&s->selection);
+    selection_free(&s->selection);
     buffer_free(&s->database_stamp);
 }
 
@@ -419,7 +487,7 @@ bool store_flush(position_store *s, position at, cf_error *error)
     if (!session_run(&s->target->session, "BEGIN; SET LOCAL synchronous_commit TO DEFAULT", error) ||
         !pass_guard(s, error))
         return false;
-    queue_position(s, &p, at);
+    queue_position(s, &p, at, true);
     if (!run_and_free(s, &p, true, error))
         return false;
     s->stored = at;
@@ -430,5 +498,5 @@ bool store_flush(position_store *s, position at, cf_error *error)
 void store_queue(position_store *s, pipeline *p, position at)
 {
     queue_tables(s, p);
-    queue_position(s, p, at);
+    queue_position(s, p, at, false);
 }

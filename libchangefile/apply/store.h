@@ -3,13 +3,14 @@
 #define APPLY_STORE_H
 
 #include "apply/guard.h"
+#include "apply/selection.h"
 #include "stream/position.h"
 
 typedef struct position_store {
     target *target;
     schema_sync *sync;
     buffer keys[3]; /* the position's: system identifier, database OID and name, as text */
-    buffer selection;
+    target_selection selection;
     buffer database_stamp; /* what the target's OIDs and column numbers are good for */
     bool has_position;
     position stored;
@@ -19,7 +20,7 @@ typedef struct position_store {
 } position_store;
 
 /* Takes the position's lock, and loads it and the tracked tables. With `stays_open`, so does the transaction. */
-bool store_open(position_store *s, const char *selection, const char *mapping, bool stays_open, cf_error *error);
+bool store_open(position_store *s, uint64_t spool_id, bool stays_open, cf_error *error);
 void store_close(position_store *s);
 void store_guard(guard *g, size_t tag);
 
@@ -30,6 +31,8 @@ void store_note_object(position_store *s);
 void store_note_commit(position_store *s, position at);
 /* Commits do not wait for the disk, since the position is in each. This one does, and so makes them all durable. */
 bool store_flush(position_store *s, position at, cf_error *error);
+/* In the target's open transaction. */
+bool store_forget_tables(position_store *s, cf_error *error);
 /* At once, and if it can: the tables of these events as they were before them. */
 void store_save_tables(position_store *s, const buffer *events);
 

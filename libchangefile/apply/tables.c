@@ -2,6 +2,7 @@
 #include "apply/tables.h"
 
 #include "apply/added.h"
+#include "apply/excluded.h"
 #include "apply/firing.h"
 #include "apply/scatter.h"
 #include "codec/change.h"
@@ -58,6 +59,12 @@ static bool leaves_parent(const table_router *r, const schema_event *event, cons
 
 static bool check_event(table_router *r, const schema_event *event, const cf_change *next, cf_error *error)
 {
+    uint32_t flags = r->catalog->transaction->flags;
+
+    if ((flags & CF_RESNAPSHOT) && event->op == CF_SCHEMA && !(event->flags & CF_LEFT) &&
+        !truncate_expect_copy(&r->truncator, event->table, error))
+        return false;
+
     tracked_table *tracked = sync_track(&r->catalog->sync, event, error);
     bool is_replaced = next->op == CF_REPLACE && schema_event_is_rewritten(&r->order.events, event, next->table);
     cf_change change = change_of(r, event);
@@ -74,8 +81,15 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
     if ((event->flags & CF_ENTERED) && !is_replaced &&
         batcher_resolve(r->batcher, CF_HISTORY_MISSING, &change, error) == CF_STOP)
         return false;
-    if (is_replaced || (r->catalog->transaction->flags & CF_SNAPSHOT))
+    if (!excluded_columns_check(r->catalog, tracked, event->table, error))
+        return fail_in_transaction(r, error);
+    if (is_replaced || (flags & (CF_SNAPSHOT | CF_RESNAPSHOT)))
         return true;
+
+    /* The rows that a stale table has here will be replaced, and may not fit a partition's bounds. */
+    if (stale_has(&r->feed->stale, event->table))
+        return r->catalog->sync.options.checks_only || !tracked->table || event->table->ancestor_count == 0 ||
+               table_same_parent(tracked->table, event->table) || truncate_early(&r->truncator, &change, error);
 
     bool done = catalog_find(r->catalog, event->table, &actual, &shared, error) &&
                 (!actual || shared ||
@@ -113,7 +127,7 @@ static bool is_news(void *router, const cf_change *change)
                                                    (change->transaction->flags & CF_SNAPSHOT);
 
     /* A table that is only being described is looked at when its first row comes. */
-    return differs || change->flags || change->op == CF_DROP;
+    return differs || change->flags || change->op == CF_DROP || (change->transaction->flags & CF_RESNAPSHOT);
 }
 
 static bool fail_unfit(table_router *r, const cf_table *table, const cf_table *actual, int column, cf_error *error)
@@ -236,8 +250,8 @@ static bool empty_table(void *router, const schema_event *event, cf_error *error
 {
     cf_change change = change_of(router, event);
 
-    /* Rows that a snapshot meets are a conflict. */
-    return (change.transaction->flags & CF_SNAPSHOT) ||
+    /* Rows that a first snapshot meets are a conflict. */
+    return (change.transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) == CF_SNAPSHOT ||
            truncate_early(&((table_router *)router)->truncator, &change, error);
 }
 
@@ -269,7 +283,8 @@ static bool follow_events(void *router, const cf_change *next, cf_error *error)
 
     /* Once names are mended by hand, only what was known before tells the tables and columns apart. */
     fail_in_transaction(r, error);
-    if (error->reason == CF_REASON_SCHEMA_DIFFERS && !r->batcher->one_transaction)
+    if (error->reason == CF_REASON_SCHEMA_DIFFERS && !r->batcher->one_transaction && !r->batcher->joins &&
+        r->batcher->open.epoch == r->catalog->store->stored.epoch)
         store_save_tables(r->catalog->store, events);
     return false;
 }
@@ -294,7 +309,7 @@ static bool commit(table_router *r, bool is_sample, cf_error *error)
         !((is_sample ? batcher_flush_whole : batcher_flush_all)(r->batcher, error) &&
           sequences_advance(r->sequences, &r->catalog->target->session, error)))
         return false;
-    return is_sample || (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, error));
+    return is_sample || (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, feed_goes_on(r->feed), error));
 }
 
 static bool take_change(void *router, const cf_change *change, cf_error *error)
@@ -309,6 +324,8 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
         return commit(r, change->transaction->flags & CF_SAMPLE, error);
     if (!change->table || r->skipping)
         return true;
+    if (change->op == CF_STALE)
+        return fail_incomplete(change, error);
 
     bound_table *t = table_of(r, change, error);
 
@@ -316,8 +333,7 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
         return false;
     if (!op_is_row(change->op))
         return batcher_flush_all(r->batcher, error) && batcher_note_emptying(r->batcher, t, change, error) &&
-               binding_mute(r->catalog->target, t, true, error) && truncate_table(&r->truncator, t, change, error) &&
-               binding_mute(r->catalog->target, t, false, error);
+               truncate_table(&r->truncator, t, change, error);
     if (truncate_keeps_columns(&r->truncator) && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
         !truncate_restore_columns(&r->truncator, map_get(&r->catalog->sync.tracked, change->table->oid), error))
         return false;
@@ -330,16 +346,30 @@ bool router_take(table_router *r, const cf_change *change, cf_error *error)
     const cf_apply_options *options = options_of(r);
     const cf_transaction *t = change->transaction;
 
+    r->catalog->sync.goes_on = feed_goes_on(r->feed);
     if (change->op != CF_BEGIN)
         return order_take(&r->order, change, error);
     r->skipping = false;
     if (t->flags & CF_SAMPLE)
         return true;
-    for (size_t i = 0; i < options->skip_xid_count; i++)
-        r->skipping |= options->skip_xids[i] == t->xid;
+    r->skipping = options_skip(options, t);
     if (r->skipping)
         observer_log(&options->observer, "skipping transaction %u at %s", t->xid, cf_lsn_label(t->end_lsn).text);
     return batcher_begin(r->batcher, change, error);
+}
+
+static bool is_left_out(void *selector, const cf_table *table)
+{
+    return !selector_takes_name(selector, table);
+}
+
+bool router_forget_tables(table_router *r, cf_error *error)
+{
+    position_store *store = r->catalog->store;
+
+    return batcher_flush_all(r->batcher, error) && router_unbind_all(r, error) &&
+           truncate_remember_columns(&r->truncator, error) && store_forget_tables(store, error) &&
+           sync_forget_source(&r->catalog->sync, is_left_out, store->selection.selector, error);
 }
 
 bool router_unbind_all(table_router *r, cf_error *error)
@@ -368,9 +398,10 @@ void router_hint_at_table(table_router *r, const cf_table *table, cf_error *erro
         sync_hint(&r->catalog->sync, &r->order.events, error);
 }
 
-void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences)
+void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences, const feed *f)
 {
     *r = (table_router){.sequences = sequences,
+ .feed = f,
                         .catalog = catalog,
                         .batcher = b,
                         .truncator = {.catalog = catalog, .batcher = b},

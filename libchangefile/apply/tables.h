@@ -2,6 +2,7 @@
 #ifndef APPLY_TABLES_H
 #define APPLY_TABLES_H
 
+#include "apply/feed.h"
 #include "apply/sequences.h"
 #include "apply/truncate.h"
 #include "replay/order.h"
@@ -12,14 +13,17 @@ typedef struct table_router {
     truncator truncator;
     replay_order order;
     sequence_values *sequences;
+    const feed *feed;
     map bound;     /* source OID to bound_table */
     bool skipping; /* the open transaction */
 } table_router;
 
 /* It must not move afterwards. */
-void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences);
+void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences, const feed *f);
 void router_free(table_router *r);
 bool router_take(table_router *r, const cf_change *change, cf_error *error);
+/* After the CF_BEGIN of a new epoch's first transaction. Tables are bound anew by name from there on. */
+bool router_forget_tables(table_router *r, cf_error *error);
 /* Between transactions, with nothing held: the target's tables may have been altered. */
 bool router_unbind_all(table_router *r, cf_error *error);
 

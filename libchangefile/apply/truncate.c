@@ -8,12 +8,20 @@
 #include "replay/statement.h"
 #include "schema/ddl.h"
 
+#include <stdlib.h>
+
 /* The values of a table's kept columns, which wait in a temporary table while it is rewritten. */
 typedef struct kept_columns {
     tracked_table *tracked;
     const cf_table *source;
     const cf_table *actual; /* as it was then */
+    bool with_foreign;
 } kept_columns;
+
+typedef struct copied_table {
+    uint32_t root_oid; /* of a partition that has rows; otherwise 0 */
+    bool is_new;       /* it has sent the target no rows so far */
+} copied_table;
 
 static buffer *sql_of(const truncator *tr)
 {
@@ -55,7 +63,7 @@ static bool delete_rows(truncator *tr, const cf_table *actual, bool may_truncate
     append_source(tr, may_truncate ? "TRUNCATE" : "DELETE FROM", actual);
     buffer_string(sql_of(tr), quiets ? "; SET LOCAL session_replication_role = origin" : "");
 
-    return guarded_run(t, change->table, actual, t->as_replica || quiets, error) || blame(tr, actual, change, error);
+    return binding_run_muted(t, change->table, actual, t->as_replica || quiets, error) || blame(tr, actual, change, error);
 }
 
 bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_change *change, cf_error *error)
@@ -73,14 +81,25 @@ bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_chan
 typedef enum column_fate { REPLACED, KEPT, FOREIGN } column_fate;
 
 /* A column that the source has dropped is kept. One that the source never had is foreign. */
-static column_fate fate_of(const tracked_table *tracked, const cf_table *source, const cf_column *column)
+static column_fate fate_of(const truncator *tr, const tracked_table *tracked, const cf_table *source,
+                           const cf_column *column)
 {
+    const buffer *former = map_get(&tr->former, tracked->target_oid);
     int number = tracked_source_of(tracked, column->number);
 
     if (column->generated ||
         (number ? table_column_numbered(source, number) : cf_table_find_column(source, column->name)) >= 0)
         return REPLACED;
+    if (!number && former)
+        number = tracked_source_of(&(tracked_table){.bindings = *former}, column->number);
     return number || name_is_aside(column->name) ? KEPT : FOREIGN;
+}
+
+static bool survives(const truncator *tr, const kept_columns *kept, const cf_column *column)
+{
+    column_fate fate = fate_of(tr, kept->tracked, kept->source, column);
+
+    return fate == KEPT || (fate == FOREIGN && kept->with_foreign);
 }
 
 static bool check_foreign_columns(truncator *tr, const tracked_table *tracked, const cf_table *actual,
@@ -90,7 +109,7 @@ static bool check_foreign_columns(truncator *tr, const tracked_table *tracked, c
     bool has_values = false;
 
     for (const cf_column *column = actual->columns; column < actual->columns + actual->column_count; column++) {
-        if (fate_of(tracked, change->table, column) != FOREIGN)
+        if (fate_of(tr, tracked, change->table, column) != FOREIGN)
             continue;
         buffer_string(separator ? sql_of(tr) : append_source(tr, "SELECT FROM", actual),
                       separator ? separator : " WHERE pg_catalog.num_nulls(");
@@ -110,20 +129,36 @@ static const cf_column *bound_column(const tracked_table *tracked, const cf_tabl
     return index < 0 ? NULL : &actual->columns[index];
 }
 
-/* Each is put aside under its number, with the key as text, which a change of type mostly leaves alone. */
-static bool set_kept_columns_aside(truncator *tr, tracked_table *tracked, const cf_table *actual,
-                                   const cf_change *change, cf_error *error)
+static bool has_bound_key(const tracked_table *tracked, const cf_table *source, const cf_table *actual)
 {
-    const cf_table *source = change->table;
+    for (int i = 0; i < source->key_count; i++)
+        if (!bound_column(tracked, actual, &source->columns[source->key[i]]))
+            return false;
+    return source->key_count > 0;
+}
+
+/* A later snapshot, unlike a rewrite, leaves each key to its row. An identity that is ALWAYS cannot be put back. */
+static bool keeps_foreign_columns(const truncator *tr, const tracked_table *tracked, const cf_table *actual,
+                                  const cf_change *change)
+{
+    for (const cf_column *column = actual->columns; column < actual->columns + actual->column_count; column++)
+        if (column->identity == 'a' && fate_of(tr, tracked, change->table, column) == FOREIGN)
+            return false;
+    return (change->transaction->flags & CF_RESNAPSHOT) && has_bound_key(tracked, change->table, actual);
+}
+
+/* Each is put aside under its number, with the key as text, which a change of type mostly leaves alone. */
+static bool set_kept_columns_aside(truncator *tr, kept_columns kept, const cf_change *change, cf_error *error)
+{
+    const tracked_table *tracked = kept.tracked;
+    const cf_table *source = kept.source;
+    const cf_table *actual = kept.actual;
     buffer *sql = sql_of(tr);
     bool any = false;
 
-    for (int i = 0; i < source->key_count; i++)
-        if (!bound_column(tracked, actual, &source->columns[source->key[i]]))
-            return true;
     for (int i = 0; i < actual->column_count; i++)
-        any |= fate_of(tracked, source, &actual->columns[i]) == KEPT;
-    if (!any || source->key_count == 0)
+        any |= survives(tr, &kept, &actual->columns[i]);
+    if (!any || !has_bound_key(tracked, source, actual))
         return true;
     buffer_printf(sql, "CREATE TABLE pg_temp.changefile_kept_%u AS SELECT ", source->oid);
     for (int i = 0; i < source->key_count; i++) {
@@ -132,15 +167,16 @@ static bool set_kept_columns_aside(truncator *tr, tracked_table *tracked, const 
         buffer_printf(sql, ") AS k%d", i);
     }
     for (const cf_column *column = actual->columns; column < actual->columns + actual->column_count; column++) {
-        if (fate_of(tracked, source, column) == KEPT) {
+        if (survives(tr, &kept, column)) {
             buffer_string(sql, ", ");
             escape_identifier(sql, column->name);
             buffer_printf(sql, " AS c%d", column->number);
         }
     }
     append_source(tr, " FROM", actual);
-    buffer_append(&tr->kept, &(kept_columns){tracked, cf_table_retain(source), cf_table_retain(actual)},
-                  sizeof(kept_columns));
+    cf_table_retain(source);
+    cf_table_retain(actual);
+    BUFFER_PUSH(&tr->kept, kept);
     return (guarded_run(tr->catalog->target, source, actual, tr->catalog->target->as_replica, error) ||
             blame(tr, actual, change, error)) &&
            buffer_check(&tr->kept, error);
@@ -149,14 +185,15 @@ static bool set_kept_columns_aside(truncator *tr, tracked_table *tracked, const 
 static bool prepare_rewrite(truncator *tr, tracked_table *tracked, const cf_table *actual, bool may_truncate,
                             const cf_change *change, cf_error *error)
 {
+    kept_columns kept = {tracked, change->table, actual, keeps_foreign_columns(tr, tracked, actual, change)};
     bool has_rows;
 
     append_source(tr, "SELECT FROM", actual);
     if (!finds_row(tr, actual, change, &has_rows, error))
         return false;
     return !has_rows ||
-           (check_foreign_columns(tr, tracked, actual, change, error) && truncate_restore_columns(tr, tracked, error) &&
-            set_kept_columns_aside(tr, tracked, actual, change, error) &&
+           ((kept.with_foreign || check_foreign_columns(tr, tracked, actual, change, error)) &&
+            truncate_restore_columns(tr, tracked, error) && set_kept_columns_aside(tr, kept, change, error) &&
             delete_rows(tr, actual, may_truncate, change, error));
 }
 
@@ -167,7 +204,7 @@ static void append_restore(truncator *tr, const kept_columns *kept, const cf_tab
     const char *separator = NULL;
 
     for (const cf_column *column = actual->columns; column < actual->columns + actual->column_count; column++) {
-        if (fate_of(kept->tracked, source, column) != KEPT || table_column_numbered(kept->actual, column->number) < 0)
+        if (!survives(tr, kept, column) || table_column_numbered(kept->actual, column->number) < 0)
             continue;
         if (!separator) {
             buffer_string(sql, "SET LOCAL enable_hashjoin = on; SET LOCAL enable_seqscan = on;");
@@ -211,7 +248,7 @@ bool truncate_restore_columns(truncator *tr, const tracked_table *only, cf_error
 
         /* The update assigns no default, which the target's own columns stand for here. */
         bool restored =
-            actual ? guarded_run(t, actual, actual, t->as_replica, error) : session_run_buffer(&t->session, error);
+            actual ? binding_run_muted(t, actual, actual, t->as_replica, error) : session_run_buffer(&t->session, error);
 
         cf_table_release(actual);
         cf_table_release(all[i].source);
@@ -303,10 +340,85 @@ bool truncate_check_departure(truncator *tr, const tracked_table *tracked, const
     return done;
 }
 
+bool truncate_expect_copy(truncator *tr, const cf_table *table, cf_error *error)
+{
+    const tracked_table *tracked = map_get(&tr->catalog->sync.tracked, table->oid);
+    copied_table *copied = map_ensure(&tr->copied, table->oid, sizeof *copied, error);
+
+    if (copied) {
+        copied->root_oid =
+            table->ancestor_count && !table->partition_strategy ? table->ancestors[table->ancestor_count - 1].oid : 0;
+        copied->is_new = !(tracked && tracked->table) && tr->catalog->store->began_with_snapshot &&
+                         !(tr->catalog->transaction->flags & CF_SNAPSHOT);
+    }
+    return copied != NULL;
+}
+
+bool truncate_remember_columns(truncator *tr, cf_error *error)
+{
+    const tracked_table *tracked;
+
+    for (size_t at = 0; (tracked = map_next(&tr->catalog->sync.tracked, &at));) {
+        if (!tracked->target_oid || tracked->gone || map_get(&tr->former, tracked->target_oid))
+            continue;
+
+        buffer *bindings = map_ensure(&tr->former, tracked->target_oid, sizeof *bindings, error);
+
+        if (bindings)
+            buffer_append(bindings, tracked->bindings.data, tracked->bindings.size);
+        if (!bindings || !buffer_check(bindings, error))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the snapshot has all of this source's tables that have sent rows there. */
+static bool copies_all_that_meet(const truncator *tr, const bound_table *t)
+{
+    const copied_table *own = map_get(&tr->copied, t->target.source->oid);
+    const buffer *claims = map_get(&tr->catalog->sync.claims, t->actual->oid);
+    const copied_table *copied;
+    int leaves = 0;
+
+    for (size_t at = 0; own && t->scattered_over && (copied = map_next(&tr->copied, &at));)
+        leaves += copied->root_oid == own->root_oid;
+    for (size_t i = 0; claims && i < BUFFER_COUNT(claims, tracked_table *); i++) {
+        const tracked_table *other = BUFFER_ITEMS(claims, tracked_table *)[i];
+
+        if (other->target_oid == t->actual->oid && other->table && !other->table->partition_strategy &&
+            !map_get(&tr->copied, other->table->oid))
+            return false;
+    }
+    return t->scattered_over ? leaves >= t->scattered_over : tr->catalog->store->began_with_snapshot;
+}
+
+/* It deletes and never truncates, so that the target's readers see the old rows until they see the new. */
+static bool make_room_for_copy(truncator *tr, const bound_table *t, const cf_change *change, buffer *hint,
+                               cf_error *error)
+{
+    tracked_table *tracked = map_get(&tr->catalog->sync.tracked, change->table->oid);
+    const copied_table *copied = map_get(&tr->copied, change->table->oid);
+    bool shared;
+
+    if (!catalog_is_shared(tr->catalog, change->table, t->actual->oid, &shared, hint, error))
+        return false;
+    if (!shared && !t->scattered_over)
+        return prepare_rewrite(tr, tracked, t->actual, false, change, error);
+    if (copies_all_that_meet(tr, t)) {
+        buffer_reset(hint);
+        if (!store_find_other_claim(tr->catalog->store, change->table, t->actual->oid, &shared, hint, error))
+            return false;
+        if (!shared)
+            return map_put(&tr->checked, t->actual->oid, tr, error) &&
+                   prepare_rewrite(tr, t->scattered_over ? &(tracked_table){0} : tracked, t->actual, false, change, error);
+    }
+    return (copied && copied->is_new) || spare_shared_table(tr, t->actual, change, hint, error);
+}
+
 bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error)
 {
     tracked_table *tracked = map_get(&tr->catalog->sync.tracked, change->table->oid);
-    bool snapshot = change->op == CF_REPLACE && (change->transaction->flags & CF_SNAPSHOT);
+    bool snapshot = change->op == CF_REPLACE && (change->transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT));
     buffer hint = {0};
     bool shared;
 
@@ -314,6 +426,12 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
         batcher_count_change(tr->batcher);
     if (snapshot && map_get(&tr->checked, t->actual->oid))
         return true;
+    if (snapshot && (change->transaction->flags & CF_RESNAPSHOT)) {
+        bool done = make_room_for_copy(tr, t, change, &hint, error);
+
+        buffer_free(&hint);
+        return done;
+    }
     if (t->scattered_over && !snapshot)
         return change->op == CF_TRUNCATE ? note_partition(tr, t, error)
                                          : spare_shared_table(tr, t->actual, change, &hint, error);
@@ -336,6 +454,7 @@ bool truncate_early(truncator *tr, const cf_change *change, cf_error *error)
 {
     tracked_table *tracked = map_get(&tr->catalog->sync.tracked, change->table->oid);
     const cf_table *actual = NULL;
+    scatter parts = {0};
     bool shared;
 
     if (!tracked || !tracked->target_oid || change->table->partition_strategy)
@@ -343,17 +462,29 @@ bool truncate_early(truncator *tr, const cf_change *change, cf_error *error)
 
     bool done = target_find_table(tr->catalog->target, NULL, tracked->target_oid, &actual, error) &&
                 (!actual || (catalog_is_shared(tr->catalog, change->table, actual->oid, &shared, NULL, error) &&
-                             (shared || prepare_rewrite(tr, tracked, actual, false, change, error))));
+                             (!(change->transaction->flags & CF_RESNAPSHOT) ||
+                              scatter_find(tr->catalog->target, actual, &parts, error)) &&
+                             (shared || parts.root || prepare_rewrite(tr, tracked, actual, false, change, error))));
 
+    cf_table_release(parts.root);
     cf_table_release(actual);
     return done;
 }
 
+static void forget_snapshot(truncator *tr)
+{
+    map_free(&tr->checked, NULL);
+    map_free(&tr->copied, free);
+    map_free(&tr->former, buffer_release);
+}
+
 bool truncate_end_transaction(truncator *tr, cf_error *error)
 {
-    if (tr->checked.count > 0)
-        map_free(&tr->checked, NULL);
-    return truncate_restore_columns(tr, NULL, error);
+    bool done = truncate_restore_columns(tr, NULL, error);
+
+    if (tr->checked.count + tr->copied.count + tr->former.count > 0)
+        forget_snapshot(tr);
+    return done;
 }
 
 void truncator_free(truncator *tr)
@@ -364,5 +495,5 @@ void truncator_free(truncator *tr)
     }
     buffer_free(&tr->kept);
     forget_partitions(tr);
-    map_free(&tr->checked, NULL);
+    forget_snapshot(tr);
 }

@@ -6,10 +6,9 @@
 
 enum { ENTRY_COST = 128 };
 
-bool window_begin(window *w, const cf_transaction *transaction, uint32_t timeline, cf_error *error)
+bool window_begin(window *w, window_transaction t, cf_error *error)
 {
-    window_transaction t = {*transaction, timeline, BUFFER_COUNT(&w->entries, entry)};
-
+    t.first = BUFFER_COUNT(&w->entries, entry);
     BUFFER_PUSH(&w->transactions, t);
     w->bytes += ENTRY_COST;
     return buffer_check(&w->transactions, error);

@@ -21,6 +21,7 @@ typedef struct entry {
 typedef struct window_transaction {
     cf_transaction transaction;
     uint32_t timeline;
+    uint32_t epoch;
     size_t first; /* entry */
 } window_transaction;
 
@@ -34,7 +35,7 @@ typedef struct window {
     bool fires;
 } window;
 
-bool window_begin(window *w, const cf_transaction *transaction, uint32_t timeline, cf_error *error);
+bool window_begin(window *w, window_transaction t, cf_error *error);
 bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ordinal, cf_error *error);
 void window_clear(window *w);
 void window_free(window *w);

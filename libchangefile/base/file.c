@@ -222,6 +222,13 @@ bool file_remove(const char *path, cf_error *error)
     return unlink(path) == 0 || errno == ENOENT || fail_errno(error, "could not remove \"%s\"", path);
 }
 
+bool file_write_temporary(void *fd, const void *bytes, size_t size)
+{
+    cf_error ignored;
+
+    return file_write(*(int *)fd, bytes, size, TEMPORARY_FILE_NAME, &ignored);
+}
+
 int file_temporary(cf_error *error)
 {
     const char *setting = getenv("TMPDIR");

@@ -60,6 +60,8 @@ bool file_remove(const char *path, cf_error *error);
 /* An unnamed file under TMPDIR that goes away when it is closed; -1 on failure. */
 int file_temporary(cf_error *error);
 #define TEMPORARY_FILE_NAME "a temporary file"
+/* A cf_write_fn for one. The context points to its descriptor. */
+bool file_write_temporary(void *fd, const void *bytes, size_t size);
 
 /* Closes `*fd` unless it is -1, and sets it to -1. */
 void file_close(int *fd);

@@ -85,6 +85,10 @@ static cf_step read_schema(decoder *d, const Chg__Event *event, const cf_table *
     }
     if (!(entry = define_table(d, table, event->table_version, error)))
         return CF_FAILED;
+
+    /* A later snapshot names all its tables before the first one's rows. */
+    if (table == d->event_table && !event->flags && (d->transaction.flags & CF_RESNAPSHOT))
+        table_assign(&d->event_table, NULL);
     if (!(entry->wanted || was_wanted) || (table == d->event_table && !event->flags))
         return CF_DONE;
     hand_out(d, CF_SCHEMA, table);

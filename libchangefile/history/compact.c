@@ -16,6 +16,7 @@ typedef struct compaction {
     rewrite *rewrite;
     bool has_begun;
     bool is_snapshot;
+    bool assumes_snapshot;
     cf_transaction transaction;
     map tables;            /* OID to compacted_table */
     change_queue early;    /* what must keep its place among schema changes; the transaction's end is not yet known */
@@ -285,7 +286,7 @@ static bool take_begin(compaction *c, const cf_transaction *t, cf_error *error)
         return true;
     if (!c->has_begun) {
         c->has_begun = !(t->flags & CF_SAMPLE);
-        c->is_snapshot = (t->flags & CF_SNAPSHOT) && !c->rewrite->source.patch;
+        c->is_snapshot = (c->assumes_snapshot || (t->flags & CF_SNAPSHOT)) && !c->rewrite->source.patch;
         c->transaction = (cf_transaction){.flags = t->flags, .commit_lsn = t->commit_lsn, .end_lsn = t->end_lsn};
     }
     if (t->time != 0)
@@ -397,9 +398,10 @@ static bool write_result(compaction *c, cf_error *error)
     return done && put(c, &(cf_change){.op = CF_COMMIT}, error);
 }
 
-bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
+static bool compact(rewrite *w, cf_reader *reader, bool assumes_snapshot, cf_error *error)
 {
     compaction c = {.rewrite = w,
+                    .assumes_snapshot = assumes_snapshot,
                     .starts_run = true,
                     .early.items.space = &w->space,
                     .altering.items.space = &w->space,
@@ -432,6 +434,16 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
     change_queue_clear(&c.altering);
     change_queue_clear(&c.later);
     return done;
+}
+
+bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
+{
+    return compact(w, reader, false, error);
+}
+
+bool compact_as_snapshot(rewrite *w, cf_reader *reader, cf_error *error)
+{
+    return compact(w, reader, true, error);
 }
 
 bool cf_compact(cf_reader *reader, const cf_rewrite_options *options, cf_summary *written, cf_error *error)

@@ -22,6 +22,8 @@ bool print_json(cf_printer *p, const cf_change *change, cf_error *error);
 bool print_wal2json(cf_printer *p, const cf_change *change, cf_error *error);
 bool print_sql(cf_printer *p, const cf_change *change, cf_error *error);
 void plain_forget_run(cf_printer *p);
+bool script_is_in_stretch(const struct script *s);
+bool script_fail_in_stretch(const cf_printer *p, cf_error *error);
 void script_free(struct script *script);
 
 #endif

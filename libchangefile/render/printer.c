@@ -34,6 +34,16 @@ bool cf_printer_flush(cf_printer *p, cf_error *error)
     return buffer_check(&p->out, error);
 }
 
+bool cf_printer_is_in_stretch(const cf_printer *p)
+{
+    return p->script && script_is_in_stretch(p->script);
+}
+
+bool cf_printer_finish(cf_printer *p, cf_error *error)
+{
+    return !cf_printer_is_in_stretch(p) || script_fail_in_stretch(p, error);
+}
+
 void cf_printer_close(cf_printer *p)
 {
     if (!p)

@@ -7,10 +7,12 @@
 #include "codec/value.h"
 #include "render/enums.h"
 #include "render/spill.h"
+#include "replay/excluded.h"
 #include "replay/order.h"
+#include "replay/stale.h"
 #include "replay/statement.h"
-
-#include "stream/selector.h"
+#include "stream/reader.h"
+#include "stream/reader_inputs.h"
 
 #include <stdlib.h>
 
@@ -31,6 +33,9 @@ struct script {
     bool has_objects; /* from earlier transactions */
     schema_sync sync;
     shape shape;
+    stale_tables stale;
+    bool joins; /* the source's next transaction goes into the script's open one */
+    uint32_t epoch;
 };
 
 static void free_table(void *entry)
@@ -51,7 +56,7 @@ void script_free(struct script *s)
     order_free(&s->order);
     map_free(&s->tables, free_table);
     sync_free(&s->sync);
-
+    stale_free(&s->stale);
     enums_free(&s->enums);
     spill_free(&s->spill);
     free(s);
@@ -71,7 +76,7 @@ static bool follows_schema(const cf_printer *p)
     return p->options.sync_schema || p->options.whole_schema;
 }
 
-static void begin(cf_printer *p, const cf_change *change)
+static bool begin(cf_printer *p, const cf_change *change, cf_error *error)
 {
     struct script *s = p->script;
     const char *encoding = change->source->encoding;
@@ -85,18 +90,52 @@ static void begin(cf_printer *p, const cf_change *change)
     /* Labels may have to go ahead of it. A snapshot that is the first to name its enums creates them whole. */
     bool withholds = follows_schema(p) && (!(change->transaction->flags & CF_SNAPSHOT) || s->has_objects);
 
+    bool is_new_epoch = change->source->epoch != s->epoch;
+
     s->has_objects = true;
+    s->epoch = change->source->epoch;
     s->sync.options.level = p->options.whole_schema && change->source->format >= 2 ? FOLLOW_ALL : FOLLOW_TABLES;
     s->sync.options.target_version = (int)(change->source->server_version / 10000);
     s->sync.options.selective = p->options.selective || selection_chooses_tables(change->source->selection);
-    s->out = withholds ? &s->spill.text : &p->out;
-    enums_begin(&s->enums, change->transaction, withholds);
+    s->sync.joins_transactions = s->joins;
+    if (!s->joins) {
+        s->out = withholds ? &s->spill.text : &p->out;
+        enums_begin(&s->enums, change->transaction, withholds);
+    }
+    if (is_new_epoch)
+        map_free(&s->tables, free_table);
+    return !is_new_epoch || sync_forget_source(&s->sync, NULL, NULL, error);
+}
+
+bool script_is_in_stretch(const struct script *s)
+{
+    return stale_has_any(&s->stale);
+}
+
+bool script_fail_in_stretch(const cf_printer *p, cf_error *error)
+{
+    const stale_tables *stale = &p->script->stale;
+    cf_change cause = stale_cause(stale_oldest(stale));
+
+    if (!p->options.reader || !input_can_heal(p->options.reader))
+        return fail_incomplete(&cause, error);
+    fail_until_healed(stale, p->options.reader, error);
+    error->facts[1][0] = '\0'; /* a script skips no transaction */
+    return false;
+}
+
+/* A stream that is followed, or comes by a pipe, may have no end. */
+static bool may_join(const cf_reader *reader)
+{
+    return reader && (reader_is_in_sealed_file(reader) || (reader_can_rewind(reader) && !reader_follows(reader)));
 }
 
 static bool commit(cf_printer *p, cf_error *error)
 {
     struct script *s = p->script;
 
+    if ((s->joins = stale_has_any(&s->stale)))
+        return may_join(p->options.reader) || script_fail_in_stretch(p, error);
     buffer_string(s->out, s->begun ? "COMMIT;\n" : "");
     s->begun = false;
     if (s->out == &p->out)
@@ -240,6 +279,39 @@ static bool empty_table(void *printer, const schema_event *event, cf_error *erro
     return tracked != NULL;
 }
 
+static bool release_excluded_columns(cf_printer *p, const schema_event *event, cf_error *error)
+{
+    struct script *s = p->script;
+    tracked_table *tracked = sync_track(&s->sync, event, error);
+    const cf_table *before = tracked && !tracked->gone ? tracked->table : NULL;
+
+    for (int i = 0; before && i < before->column_count; i++) {
+        if (column_is_newly_excluded(before, i, event->table)) {
+            use_path(p, true);
+            excluded_append_query(start_statement(p), (table_place){before->schema, before->name},
+                                  before->columns[i].name, s->sync.options.level);
+            buffer_string(s->out, " \\gexec\n");
+        }
+    }
+    return tracked && (!before || excluded_forget(&s->sync, tracked, event->table, error));
+}
+
+static bool check_events(void *printer, const cf_change *next, bool *alters, cf_error *error)
+{
+    const buffer *events = &((cf_printer *)printer)->script->order.events;
+
+    (void)next;
+    *alters = true;
+    for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
+        const schema_event *event = &BUFFER_ITEMS(events, schema_event)[i];
+
+        if (event->op == CF_SCHEMA && event->table->excluded_count > 0 && !(event->flags & CF_LEFT) &&
+            !release_excluded_columns(printer, event, error))
+            return false;
+    }
+    return true;
+}
+
 static bool follow_events(void *printer, const cf_change *next, cf_error *error)
 {
     struct script *s = ((cf_printer *)printer)->script;
@@ -314,10 +386,10 @@ static void print_sample(cf_printer *p, const cf_object *sequence)
 static bool print_change(void *printer, const cf_change *change, cf_error *error)
 {
     if (change->op == CF_BEGIN)
-        begin(printer, change);
+        return begin(printer, change, error);
     if (change->op == CF_COMMIT)
         return commit(printer, error);
-    if (change->op == CF_GAP)
+    if (change->op == CF_GAP && !transaction_is_reseed(change->transaction))
         return fail_gap(change->transaction, error);
     if (change->op == CF_SEQUENCE)
         print_sample(printer, change->object);
@@ -334,6 +406,7 @@ static bool open_script(cf_printer *p, cf_error *error)
     s->order = (replay_order){.context = p,
                               .is_news = is_news,
                               .sync = &s->sync,
+                              .check = check_events,
                               .empty = empty_table,
                               .follow = follow_events,
                               .run = print_statement,
@@ -353,6 +426,20 @@ static bool open_script(cf_printer *p, cf_error *error)
     return !follows_schema(p) || spill_init(&s->spill, error);
 }
 
+/* A patch, such as the history of DDL, does not claim to give a state that the source had. */
+static bool is_patch(const cf_printer *p, const cf_change *change)
+{
+    return change->source->patch || (p->options.reader && selector_makes_patch(reader_selector(p->options.reader)));
+}
+
+static bool takes_rows(const cf_reader *reader)
+{
+    for (cf_op op = CF_INSERT; reader && op <= CF_ROW; op++)
+        if (selector_takes_op(reader_selector(reader), op))
+            return true;
+    return !reader;
+}
+
 bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)
 {
     if (!p->script && !open_script(p, error))
@@ -361,6 +448,12 @@ bool print_sql(cf_printer *p, const cf_change *change, cf_error *error)
     struct script *s = p->script;
     bool needs_table = follows_schema(p) && change->op >= CF_INSERT && change->op <= CF_REPLACE;
 
+    if (is_patch(p, change) ? change->op == CF_STALE && takes_rows(p->options.reader) && !fail_incomplete(change, error)
+                            : !stale_take(&s->stale, change, error))
+        return false;
+    if (stale_hides(&s->stale, change))
+        return true;
+    s->sync.goes_on = stale_has_any(&s->stale);
     return (!needs_table || is_announced(s, change->table) || order_announce(&s->order, change->table, error)) &&
            order_take(&s->order, change, error) && enums_check(&s->enums, error) && spill_check(&s->spill, error);
 }

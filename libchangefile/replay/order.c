@@ -26,19 +26,26 @@ bool order_announce(replay_order *o, const cf_table *table, cf_error *error)
     return schema_events_add(&o->events, &(cf_change){.op = CF_SCHEMA, .table = table}, error);
 }
 
+static bool loses_its_rows(const replay_order *o, const schema_event *event, const cf_change *replace)
+{
+    uint32_t flags = replace->transaction->flags;
+
+    if (flags & CF_RESNAPSHOT)
+        return event->op == CF_SCHEMA && !(event->flags & CF_LEFT);
+    return flags & CF_SNAPSHOT ? event->op == CF_SCHEMA && event->previous
+                               : schema_event_is_rewritten(&o->events, event, replace->table);
+}
+
 bool order_follow_events(replay_order *o, const cf_change *next, cf_error *error)
 {
     const schema_event *events = BUFFER_ITEMS(&o->events, schema_event);
     bool alters = true;
     bool done = !o->check || o->check(o->context, next, &alters, error);
     bool rewrites = alters && next->op == CF_REPLACE;
-    bool replaces_all = next->transaction->flags & CF_SNAPSHOT;
 
     /* The old values may not fit the new types. */
     for (size_t i = 0; done && rewrites && i < BUFFER_COUNT(&o->events, schema_event); i++)
-        done = !(replaces_all ? events[i].op == CF_SCHEMA && events[i].previous
-                              : schema_event_is_rewritten(&o->events, &events[i], next->table)) ||
-               o->empty(o->context, &events[i], error);
+        done = !loses_its_rows(o, &events[i], next) || o->empty(o->context, &events[i], error);
     done = done && o->follow(o->context, next, error);
     schema_events_clear(&o->events);
     return done;

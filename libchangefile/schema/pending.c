@@ -101,6 +101,22 @@ bool pending_keep(pending_objects *waiting, const schema_diff *s, cf_error *erro
     return true;
 }
 
+bool pending_forget_source(pending_objects *waiting, cf_error *error)
+{
+    map before = waiting->by_key;
+    object_diff *kept;
+    bool done = true;
+
+    waiting->by_key = (map){0};
+    pending_free(waiting);
+    for (size_t at = 0; (kept = map_next(&before, &at));)
+        if (!(kept->key & TARGETS_OWN) ||
+            !(done = done && note_table(waiting, kept, error) && map_put(&waiting->by_key, kept->key, kept, error)))
+            free_entry(kept);
+    map_free(&before, NULL);
+    return done;
+}
+
 void pending_free(pending_objects *waiting)
 {
     map_free(&waiting->by_key, free_entry);

@@ -18,6 +18,8 @@ void pending_recall_all(const pending_objects *waiting, schema_diff *s);
 
 /* After the diff's statements. */
 bool pending_keep(pending_objects *waiting, const schema_diff *s, cf_error *error);
+/* Keeps only the target's own objects. */
+bool pending_forget_source(pending_objects *waiting, cf_error *error);
 void pending_free(pending_objects *waiting);
 
 #endif

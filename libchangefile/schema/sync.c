@@ -143,13 +143,14 @@ static bool bind_tables(schema_sync *f, const schema_diff *s, const buffer *even
 bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf_error *error)
 {
     uint32_t flags = next->transaction->flags;
+    bool is_snapshot = flags & (CF_SNAPSHOT | CF_RESNAPSHOT);
     bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
     schema_diff s = {.options = &f->options,
-                     .snapshot = flags & (CF_SNAPSHOT | CF_RESNAPSHOT),
+                     .snapshot = is_snapshot,
                      .reloads = next->op == CF_REPLACE,
-                     .last = sync_ends_with(next) ||
-                             (f->options.checks_only && (next->op != CF_REPLACE || (flags & CF_SNAPSHOT))),
-                     .labels_apart = next->source->format < 2 ||
+                     .last = sync_ends_with(f, next) ||
+                             (f->options.checks_only && (next->op != CF_REPLACE || is_snapshot)),
+                     .labels_apart = next->source->format < 2 || f->joins_transactions || (flags & CF_RESNAPSHOT) ||
                                      (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
     ddl_plan p = {.diff = &s};
 

@@ -5,15 +5,15 @@
 #include "schema/tracked.h"
 
 /* Only samples follow a sample. */
-static inline bool sync_ends_with(const cf_change *next)
+static inline bool sync_ends_with(const schema_sync *f, const cf_change *next)
 {
-    return next->op == CF_COMMIT || next->op == CF_SEQUENCE;
+    return !f->goes_on && (next->op == CF_COMMIT || next->op == CF_SEQUENCE);
 }
 
 /* Whether something that has waited must be made before this change, though no events have come. */
 static inline bool sync_is_due(const schema_sync *f, const cf_change *next)
 {
-    return f->pending.by_key.count > 0 && (sync_ends_with(next) || ((next->op == CF_UPDATE || next->op == CF_DELETE) &&
+    return f->pending.by_key.count > 0 && (sync_ends_with(f, next) || ((next->op == CF_UPDATE || next->op == CF_DELETE) &&
                                                                     map_get(&f->pending.keyless, next->table->oid)));
 }
 

@@ -164,6 +164,41 @@ tracked_table *sync_track(schema_sync *f, const schema_event *event, cf_error *e
     return tracked_bind_by_name(f, tracked, before, error) ? tracked : NULL;
 }
 
+static bool keep_as_gone(schema_sync *f, const tracked_table *old, cf_error *error)
+{
+    enum { FIRST_USERS_OID = 16384 };
+    cf_table description = *old->table;
+
+    description.oid = (uint32_t)f->tracked.count + 1;
+    if (description.oid >= FIRST_USERS_OID)
+        return true;
+
+    tracked_table *kept = map_ensure(&f->tracked, description.oid, sizeof *kept, error);
+
+    if (!kept || !(kept->table = cf_table_create(&description, error)))
+        return false;
+    tracked_set_gone(f, kept);
+    return tracked_claim(f, kept, old->target_oid, error) && buffer_check(&f->unsaved, error);
+}
+
+bool sync_forget_source(schema_sync *f, bool (*keeps)(void *context, const cf_table *table), void *context,
+                        cf_error *error)
+{
+    map before = f->tracked;
+    const tracked_table *old;
+    bool done = pending_forget_source(&f->pending, error);
+
+    f->tracked = (map){0};
+    map_free(&f->claims, buffer_release);
+    buffer_reset(&f->unsaved);
+    model_free(&f->model);
+    for (size_t at = 0; done && (old = map_next(&before, &at));)
+        if (old->table && old->target_oid && (old->gone || (keeps && keeps(context, old->table))))
+            done = keep_as_gone(f, old, error);
+    map_free(&before, tracked_free);
+    return done;
+}
+
 void sync_free(schema_sync *f)
 {
     map_free(&f->tracked, tracked_free);

@@ -53,6 +53,8 @@ typedef struct schema_sync {
     map claims;     /* target OID to a buffer of tracked_table *: those that have been bound to it, in that order */
     buffer unsaved; /* of tracked_table *: those that have changed, if `tracks_changes` */
     bool tracks_changes;
+    bool goes_on;            /* the target's transaction, past the source's open one; so what waits goes on waiting */
+    bool joins_transactions; /* it holds several of the source's, of which one may use another's labels */
     pending_objects pending;
     target_model model;
 } schema_sync;
@@ -77,6 +79,13 @@ table_place sync_place(const schema_sync *f, const cf_table *table, int ancestor
 
 /* Refuses a schema that changes must never reach. */
 bool check_target_schema(const char *schema, const cf_table *table, cf_error *error);
+
+/*
+ * For a new epoch, in which the source's OIDs mean other things. Tables that are gone, or that `keeps` takes, stay as gone
+ * ones under OIDs that no table has.
+ */
+bool sync_forget_source(schema_sync *f, bool (*keeps)(void *context, const cf_table *table), void *context,
+                        cf_error *error);
 void sync_free(schema_sync *f);
 
 #endif

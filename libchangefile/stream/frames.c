@@ -147,7 +147,8 @@ cf_step frames_load(cf_reader *r, cf_error *error)
     if (!decoder_load(&r->decoder, &f, error) || (f.kind == FRAME_START && !note_start(r, error)) ||
         (f.kind == FRAME_END && !note_end(r, &f, error)))
         return fail_at_frame(r, error);
-    if (f.flags & FRAME_SEALED)
+    r->in_sealed_file = f.flags & FRAME_SEALED;
+    if (r->in_sealed_file)
         r->file_checksum = frame_chain(f.kind == FRAME_START ? 0 : r->file_checksum, f.checksum);
     r->counts.frames++;
     scanner_pass(&r->main, &f);

@@ -113,6 +113,11 @@ bool reader_is_past_start(const cf_reader *r)
     return r->bounds.past_start;
 }
 
+bool reader_is_past_end(const cf_reader *r)
+{
+    return r->bounds.past_end;
+}
+
 uint64_t reader_start_count(const cf_reader *r)
 {
     return r->decoder.start_count;
@@ -131,6 +136,16 @@ const batch *reader_place(const cf_reader *r)
 bool reader_can_rewind(const cf_reader *r)
 {
     return !r->has_other_inputs;
+}
+
+const buffer *reader_paths(const cf_reader *r)
+{
+    return &r->paths;
+}
+
+bool reader_is_in_sealed_file(const cf_reader *r)
+{
+    return r->in_sealed_file;
 }
 
 static void free_state(cf_reader *r)

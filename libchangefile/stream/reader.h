@@ -37,6 +37,7 @@ bool reader_is_stalled(const cf_reader *r);
 /* The last transaction that was read to its commit, selected or not, and whether that is past the selector's start. */
 position reader_position(const cf_reader *r);
 bool reader_is_past_start(const cf_reader *r);
+bool reader_is_past_end(const cf_reader *r);
 
 /* A position as a hint must give it for a start or an end: with its epoch, if the input has any but the first. */
 cf_label reader_label(const cf_reader *r, uint32_t epoch, cf_lsn lsn);
@@ -48,6 +49,12 @@ const batch *reader_place(const cf_reader *r);
 
 /* Whether all inputs are files or spools that were added by path, as reader_rewind in spool/reading.h needs. */
 bool reader_can_rewind(const cf_reader *r);
+
+/* Those paths, each terminated. */
+const buffer *reader_paths(const cf_reader *r);
+
+/* Whether the file that is being read is one that gets an end, unlike a stream. */
+bool reader_is_in_sealed_file(const cf_reader *r);
 
 /* Forgets all that was read, and gives each path that was added to `add_path` again. The filter stays. */
 bool reader_restart(cf_reader *r, bool (*add_path)(cf_reader *, const char *, cf_error *), cf_error *error);

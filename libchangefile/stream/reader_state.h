@@ -36,6 +36,7 @@ struct cf_reader {
     bool scouting; /* the scout has stopped at the end of the input */
     bool cleared;  /* the commit of the open transaction has been seen */
     uint64_t frame_offset;
+    bool in_sealed_file;
     uint64_t file_checksum;
     sealed_ends ends;
     decoder decoder;

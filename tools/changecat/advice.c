@@ -56,7 +56,12 @@ static const char *const advice[] = {
     [CF_REASON_NO_OBJECTS] = "--sync-schema=tables follows what this input has.",
     [CF_REASON_NO_ROLE] = "Or give --no-owner, which leaves out owners and grants.",
     [CF_REASON_CANNOT_CREATE] = "Or send its rows to a plain table with --map.",
-    [CF_REASON_CANNOT_REPLAY] = "--skip-xid %1 gets past this, but the target then lacks all of that transaction.",
+    [CF_REASON_CANNOT_REPLAY] = ("--skip-xid %1 gets past this, but the target then lacks all of that transaction. "
+                                 "--exclude-table leaves the table out of the target from now on."),
+    [CF_REASON_STALE_TABLE] = ("\"changecat resnapshot --table %1\" takes that snapshot, unless the spool's writer has "
+                               "done so by now. Or give --exclude-table %1 to go on without it."),
+    [CF_REASON_END_IN_STRETCH] = ("Give an --end before that, or at or after the snapshot. Or give --exclude-table %1 "
+                                  "to go on without it."),
     [CF_REASON_NO_ACTOR] = "--start %1 takes the transactions from where they are recorded.",
     [CF_REASON_MAYBE_A_COPY] =
         ("These files stay readable. If they are a copy, give -D the original, which the slot may "
@@ -107,7 +112,7 @@ static char *put_advice(char *out, const char *wording, const cf_error *error)
 
 const char *advice_for(const cf_error *error)
 {
-    static char text[512 + 4 * sizeof error->facts];
+    static char text[512 + 8 * sizeof error->facts];
     char *end = put_advice(text, (size_t)error->reason < LENGTH(advice) ? advice[error->reason] : NULL, error);
 
     for (cf_conflict_kind kind = 0; error->reason == CF_REASON_CONFLICT && kind < CF_CONFLICT_KINDS; kind++)
@@ -115,6 +120,9 @@ const char *advice_for(const cf_error *error)
             end = put_advice(end, conflict_advice[kind], error);
     if (error->reason == CF_REASON_CONFLICT && error->facts[1][0])
         end = put_advice(end, "\n--skip-xid %2 passes over the whole transaction. --dry-run lists every conflict.",
+                         error);
+    if (error->reason == CF_REASON_STALE_TABLE && error->facts[1][0])
+        end = put_advice(end, "\n--skip-xid %2 gets past this too, but the target then lacks all of that transaction.",
                          error);
     *end = '\0';
     return text;

@@ -72,7 +72,7 @@ static void say_result(const cf_apply_options *options, const cf_apply_result *r
     if (result->unfollowed[0])
         say("not followed: %s; --sync-schema=all follows those too", result->unfollowed);
     if (result->position)
-        say("the target is at %s, %s", cf_lsn_label(result->position).text, cf_time_label(result->position_time).text);
+        say("the target is at %s, %s", cf_position_label(result->epoch, result->position).text, cf_time_label(result->position_time).text);
 }
 
 static int run(const arguments *args)
@@ -94,6 +94,7 @@ static int run(const arguments *args)
         .window_bytes = option_bytes(args, OPT_WINDOW),
         .observer = terminal_observer(),
         .trust = option_list(args, OPT_TRUST),
+        .include_tables = option_list(args, OPT_INCLUDE_TABLE),
         .report_table = has_option(args, OPT_DRY_RUN) ? list_table : NULL,
     };
     cf_time began = cf_time_now();
@@ -122,7 +123,7 @@ const command apply_command = {
     "-d CONN [OPTION]... INPUT...",
     "Replay changes into a database, each transaction exactly once.",
     true,
-    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER,
+    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_INCLUDE_TABLE, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER,
      OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
     "changecat apply -d shop --on-conflict merge --dry-run fix.chg\n"

@@ -115,7 +115,7 @@ static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer
             step = cf_old_rows_fill(old_rows, &change, &in->error);
         if (step == CF_MORE && is_shown(in, format, change->op) && !cf_printer_print(printer, change, &in->error))
             return false;
-        if (step == CF_MORE && change->op == CF_COMMIT && --left == 0)
+        if (step == CF_MORE && change->op == CF_COMMIT && !cf_printer_is_in_stretch(printer) && --left == 0)
             return true;
         if (step == CF_DONE && follows)
             step = cf_printer_flush(printer, &in->error) ? cf_reader_wait(in->reader, &in->error) : CF_FAILED;
@@ -133,6 +133,7 @@ static cf_printer *create_printer(inputs *in, cf_print_options options)
     for (cf_op op = CF_INSERT; op <= CF_REPLACE; op++)
         is_history &= !cf_selector_names_op(in->selector, op);
     options.whole_schema |= is_history;
+    options.reader = in->reader;
     options.selective = has_option(in->args, OPT_TABLE) || has_option(in->args, OPT_EXCLUDE_TABLE);
     return cf_printer_create(&options, write_standard_output, NULL, &in->error);
 }
@@ -152,7 +153,7 @@ static int run(const arguments *args)
     bool done = printer &&
                 (!options.diff ||
                  (old_rows = cf_old_rows_find(&limits, in.selector, args->operands, args->operand_count, &in.error))) &&
-                inputs_add(&in) && print_changes(&in, old_rows, printer, options.format);
+                inputs_add(&in) && print_changes(&in, old_rows, printer, options.format) && cf_printer_finish(printer, &in.error);
 
     cf_old_rows_free(old_rows);
     done = printer && cf_printer_flush(printer, done ? &in.error : &later) && done;

@@ -52,6 +52,7 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPT_ON_CONFLICT] = {"on-conflict", 0, "error|skip|replace|merge",
                          "what to do when the target's rows are not as expected; merge is for an undo"},
     [OPT_SKIP_XID] = {"skip-xid", 0, "XID", "pass over this transaction"},
+    [OPT_INCLUDE_TABLE] = {"include-table", 0, "NAMES", "take back in what an earlier --exclude-table left out"},
     [OPT_MAP] = {"map", 0, "FROM=TO", "send a table, or a schema as old.*=new.*, to another"},
     [OPT_SYNC_SCHEMA] = {"sync-schema", 0, "tables|all",
                          "follow schema changes: of tables and types, or of the whole schema"},

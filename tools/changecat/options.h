@@ -55,6 +55,7 @@ typedef enum option_id {
     OPT_NAME,
     OPT_ON_CONFLICT,
     OPT_SKIP_XID,
+    OPT_INCLUDE_TABLE,
     OPT_MAP,
     OPT_SYNC_SCHEMA,
     OPT_DROP,

@@ -83,6 +83,12 @@ typedef struct cf_apply_options {
 
     /* If set, it is called for each table at the end of a dry run or a patch, with the observer's context. */
     void (*report_table)(void *context, const cf_table_result *counts);
+
+    /*
+     * The position remembers the selector's CF_EXCLUDE_TABLES, and adds them to the selector of each later run. This is a
+     * list of such entries to take back in, with their rows from the input.
+     */
+    const char *include_tables;
 } cf_apply_options;
 
 typedef struct cf_apply_result {
@@ -99,11 +105,16 @@ typedef struct cf_apply_result {
     uint64_t merged;
     uint64_t kept_values; /* that those left as they found them */
     bool would_stop;      /* a dry run went past a conflict that stops a real one */
+    uint32_t epoch;       /* of the position */
 } cf_apply_result;
 
 /*
  * Reads the reader to its end. Nothing must have been read from it. With `follow`, call cf_reader_follow on it first.
  * `result` says what was committed, also after a failure. A second thread sends statements, and runs no callback.
+ *
+ * While a table is stale, all goes into one transaction of the target. If the input ends before that table has a
+ * snapshot, the target stays before it and this fails, with CF_ERROR_TEMPORARY for a spool; `follow` waits instead. The
+ * reader may be taken back to its beginning for that, and its paths may be opened again.
  */
 CF_API bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_result *result, cf_error *error);
 
@@ -113,6 +124,7 @@ typedef struct cf_target_status {
     uint32_t xid;
     cf_time commit_time; /* on the source */
     bool applier_running;
+    uint32_t epoch; /* of the position */
 } cf_target_status;
 
 /* A target's position for a source and a name, which may be NULL. */

@@ -67,6 +67,8 @@ typedef enum cf_reason {
     CF_REASON_NEEDS_WHOLE_SCHEMA, /* apply may follow all of it */
     CF_REASON_NO_OBJECTS,         /* apply may follow only tables */
     CF_REASON_NO_ROLE,            /* apply may leave out owners and grants */
+    CF_REASON_STALE_TABLE,        /* the facts are the tables that lack a snapshot, and an xid that apply may skip */
+    CF_REASON_END_IN_STRETCH,     /* the same, where a later end may take the snapshot in */
     CF_REASON_CANNOT_REPLAY,      /* the first fact is the xid, which apply may skip */
     CF_REASON_MAYBE_A_COPY,       /* these files cannot be added to, but their slot may feed the original */
     CF_REASON_NO_ACTOR,           /* the first fact is a start from which the actors are recorded */

@@ -2,7 +2,7 @@
 #ifndef CHANGEFILE_PRINTER_H
 #define CHANGEFILE_PRINTER_H
 
-#include <changefile/change.h>
+#include <changefile/reader.h>
 
 typedef struct cf_printer cf_printer;
 
@@ -33,6 +33,12 @@ typedef struct cf_print_options {
     bool omit_owners;        /* SQL, with whole_schema: leave out owners and grants */
     bool selective; /* SQL: the reader takes only some tables, so other objects are created only as those need them */
     bool diff;      /* text: of an update, only the key and what changed; see cf_old_rows_find */
+
+    /*
+     * SQL: where the changes come from; it must outlive the printer. With it, all that comes while a table is stale is one
+     * transaction. Without it, a table that is stale at a commit is an error.
+     */
+    const cf_reader *reader;
 } cf_print_options;
 
 /* `context` must outlive the printer. Output is buffered until cf_printer_flush. */
@@ -40,6 +46,10 @@ CF_API cf_printer *cf_printer_create(const cf_print_options *options, cf_write_f
                                      cf_error *error);
 CF_API bool cf_printer_print(cf_printer *printer, const cf_change *change, cf_error *error);
 CF_API bool cf_printer_flush(cf_printer *printer, cf_error *error);
+/* Whether an SQL script's transaction waits for the end of a stale stretch. What was printed is then not yet whole. */
+CF_API bool cf_printer_is_in_stretch(const cf_printer *printer);
+/* At the end of the input: fails if that is so. */
+CF_API bool cf_printer_finish(cf_printer *printer, cf_error *error);
 CF_API void cf_printer_close(cf_printer *printer);
 
 /* A name as a JSON string with its quotes. The result lives until the next call with this `text`; NULL on failure. */
