@@ -150,9 +150,7 @@ static bool flush(void *context, cf_error *error)
 /* Rows may pass each other, but not a change to their tables or the end of their transaction. */
 static bool ends_reordering(const cf_change *change)
 {
-    if (change->op == CF_SCHEMA || change->op == CF_OBJECT)
-        return change->flags || change->previous;
-    return change->op == CF_COMMIT || change->op == CF_TRUNCATE || change->op == CF_REPLACE || change->op == CF_DROP;
+    return change->op == CF_COMMIT || patch_change_is_ddl(change);
 }
 
 static bool take_for_patch(applier *a, const cf_change *change, cf_error *error)
@@ -275,8 +273,12 @@ static bool run_patch(applier *a, cf_error *error)
 {
     patch *p = a->context->patch;
 
-    /* What the server would check after each of our statements, it checked only after each of the source's. */
-    return session_run(&a->target.session, "SET CONSTRAINTS ALL DEFERRED", error) && read_changes(a, error) &&
+    /*
+     * What the server would check after each of our statements, it checked only after each of the source's. But it
+     * refuses DDL on a table whose checks are pending.
+     */
+    return (p->has_ddl || session_run(&a->target.session, "SET CONSTRAINTS ALL DEFERRED", error)) &&
+           read_changes(a, error) &&
            (a->batcher.in_transaction || observer_stops(a->observer) ||
             (journal_complete(&p->journal, a->catalog.statement_count > 0, error) &&
              violations_find(&p->journal, &p->violations, error)));
@@ -302,6 +304,9 @@ bool applier_run(applier *a, cf_error *error)
         error->hint[0] = '\0';
         error->reason = CF_REASON_STALE_PATCH;
     }
+    /* A foreign key that comes back is made after the rows, so they cannot be skipped for it. */
+    if (!done && a->context->is_undo && error_is(error, "23503") && error->code != CF_ERROR_CONFLICT)
+        with_hint(error, "Bring the parent back first, and apply again.");
     /* A position is bound to its selection, so only a patch can leave a table out. */
     if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
         error->reason = CF_REASON_CANNOT_REPLAY;

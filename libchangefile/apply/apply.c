@@ -107,8 +107,10 @@ static bool copy_patch(apply_run *r, rewrite *w, cf_error *error)
     const cf_change *change;
     cf_step step;
 
-    while ((step = rewrite_read(w, r->context.reader, &change, error)) == CF_MORE && rewrite_write(w, change, error))
+    while ((step = rewrite_read(w, r->context.reader, &change, error)) == CF_MORE && rewrite_write(w, change, error)) {
+        r->context.patch->has_ddl |= patch_change_is_ddl(change);
         note_undo(r, change);
+    }
     return step == CF_DONE;
 }
 
@@ -159,14 +161,16 @@ static bool apply_patch(apply_run *r, cf_error *error)
     int fd = file_temporary(error);
     uint64_t checksum = 0;
     patch p = {0};
+
+    patch_init(&p);
+    r->context.patch = &p;
+
     bool done = fd >= 0 &&
                 (!r->context.options->follow ||
                  fail(error, CF_ERROR_USAGE, "cannot follow a patch: it is applied as one transaction")) &&
                 write_patch(r, fd, &checksum, error);
 
-    patch_init(&p);
     r->context.reader = NULL;
-    r->context.patch = &p;
     r->context.result->patch = true;
     while (done && (done = run_pass(r, fd, checksum, error)) && p.violations.count > 0)
         done = read_copy(r, fd, error) && patch_judge_violations(&p, r->context.reader, r->context.options, error);

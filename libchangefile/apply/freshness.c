@@ -190,7 +190,24 @@ static bool check_described(freshness *f, cf_error *error)
     return done;
 }
 
-/* What has taken the name of a dropped relation, type or function is someone's later work. A schema may be shared. */
+static bool is_relation_or_type(const cf_object *object)
+{
+    return object->catalog == CATALOG_RELATION || object->catalog == CATALOG_TYPE;
+}
+
+/* The search also finds the primary key of a table that gets a constraint or an index back, whatever its name. */
+static bool is_in_the_way(const freshness *f, const cf_object *found)
+{
+    const cf_object *const *created = BUFFER_ITEMS(&f->created, const cf_object *);
+
+    for (size_t i = 0; is_relation_or_type(found) && i < BUFFER_COUNT(&f->created, cf_object *); i++)
+        if (is_relation_or_type(created[i]) && strcmp(created[i]->name, found->name) == 0 &&
+            strcmp(created[i]->schema, found->schema) == 0)
+            return true;
+    return false;
+}
+
+/* What has taken the name of a dropped relation or type is someone's later work. A schema may be shared. */
 static bool check_names(freshness *f, cf_error *error)
 {
     buffer keys = {0};
@@ -202,7 +219,7 @@ static bool check_names(freshness *f, cf_error *error)
     for (size_t i = 0; done && i < BUFFER_COUNT(&found, cf_object *); i++) {
         const cf_object *object = BUFFER_ITEMS(&found, const cf_object *)[i];
 
-        if (object->catalog != CATALOG_RELATION && object->catalog != CATALOG_TYPE)
+        if (!is_in_the_way(f, object))
             continue;
         fail(error, CF_ERROR_REFUSED, "cannot bring back what was dropped: %s exists on the target",
              name_of(f, &name, object));
@@ -212,6 +229,15 @@ static bool check_names(freshness *f, cf_error *error)
     buffer_free(&keys);
     buffer_free(&name);
     return done;
+}
+
+static bool check_source(freshness *f, cf_error *error)
+{
+    if (check_described(f, error))
+        return true;
+    if (error->reason == CF_REASON_STALE_PATCH && f->thinning.hides_ddl)
+        error->reason = CF_REASON_DDL_UNSEEN;
+    return false;
 }
 
 static void forget_waiting(freshness *f)
@@ -225,7 +251,7 @@ static void forget_waiting(freshness *f)
 
 bool freshness_check(freshness *f, cf_error *error)
 {
-    bool done = (f->has_looked || look_at_database(f, error)) && (!f->is_source || check_described(f, error)) &&
+    bool done = (f->has_looked || look_at_database(f, error)) && (!f->is_source || check_source(f, error)) &&
                 (f->created.size == 0 || check_names(f, error));
 
     forget_waiting(f);

@@ -249,18 +249,10 @@ int link_source_column(const bound_table *t, int number)
     return column ? cf_table_find_column(t->target.source, column->name) : -1;
 }
 
-static bool is_key(const cf_table *table, int column)
-{
-    for (int i = 0; i < table->key_count; i++)
-        if (table->key[i] == column)
-            return true;
-    return false;
-}
-
 /* Only a value by which the row is found is sure to be the target's. */
 static const cf_value *sure_old_value(const cf_change *change, int column)
 {
-    if (is_key(change->table, column))
+    if (table_key_has(change->table, column))
         return parameter_value((parameter){column, PARAMETER_OLD}, change->old_row, change->new_row);
     return change->old_row && change->old_row[column].cell != CF_UNCHANGED &&
                    (change->table->key_count == 0 || (change->transaction->flags & CF_GUARDED))

@@ -5,6 +5,13 @@
 
 enum { SORT_MEMORY = 32 * 1024 * 1024 };
 
+bool patch_change_is_ddl(const cf_change *change)
+{
+    if (change->op == CF_SCHEMA || change->op == CF_OBJECT)
+        return change->flags || change->previous;
+    return change->op == CF_TRUNCATE || change->op == CF_REPLACE || change->op == CF_DROP;
+}
+
 void patch_init(patch *p)
 {
     sort_space_init(&p->space, SORT_MEMORY);

@@ -11,6 +11,7 @@
 
 /* Zeros, after patch_init. It must not move. */
 typedef struct patch {
+    bool has_ddl;
     buffer verdicts;
     bool has_left_out;
     bool would_stop; /* in a dry run, at a violation */
@@ -23,6 +24,9 @@ typedef struct patch {
     waiting waiting;
     map marks;
 } patch;
+
+/* Whether it alters or empties a table, or another object. */
+bool patch_change_is_ddl(const cf_change *change);
 
 void patch_init(patch *p);
 void patch_free(patch *p);

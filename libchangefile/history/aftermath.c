@@ -116,7 +116,9 @@ static bool take_table_object(aftermath *a, table_fate *fate, change_mark last, 
     const cf_object *object = change->object;
     cf_selector *selector = a->recall->selector;
 
-    object_assign(&fate->object, object);
+    /* Apply would refuse a state that has missed some DDL, however harmless, and no later one would come. */
+    if (!a->trusts_rewrites || !a->recall->thinning.hides_ddl)
+        object_assign(&fate->object, object);
     for (int i = 0; a->has_begun && change->previous_object && i < object->part_count; i++) {
         const char *before =
             part_trait(object_part_numbered(change->previous_object, object->parts[i].number), "writer_id");
@@ -281,5 +283,5 @@ void aftermath_clear(aftermath *a)
     map_free(&a->names, NULL);
     map_free(&a->types, object_release);
     buffer_free(&a->type_runs);
-    *a = (aftermath){.recall = a->recall};
+    *a = (aftermath){.recall = a->recall, .trusts_rewrites = a->trusts_rewrites};
 }

@@ -37,9 +37,10 @@ typedef struct table_fate {
     bool has_successor; /* another table has had its first name */
 } table_fate;
 
-/* Zeros, with `recall` set. */
+/* Zeros, with the first two set. */
 typedef struct aftermath {
     recall *recall;
+    bool trusts_rewrites;
     map tables;       /* OID to table_fate, for the tables of the recall */
     map names;        /* the hash of each one's first name to the same */
     map types;        /* object_key to the last state of each enum, domain, range and composite type */

@@ -186,6 +186,7 @@ static bool check_table(const inversion *n, cf_error *error)
 {
     const table_fate *fate = n->table->fate;
     const cf_undo_options *options = n->inverter->options;
+    const recall *r = n->inverter->aftermath->recall;
     cf_op op = n->change->op;
 
     if (came_after(&fate->unseen, n->mark) && !options->trust_rewrites) {
@@ -193,6 +194,12 @@ static bool check_table(const inversion *n, cf_error *error)
         with_detail(error, "From %s on, a gap or its absence from the selection may hide a migration.",
                     cf_lsn_label(fate->unseen.commit_lsn).text);
         return with_reason(error, CF_REASON_REWRITTEN);
+    }
+    /* With the table's object, apply will see any that has run. */
+    if (thinning_hides_rewrites(&r->thinning) && !fate->object && op != CF_INSERT && !options->trust_rewrites) {
+        refuse_row(n, "the input would not show a later migration", error);
+        with_detail(error, "Its selection is %s.", r->rewrite->input.selection);
+        return with_reason(error, CF_REASON_DDL_UNSEEN);
     }
     return !n->table->hides_columns ||
            (n->table->table->key_count > 0 && op != CF_DELETE && (op != CF_UPDATE || options->partial)) ||

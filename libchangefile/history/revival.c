@@ -3,6 +3,7 @@
 
 #include "codec/object.h"
 #include "render/object_words.h"
+#include "schema/draft.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
@@ -52,14 +53,6 @@ static bool has_changed(const revival *v, object_key key, int64_t part, const dr
     return mark && *mark >= since->after;
 }
 
-static bool same_trait(const cf_part *a, const cf_part *b, const char *name)
-{
-    const char *first = part_trait(a, name);
-    const char *second = part_trait(b, name);
-
-    return first && second ? strcmp(first, second) == 0 : first == second;
-}
-
 /* A partition needs the whole of its parent, whose columns may have been rewritten in its absence. */
 static bool note_changes(revival *v, const cf_object *before, const cf_object *after, change_mark last, cf_error *error)
 {
@@ -72,7 +65,8 @@ static bool note_changes(revival *v, const cf_object *before, const cf_object *a
         const cf_part *now = object_part_numbered(after, was->number);
         bool is_gone = !now || strcmp(now->name, was->name) != 0;
 
-        is_changed |= is_gone || (object_trait(after, "partition_key") && !same_trait(was, now, "writer_id"));
+        is_changed |= is_gone || (object_trait(after, "partition_key") &&
+                                  !same_text(part_trait(was, "writer_id"), part_trait(now, "writer_id")));
         if (is_gone && !note_change(v, key, was->number, last, error))
             return false;
     }
@@ -227,6 +221,20 @@ bool revival_choose(revival *v, const char *encoding, const cf_observer *observe
         if (d->is_chosen && (d->is_left || d->is_outdated) && !(host && host->is_left))
             warn_of_absence(d, encoding, observer);
         d->is_chosen &= !d->is_left && !d->is_outdated;
+        if (d->is_chosen && object_is(d->object, "sequence") && !owned_add(&v->owned, d->object, &v->revived, error))
+            return false;
+    }
+    return true;
+}
+
+bool revival_give_needs(const revival *v, bool (*take)(void *, const cf_need *, cf_error *), void *context,
+                        cf_error *error)
+{
+    EACH_DROPPED(d, v)
+    {
+        for (int i = 0; d->is_chosen && i < d->object->need_count; i++)
+            if (!map_get(&v->by_key, KEY_OF(&d->object->needs[i])) && !take(context, &d->object->needs[i], error))
+                return false;
     }
     return true;
 }
@@ -278,7 +286,8 @@ static bool give_sample(void *context, const cf_change *change, cf_error *error)
 
 bool revival_give_samples(revival *v, change_sink sink, void *context, cf_error *error)
 {
-    return held_give_samples(&v->samples, false, give_sample, &(sample_sink){v, sink, context}, error);
+    return owned_raise_samples(&v->owned, &v->samples, error) &&
+           held_give_samples(&v->samples, false, give_sample, &(sample_sink){v, sink, context}, error);
 }
 
 static void free_dropped(void *entry)
@@ -298,5 +307,6 @@ void revival_clear(revival *v)
     map_free(&v->created, NULL);
     map_free(&v->revived, NULL);
     held_free(&v->samples);
+    owned_free(&v->owned);
     *v = (revival){0};
 }

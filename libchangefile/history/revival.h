@@ -2,7 +2,7 @@
 #ifndef HISTORY_REVIVAL_H
 #define HISTORY_REVIVAL_H
 
-#include "history/held_objects.h"
+#include "history/owned_sequences.h"
 #include "history/recall_survey.h"
 
 /* Zeros are none. */
@@ -14,6 +14,7 @@ typedef struct revival {
     map changes;    /* of what those may need, to the last change_mark before which that changed */
     map created;    /* the OIDs of the tables that the selected transactions created */
     held_objects samples;
+    owned_sequences owned; /* give it the rows that come back */
 } revival;
 
 /* As a recall_user's `watch`. */
@@ -25,6 +26,10 @@ bool revival_has_table(const revival *v, uint32_t oid);
 
 /* At the input's end. The observer is told of each object that no longer fits the schema. */
 bool revival_choose(revival *v, const char *encoding, const cf_observer *observer, cf_error *error);
+
+/* Calls `take` for each need of what comes back, other than what was dropped too. */
+bool revival_give_needs(const revival *v, bool (*take)(void *, const cf_need *, cf_error *), void *context,
+                        cf_error *error);
 
 /* What creates the tables, and what sets their sequences. The changes have no source or transaction. */
 bool revival_give_schema(const revival *v, change_sink sink, void *context, cf_error *error);

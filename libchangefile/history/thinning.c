@@ -24,6 +24,7 @@ static bool take_operations(thinning *t, const char *values, cf_error *error)
     bool done = taken && cf_selector_add(taken, CF_OPS, values, error);
 
     t->missing_ops |= done ? ~taken->ops : 0;
+    t->hides_ddl |= t->missing_ops >> CF_OBJECT & 1;
     cf_selector_free(taken);
     return done;
 }
@@ -35,6 +36,7 @@ static bool take_rule(thinning *t, cf_rule rule, const char *values, cf_error *e
     if (rule == CF_EXCLUDE_COLUMNS)
         return (t->columns || (t->columns = cf_selector_create(error))) &&
                cf_selector_add(t->columns, rule, values, error);
+    t->hides_ddl |= rule == CF_ORIGINS;
     *(rule == CF_TABLES || rule == CF_EXCLUDE_TABLES ? &t->by_table : &t->by_transaction) = true;
     return true;
 }

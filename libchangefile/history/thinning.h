@@ -7,6 +7,7 @@
 typedef struct thinning {
     bool by_table;
     bool by_transaction; /* by origin and the like, or as a patch */
+    bool hides_ddl;      /* so the states of objects may be outdated */
     uint32_t missing_ops;
     cf_selector *columns; /* has the excluded columns */
 } thinning;
@@ -25,6 +26,11 @@ static inline bool thinning_hides_writes(const thinning *t)
 static inline bool thinning_hides_rows(const thinning *t)
 {
     return thinning_hides_writes(t) || (t->missing_ops & (1u << CF_DELETE | 1u << CF_TRUNCATE));
+}
+
+static inline bool thinning_hides_rewrites(const thinning *t)
+{
+    return t->missing_ops >> CF_REPLACE & t->missing_ops >> CF_OBJECT & 1;
 }
 
 static inline bool thinning_hides_columns(const thinning *t, const cf_table *table)

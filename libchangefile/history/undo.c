@@ -152,17 +152,26 @@ static bool prepare_tables(undo *u, bool *has_objects, cf_error *error)
     return true;
 }
 
-/* With the types that its values are made of. Each is written once. */
+static bool write_state(undo *u, const cf_object *object, cf_error *error);
+
+/* Each is written once. */
+static bool write_needed_type(void *context, const cf_need *need, cf_error *error)
+{
+    undo *u = context;
+    const cf_object *type = need->kind == CF_NEEDS_STRUCTURE ? map_remove(&u->aftermath.types, KEY_OF(need)) : NULL;
+    bool done = !type || write_state(u, type, error);
+
+    cf_object_release(type);
+    return done;
+}
+
+/* With the types that its values are made of. */
 static bool write_state(undo *u, const cf_object *object, cf_error *error)
 {
     bool done = rewrite_write(&u->rewrite, &(cf_change){.op = CF_OBJECT, .object = object}, error);
 
-    for (const cf_need *need = object->needs; done && need < object->needs + object->need_count; need++) {
-        const cf_object *type = need->kind == CF_NEEDS_STRUCTURE ? map_remove(&u->aftermath.types, KEY_OF(need)) : NULL;
-
-        done = !type || write_state(u, type, error);
-        cf_object_release(type);
-    }
+    for (int i = 0; done && i < object->need_count; i++)
+        done = write_needed_type(u, &object->needs[i], error);
     return done;
 }
 
@@ -174,6 +183,8 @@ static bool write_states(undo *u, cf_error *error)
     for (size_t at = 0; (t = map_next(&u->tables, &at));)
         if (is_in_place(u, t) && t->fate->object && !write_state(u, t->fate->object, error))
             return false;
+    if (!revival_give_needs(&u->revival, write_needed_type, u, error))
+        return false;
     for (size_t at = 0; (t = map_next(&u->tables, &at));)
         if (is_in_place(u, t) && !rewrite_write(&u->rewrite, &(cf_change){.op = CF_SCHEMA, .table = t->table}, error))
             return false;
@@ -197,6 +208,8 @@ static bool write_inverse(void *context, const cf_change *change, cf_error *erro
     cf_step step = inverter_turn(&u->inverter, t, mark, change, &inverse, error);
 
     t->written += step == CF_MORE;
+    if (step == CF_MORE && t->is_revived && inverse.op == CF_INSERT)
+        owned_note_row(&u->revival.owned, t->table, inverse.new_row);
     return step == CF_DONE || (step == CF_MORE && rewrite_write(&u->rewrite, &inverse, error));
 }
 
@@ -267,7 +280,7 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
     undo u = {.options = options,
               .recall = {options->selector, options->paths, options->path_count, &u.rewrite,
                          .user = {&u, survey, gather, watch, forget_gathered}, .reverses = true},
-              .aftermath.recall = &u.recall,
+              .aftermath = {.recall = &u.recall, .trusts_rewrites = options->trust_rewrites},
               .inverter = {.aftermath = &u.aftermath, .options = options},
               .changes.items.space = &u.rewrite.space};
     bool done = rewrite_open(&u.rewrite, &options->rewrite, written, error) && recall_survey(&u.recall, error);

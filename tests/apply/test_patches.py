@@ -146,6 +146,14 @@ def test_the_hints_give_the_rights_for_the_check(db):
     assert len(rows(db, "* FROM c")) == 2
 
 
+def test_with_triggers_ddl_may_follow_rows_under_a_deferrable_key(db):
+    db.both(FAMILY + "ALTER TABLE c ALTER CONSTRAINT c_p_fkey DEFERRABLE")
+    db.capture("--no-snapshot")
+    xid = db.commit("INSERT INTO c VALUES (11, 1); ALTER TABLE c ADD n int; INSERT INTO c VALUES (12, 1); TRUNCATE c")
+    db.apply("--xid", xid, "--fire-triggers", "--sync-schema", db.capture())
+    db.assert_equal()
+
+
 def test_with_triggers_parents_come_first(db):
     schema = """CREATE TABLE tree (id int PRIMARY KEY, up int REFERENCES tree ON DELETE CASCADE ON UPDATE CASCADE);
     CREATE TABLE part (tree int REFERENCES tree ON UPDATE CASCADE ON DELETE CASCADE, n int, PRIMARY KEY (tree, n));

@@ -29,6 +29,8 @@ static const char *const advice[] = {
     [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
     [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
                                "patch again with \"changecat undo\"."),
+    [CF_REASON_DDL_UNSEEN] = ("The history leaves out schema changes. If none since the mistake has changed a value, "
+                              "write the patch from the newest history with \"changecat undo --trust-rewrites\"."),
     [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
                                  "drop the slot if it is still there, then run capture with --create-slot."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",

@@ -47,6 +47,7 @@ typedef enum cf_reason {
     CF_REASON_REWRITTEN,       /* undo may trust rewrites */
     CF_REASON_COLUMNS_UNKNOWN, /* undo may be partial */
     CF_REASON_STALE_PATCH,     /* undo must read the newest history */
+    CF_REASON_DDL_UNSEEN,      /* the history leaves out schema changes; undo may trust rewrites */
     CF_REASON_SPOOL_IS_OVER,   /* a new spool must take its place */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,
