@@ -27,7 +27,8 @@ uint64_t row_hash(const cf_change *change, bool after)
     const cf_table *table = change->table;
     const cf_value *row = after ? change->new_row : change->old_row;
     const cf_value *other = after ? change->old_row : change->new_row;
-    uint64_t hash = table->oid;
+    /* With the OID itself as the seed, short keys of different tables would collide. */
+    uint64_t hash = XXH3_64bits(&table->oid, sizeof table->oid);
     buffer scratch = {0};
 
     for (int i = 0; i < (table->key_count ? table->key_count : table->column_count); i++) {

@@ -146,6 +146,14 @@ def test_the_hints_give_the_rights_for_the_check(db):
     assert len(rows(db, "* FROM c")) == 2
 
 
+def test_with_triggers_short_keys_of_two_tables_are_told_apart(db):
+    schema = """CREATE TABLE p (id text PRIMARY KEY);
+    CREATE TABLE c (id text PRIMARY KEY REFERENCES p ON DELETE CASCADE);
+    INSERT INTO p SELECT 'id' || chr(i) FROM generate_series(1, 127) i; INSERT INTO c TABLE p"""
+    db.said(*undo(db, schema, "DELETE FROM p"), "--fire-triggers")
+    assert len(rows(db, "* FROM c")) == 127
+
+
 def test_with_triggers_ddl_may_follow_rows_under_a_deferrable_key(db):
     db.both(FAMILY + "ALTER TABLE c ALTER CONSTRAINT c_p_fkey DEFERRABLE")
     db.capture("--no-snapshot")
