@@ -204,9 +204,9 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
                      cf_lsn_label(t->end_lsn).text);
     }
     a->change_count++;
-    if (a->context->is_undo)
-        return take_from_undo(a, change, error);
-    return a->context->patch ? take_for_patch(a, change, error) : router_take(&a->router, change, error);
+    if (!a->context->patch)
+        return router_take(&a->router, change, error);
+    return a->context->is_undo ? take_from_undo(a, change, error) : take_for_patch(a, change, error);
 }
 
 /* With `may_move`, the position also moves over transactions that held nothing selected. */

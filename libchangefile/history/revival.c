@@ -27,9 +27,9 @@ enum { WHOLE = 0, NAME = -1, ANY_SCHEMA = 0 };
 static const char PASSED_OVER, CREATED;
 
 #define EACH_DROPPED(d, v)                                                                                             \
-    for (dropped_object **at = BUFFER_ITEMS(&(v)->objects, dropped_object *), *d;                                      \
+    for (dropped_object **at = BUFFER_ITEMS(&(v)->objects, dropped_object *), *(d);                                    \
          at && at < BUFFER_ITEMS(&(v)->objects, dropped_object *) + BUFFER_COUNT(&(v)->objects, dropped_object *) &&   \
-         (d = *at);                                                                                                    \
+         ((d) = *at);                                                                                                  \
          at++)
 
 static uint64_t change_key(object_key key, int64_t part)
