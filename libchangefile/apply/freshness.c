@@ -190,6 +190,20 @@ static bool check_described(freshness *f, cf_error *error)
     return done;
 }
 
+/* The search by name also finds the primary key of each object's table, whatever it is called. */
+static bool takes_a_name(const freshness *f, const cf_object *object)
+{
+    const cf_object *const *created = BUFFER_ITEMS(&f->created, const cf_object *);
+
+    if (object->catalog != CATALOG_RELATION && object->catalog != CATALOG_TYPE)
+        return false;
+    for (size_t i = 0; i < BUFFER_COUNT(&f->created, cf_object *); i++)
+        if ((created[i]->catalog == CATALOG_RELATION || created[i]->catalog == CATALOG_TYPE) &&
+            strcmp(created[i]->name, object->name) == 0 && strcmp(created[i]->schema, object->schema) == 0)
+            return true;
+    return false;
+}
+
 /* What has taken the name of a dropped relation, type or function is someone's later work. A schema may be shared. */
 static bool check_names(freshness *f, cf_error *error)
 {
@@ -202,7 +216,7 @@ static bool check_names(freshness *f, cf_error *error)
     for (size_t i = 0; done && i < BUFFER_COUNT(&found, cf_object *); i++) {
         const cf_object *object = BUFFER_ITEMS(&found, const cf_object *)[i];
 
-        if (object->catalog != CATALOG_RELATION && object->catalog != CATALOG_TYPE)
+        if (!takes_a_name(f, object))
             continue;
         fail(error, CF_ERROR_REFUSED, "cannot bring back what was dropped: %s exists on the target",
              name_of(f, &name, object));
