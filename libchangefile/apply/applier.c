@@ -162,6 +162,8 @@ static bool take_for_patch(applier *a, const cf_change *change, cf_error *error)
 
     if (a->change_count > UINT32_MAX)
         return fail(error, CF_ERROR_REFUSED, "cannot apply a patch of more than %u changes", UINT32_MAX);
+    if (!moves_take(&p->moves, change, (uint32_t)a->change_count, error))
+        return false;
     if (earlier.left_out) {
         batcher_count_left_out(&a->batcher, earlier.kind, change);
         return true;
@@ -279,7 +281,19 @@ static bool run_patch(applier *a, cf_error *error)
     return session_run(&a->target.session, "SET CONSTRAINTS ALL DEFERRED", error) && read_changes(a, error) &&
            (a->batcher.in_transaction || observer_stops(a->observer) ||
             (journal_complete(&p->journal, a->catalog.statement_count > 0, error) &&
-             violations_find(&p->journal, &p->violations, error)));
+             violations_find(&p->journal, &p->violations, error) &&
+             (p->violations.count > 0 || moves_find_halves(&p->moves, &p->verdicts, &p->violations, error))));
+}
+
+/* For the constraints that are no conflicts: old rows were not made for the table as it is now. */
+static void hint_at_constraint(cf_error *error)
+{
+    if (error_is(error, "23502") || error_is(error, "23514"))
+        with_hint(error, "The old row does not fit a newer constraint. Drop that, write the patch again and apply it; "
+                         "then mend the rows, and add the constraint again.");
+    else if (error_is(error, "23503"))
+        with_hint(error, "A parent has gone since the table was dropped. Bring it back first, as with an undo of its "
+                         "delete, and apply again.");
 }
 
 bool applier_run(applier *a, cf_error *error)
@@ -302,6 +316,8 @@ bool applier_run(applier *a, cf_error *error)
         error->hint[0] = '\0';
         error->reason = CF_REASON_STALE_PATCH;
     }
+    if (!done && a->context->is_undo && !error->hint[0] && error->reason == CF_REASON_NONE)
+        hint_at_constraint(error);
     /* A position is bound to its selection, so only a patch can leave a table out. */
     if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
         error->reason = CF_REASON_CANNOT_REPLAY;

@@ -23,6 +23,7 @@ void patch_begin_pass(patch *p, target *on, row_writer *rows)
     p->journal = (journal){.target = on, .rows = rows, .traces = p->has_left_out};
     p->waiting = (waiting){0};
     p->marks = (map){0};
+    p->moves = (partition_moves){0};
     waiting_init(&p->waiting, &p->space);
 }
 
@@ -31,6 +32,7 @@ void patch_end_pass(patch *p)
     journal_free(&p->journal);
     waiting_free(&p->waiting);
     map_free(&p->marks, NULL);
+    moves_free(&p->moves);
 }
 
 static bool judge(patch *p, const violation *v, const cf_change *change, const cf_apply_options *options,

@@ -5,6 +5,7 @@
 #ifndef APPLY_PATCH_H
 #define APPLY_PATCH_H
 
+#include "apply/moves.h"
 #include "apply/verdicts.h"
 #include "apply/violations.h"
 #include "apply/waiting.h"
@@ -22,6 +23,7 @@ typedef struct patch {
     journal journal;
     waiting waiting;
     map marks;
+    partition_moves moves;
 } patch;
 
 void patch_init(patch *p);

@@ -242,6 +242,21 @@ static bool add_dependents(journal *j, cf_error *error)
     return session_run_buffer(s, error);
 }
 
+bool violations_add(sorter *found, const violation *v, cf_error *error)
+{
+    buffer item = {0};
+    char key[4];
+
+    store_be32(key, v->ordinal);
+    buffer_char(&item, (char)v->kind);
+    buffer_append(&item, v->particulars, strlen(v->particulars) + 1);
+
+    bool done = buffer_check(&item, error) && sorter_add(found, (span){key, sizeof key}, buffer_span(&item), error);
+
+    buffer_free(&item);
+    return done;
+}
+
 static bool fetch(session *s, sorter *found, cf_error *error)
 {
     buffer item = {0};
@@ -255,15 +270,14 @@ static bool fetch(session *s, sorter *found, cf_error *error)
         done = result != NULL;
         count = PQntuples(result);
         for (int i = 0; done && i < count; i++) {
-            char key[4];
-
-            store_be32(key, (uint32_t)field_number(result, i, 0));
             item.size = 0;
-            buffer_char(&item, (char)field_number(result, i, 1));
             append_for_people(&item, PQparameterStatus(s->connection, "client_encoding"),
                               span_of(PQgetvalue(result, i, 2)), 0);
-            buffer_char(&item, '\0');
-            done = buffer_check(&item, error) && sorter_add(found, (span){key, sizeof key}, buffer_span(&item), error);
+
+            violation v = {(uint32_t)field_number(result, i, 0), (cf_conflict_kind)field_number(result, i, 1),
+                           buffer_text(&item)};
+
+            done = buffer_check(&item, error) && violations_add(found, &v, error);
         }
         PQclear(result);
     }

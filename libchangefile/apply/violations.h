@@ -16,6 +16,7 @@ typedef struct violation {
  * traces, that includes the changes that would break a constraint once those are left out.
  */
 bool violations_find(journal *j, sorter *found, cf_error *error);
+bool violations_add(sorter *found, const violation *v, cf_error *error);
 /* By rising ordinal. It lives until the next call. */
 cf_step violations_next(sorter *found, violation *v, cf_error *error);
 
