@@ -12,8 +12,10 @@ typedef struct patched_table {
     change_mark last_mark;
     bool is_revived;
     bool hides_columns;
+    bool restores_rows;
     uint64_t written;
-    uint64_t moot; /* changes whose rows are gone */
+    uint64_t moot;      /* changes whose rows are gone */
+    uint64_t displaced; /* changes whose keys other rows have taken */
 } patched_table;
 
 /* Zeros, with the first two set. */

@@ -35,11 +35,18 @@ static bool fail_incomplete(const recall *r, const cf_change *change, cf_error *
     return with_hint(error, "That takes a spool that begins with a snapshot.");
 }
 
+static bool fail_reshaped(const cf_change *change, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot undo the rewrite of table %s: it changed the table's columns",
+         change->table->label);
+    return with_facts(error, CF_REASON_TABLE_DROPPED, change->table->label,
+                      cf_lsn_label(change->transaction->commit_lsn).text);
+}
+
 static bool take_emptying(recall *r, recalled_table *t, const cf_change *change, change_mark mark, cf_error *error)
 {
     if (mark && change->op == CF_REPLACE && t->reshaped_in == change->transaction->end_lsn)
-        return fail(error, CF_ERROR_REFUSED, "cannot undo the rewrite of table %s: it changed the table's columns",
-                    change->table->label);
+        return fail_reshaped(change, error);
     if (mark && !change->table->partition_strategy && (!t->rows.complete || thinning_hides_rows(&r->thinning)))
         return fail_incomplete(r, change, error);
     t->emptied_at = mark;
@@ -153,20 +160,22 @@ static bool take_change(recall *r, mark_counter *counter, const cf_change *chang
         return false;
     if (change->op == CF_GAP && !forget_all(r, error))
         return false;
-    return op_is_row(change->op) || !r->user.watch ||
-           r->user.watch(r->user.context, counter->last, change, is_selected, error);
+    if (op_is_row(change->op))
+        return !t || !r->user.follow || r->user.follow(r->user.context, counter->last, change, is_selected, error);
+    return !r->user.watch || r->user.watch(r->user.context, counter->last, change, is_selected, error);
 }
 
-/* Before the first selected transaction, only the rows with the noted keys matter. After the last, none does. */
+/* Before the first selected transaction, only the rows with the noted keys matter. After the last, the followed. */
 static const bloom_filter *find_bloom(void *context, const cf_transaction *transaction, const cf_table *table)
 {
     recall *r = context;
     recalled_table *t = map_get(&r->tables, table->oid);
     bool is_early = transaction->end_lsn < recall_transaction(r, 0)->end_lsn;
 
-    if (!t || transaction->end_lsn > last_selected(r) ||
-        (is_early && (!t->keyed || thinning_hides_writes(&r->thinning))))
-        return &r->blooms[1];
+    if (!t || (is_early && (!t->keyed || thinning_hides_writes(&r->thinning))))
+        return &r->blooms[BLOOM_EMPTY];
+    if (transaction->end_lsn > last_selected(r))
+        return &r->blooms[t->selected && table->key_count > 0 ? BLOOM_FOLLOWED : BLOOM_EMPTY];
     recall_judge(r, t, table);
     return is_early && !t->all_keys ? r->blooms : NULL;
 }

@@ -123,8 +123,9 @@ bool recall_survey(recall *r, cf_error *error)
 {
     r->by_transaction = selector_transaction_part(r->selector);
 
-    cf_reader *reader =
-        (r->blooms = allocate(2 * sizeof *r->blooms, error)) ? recall_open_input(r, &r->by_transaction, error) : NULL;
+    cf_reader *reader = (r->blooms = allocate(BLOOM_COUNT * sizeof *r->blooms, error))
+                            ? recall_open_input(r, &r->by_transaction, error)
+                            : NULL;
     cf_step step = reader ? CF_MORE : CF_FAILED;
     bool is_first = true;
 

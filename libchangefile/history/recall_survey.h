@@ -13,6 +13,7 @@
 typedef uint64_t change_mark;
 
 enum { TRANSACTION_SHIFT = 36 };
+enum { BLOOM_NEEDED, BLOOM_EMPTY, BLOOM_FOLLOWED, BLOOM_COUNT };
 
 /* The functions but `give` may be NULL. */
 typedef struct recall_user {
@@ -32,6 +33,9 @@ typedef struct recall_user {
 
     /* The second reading begins, perhaps again. */
     void (*start)(void *context);
+
+    /* The rows that `watch` leaves out, in order. Past the selection, only those with a key in BLOOM_FOLLOWED. */
+    bool (*follow)(void *context, change_mark last, const cf_change *change, bool is_selected, cf_error *error);
 } recall_user;
 
 typedef struct recalled_table {
@@ -68,7 +72,7 @@ typedef struct recall {
     map tables; /* OID to recalled_table, for those with selected changes */
     type_history types;
     map keys;             /* hashes of the keys whose history is needed */
-    bloom_filter *blooms; /* of the same keys, and an empty one */
+    bloom_filter *blooms; /* of the same keys, an empty one, and one that `follow` fills */
     buffer transactions;  /* of selected_transaction, in order */
     cf_lsn surveyed_to;
     bool must_restart; /* a needed row came from a key that was not */

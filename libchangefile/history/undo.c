@@ -3,7 +3,9 @@
 #include "history/change_queue.h"
 #include "history/inverse.h"
 #include "history/recall.h"
+#include "history/reused_keys.h"
 #include "history/revival.h"
+#include "replay/shape.h"
 
 #include <stdlib.h>
 
@@ -13,6 +15,7 @@ typedef struct undo {
     recall recall;
     aftermath aftermath;
     revival revival;
+    reused_keys reused;
     inverter inverter;
     change_queue changes; /* ranked by the complement of their marks */
     map tables;           /* OID to patched_table */
@@ -104,6 +107,11 @@ static bool watch(void *context, change_mark last, const cf_change *change, bool
     return revival_take(&u->revival, last, &drop, true, error);
 }
 
+static bool follow(void *context, change_mark last, const cf_change *change, bool is_selected, cf_error *error)
+{
+    return reused_keys_take(&((undo *)context)->reused, last, change, is_selected, error);
+}
+
 static void free_table(void *entry)
 {
     cf_table_release(((patched_table *)entry)->table);
@@ -118,6 +126,7 @@ static void forget_gathered(void *context)
     map_free(&u->tables, free_table);
     aftermath_clear(&u->aftermath);
     revival_clear(&u->revival);
+    reused_keys_clear(&u->reused);
 }
 
 static bool fail_replaced(const undo *u, const patched_table *t, cf_error *error)
@@ -180,6 +189,18 @@ static bool write_states(undo *u, cf_error *error)
     return true;
 }
 
+static bool fail_displaced(const cf_change *change, const key_reuse *reuse, cf_error *error)
+{
+    buffer identity = {0};
+
+    append_row_identity(&identity, change);
+    fail(error, CF_ERROR_REFUSED, "cannot undo the %s of row %s in table %s: another row has taken its key",
+         cf_op_name(change->op), buffer_text(&identity), change->table->label);
+    buffer_free(&identity);
+    with_detail(error, "Transaction %u gave the row a new one.", reuse->left.xid);
+    return with_reason(error, CF_REASON_KEY_TAKEN);
+}
+
 static bool write_inverse(void *context, const cf_change *change, cf_error *error)
 {
     undo *u = context;
@@ -194,9 +215,17 @@ static bool write_inverse(void *context, const cf_change *change, cf_error *erro
         return true;
     }
 
+    const key_reuse *reuse = reused_keys_find(&u->reused, mark, change);
+
+    if (reuse) {
+        t->displaced++;
+        return !reuse->moved_to || u->options->partial || fail_displaced(change, reuse, error);
+    }
+
     cf_step step = inverter_turn(&u->inverter, t, mark, change, &inverse, error);
 
     t->written += step == CF_MORE;
+    t->restores_rows |= step == CF_MORE && inverse.op == CF_INSERT;
     return step == CF_DONE || (step == CF_MORE && rewrite_write(&u->rewrite, &inverse, error));
 }
 
@@ -209,14 +238,26 @@ static void report_aftermath(const undo *u, const patched_table *t)
                      "warning: %llu of the changes to table %s are left out: transaction %u has %s it since",
                      (unsigned long long)t->moot, fate->first->label, fate->emptied.xid,
                      fate->is_dropped ? "dropped" : "truncated");
+    if (t->displaced > 0)
+        observer_log(observer_of(u),
+                     "warning: %llu of the changes to table %s are left out: other rows have taken their keys since",
+                     (unsigned long long)t->displaced, fate->first->label);
     if (!is_in_place(u, t))
         return;
-    if (!table_same_name(fate->first, fate->last))
+    if (fate->has_successor)
+        observer_log(observer_of(u), "warning: the patch is for table %s, not for the other that has taken the name %s",
+                     fate->last->label, fate->first->label);
+    else if (!table_same_name(fate->first, fate->last))
         observer_log(observer_of(u), "table %s is now %s", fate->first->label, fate->last->label);
     for (int i = 0; i < fate->first->column_count; i++)
         if (table_column_numbered(fate->last, fate->first->columns[i].number) < 0)
             observer_log(observer_of(u), "warning: column %s of table %s is left out: it has been dropped since",
                          table_column_label(fate->first, i), fate->last->label);
+    for (int i = 0; t->restores_rows && i < t->table->column_count; i++)
+        if (!t->table->columns[i].generated && table_column_numbered(fate->first, t->table->columns[i].number) < 0)
+            observer_log(observer_of(u),
+                         "warning: column %s of table %s is newer than rows that come back: run any backfill for them",
+                         table_column_label(t->table, i), fate->last->label);
 }
 
 static bool fail_nothing(const char *because, cf_error *error)
@@ -235,7 +276,7 @@ static bool report(const undo *u, cf_error *error)
     for (size_t at = 0; (t = map_next(&u->tables, &at));) {
         report_aftermath(u, t);
         written += t->written;
-        moot += t->moot;
+        moot += t->moot + t->displaced;
     }
     if (thinned->by_table ||
         (thinned->missing_ops & (1u << CF_INSERT | 1u << CF_UPDATE | 1u << CF_DELETE | 1u << CF_TRUNCATE)))
@@ -266,8 +307,9 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
 {
     undo u = {.options = options,
               .recall = {options->selector, options->paths, options->path_count, &u.rewrite,
-                         .user = {&u, survey, gather, watch, forget_gathered}, .reverses = true},
+                         .user = {&u, survey, gather, watch, forget_gathered, follow}, .reverses = true},
               .aftermath.recall = &u.recall,
+              .reused.recall = &u.recall,
               .inverter = {.aftermath = &u.aftermath, .options = options},
               .changes.items.space = &u.rewrite.space};
     bool done = rewrite_open(&u.rewrite, &options->rewrite, written, error) && recall_survey(&u.recall, error);
@@ -275,7 +317,8 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
     if (done && u.recall.transactions.size == 0) {
         const char *unmatched = cf_selector_unmatched(options->selector);
 
-        done = fail_nothing(unmatched ? unmatched : "the selection takes no change", error);
+        done = fail_nothing(
+            unmatched ? unmatched : "the selection takes no change to rows; of DDL, only DROP TABLE is undone", error);
     }
     done = done && recall_rows(&u.recall, error) && write_patch(&u, error);
     forget_gathered(&u);

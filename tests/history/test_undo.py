@@ -170,7 +170,7 @@ WITH_EVERYTHING = """
     CREATE INDEX ON s.t (owner); COMMENT ON TABLE s.t IS 'kept'; GRANT SELECT ON s.t TO PUBLIC;
     CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
     CREATE TRIGGER f BEFORE INSERT ON s.t FOR EACH ROW EXECUTE FUNCTION s.f();
-    CREATE TABLE child (t int REFERENCES s.t); CREATE VIEW v AS SELECT id FROM s.t;
+    CREATE TABLE child (t int PRIMARY KEY REFERENCES s.t); CREATE VIEW v AS SELECT id FROM s.t;
     INSERT INTO s.t (owner) VALUES (1), (1), (1); DELETE FROM s.t WHERE id = 3; INSERT INTO child VALUES (1);
     CREATE TABLE log (day int PRIMARY KEY, v text) PARTITION BY RANGE (day); CREATE INDEX ON log (v);
     CREATE TABLE log_1 PARTITION OF log FOR VALUES FROM (0) TO (9); CREATE TABLE log_2 PARTITION OF log DEFAULT;
@@ -204,6 +204,82 @@ def test_a_dropped_table_in_a_schema_that_has_moved_on(db):
     db.source("DROP TABLE s.t")
     db.changecat("apply", "-dsource", db.stream)
     db.assert_equal()
+
+
+STOCK = """CREATE TABLE t (id int PRIMARY KEY, name text, stock int);
+           INSERT INTO t VALUES (1, 'lamp', 10), (2, 'desk', 20)"""
+
+
+def test_a_row_that_took_the_key_is_left_alone(db):
+    later = """DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 'vase', 0);
+               UPDATE t SET name = 'table' WHERE id = 2"""
+    assert "other rows have taken their keys" in undo(db, incident(db, STOCK, "UPDATE t SET stock = 0", later))
+    db.assert_equal()
+
+
+def test_a_row_that_came_back_is_the_same_row(db):
+    later = """UPDATE t SET name = 'x'; WITH gone AS (DELETE FROM t RETURNING *) INSERT INTO t TABLE gone;
+               UPDATE t SET id = -id; UPDATE t SET id = -id"""
+    undo(db, incident(db, STOCK, "UPDATE t SET stock = 0", later))
+    db.assert_equal()
+
+
+def test_keys_that_were_handed_on(db):
+    later = "UPDATE t SET id = 3 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 2"
+    xid = incident(db, STOCK + "; UPDATE t SET name = 'alike'", "UPDATE t SET stock = 0", later)
+    assert "another row has taken its key" in refusal(db, xid)
+    write_patch(db, xid, "--partial")
+    db.changecat("apply", "-dsource", "--on-conflict=merge", db.stream)
+    assert db.source("SELECT stock FROM t") == [(0,), (0,)]
+
+
+@pytest.mark.parametrize(
+    "later, left",
+    [
+        ("UPDATE t SET n = 1 WHERE id = 1", [(1, 11, 1)]),
+        ("DELETE FROM t WHERE id = 1", []),
+        ("INSERT INTO t VALUES (1, 1, 7)", [(1, 1, 7), (1, 11, 0)]),
+        ("INSERT INTO child VALUES (1, 11)", [(1, 11, 0)]),
+    ],
+)
+def test_a_move_between_partitions_is_undone_whole_or_not_at_all(db, later, left):
+    db.source(
+        """CREATE TABLE t (id int, day int, n int, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+                 CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (0) TO (9); CREATE TABLE t2 PARTITION OF t DEFAULT;
+                 CREATE TABLE child (id int, day int, FOREIGN KEY (id, day) REFERENCES t);
+                 INSERT INTO t VALUES (1, 1, 0), (2, 2, 0)"""
+    )
+    db.capture()
+    xid = db.commit("UPDATE t SET day = day + 10")
+    db.capture()
+    write_patch(db, xid)
+    db.source(later)
+    assert "move between partitions" in db.said("apply", "-dsource", "--on-conflict=merge", db.stream)
+    assert db.source("TABLE t ORDER BY id, day") == left + [(2, 2, 0)]
+
+
+def test_a_backfilled_column(db):
+    later = "ALTER TABLE t ADD code text; UPDATE t SET code = name; ALTER TABLE t ALTER code SET NOT NULL"
+    assert "run any backfill" in write_patch(db, incident(db, STOCK, "DELETE FROM t WHERE id = 1", later))
+    assert "write the patch again" in db.refused("apply", "-dsource", db.stream)
+
+
+def test_a_table_that_was_swapped_for_a_copy(db):
+    later = "CREATE TABLE copy AS TABLE t; ALTER TABLE t RENAME TO old; ALTER TABLE copy RENAME TO t"
+    assert "warning: the patch is for table public.old" in write_patch(db, incident(db, STOCK, "DELETE FROM t", later))
+
+
+def test_migrations_that_cannot_be_undone(db):
+    assert "only DROP TABLE is undone" in refusal(db, incident(db, STOCK, "ALTER TABLE t DROP name"))
+    xid = db.commit("ALTER TABLE t ALTER stock TYPE int8 USING 0")
+    db.capture()
+    assert "--sync-schema --table public.t" in refusal(db, xid)
+
+
+def test_a_dropped_table_whose_parent_has_gone(db):
+    before = STOCK + "; CREATE TABLE child (t int REFERENCES t ON DELETE CASCADE); INSERT INTO child VALUES (1)"
+    write_patch(db, incident(db, before, "DROP TABLE child", "DELETE FROM t"))
+    assert "Bring it back first" in db.refused("apply", "-dsource", db.stream)
 
 
 def test_diff(db):

@@ -27,6 +27,7 @@ static const char *const advice[] = {
     [CF_REASON_REWRITTEN] = ("If the migration kept every value, as from int to bigint with no USING, give "
                              "--trust-rewrites. \"changecat dump --diff\" shows the old values."),
     [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
+    [CF_REASON_KEY_TAKEN] = "Give --partial to leave such rows out. \"changecat dump --diff\" shows their old values.",
     [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
                                "patch again with \"changecat undo\"."),
     [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
