@@ -243,10 +243,80 @@ def test_a_dropped_table_whose_type_has_changed_since_the_patch(db):
 def test_a_dropped_table_whose_parent_has_gone(db):
     write_patch(db, incident(db, WITH_EVERYTHING, "DROP TABLE s.t CASCADE"))
     db.source("DELETE FROM owner")
-    assert "Bring the parent back" in db.refused("apply", "-dsource", db.stream)
+    assert "Bring it back first" in db.refused("apply", "-dsource", db.stream)
     db.source("INSERT INTO owner VALUES (1)")
     db.changecat("apply", "-dsource", db.stream)
     db.assert_equal()
+
+
+STOCK = """CREATE TABLE t (id int PRIMARY KEY, name text, stock int);
+           INSERT INTO t VALUES (1, 'lamp', 10), (2, 'desk', 20)"""
+
+
+def test_a_row_that_took_the_key_is_left_alone(db):
+    later = """DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 'vase', 0);
+               UPDATE t SET name = 'table' WHERE id = 2"""
+    assert "other rows have taken their keys" in undo(db, incident(db, STOCK, "UPDATE t SET stock = 0", later))
+    db.assert_equal()
+
+
+def test_a_row_that_came_back_is_the_same_row(db):
+    later = """UPDATE t SET name = 'x'; WITH gone AS (DELETE FROM t RETURNING *) INSERT INTO t TABLE gone;
+               UPDATE t SET id = -id; UPDATE t SET id = -id"""
+    undo(db, incident(db, STOCK, "UPDATE t SET stock = 0", later))
+    db.assert_equal()
+
+
+def test_keys_that_were_handed_on(db):
+    later = "UPDATE t SET id = 3 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 2"
+    xid = incident(db, STOCK + "; UPDATE t SET name = 'alike'", "UPDATE t SET stock = 0", later)
+    assert "another row has taken its key" in refusal(db, xid)
+    write_patch(db, xid, "--partial")
+    db.changecat("apply", "-dsource", "--on-conflict=merge", db.stream)
+    assert db.source("SELECT stock FROM t") == [(0,), (0,)]
+
+
+@pytest.mark.parametrize(
+    "later, left",
+    [
+        ("UPDATE t SET n = 1 WHERE id = 1", [(1, 11, 1)]),
+        ("DELETE FROM t WHERE id = 1", []),
+        ("INSERT INTO t VALUES (1, 1, 7)", [(1, 1, 7), (1, 11, 0)]),
+        ("INSERT INTO child VALUES (1, 11)", [(1, 11, 0)]),
+    ],
+)
+def test_a_move_between_partitions_is_undone_whole_or_not_at_all(db, later, left):
+    db.source(
+        """CREATE TABLE t (id int, day int, n int, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+                 CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (0) TO (9); CREATE TABLE t2 PARTITION OF t DEFAULT;
+                 CREATE TABLE child (id int, day int, FOREIGN KEY (id, day) REFERENCES t);
+                 INSERT INTO t VALUES (1, 1, 0), (2, 2, 0)"""
+    )
+    db.capture()
+    xid = db.commit("UPDATE t SET day = day + 10")
+    db.capture()
+    write_patch(db, xid)
+    db.source(later)
+    assert "move between partitions" in db.said("apply", "-dsource", "--on-conflict=merge", db.stream)
+    assert db.source("TABLE t ORDER BY id, day") == left + [(2, 2, 0)]
+
+
+def test_a_backfilled_column(db):
+    later = "ALTER TABLE t ADD code text; UPDATE t SET code = name; ALTER TABLE t ALTER code SET NOT NULL"
+    assert "run any backfill" in write_patch(db, incident(db, STOCK, "DELETE FROM t WHERE id = 1", later))
+    assert "write the patch again" in db.refused("apply", "-dsource", db.stream)
+
+
+def test_a_table_that_was_swapped_for_a_copy(db):
+    later = "CREATE TABLE copy AS TABLE t; ALTER TABLE t RENAME TO old; ALTER TABLE copy RENAME TO t"
+    assert "warning: the patch is for table public.old" in write_patch(db, incident(db, STOCK, "DELETE FROM t", later))
+
+
+def test_migrations_that_cannot_be_undone(db):
+    assert "only DROP TABLE is undone" in refusal(db, incident(db, STOCK, "ALTER TABLE t DROP name"))
+    xid = db.commit("ALTER TABLE t ALTER stock TYPE int8 USING 0")
+    db.capture()
+    assert "--sync-schema --table public.t" in refusal(db, xid)
 
 
 def test_diff(db):
