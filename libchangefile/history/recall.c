@@ -3,26 +3,26 @@
 
 #include <stdlib.h>
 
-static bool give(recall *r, change_mark mark, const cf_table *table, const cf_value *before, const cf_value *after,
-                 cf_error *error)
-{
-    cf_change change = {.op = after ? CF_UPDATE : CF_DELETE, .table = table, .old_row = before, .new_row = after};
-
-    return r->must_restart || r->user.give(r->user.context, mark, &change, error);
-}
-
 static bool give_marked(void *context, change_mark mark, const cf_value *before, const cf_value *after, cf_error *error)
 {
     recalled_table *t = context;
+    const recall_user *user = &t->recall->user;
+    cf_change change = {
+        .op = after ? CF_UPDATE : CF_DELETE, .table = t->rows.row_version, .old_row = before, .new_row = after};
 
-    return give(t->recall, mark, t->rows.row_version, before, after, error);
+    return t->recall->must_restart || user->give(user->context, mark, &change, error);
 }
 
 static bool give_emptied(void *context, const net_change *net, cf_error *error)
 {
     recalled_table *t = context;
+    const recall_user *user = &t->recall->user;
+    cf_change gone = {.op = CF_DELETE,
+                      .flags = t->emptied_by == CF_REPLACE ? CF_REWRITTEN : 0,
+                      .table = t->rows.table,
+                      .old_row = net->new_row};
 
-    return !net->new_row || give(t->recall, t->emptied_at, t->rows.table, net->new_row, NULL, error);
+    return !net->new_row || t->recall->must_restart || user->give(user->context, t->emptied_at, &gone, error);
 }
 
 static bool fail_incomplete(const recall *r, const cf_change *change, cf_error *error)
@@ -50,6 +50,7 @@ static bool take_emptying(recall *r, recalled_table *t, const cf_change *change,
     if (mark && !change->table->partition_strategy && (!t->rows.complete || thinning_hides_rows(&r->thinning)))
         return fail_incomplete(r, change, error);
     t->emptied_at = mark;
+    t->emptied_by = change->op;
     return (!mark ||
             (net_rows_redefine(&t->rows, change->table, error) && net_rows_drain(&t->rows, give_emptied, error))) &&
            net_rows_empty(&t->rows, error) && net_rows_redefine(&t->rows, change->table, error);

@@ -103,6 +103,10 @@ static bool note_transaction(recall *r, const cf_transaction *t, cf_error *error
 
 static bool survey_change(recall *r, const cf_change *change, cf_error *error)
 {
+    /* A dropped table may need a type or a function that went in a transaction of its own. */
+    if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
+        return change->object || change->previous_object->table_oid || note_transaction(r, change->transaction, error);
+
     recalled_table *t = change->table ? map_ensure(&r->tables, change->table->oid, sizeof *t, error) : NULL;
 
     if (change->table && !t)
@@ -129,6 +133,8 @@ bool recall_survey(recall *r, cf_error *error)
     cf_step step = reader ? CF_MORE : CF_FAILED;
     bool is_first = true;
 
+    if (reader && r->reverses)
+        cf_reader_want_objects(reader);
     for (const cf_change *change;
          step == CF_MORE && (step = rewrite_read(r->rewrite, reader, &change, error)) == CF_MORE; is_first = false)
         if ((is_first && !thinning_read(&r->thinning, change->source, error)) || !survey_change(r, change, error))

@@ -22,7 +22,8 @@ typedef struct recall_user {
     /* Each change of the chosen transactions, in the first reading. */
     bool (*survey)(void *context, const cf_change *change, bool is_selected, cf_error *error);
 
-    /* Each selected change, in no order, with all that is known of its row before and after. */
+    /* Each selected change, in no order, with all that is known of its row before and after. The rows that a rewrite
+     * replaces have CF_REWRITTEN. */
     bool (*give)(void *context, change_mark mark, const cf_change *change, cf_error *error);
 
     /*
@@ -48,7 +49,8 @@ typedef struct recalled_table {
     bool needs_all;
     net_rows rows;
     change_mark emptied_at; /* of the truncate, rewrite or drop whose rows are being given */
-    cf_lsn reshaped_in;     /* the last transaction that changed its columns */
+    cf_op emptied_by;
+    cf_lsn reshaped_in; /* the last transaction that changed its columns */
 } recalled_table;
 
 typedef struct selected_transaction {

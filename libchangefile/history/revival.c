@@ -19,6 +19,7 @@ typedef struct dropped_object {
     change_mark after;
     cf_lsn end_lsn;
     bool is_chosen;
+    bool is_apart;    /* its transaction dropped no such table, so it comes back only if it is needed */
     bool is_outdated; /* its definition names something that has changed since */
     bool is_left;     /* it is, or needs, a dropped table that does not come back */
 } dropped_object;
@@ -143,8 +144,8 @@ static void judge_alone(const revival *v, dropped_object *d)
     const cf_object *object = d->object;
 
     d->is_chosen = is_revived_table(v, object);
-    d->is_left = !d->is_chosen &&
-                 (!went_with_a_table(v, d) || (object_is(object, "table") && !object_trait(object, "unlogged")));
+    d->is_apart = !went_with_a_table(v, d);
+    d->is_left = !d->is_chosen && object_is(object, "table") && !object_trait(object, "unlogged");
     d->is_outdated = has_changed(v, ANY_SCHEMA, NAME, d);
     for (const cf_need *need = object->needs; need < object->needs + object->need_count; need++)
         d->is_outdated |= !map_get(&v->by_key, KEY_OF(need)) &&
@@ -164,8 +165,7 @@ static void spread(const revival *v, bool of_choice)
 {
     for (bool has_news = true; has_news;) {
         has_news = false;
-        EACH_DROPPED(d, v)
-        {
+        EACH_DROPPED (d, v) {
             for (int i = 0; i < d->object->need_count; i++) {
                 dropped_object *needed = map_get(&v->by_key, KEY_OF(&d->object->needs[i]));
 
@@ -173,7 +173,7 @@ static void spread(const revival *v, bool of_choice)
                     has_news |= raise_flag(&d->is_left, needed->is_left);
                     has_news |= raise_flag(&d->is_outdated, needed->is_outdated);
                 } else if (needed) {
-                    has_news |= raise_flag(&d->is_chosen, needed->is_chosen);
+                    has_news |= raise_flag(&d->is_chosen, needed->is_chosen && !d->is_apart);
                     has_news |= raise_flag(&needed->is_chosen, d->is_chosen && !d->is_left && !d->is_outdated);
                 }
             }
@@ -207,15 +207,14 @@ static void warn_of_absence(const dropped_object *d, const char *encoding, const
 
 bool revival_choose(revival *v, const char *encoding, const cf_observer *observer, cf_error *error)
 {
-    EACH_DROPPED(d, v)
-    judge_alone(v, d);
+    EACH_DROPPED (d, v)
+        judge_alone(v, d);
     spread(v, false);
     spread(v, true);
-    EACH_DROPPED(d, v)
-    if (is_revived_table(v, d->object) && (d->is_left || d->is_outdated))
-        return fail_outdated(v, d, error);
-    EACH_DROPPED(d, v)
-    {
+    EACH_DROPPED (d, v)
+        if (is_revived_table(v, d->object) && (d->is_left || d->is_outdated))
+            return fail_outdated(v, d, error);
+    EACH_DROPPED (d, v) {
         const dropped_object *host = map_get(&v->by_key, key_of(CATALOG_RELATION, d->object->table_oid));
 
         if (d->is_chosen && (d->is_left || d->is_outdated) && !(host && host->is_left))
@@ -230,8 +229,7 @@ bool revival_choose(revival *v, const char *encoding, const cf_observer *observe
 bool revival_give_needs(const revival *v, bool (*take)(void *, const cf_need *, cf_error *), void *context,
                         cf_error *error)
 {
-    EACH_DROPPED(d, v)
-    {
+    EACH_DROPPED (d, v) {
         for (int i = 0; d->is_chosen && i < d->object->need_count; i++)
             if (!map_get(&v->by_key, KEY_OF(&d->object->needs[i])) && !take(context, &d->object->needs[i], error))
                 return false;
@@ -257,8 +255,7 @@ bool revival_give_schema(const revival *v, change_sink sink, void *context, cf_e
             given++;
         }
     }
-    EACH_DROPPED(d, v)
-    {
+    EACH_DROPPED (d, v) {
         cf_change created = {.op = CF_OBJECT,
                              .flags = CF_CREATED,
                              .object = d->object,

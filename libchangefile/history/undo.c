@@ -5,6 +5,7 @@
 #include "history/recall.h"
 #include "history/reused_keys.h"
 #include "history/revival.h"
+#include "history/rewritten_rows.h"
 #include "replay/shape.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef struct undo {
     aftermath aftermath;
     revival revival;
     reused_keys reused;
+    rewritten_rows rewritten;
     inverter inverter;
     change_queue changes; /* ranked by the complement of their marks */
     map tables;           /* OID to patched_table */
@@ -88,11 +90,17 @@ static bool gather(void *context, change_mark mark, const cf_change *change, cf_
     return change_queue_add(&u->changes, ~mark, change, error);
 }
 
+static bool take_recalled(void *context, change_mark mark, const cf_change *change, cf_error *error)
+{
+    return rewritten_take(&((undo *)context)->rewritten, mark, change, error);
+}
+
 static bool watch(void *context, change_mark last, const cf_change *change, bool is_selected, cf_error *error)
 {
     undo *u = context;
 
-    if (!aftermath_take(&u->aftermath, last, change, is_selected, error))
+    if (!aftermath_take(&u->aftermath, last, change, is_selected, error) ||
+        !rewritten_watch(&u->rewritten, change, error))
         return false;
     if (change->op != CF_DROP || !is_selected)
         return revival_take(&u->revival, last, change, is_selected, error);
@@ -127,6 +135,7 @@ static void forget_gathered(void *context)
     aftermath_clear(&u->aftermath);
     revival_clear(&u->revival);
     reused_keys_clear(&u->reused);
+    rewritten_clear(&u->rewritten);
 }
 
 static bool fail_replaced(const undo *u, const patched_table *t, cf_error *error)
@@ -320,14 +329,15 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
 {
     undo u = {.options = options,
               .recall = {options->selector, options->paths, options->path_count, &u.rewrite,
-                         .user = {&u, survey, gather, watch, forget_gathered, follow}, .reverses = true},
+                         .user = {&u, survey, take_recalled, watch, forget_gathered, follow}, .reverses = true},
               .aftermath = {.recall = &u.recall, .trusts_rewrites = options->trust_rewrites},
               .reused.recall = &u.recall,
+              .rewritten = {&u.recall, gather, &u, .rows.items.space = &u.rewrite.space},
               .inverter = {.aftermath = &u.aftermath, .options = options},
               .changes.items.space = &u.rewrite.space};
     bool done = rewrite_open(&u.rewrite, &options->rewrite, written, error) && recall_survey(&u.recall, error);
 
-    if (done && u.recall.transactions.size == 0) {
+    if (done && !u.patch.flags) {
         const char *unmatched = cf_selector_unmatched(options->selector);
 
         done = fail_nothing(

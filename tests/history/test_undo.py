@@ -319,6 +319,22 @@ def test_migrations_that_cannot_be_undone(db):
     assert "--sync-schema --table public.t" in refusal(db, xid)
 
 
+def test_a_rewrite_is_undone_as_updates_by_key(db):
+    before = STOCK + "; CREATE TABLE u (id int PRIMARY KEY, n int UNIQUE); INSERT INTO u VALUES (1, 1), (2, 2), (3, 3)"
+    mistake = "ALTER TABLE t ALTER stock TYPE int USING stock * 100; ALTER TABLE u ALTER n TYPE int USING n % 3 + 1"
+    assert "public.t: 2 updates" in undo(db, incident(db, before, mistake, "UPDATE t SET name = 'later'"))
+    db.assert_equal()
+
+
+def test_a_dropped_table_brings_back_a_type_that_went_later(db):
+    db.both(SHOP)
+    db.capture()
+    xids = db.commit("DROP TABLE t"), db.commit("DROP TYPE pair")
+    db.capture()
+    undo(db, ",".join(map(str, xids)))
+    db.assert_equal()
+
+
 def test_diff(db):
     db.source(SHOP + "; CREATE TABLE bare (n int); INSERT INTO bare VALUES (1)")
     db.capture()
