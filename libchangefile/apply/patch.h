@@ -5,12 +5,14 @@
 #ifndef APPLY_PATCH_H
 #define APPLY_PATCH_H
 
+#include "apply/moves.h"
 #include "apply/verdicts.h"
 #include "apply/violations.h"
 #include "apply/waiting.h"
 
 /* Zeros, after patch_init. It must not move. */
 typedef struct patch {
+    bool has_ddl;
     buffer verdicts;
     bool has_left_out;
     bool would_stop; /* in a dry run, at a violation */
@@ -22,7 +24,11 @@ typedef struct patch {
     journal journal;
     waiting waiting;
     map marks;
+    partition_moves moves;
 } patch;
+
+/* Whether it alters or empties a table, or another object. */
+bool patch_change_is_ddl(const cf_change *change);
 
 void patch_init(patch *p);
 void patch_free(patch *p);

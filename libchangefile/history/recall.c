@@ -3,26 +3,26 @@
 
 #include <stdlib.h>
 
-static bool give(recall *r, change_mark mark, const cf_table *table, const cf_value *before, const cf_value *after,
-                 cf_error *error)
-{
-    cf_change change = {.op = after ? CF_UPDATE : CF_DELETE, .table = table, .old_row = before, .new_row = after};
-
-    return r->must_restart || r->user.give(r->user.context, mark, &change, error);
-}
-
 static bool give_marked(void *context, change_mark mark, const cf_value *before, const cf_value *after, cf_error *error)
 {
     recalled_table *t = context;
+    const recall_user *user = &t->recall->user;
+    cf_change change = {
+        .op = after ? CF_UPDATE : CF_DELETE, .table = t->rows.row_version, .old_row = before, .new_row = after};
 
-    return give(t->recall, mark, t->rows.row_version, before, after, error);
+    return t->recall->must_restart || user->give(user->context, mark, &change, error);
 }
 
 static bool give_emptied(void *context, const net_change *net, cf_error *error)
 {
     recalled_table *t = context;
+    const recall_user *user = &t->recall->user;
+    cf_change gone = {.op = CF_DELETE,
+                      .flags = t->emptied_by == CF_REPLACE ? CF_REWRITTEN : 0,
+                      .table = t->rows.table,
+                      .old_row = net->new_row};
 
-    return !net->new_row || give(t->recall, t->emptied_at, t->rows.table, net->new_row, NULL, error);
+    return !net->new_row || t->recall->must_restart || user->give(user->context, t->emptied_at, &gone, error);
 }
 
 static bool fail_incomplete(const recall *r, const cf_change *change, cf_error *error)
@@ -35,14 +35,22 @@ static bool fail_incomplete(const recall *r, const cf_change *change, cf_error *
     return with_hint(error, "That takes a spool that begins with a snapshot.");
 }
 
+static bool fail_reshaped(const cf_change *change, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot undo the rewrite of table %s: it changed the table's columns",
+         change->table->label);
+    return with_facts(error, CF_REASON_TABLE_DROPPED, change->table->label,
+                      cf_lsn_label(change->transaction->commit_lsn).text);
+}
+
 static bool take_emptying(recall *r, recalled_table *t, const cf_change *change, change_mark mark, cf_error *error)
 {
     if (mark && change->op == CF_REPLACE && t->reshaped_in == change->transaction->end_lsn)
-        return fail(error, CF_ERROR_REFUSED, "cannot undo the rewrite of table %s: it changed the table's columns",
-                    change->table->label);
+        return fail_reshaped(change, error);
     if (mark && !change->table->partition_strategy && (!t->rows.complete || thinning_hides_rows(&r->thinning)))
         return fail_incomplete(r, change, error);
     t->emptied_at = mark;
+    t->emptied_by = change->op;
     return (!mark ||
             (net_rows_redefine(&t->rows, change->table, error) && net_rows_drain(&t->rows, give_emptied, error))) &&
            net_rows_empty(&t->rows, error) && net_rows_redefine(&t->rows, change->table, error);
@@ -153,20 +161,22 @@ static bool take_change(recall *r, mark_counter *counter, const cf_change *chang
         return false;
     if (change->op == CF_GAP && !forget_all(r, error))
         return false;
-    return op_is_row(change->op) || !r->user.watch ||
-           r->user.watch(r->user.context, counter->last, change, is_selected, error);
+    if (op_is_row(change->op))
+        return !t || !r->user.follow || r->user.follow(r->user.context, counter->last, change, is_selected, error);
+    return !r->user.watch || r->user.watch(r->user.context, counter->last, change, is_selected, error);
 }
 
-/* Before the first selected transaction, only the rows with the noted keys matter. After the last, none does. */
+/* Before the first selected transaction, only the rows with the noted keys matter. After the last, the followed. */
 static const bloom_filter *find_bloom(void *context, const cf_transaction *transaction, const cf_table *table)
 {
     recall *r = context;
     recalled_table *t = map_get(&r->tables, table->oid);
     bool is_early = transaction->end_lsn < recall_transaction(r, 0)->end_lsn;
 
-    if (!t || transaction->end_lsn > last_selected(r) ||
-        (is_early && (!t->keyed || thinning_hides_writes(&r->thinning))))
-        return &r->blooms[1];
+    if (!t || (is_early && (!t->keyed || thinning_hides_writes(&r->thinning))))
+        return &r->blooms[BLOOM_EMPTY];
+    if (transaction->end_lsn > last_selected(r))
+        return &r->blooms[t->selected && table->key_count > 0 ? BLOOM_FOLLOWED : BLOOM_EMPTY];
     recall_judge(r, t, table);
     return is_early && !t->all_keys ? r->blooms : NULL;
 }

@@ -13,6 +13,7 @@
 typedef uint64_t change_mark;
 
 enum { TRANSACTION_SHIFT = 36 };
+enum { BLOOM_NEEDED, BLOOM_EMPTY, BLOOM_FOLLOWED, BLOOM_COUNT };
 
 /* The functions but `give` may be NULL. */
 typedef struct recall_user {
@@ -21,7 +22,8 @@ typedef struct recall_user {
     /* Each change of the chosen transactions, in the first reading. */
     bool (*survey)(void *context, const cf_change *change, bool is_selected, cf_error *error);
 
-    /* Each selected change, in no order, with all that is known of its row before and after. */
+    /* Each selected change, in no order, with all that is known of its row before and after. The rows that a rewrite
+     * replaces have CF_REWRITTEN. */
     bool (*give)(void *context, change_mark mark, const cf_change *change, cf_error *error);
 
     /*
@@ -32,6 +34,9 @@ typedef struct recall_user {
 
     /* The second reading begins, perhaps again. */
     void (*start)(void *context);
+
+    /* The rows that `watch` leaves out, in order. Past the selection, only those with a key in BLOOM_FOLLOWED. */
+    bool (*follow)(void *context, change_mark last, const cf_change *change, bool is_selected, cf_error *error);
 } recall_user;
 
 typedef struct recalled_table {
@@ -44,7 +49,8 @@ typedef struct recalled_table {
     bool needs_all;
     net_rows rows;
     change_mark emptied_at; /* of the truncate, rewrite or drop whose rows are being given */
-    cf_lsn reshaped_in;     /* the last transaction that changed its columns */
+    cf_op emptied_by;
+    cf_lsn reshaped_in; /* the last transaction that changed its columns */
 } recalled_table;
 
 typedef struct selected_transaction {
@@ -68,7 +74,7 @@ typedef struct recall {
     map tables; /* OID to recalled_table, for those with selected changes */
     type_history types;
     map keys;             /* hashes of the keys whose history is needed */
-    bloom_filter *blooms; /* of the same keys, and an empty one */
+    bloom_filter *blooms; /* of the same keys, an empty one, and one that `follow` fills */
     buffer transactions;  /* of selected_transaction, in order */
     cf_lsn surveyed_to;
     bool must_restart; /* a needed row came from a key that was not */

@@ -47,6 +47,7 @@ typedef enum cf_reason {
     CF_REASON_REWRITTEN,       /* undo may trust rewrites */
     CF_REASON_COLUMNS_UNKNOWN, /* undo may be partial */
     CF_REASON_STALE_PATCH,     /* undo must read the newest history */
+    CF_REASON_DDL_UNSEEN,      /* the history leaves out schema changes; undo may trust rewrites */
     CF_REASON_SPOOL_IS_OVER,   /* it goes on only by a reseed */
     CF_REASON_OTHER_SOURCE,    /* a reseed takes this database for a restored copy of the spool's */
     CF_REASON_OTHER_SELECTION, /* capture may change the spool's selection */
@@ -71,6 +72,7 @@ typedef enum cf_reason {
     CF_REASON_MAYBE_A_COPY,       /* these files cannot be added to, but their slot may feed the original */
     CF_REASON_NO_ACTOR,           /* the first fact is a start from which the actors are recorded */
     CF_REASON_CANNOT_MERGE,       /* the input is no patch from undo */
+    CF_REASON_KEY_TAKEN,          /* undo may be partial, and leave the row out */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
