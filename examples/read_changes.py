@@ -164,7 +164,8 @@ class Reader:
         self.tables: dict[tuple[int, int], Any] = {}
         self.large: list[bytes] = []
         self.held: list[Change] = []
-        self.last_lsn = 0
+        self.epoch = 0
+        self.last = (0, 0)
 
     def text(self, data: bytes) -> str:
         return data.decode(self.codec, "surrogateescape")
@@ -220,6 +221,8 @@ class Reader:
             return {"op": op} | {state: self.object(packed) for state, packed in states.items() if packed}
         if op in ("schema", "drop"):
             self.tables[key] = proto.Table.FromString(event.definition)
+        if op == "stale":
+            return self.about(op, self.tables[key]) | {"reason": event.content.decode()}
         return {"op": op} if op == "gap" else self.about(op, self.tables[key])
 
     def changes(self, block: Any, streams: Streams) -> Iterator[Change]:
@@ -248,8 +251,8 @@ class Reader:
             if place < len(transactions) or not flags & OPEN:
                 if marks & SAMPLE:
                     yield from self.held
-                elif commit_lsn + commit_length > self.last_lsn or self.last_lsn == 0:
-                    self.last_lsn = commit_lsn + commit_length
+                elif (self.epoch, commit_lsn + commit_length) > self.last or self.last == (0, 0):
+                    self.last = (self.epoch, commit_lsn + commit_length)
                     yield from self.held
                 self.held = []
         self.large = []
@@ -257,7 +260,8 @@ class Reader:
     def read(self, data: bytes) -> Iterator[Change]:
         for kind, flags, payload in frames(data):
             if kind == START:
-                encoding = proto.Start.FromString(payload).encoding
+                start = proto.Start.FromString(payload)
+                self.epoch, encoding = start.epoch, start.encoding
                 self.codec, self.tables, self.large, self.held = CODECS.get(encoding, encoding), {}, [], []
             elif kind == VALUE:
                 self.large.append(payload)

@@ -198,7 +198,7 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     } else if (change->op == CF_OBJECT) {
         store_note_object(&a->store);
     } else if (change->op == CF_GAP && !a->context->options->accept_gaps) {
-        fail_gap(t, error);
+        fail_gap(change, error);
         error->reason = CF_REASON_MARKED_GAP;
         return false;
     } else if (change->op == CF_GAP) {

@@ -61,11 +61,20 @@ const char *cf_change_staleness(const cf_change *change)
                                                      : "it has no replica identity, and a row was updated or deleted";
 }
 
-bool fail_gap(const cf_transaction *t, cf_error *error)
+bool fail_gap(const cf_change *gap, cf_error *error)
 {
-    fail(error, CF_ERROR_REFUSED, "the input has a gap: the transactions between %s and %s were lost",
-         cf_lsn_label(t->commit_lsn).text, cf_lsn_label(t->end_lsn).text);
-    return with_facts(error, CF_REASON_GAP, cf_lsn_label(t->end_lsn).text, "");
+    const cf_transaction *t = gap->transaction;
+    cf_label end = cf_position_label(gap->source->epoch, t->end_lsn);
+
+    if (t->flags & CF_SNAPSHOT) {
+        fail(error, CF_ERROR_REFUSED, "the input has a gap: the transactions before the reseed at %s were lost",
+             end.text);
+        with_detail(error, "The reseed's snapshot makes up for them, but the selection does not take all of that.");
+    } else {
+        fail(error, CF_ERROR_REFUSED, "the input has a gap: the transactions between %s and %s were lost",
+             cf_position_label(gap->source->epoch, t->commit_lsn).text, end.text);
+    }
+    return with_facts(error, CF_REASON_GAP, end.text, "");
 }
 
 bool fail_no_identity(const cf_change *change, cf_error *error)

@@ -43,6 +43,13 @@ static inline bool transaction_is_reseed(const cf_transaction *t)
     return (t->flags & CF_SNAPSHOT) && (t->flags & CF_RESNAPSHOT);
 }
 
+/* Whether the change's table is no longer stale after it, unless it is marked so again. */
+static inline bool change_ends_staleness(const cf_change *change)
+{
+    return change->op == CF_DROP || (change->op == CF_SCHEMA && (change->flags & CF_LEFT)) ||
+           (change->op == CF_REPLACE && change->transaction && (change->transaction->flags & CF_RESNAPSHOT));
+}
+
 /* Of the database that a history's changes come from now. */
 static inline uint64_t source_present_system(const cf_source *s)
 {
@@ -61,7 +68,7 @@ static inline bool source_is_now(const cf_source *history, const cf_source *data
 }
 
 /* For those who cannot go on past a CF_GAP, or past an update or delete that names no row. */
-bool fail_gap(const cf_transaction *t, cf_error *error);
+bool fail_gap(const cf_change *gap, cf_error *error);
 bool fail_no_identity(const cf_change *change, cf_error *error);
 
 #endif

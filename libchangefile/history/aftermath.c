@@ -174,14 +174,24 @@ static bool take_object(aftermath *a, change_mark last, const cf_change *change,
            (!fate || take_table_object(a, fate, last, change, is_selected, error));
 }
 
+/* What one selection has hidden does not show under the next. */
+static bool ends_blindness(aftermath *a)
+{
+    bool missed_ddl = a->missed_ddl;
+
+    a->missed_ddl = a->recall->thinning.hides_ddl || thinning_hides_rewrites(&a->recall->thinning);
+    return missed_ddl && !a->missed_ddl;
+}
+
 bool aftermath_take(aftermath *a, change_mark last, const cf_change *change, bool is_selected, cf_error *error)
 {
     table_fate *fate;
     bool failed;
+    bool follows_unseen = change->op == CF_GAP || (change->op == CF_BEGIN && ends_blindness(a));
 
     a->has_begun |= last > 0 || (change->op == CF_BEGIN &&
                                  change->transaction->end_lsn >= recall_transaction(a->recall, 0)->end_lsn);
-    for (size_t at = 0; change->op == CF_GAP && (fate = map_next(&a->tables, &at));)
+    for (size_t at = 0; follows_unseen && (fate = map_next(&a->tables, &at));)
         fate->unseen = event_at(last, change);
     if (change->op == CF_OBJECT)
         return take_object(a, last, change, is_selected, error);
@@ -193,11 +203,13 @@ bool aftermath_take(aftermath *a, change_mark last, const cf_change *change, boo
         return !failed;
     if ((change->op == CF_SCHEMA || !fate->last) && !take_version(a, fate, last, change, error))
         return false;
+    if (change->op == CF_STALE)
+        fate->unseen = event_at(last, change);
     fate->is_dropped |= change->op == CF_DROP && !is_selected;
     if ((change->op == CF_DROP || change->op == CF_TRUNCATE) && !is_selected)
         fate->emptied = event_at(last, change);
-    return change->op != CF_REPLACE || tells_of_rewrites(a, change) ||
-           take_rewrite(fate, last, change, is_selected, true, error);
+    return change->op != CF_REPLACE || transaction_is_later_snapshot(change->transaction) ||
+           tells_of_rewrites(a, change) || take_rewrite(fate, last, change, is_selected, true, error);
 }
 
 /* The first that came after the mark, or the end. */

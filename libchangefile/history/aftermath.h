@@ -45,6 +45,7 @@ typedef struct aftermath {
     map names;        /* the hash of each one's first name to the same */
     map types;        /* object_key to the last state of each enum, domain, range and composite type */
     buffer type_runs; /* of table_step, with no table: the first run after a mark in which a type may have changed */
+    bool missed_ddl;  /* the selection of the last transaction hides some */
     bool has_begun;   /* a selected change has come */
 } aftermath;
 

@@ -45,6 +45,8 @@ bool change_queue_add(change_queue *q, uint64_t rank, const cf_change *change, c
     } else if (change->op == CF_MESSAGE) {
         buffer_append(out, change->prefix, strlen(change->prefix) + 1);
         buffer_append(out, change->content, change->content_size);
+    } else if (change->op == CF_STALE) {
+        buffer_append(out, change->content, change->content_size + 1);
     } else {
         buffer_char(out, (char)change->starts_run);
         pack_object(out, change->object);
@@ -72,6 +74,9 @@ static bool hand_out(span item, arena *memory, change_sink sink, void *context, 
         change.prefix = rest;
         change.content = rest + strlen(rest) + 1;
         change.content_size = (size_t)(item.data + item.size - change.content);
+    } else if (change.op == CF_STALE) {
+        change.content = rest;
+        change.content_size = strlen(rest);
     } else {
         change.starts_run = *rest++;
         done = unpack_object(&rest, &change.object, error) && unpack_object(&rest, &change.previous_object, error);

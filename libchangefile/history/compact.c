@@ -4,6 +4,7 @@
 #include "codec/object.h"
 #include "history/change_queue.h"
 #include "history/held_objects.h"
+#include "history/narrowing.h"
 #include "history/net_rows.h"
 #include "history/new_labels.h"
 
@@ -14,8 +15,13 @@ typedef enum exposure { TO_CODE, TO_TYPES, TO_ROW_TYPES, TO_NEW_PARTITIONS, EXPO
 
 typedef struct compaction {
     rewrite *rewrite;
+    cf_selector *kept; /* the tables whose rows are folded; NULL for all */
     bool has_begun;
     bool is_snapshot;
+    bool is_reseed;      /* it stands for one, and did not begin with an earlier snapshot */
+    bool has_resnapshot; /* it holds a later snapshot */
+    cf_source first;     /* of its numbers alone */
+    narrowing narrowing;
     cf_transaction transaction;
     map tables;            /* OID to compacted_table */
     change_queue early;    /* what must keep its place among schema changes; the transaction's end is not yet known */
@@ -35,14 +41,22 @@ typedef struct compacted_table {
     net_rows rows;
     compaction *compaction;
     bool entered;
-    uint8_t exposures; /* a bit for each group that lists it */
+    char *staleness; /* why its rows are not held, or NULL */
+    bool lacks_rows; /* some may be missing even after a truncate */
+    cf_op cause;
+    cf_transaction caused_in;
+    const cf_table *judged; /* the last version that `kept` has taken */
+    uint8_t exposures;      /* a bit for each group that lists it */
 } compacted_table;
 
 static bool put(void *context, const cf_change *change, cf_error *error)
 {
     compaction *c = context;
 
-    return c->writing ? rewrite_write(c->rewrite, change, error) : change_queue_add(&c->early, 0, change, error);
+    if (!c->writing)
+        return change_queue_add(&c->early, 0, change, error);
+    change = narrowing_apply(&c->narrowing, change, error);
+    return change && rewrite_write(c->rewrite, change, error);
 }
 
 static bool take_net(void *context, const net_change *net, cf_error *error)
@@ -79,9 +93,14 @@ static bool write_rows(compacted_table *t, cf_error *error)
 
 static void free_table(void *entry)
 {
-    if (entry)
-        net_rows_free(&((compacted_table *)entry)->rows);
-    free(entry);
+    compacted_table *t = entry;
+
+    if (t) {
+        net_rows_free(&t->rows);
+        free(t->staleness);
+        cf_table_release(t->judged);
+    }
+    free(t);
 }
 
 /* In such a stretch, rows are never carried across DDL, since a constraint or an index may depend on them. */
@@ -253,6 +272,44 @@ static bool take_row(compaction *c, compacted_table *t, const cf_change *change,
     return (t->rows.merge || expose(c, t, change->table, error)) && net_rows_add(&t->rows, change, 0, error);
 }
 
+/* Its rows go, and later ones are passed over. */
+static bool make_stale(compacted_table *t, const cf_change *change, const char *reason, cf_error *error)
+{
+    t->lacks_rows |= change->op == CF_STALE;
+    if (t->staleness)
+        return true;
+    t->cause = change->op;
+    t->caused_in = transaction_without_texts(change->transaction);
+    t->rows.complete = false;
+    return ((t->staleness = strdup(reason)) || fail_memory(error)) && net_rows_drain(&t->rows, NULL, error);
+}
+
+static bool is_kept(const compaction *c, compacted_table *t, const cf_table *table)
+{
+    if (!c->kept || t->judged == table)
+        return true;
+    if (!selector_takes_name(c->kept, table))
+        return false;
+    table_assign(&t->judged, table);
+    return true;
+}
+
+/* Format 1 marks a table that has entered, and keeps its changes. */
+static bool follow_staleness(compaction *c, compacted_table *t, const cf_change *change, cf_error *error)
+{
+    bool empties = change->op == CF_TRUNCATE || change->op == CF_REPLACE;
+    const char *reason = change->op == CF_SCHEMA && c->rewrite->source.format < 2 ? NULL : cf_change_staleness(change);
+
+    if (t->staleness && empties && (!t->lacks_rows || change_ends_staleness(change))) {
+        free(t->staleness);
+        t->staleness = NULL;
+        t->lacks_rows = false;
+    }
+    if (!is_kept(c, t, change->table) && !reason && (empties || op_is_row(change->op) || c->is_snapshot))
+        reason = "a prune has left out its rows";
+    return !reason || change->table->partition_strategy || make_stale(t, change, reason, error);
+}
+
 static bool take_table_change(compaction *c, const cf_change *change, cf_error *error)
 {
     compacted_table *t = map_ensure(&c->tables, change->table->oid, sizeof *t, error);
@@ -263,6 +320,11 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
     t->rows.space = &c->rewrite->space;
     t->rows.types = &c->types;
     t->rows.output.context = t;
+    if (!follow_staleness(c, t, change, error))
+        return false;
+    if (change->op == CF_STALE || (t->staleness && !op_is_schema(change->op)))
+        return t->rows.table == change->table ||
+               (take_schema(c, t, &(cf_change){.op = CF_SCHEMA, .table = change->table}, error) && end_run(c, error));
     if (op_is_row(change->op))
         return take_row(c, t, change, error);
     if (change->op == CF_TRUNCATE || change->op == CF_REPLACE)
@@ -277,14 +339,58 @@ static bool take_table_change(compaction *c, const cf_change *change, cf_error *
     return done;
 }
 
-static bool take_begin(compaction *c, const cf_transaction *t, cf_error *error)
+static void start_compaction(compaction *c, rewrite *w, cf_selector *kept)
 {
+    *c = (compaction){.rewrite = w,
+                      .kept = kept,
+                      .starts_run = true,
+                      .early.items.space = &w->space,
+                      .altering.items.space = &w->space,
+                      .later.items.space = &w->space,
+                      .objects.states.space = &w->space};
+}
+
+static void free_compaction(compaction *c)
+{
+    for (int group = 0; group < EXPOSURE_COUNT; group++)
+        buffer_free(&c->exposed[group]);
+    map_free(&c->absent, NULL);
+    held_free(&c->objects);
+    types_free(&c->types);
+    map_free(&c->tables, free_table);
+    new_labels_free(&c->labels);
+    narrowing_free(&c->narrowing);
+    change_queue_clear(&c->early);
+    change_queue_clear(&c->altering);
+    change_queue_clear(&c->later);
+}
+
+/* Nothing before a reseed matters after it. A base is the spool's first snapshot from then on. */
+static void take_reseed(compaction *c)
+{
+    bool is_reseed = !c->rewrite->place && (!c->is_snapshot || c->is_reseed);
+
+    free_compaction(c);
+    start_compaction(c, c->rewrite, c->kept);
+    c->is_reseed = is_reseed;
+}
+
+static bool take_begin(compaction *c, const cf_change *begin, cf_error *error)
+{
+    const cf_transaction *t = begin->transaction;
+
+    if (transaction_is_reseed(t) && !c->rewrite->source.patch)
+        take_reseed(c);
+    c->has_resnapshot |= (t->flags & CF_RESNAPSHOT) != 0;
+    if (c->has_begun && begin->source->epoch != c->first.epoch && !(t->flags & CF_SNAPSHOT))
+        return fail(error, CF_ERROR_REFUSED, "cannot compact across a reseed that is not selected");
     if ((t->flags & (CF_UNORDERED | CF_GUARDED)) == CF_GUARDED)
         return fail(error, CF_ERROR_REFUSED, "cannot compact the output of undo");
     if (c->has_begun && (t->flags & CF_SAMPLE))
         return true;
     if (!c->has_begun) {
         c->has_begun = !(t->flags & CF_SAMPLE);
+        c->first = *begin->source;
         c->is_snapshot = (t->flags & CF_SNAPSHOT) && !c->rewrite->source.patch;
         c->transaction = (cf_transaction){.flags = t->flags, .commit_lsn = t->commit_lsn, .end_lsn = t->end_lsn};
     }
@@ -296,8 +402,8 @@ static bool take_begin(compaction *c, const cf_transaction *t, cf_error *error)
 static bool take_change(compaction *c, const cf_change *change, cf_error *error)
 {
     if (change->op == CF_GAP)
-        return fail_gap(change->transaction, error);
-    if ((change->op == CF_BEGIN && !take_begin(c, change->transaction, error)) ||
+        return (transaction_is_reseed(change->transaction) && c->is_snapshot) || fail_gap(change, error);
+    if ((change->op == CF_BEGIN && !take_begin(c, change, error)) ||
         ((!op_is_schema(change->op) || change->starts_run) && !end_run(c, error)))
         return false;
 
@@ -332,7 +438,7 @@ static int compare_tables(const void *a, const void *b)
 static bool write_description(compaction *c, const compacted_table *t, cf_error *error)
 {
     const cf_table *table = t->rows.table;
-    bool whole = t->rows.complete || table->partition_strategy;
+    bool whole = t->rows.complete || t->staleness || table->partition_strategy;
 
     return put(c, &(cf_change){.op = CF_SCHEMA, .flags = whole || !t->entered ? 0 : CF_ENTERED, .table = table}, error);
 }
@@ -341,6 +447,11 @@ static bool write_table(compaction *c, compacted_table *t, cf_error *error)
 {
     const cf_table *table = t->rows.table;
 
+    if (t->staleness)
+        return put(
+            c,
+            &(cf_change){.op = CF_STALE, .table = table, .content = t->staleness, .content_size = strlen(t->staleness)},
+            error);
     if (c->is_snapshot && t->rows.complete && !table->partition_strategy &&
         !put(c, &(cf_change){.op = CF_REPLACE, .table = table}, error))
         return false;
@@ -378,6 +489,34 @@ static bool write_tables(compaction *c, compacted_table **tables, size_t count, 
     return done && held_give_samples(&c->objects, c->is_snapshot, put_if_selected, c, error);
 }
 
+/* Neither format 1 nor a patch can say that a table is stale. */
+static bool check_stale(const compaction *c, const compacted_table *t, cf_error *error)
+{
+    const cf_source *source = &c->rewrite->source;
+
+    if (!t->staleness || (source->format >= 2 && !source->patch))
+        return true;
+    if (t->cause == CF_UPDATE || t->cause == CF_DELETE)
+        return fail_no_identity(&(cf_change){.op = t->cause, .table = t->rows.table, .transaction = &t->caused_in},
+                                error);
+    fail(error, CF_ERROR_REFUSED, "cannot write table %s as stale in %s: %s", t->rows.table->label,
+         source->patch ? "a patch" : "format 1", t->staleness);
+    return with_reason(error, CF_REASON_TABLE_IN_THE_WAY);
+}
+
+static bool prepare_result(compaction *c, cf_error *error)
+{
+    const compacted_table *t;
+
+    if (c->rewrite->input.selection_version != c->first.selection_version &&
+        !thinning_read(&c->narrowing.thinning, &c->rewrite->input, error))
+        return false;
+    for (size_t at = 0; (t = map_next(&c->tables, &at));)
+        if (!check_stale(c, t, error) || !narrowing_note(&c->narrowing, t->rows.table, error))
+            return false;
+    return true;
+}
+
 static bool write_result(compaction *c, cf_error *error)
 {
     buffer tables = {0};
@@ -390,22 +529,21 @@ static bool write_result(compaction *c, cf_error *error)
     c->writing = true;
     c->rewrite->transaction = &c->transaction;
 
-    bool done = buffer_check(&tables, error) && put(c, &(cf_change){.op = CF_BEGIN}, error) &&
+    bool done = buffer_check(&tables, error) && prepare_result(c, error) &&
+                put(c, &(cf_change){.op = CF_BEGIN}, error) &&
+                (!c->is_reseed || put(c, &(cf_change){.op = CF_GAP}, error)) &&
                 new_labels_give(&c->labels, put, c, error) && change_queue_replay(&c->early, put, c, error) &&
                 write_tables(c, BUFFER_ITEMS(&tables, compacted_table *), BUFFER_COUNT(&tables, void *), error);
     buffer_free(&tables);
     return done && put(c, &(cf_change){.op = CF_COMMIT}, error);
 }
 
-bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
+bool compact_into(rewrite *w, cf_reader *reader, cf_selector *tables, cf_error *error)
 {
-    compaction c = {.rewrite = w,
-                    .starts_run = true,
-                    .early.items.space = &w->space,
-                    .altering.items.space = &w->space,
-                    .later.items.space = &w->space,
-                    .objects.states.space = &w->space};
+    compaction c;
 
+    start_compaction(&c, w, tables && selector_chooses_tables(tables) ? tables : NULL);
+    w->folds = true;
     reader_keep_empty_transactions(reader);
     reader_want_all_objects(reader);
 
@@ -414,23 +552,15 @@ bool compact_into(rewrite *w, cf_reader *reader, cf_error *error)
         position last = reader_position(reader);
 
         /* It stands for the last transaction that was read, so that the input can go on from it. */
-        c.transaction.flags = CF_UNORDERED | (c.is_snapshot ? CF_SNAPSHOT : 0);
+        c.transaction.flags = CF_UNORDERED | (c.is_snapshot ? CF_SNAPSHOT : 0) |
+                              ((c.is_snapshot ? c.is_reseed : c.has_resnapshot) ? CF_RESNAPSHOT : 0);
         c.transaction.xid = last.xid;
         c.transaction.end_lsn = last.end_lsn;
         if (c.is_snapshot || c.transaction.commit_lsn > last.end_lsn)
             c.transaction.commit_lsn = last.end_lsn;
     }
     done = done && (!(c.has_begun || (c.transaction.flags & CF_SAMPLE)) || write_result(&c, error));
-    for (int group = 0; group < EXPOSURE_COUNT; group++)
-        buffer_free(&c.exposed[group]);
-    map_free(&c.absent, NULL);
-    held_free(&c.objects);
-    types_free(&c.types);
-    map_free(&c.tables, free_table);
-    new_labels_free(&c.labels);
-    change_queue_clear(&c.early);
-    change_queue_clear(&c.altering);
-    change_queue_clear(&c.later);
+    free_compaction(&c);
     return done;
 }
 
@@ -438,5 +568,5 @@ bool cf_compact(cf_reader *reader, const cf_rewrite_options *options, cf_summary
 {
     rewrite w;
 
-    return rewrite_close(&w, rewrite_open(&w, options, written, error) && compact_into(&w, reader, error), error);
+    return rewrite_close(&w, rewrite_open(&w, options, written, error) && compact_into(&w, reader, NULL, error), error);
 }

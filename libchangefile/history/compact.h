@@ -4,6 +4,7 @@
 
 #include "history/rewrite.h"
 
-bool compact_into(rewrite *w, cf_reader *reader, cf_error *error);
+/* `tables` may be NULL. Those that it does not take are stale in the output. */
+bool compact_into(rewrite *w, cf_reader *reader, cf_selector *tables, cf_error *error);
 
 #endif

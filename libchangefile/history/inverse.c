@@ -28,7 +28,7 @@ bool inverter_prepare(inverter *v, patched_table *t, const table_fate *fate, cf_
     bool omitted[CF_MAX_COLUMNS] = {false};
 
     t->fate = fate;
-    t->hides_columns = thinning_hides_columns(&v->aftermath->recall->thinning, fate->first);
+    t->hides_columns |= thinning_hides_columns(&v->aftermath->recall->thinning, fate->last);
     arena_reset(&v->scratch);
 
     cf_column *columns = arena_copy(&v->scratch, kept.columns, (size_t)kept.column_count * sizeof *columns);
@@ -191,7 +191,7 @@ static bool check_table(const inversion *n, cf_error *error)
 
     if (came_after(&fate->unseen, n->mark) && !options->trust_rewrites) {
         refuse_row(n, "the table's later history is incomplete", error);
-        with_detail(error, "From %s on, a gap or its absence from the selection may hide a migration.",
+        with_detail(error, "From %s on, a gap, a stale stretch or its absence from the selection may hide a migration.",
                     cf_lsn_label(fate->unseen.commit_lsn).text);
         return with_reason(error, CF_REASON_REWRITTEN);
     }

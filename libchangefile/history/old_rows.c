@@ -57,10 +57,11 @@ cf_step cf_old_rows_fill(cf_old_rows *o, const cf_change **change, cf_error *err
     const cf_change *plain = *change;
     sort_item item;
 
-    if (plain->op == CF_BEGIN && plain->transaction->end_lsn > o->recall.surveyed_to)
+    if (plain->op == CF_BEGIN &&
+        comes_before(o->recall.surveyed_to, (epoch_lsn){plain->source->epoch, plain->transaction->end_lsn}))
         return CF_DONE;
     if (plain->op == CF_BEGIN)
-        recall_begin_transaction(&o->recall, &o->counter, plain->transaction);
+        recall_begin_transaction(&o->recall, &o->counter, plain);
     if (!o->counter.is_inside || !recall_selects(&o->recall, plain))
         return CF_MORE;
 

@@ -3,6 +3,7 @@
 
 #include "spool/access.h"
 #include "spool/reading.h"
+#include "stream/epochs.h"
 
 typedef struct pruning {
     const cf_prune_options *options;
@@ -26,11 +27,35 @@ static bool is_discarded(uint64_t number, batch_form form, uint64_t marker)
     return number < marker || (number == marker && (form == BATCH_SEALED || form == BATCH_BASE));
 }
 
+/* A bare LSN is in the newest epoch that began at or before it. */
+static bool settle_bound(pruning *p, cf_error *error)
+{
+    bound *end = &p->selector->end;
+    uint64_t size;
+
+    for (uint64_t number = p->files.last;
+         !end->is_time && !end->has_epoch && number > 0 && number >= p->files.first && number != p->files.marked.number;
+         number--) {
+        if (!batch_read_ends(p->options->directory, &p->files, number, &p->ends, &size, error))
+            return false;
+        end->epoch = p->ends.source.epoch;
+        end->has_epoch = end->epoch == 0 || file_beginning(&p->ends) <= end->lsn;
+    }
+    return true;
+}
+
+static bool chooses_tables(const pruning *p)
+{
+    return p->options->tables && selector_chooses_tables(p->options->tables);
+}
+
 static bool choose_files(pruning *p, cf_error *error)
 {
     const cf_prune_options *options = p->options;
     cf_prune_result *result = p->result;
 
+    if (!settle_bound(p, error))
+        return false;
     for (uint64_t number = p->files.base ? p->files.base : 1; number <= p->files.last; number++) {
         uint64_t size;
 
@@ -46,7 +71,7 @@ static bool choose_files(pruning *p, cf_error *error)
             result->held_files++;
             continue;
         }
-        if (result->files++ == 0) {
+        if (result->files++ == 0 || footer->reseeds > 0) {
             p->place = (batch){.spool_id = place->spool_id,
                                .start_lsn = place->start_lsn,
                                .is_base = true,
@@ -57,6 +82,7 @@ static bool choose_files(pruning *p, cf_error *error)
         p->place.number = result->last_batch = number;
         p->place.base_checksum = place->is_base ? place->base_checksum : p->ends.checksum;
         result->bytes += size;
+        result->epoch = p->ends.source.epoch;
         result->end_lsn = footer->transactions ? footer->last_end_lsn : place->start_lsn;
         cf_time latest = footer->transactions ? footer->latest_time : place->discarded_time;
 
@@ -64,7 +90,7 @@ static bool choose_files(pruning *p, cf_error *error)
     }
 
     /* One file that is a base or a snapshot already would only be written again. */
-    bool is_folded = result->files == 1 && (p->files.base > 0 || p->began_with_snapshot);
+    bool is_folded = result->files == 1 && (p->files.base > 0 || p->began_with_snapshot) && !chooses_tables(p);
     if (is_folded && (!options->discard || p->place.discarded))
         *result = (cf_prune_result){.held_files = result->held_files, .finished_discard = result->finished_discard};
     else if (result->files > 0 && base_is_owed(&p->files))
@@ -83,7 +109,7 @@ static bool fold_files(pruning *p, rewrite *w, cf_error *error)
     bool done =
         reader &&
         reader_add_batches(reader, p->options->directory, p->place.spool_id, &p->files, p->place.number, error) &&
-        compact_into(w, reader, error);
+        compact_into(w, reader, p->options->tables, error);
 
     cf_reader_close(reader);
     return done;
@@ -117,21 +143,27 @@ static bool fold(pruning *p, cf_error *error)
            with_reason(error, CF_REASON_CANNOT_FOLD);
 }
 
-/* A copy has no control file, but each of its batch files names the source too. */
+/* The source as of the marker, which the file after it names too. */
 static const cf_source *find_source(pruning *p, cf_error *error)
 {
     const char *directory = p->options->directory;
     bool missing;
 
-    if (p->control.exists)
+    uint64_t number = p->files.last > p->files.marked.number ? p->files.marked.number + 1 : p->files.last;
+
+    if (p->control.exists && number == p->files.marked.number)
         return &p->control.source;
 
-    input *in = batch_input(directory, 0, p->files.last, BATCH_SEALED, &missing, error);
+    input *in = batch_input(directory, 0, number, BATCH_SEALED, &missing, error);
     if (missing)
-        in = batch_input(directory, 0, p->files.last, BATCH_BASE, &missing, error);
+        in = batch_input(directory, 0, number, BATCH_BASE, &missing, error);
 
     bool found = in && sealed_read_start(&p->ends, in, error);
     input_free(in);
+
+    /* What went before a reseed was of the epoch before. */
+    if (found && number > p->files.marked.number && p->ends.place.start_lsn == 0 && p->ends.source.epoch > 0)
+        p->ends.source.epoch--;
     if (missing) {
         fail(error, CF_ERROR_REFUSED, "cannot finish discarding in \"%s\": no file is left that names the source",
              directory);
@@ -162,7 +194,10 @@ static bool discard(pruning *p, cf_error *error)
 {
     const char *directory = p->options->directory;
     const cf_source *source = &p->ends.source;
+    uint64_t size;
 
+    if (!batch_read_ends(directory, &p->files, p->place.number, &p->ends, &size, error))
+        return false;
     if (write_base(p, &p->place, source, error))
         return true;
     if (!error_is(error, SQLSTATE_DISK_FULL))

@@ -40,7 +40,7 @@ static bool fail_reshaped(const cf_change *change, cf_error *error)
     fail(error, CF_ERROR_REFUSED, "cannot undo the rewrite of table %s: it changed the table's columns",
          change->table->label);
     return with_facts(error, CF_REASON_TABLE_DROPPED, change->table->label,
-                      cf_lsn_label(change->transaction->commit_lsn).text);
+                      cf_position_label(change->source->epoch, change->transaction->commit_lsn).text);
 }
 
 static bool take_emptying(recall *r, recalled_table *t, const cf_change *change, change_mark mark, cf_error *error)
@@ -96,7 +96,7 @@ static bool row_is_needed(recall *r, recalled_table *t, const cf_change *change)
 
 static bool take_row(recall *r, recalled_table *t, const cf_change *change, change_mark mark, cf_error *error)
 {
-    bool has_history = t->keyed && !thinning_hides_writes(&r->thinning);
+    bool has_history = t->keyed && !t->lacks_rows && !thinning_hides_writes(&r->thinning);
     bool waits = mark && has_history && change_needs_history(change);
 
     if (mark && !waits && !r->user.give(r->user.context, mark, change, error))
@@ -120,11 +120,61 @@ static bool forget_all(recall *r, cf_error *error)
     return true;
 }
 
-static cf_lsn last_selected(const recall *r)
+static epoch_lsn end_of(const selected_transaction *t)
 {
-    return BUFFER_ITEMS(&r->transactions,
-                        selected_transaction)[BUFFER_COUNT(&r->transactions, selected_transaction) - 1]
-        .end_lsn;
+    return (epoch_lsn){t->epoch, t->end_lsn};
+}
+
+static epoch_lsn last_selected(const recall *r)
+{
+    return end_of(BUFFER_ITEMS(&r->transactions, selected_transaction) +
+                  BUFFER_COUNT(&r->transactions, selected_transaction) - 1);
+}
+
+static void end_staleness(recalled_table *t)
+{
+    free(t->staleness);
+    t->staleness = NULL;
+    t->lacks_rows = false;
+}
+
+static bool fail_stale(const recalled_table *t, const cf_change *change, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot undo the changes of transaction %u to table %s, which was stale then",
+         change->transaction->xid, change->table->label);
+    with_detail(error, "Its history is incomplete, since %s.", t->staleness);
+    return with_facts(error, CF_REASON_TABLE_IN_THE_WAY, number_label(change->transaction->xid).text, "");
+}
+
+/* Nothing ends staleness in format 1, so there it counts only for the rows that it concerns. */
+static bool follow_staleness(const recall *r, recalled_table *t, const cf_change *change, change_mark mark,
+                             cf_error *error)
+{
+    const char *reason =
+        change->source->format >= 2 && !change->table->partition_strategy ? cf_change_staleness(change) : NULL;
+
+    if (mark && t->staleness && r->reverses)
+        return fail_stale(t, change, error);
+    if (change_ends_staleness(change))
+        end_staleness(t);
+    t->lacks_rows |= change->op == CF_STALE;
+    return !reason || t->staleness || (t->staleness = strdup(reason)) || fail_memory(error);
+}
+
+/* Neither rows nor types are carried into another epoch. */
+static bool take_begin(recall *r, mark_counter *counter, const cf_change *begin, cf_error *error)
+{
+    recalled_table *t;
+
+    recall_begin_transaction(r, counter, begin);
+    if (!recall_follow_selection(r, begin->source, error))
+        return false;
+    if (!transaction_is_reseed(begin->transaction))
+        return true;
+    for (size_t at = 0; (t = map_next(&r->tables, &at));)
+        end_staleness(t);
+    types_free(&r->types);
+    return forget_all(r, error);
 }
 
 static bool take_rows(recall *r, recalled_table *t, const cf_change *change, change_mark mark, cf_error *error)
@@ -132,6 +182,10 @@ static bool take_rows(recall *r, recalled_table *t, const cf_change *change, cha
     t->rows.space = &r->rewrite->space;
     t->rows.types = &r->types;
     t->rows.output = (merge_output){t, NULL, give_marked};
+    if (!follow_staleness(r, t, change, mark, error))
+        return false;
+    if (change->op == CF_STALE)
+        return forget_rows(t, error);
     if (op_is_row(change->op))
         return take_row(r, t, change, mark, error);
     if (!t->keyed)
@@ -143,9 +197,14 @@ static bool take_change(recall *r, mark_counter *counter, const cf_change *chang
 {
     bool is_object = change->op == CF_OBJECT || change->op == CF_SEQUENCE;
     recalled_table *t = change->table && !is_object ? map_get(&r->tables, change->table->oid) : NULL;
+    epoch_lsn at = {change->source->epoch, change->transaction->end_lsn};
 
-    if (change->op == CF_BEGIN)
-        recall_begin_transaction(r, counter, change->transaction);
+    /* What a reseed drops was of the epoch before, and its OID may be given out again. */
+    if (at.epoch < recall_transaction(r, 0)->epoch ||
+        (transaction_is_reseed(change->transaction) && (change->op == CF_DROP || (is_object && !change->object))))
+        return true;
+    if (change->op == CF_BEGIN && !take_begin(r, counter, change, error))
+        return false;
     if (t)
         recall_judge(r, t, change->table);
 
@@ -157,7 +216,7 @@ static bool take_change(recall *r, mark_counter *counter, const cf_change *chang
         r->types.run += change->starts_run;
     else if (!types_take(&r->types, change, error))
         return false;
-    if (t && change->transaction->end_lsn <= last_selected(r) && !take_rows(r, t, change, mark, error))
+    if (t && !comes_before(last_selected(r), at) && !take_rows(r, t, change, mark, error))
         return false;
     if (change->op == CF_GAP && !forget_all(r, error))
         return false;
@@ -171,11 +230,19 @@ static const bloom_filter *find_bloom(void *context, const cf_transaction *trans
 {
     recall *r = context;
     recalled_table *t = map_get(&r->tables, table->oid);
-    bool is_early = transaction->end_lsn < recall_transaction(r, 0)->end_lsn;
+    epoch_lsn at = {reader_source(r->reader)->epoch, transaction->end_lsn};
+    bool is_early = comes_before(at, end_of(recall_transaction(r, 0)));
 
+    if (at.epoch < recall_transaction(r, 0)->epoch)
+        return &r->blooms[BLOOM_EMPTY];
+
+    /* A change that names no row makes its table stale. */
+    if (t && is_early && r->reverses && table->key_count == 0 && table->replica_identity != 'f' && !t->staleness &&
+        !(transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)))
+        return NULL;
     if (!t || (is_early && (!t->keyed || thinning_hides_writes(&r->thinning))))
         return &r->blooms[BLOOM_EMPTY];
-    if (transaction->end_lsn > last_selected(r))
+    if (comes_before(last_selected(r), at))
         return &r->blooms[t->selected && table->key_count > 0 ? BLOOM_FOLLOWED : BLOOM_EMPTY];
     recall_judge(r, t, table);
     return is_early && !t->all_keys ? r->blooms : NULL;
@@ -183,7 +250,7 @@ static const bloom_filter *find_bloom(void *context, const cf_transaction *trans
 
 static bool read_history(recall *r, cf_selector *selector, cf_error *error)
 {
-    cf_reader *reader = recall_open_input(r, selector, error);
+    cf_reader *reader = r->reader = recall_open_input(r, selector, error);
     mark_counter counter = {0};
     cf_step step = reader ? CF_MORE : CF_FAILED;
 
@@ -203,13 +270,16 @@ static bool read_history(recall *r, cf_selector *selector, cf_error *error)
 
 bool recall_rows(recall *r, cf_error *error)
 {
-    cf_selector all = {.end = {.given = !r->user.watch, .lsn = last_selected(r)}};
+    cf_selector all = {
+        .end = {
+            .given = !r->user.watch, .lsn = last_selected(r).lsn, .has_epoch = true, .epoch = last_selected(r).epoch}};
     recalled_table *t;
     bool done;
 
     do {
         for (size_t at = 0; (t = map_next(&r->tables, &at));) {
             table_assign(&t->judged, NULL);
+            end_staleness(t);
             net_rows_free(&t->rows);
             t->rows = (net_rows){0};
         }
@@ -228,6 +298,7 @@ static void free_table(void *entry)
     recalled_table *t = entry;
 
     net_rows_free(&t->rows);
+    free(t->staleness);
     cf_table_release(t->judged);
     cf_table_release(t->keyed);
     free(t);

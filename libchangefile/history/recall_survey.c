@@ -5,15 +5,27 @@
 
 enum { MOST_KEYS = 1 << 20 };
 
-void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_transaction *t)
+void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_change *begin)
 {
+    const cf_transaction *t = begin->transaction;
     change_mark first = (change_mark)counter->next_transaction << TRANSACTION_SHIFT;
 
     counter->is_inside = !(t->flags & CF_SAMPLE) &&
                          counter->next_transaction < BUFFER_COUNT(&r->transactions, selected_transaction) &&
-                         t->end_lsn == recall_transaction(r, first)->end_lsn;
+                         t->end_lsn == recall_transaction(r, first)->end_lsn &&
+                         begin->source->epoch == recall_transaction(r, first)->epoch;
     counter->next_transaction += counter->is_inside;
     counter->last = counter->is_inside ? first : counter->last;
+}
+
+bool recall_follow_selection(recall *r, const cf_source *source, cf_error *error)
+{
+    if (r->has_thinning && r->selection_version == source->selection_version)
+        return true;
+    thinning_free(&r->thinning);
+    r->has_thinning = true;
+    r->selection_version = source->selection_version;
+    return thinning_read(&r->thinning, source, error);
 }
 
 void recall_judge(recall *r, recalled_table *t, const cf_table *table)
@@ -42,7 +54,8 @@ bool recall_selects(const recall *r, const cf_change *change)
     bool is_wanted = r->reverses ? op_is_row(change->op) || is_emptying(change->op)
                                  : op_is_row(change->op) && change_needs_history(change) && change->table->key_count;
 
-    return is_wanted && selector_takes_change(r->selector, change);
+    return is_wanted && !transaction_is_later_snapshot(change->transaction) &&
+           selector_takes_change(r->selector, change);
 }
 
 uint64_t recall_key_hash(recall *r, const cf_table *table, const cf_value *row, const cf_value *other)
@@ -91,13 +104,21 @@ static bool note_need(recall *r, recalled_table *t, const cf_change *change, cf_
     return t->needs_all || map_put(&r->keys, recall_key_hash(r, table, change->old_row, change->new_row), r, error);
 }
 
-static bool note_transaction(recall *r, const cf_transaction *t, cf_error *error)
+static bool note_transaction(recall *r, const cf_change *change, cf_error *error)
 {
-    size_t count = BUFFER_COUNT(&r->transactions, selected_transaction);
-    selected_transaction selected = {t->commit_lsn, t->end_lsn, t->xid};
+    const cf_transaction *t = change->transaction;
+    const selected_transaction *noted = BUFFER_ITEMS(&r->transactions, selected_transaction);
 
-    if (count == 0 || BUFFER_ITEMS(&r->transactions, selected_transaction)[count - 1].end_lsn != t->end_lsn)
+    /* An object that was dropped in an earlier epoch is of no use. */
+    if (!r->has_selected && r->transactions.size > 0 && noted->epoch != change->source->epoch)
+        r->transactions.size = 0;
+
+    size_t count = BUFFER_COUNT(&r->transactions, selected_transaction);
+    selected_transaction selected = {t->commit_lsn, t->end_lsn, t->xid, change->source->epoch};
+
+    if (count == 0 || noted[count - 1].end_lsn != t->end_lsn || noted[count - 1].epoch != selected.epoch)
         BUFFER_PUSH(&r->transactions, selected);
+    r->has_selected |= change->op != CF_OBJECT;
     return buffer_check(&r->transactions, error);
 }
 
@@ -105,7 +126,8 @@ static bool survey_change(recall *r, const cf_change *change, cf_error *error)
 {
     /* A dropped table may need a type or a function that went in a transaction of its own. */
     if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
-        return change->object || change->previous_object->table_oid || note_transaction(r, change->transaction, error);
+        return change->object || change->previous_object->table_oid ||
+               transaction_is_later_snapshot(change->transaction) || note_transaction(r, change, error);
 
     recalled_table *t = change->table ? map_ensure(&r->tables, change->table->oid, sizeof *t, error) : NULL;
 
@@ -119,8 +141,8 @@ static bool survey_change(recall *r, const cf_change *change, cf_error *error)
     if (!selector_check(r->selector, error) ||
         (r->user.survey && !r->user.survey(r->user.context, change, is_selected, error)))
         return false;
-    return !is_selected || (note_transaction(r, change->transaction, error) &&
-                            (!change_needs_history(change) || note_need(r, t, change, error)));
+    return !is_selected ||
+           (note_transaction(r, change, error) && (!change_needs_history(change) || note_need(r, t, change, error)));
 }
 
 bool recall_survey(recall *r, cf_error *error)
@@ -131,15 +153,16 @@ bool recall_survey(recall *r, cf_error *error)
                             ? recall_open_input(r, &r->by_transaction, error)
                             : NULL;
     cf_step step = reader ? CF_MORE : CF_FAILED;
-    bool is_first = true;
 
+    r->rewrite->folds = true;
     if (reader && r->reverses)
         cf_reader_want_objects(reader);
     for (const cf_change *change;
-         step == CF_MORE && (step = rewrite_read(r->rewrite, reader, &change, error)) == CF_MORE; is_first = false)
-        if ((is_first && !thinning_read(&r->thinning, change->source, error)) || !survey_change(r, change, error))
+         step == CF_MORE && (step = rewrite_read(r->rewrite, reader, &change, error)) == CF_MORE;)
+        if ((change->op == CF_BEGIN && !recall_follow_selection(r, change->source, error)) ||
+            !survey_change(r, change, error))
             step = CF_FAILED;
-    r->surveyed_to = reader ? reader_position(reader).end_lsn : 0;
+    r->surveyed_to = reader ? position_end(reader_position(reader)) : (epoch_lsn){0};
     cf_reader_close(reader);
     return step == CF_DONE && selector_finish(r->selector, error) && buffer_check(&r->key, error);
 }

@@ -50,6 +50,8 @@ typedef struct recalled_table {
     net_rows rows;
     change_mark emptied_at; /* of the truncate, rewrite or drop whose rows are being given */
     cf_op emptied_by;
+    char *staleness;    /* why it is stale, or NULL */
+    bool lacks_rows;    /* the input may leave out some of its changes meanwhile */
     cf_lsn reshaped_in; /* the last transaction that changed its columns */
 } recalled_table;
 
@@ -57,6 +59,7 @@ typedef struct selected_transaction {
     cf_lsn commit_lsn;
     cf_lsn end_lsn;
     uint32_t xid;
+    uint32_t epoch;
 } selected_transaction;
 
 /* Zeros, with the first six set. */
@@ -70,13 +73,17 @@ typedef struct recall {
     bool reverses;
 
     cf_selector by_transaction; /* readers take whole ones, so that what the selection leaves out can be counted */
-    thinning thinning;
-    map tables; /* OID to recalled_table, for those with selected changes */
+    thinning thinning;          /* of the file that is being read */
+    bool has_thinning;
+    uint32_t selection_version; /* that it is for */
+    map tables;                 /* OID to recalled_table, for those with selected changes */
     type_history types;
     map keys;             /* hashes of the keys whose history is needed */
     bloom_filter *blooms; /* of the same keys, an empty one, and one that `follow` fills */
     buffer transactions;  /* of selected_transaction, in order */
-    cf_lsn surveyed_to;
+    epoch_lsn surveyed_to;
+    bool has_selected; /* a change, and not only the drop of an object */
+    cf_reader *reader; /* of the second reading */
     bool must_restart; /* a needed row came from a key that was not */
     buffer key;
 } recall;
@@ -93,7 +100,16 @@ typedef struct mark_counter {
     change_mark last;
 } mark_counter;
 
-void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_transaction *t);
+void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_change *begin);
+
+/* At each CF_BEGIN. */
+bool recall_follow_selection(recall *r, const cf_source *source, cf_error *error);
+
+/* It only gives tables again, and changes nothing on the source. */
+static inline bool transaction_is_later_snapshot(const cf_transaction *t)
+{
+    return (t->flags & CF_RESNAPSHOT) && (t->flags & (CF_SNAPSHOT | CF_UNORDERED)) != CF_UNORDERED;
+}
 
 /* Brings the entry in line with a version of its table. */
 void recall_judge(recall *r, recalled_table *t, const cf_table *table);

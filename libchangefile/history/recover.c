@@ -5,7 +5,7 @@
 
 typedef struct recovery {
     rewrite rewrite;
-    cf_selector *selector;
+    cf_reader *reader;
     change_queue waiting;
 } recovery;
 
@@ -13,7 +13,7 @@ static bool take_source(void *context, const cf_source *source, cf_error *error)
 {
     recovery *r = context;
 
-    return rewrite_from(&r->rewrite, source, r->selector, error);
+    return rewrite_from(&r->rewrite, source, r->reader, error);
 }
 
 static bool write_mark(recovery *r, cf_op op, const cf_transaction *t, cf_error *error)
@@ -45,7 +45,7 @@ static bool take_gap(void *r, const cf_transaction *gap, cf_error *error)
 
 bool cf_recover(cf_reader *reader, const cf_rewrite_options *options, cf_summary *written, cf_error *error)
 {
-    recovery r = {.selector = reader_selector(reader), .waiting.items.space = &r.rewrite.space};
+    recovery r = {.reader = reader, .waiting.items.space = &r.rewrite.space};
     salvage_sink sink = {&r, &options->observer, take_source, take_change, take_gap};
 
     cf_reader_want_objects(reader);

@@ -27,17 +27,22 @@ static bool leave_out_objects(rewrite *w, cf_error *error)
     return true;
 }
 
-bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf_error *error)
+static bool fail_two_files(const rewrite *w, const cf_source *source, const cf_reader *reader, cf_error *error)
 {
-    if (w->has_source) {
-        if (source_same_database(&w->input, source) && strcmp(w->input.selection, source->selection) == 0 &&
-            w->input.patch == source->patch)
-            return source->format >= 2 || leave_out_objects(w, error);
-        fail(error, CF_ERROR_REFUSED,
-             "cannot combine input from different databases or selections, or a patch with other input");
-        return with_hint(error, "Give each to a command of its own.");
-    }
+    position last = reader_position(reader);
+    cf_lsn end = last.epoch == w->input.epoch ? last.end_lsn : w->last_lsn;
 
+    end = end > w->last_lsn ? end : w->last_lsn;
+    fail(error, CF_ERROR_REFUSED, "one file cannot hold what comes before and after a %s",
+         source->epoch != w->input.epoch ? "reseed" : "change of the selection");
+
+    /* A sample at that position belongs to the first file. */
+    return with_facts(error, CF_REASON_TWO_FILES, reader_label(reader, w->input.epoch, end).text,
+                      reader_label(reader, w->input.epoch, end + 1).text);
+}
+
+static bool settle_source(rewrite *w, const cf_source *source, cf_selector *selector, cf_error *error)
+{
     const char *selection = selector ? selector_describe(selector, source->selection) : source->selection;
     w->has_source = true;
     w->source = w->input = *source;
@@ -51,15 +56,47 @@ bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf
     return (selection && !w->strings.failed) || fail_memory(error);
 }
 
+bool rewrite_from(rewrite *w, const cf_source *source, const cf_reader *reader, cf_error *error)
+{
+    cf_selector *selector = reader ? reader_selector(reader) : NULL;
+    bool same_epoch = w->input.epoch == source->epoch;
+    bool same_version = same_epoch && w->input.selection_version == source->selection_version;
+    int format = same_epoch && w->source.format < 2 ? 1 : source->format;
+
+    if (!w->has_source)
+        return settle_source(w, source, selector, error);
+    if (!source_same_database(&w->input, source) || w->input.patch != source->patch ||
+        (same_version && strcmp(w->input.selection, source->selection) != 0)) {
+        fail(error, CF_ERROR_REFUSED,
+             "cannot combine input from different databases or selections, or a patch with other input");
+        return with_hint(error, "Give each to a command of its own.");
+    }
+    if (!same_version && !w->folds)
+        return fail_two_files(w, source, reader, error);
+    return (same_version || settle_source(w, source, selector, error)) && (format >= 2 || leave_out_objects(w, error));
+}
+
+/* A sample has the position of the transaction before it, and is the same under any selection. */
+static bool take_source(rewrite *w, const cf_change *begin, const cf_reader *reader, cf_error *error)
+{
+    cf_source source = *begin->source;
+
+    if ((begin->transaction->flags & CF_SAMPLE) && w->has_source && !w->folds &&
+        source.selection_version != w->input.selection_version) {
+        source.selection_version = w->input.selection_version;
+        source.selection = w->input.selection;
+    }
+    return rewrite_from(w, &source, reader, error);
+}
+
 cf_step rewrite_read(rewrite *w, cf_reader *reader, const cf_change **change, cf_error *error)
 {
     const cf_observer *observer = &w->options->observer;
     cf_step step = cf_reader_next(reader, change, error);
 
     if (step == CF_DONE && !w->has_source && reader_start_count(reader) > 0)
-        return rewrite_from(w, reader_source(reader), reader_selector(reader), error) ? CF_DONE : CF_FAILED;
-    if (step == CF_MORE && (*change)->op == CF_BEGIN &&
-        !rewrite_from(w, (*change)->source, reader_selector(reader), error))
+        return rewrite_from(w, reader_source(reader), reader, error) ? CF_DONE : CF_FAILED;
+    if (step == CF_MORE && (*change)->op == CF_BEGIN && !take_source(w, *change, reader, error))
         return CF_FAILED;
     if (++w->progress.changes % CHANGES_BETWEEN_REPORTS != 0 || step != CF_MORE)
         return step;
@@ -96,6 +133,7 @@ bool rewrite_write(void *context, const cf_change *change, cf_error *error)
         transaction.actor = &actor;
         own.transaction = &transaction;
     }
+    w->last_lsn = own.transaction->end_lsn;
     if (w->source.format < 2 && (own.op == CF_OBJECT || own.op == CF_SEQUENCE || (own.transaction->flags & CF_SAMPLE)))
         return true;
     return open_writer(w, error) && writer_write(w->writer, &own, error) &&

@@ -17,10 +17,12 @@ typedef struct rewrite {
     cf_source input;
     arena strings;
     bool has_source;
+    bool folds;            /* the input may have several epochs and versions of a selection; the last counts */
     bool drops_statements; /* their text may hold what the selector leaves out */
     cf_writer *writer;
     cf_summary *written;
     const cf_transaction *transaction; /* of changes that come without one */
+    cf_lsn last_lsn;                   /* the end of the last one that was written */
     cf_progress progress;
     uint64_t checksum; /* of the finished file */
     uint64_t size;
@@ -29,8 +31,8 @@ typedef struct rewrite {
 bool rewrite_open(rewrite *w, const cf_rewrite_options *options, cf_summary *written, cf_error *error);
 void rewrite_init(rewrite *w, const cf_rewrite_options *options); /* for one that only reads */
 
-/* The first call settles the output's source; later ones refuse another. `selector` is what narrowed it, or NULL. */
-bool rewrite_from(rewrite *w, const cf_source *source, cf_selector *selector, cf_error *error);
+/* The first call settles the output's source; later ones refuse another. `reader` gave it, or is NULL. */
+bool rewrite_from(rewrite *w, const cf_source *source, const cf_reader *reader, cf_error *error);
 
 /* The reader's next change, with progress reported and the source checked. */
 cf_step rewrite_read(rewrite *w, cf_reader *reader, const cf_change **change, cf_error *error);

@@ -35,7 +35,7 @@ static inline bool thinning_hides_rewrites(const thinning *t)
 
 static inline bool thinning_hides_columns(const thinning *t, const cf_table *table)
 {
-    return t->columns && selector_note_table(t->columns, table);
+    return table->excluded_count > 0 || (t->columns && selector_note_table(t->columns, table));
 }
 
 #endif

@@ -22,6 +22,9 @@ typedef struct undo {
     change_queue changes; /* ranked by the complement of their marks */
     map tables;           /* OID to patched_table */
     cf_transaction patch;
+    uint32_t epoch;        /* of its changes */
+    map narrowed;          /* the OIDs of the tables that lacked columns at a selected change */
+    buffer thin_selection; /* one under which a selected transaction may have lost changes */
 
     /* Of the transaction that is being surveyed. */
     uint64_t taken;
@@ -35,8 +38,25 @@ static const cf_observer *observer_of(const undo *u)
     return &u->options->rewrite.observer;
 }
 
-static bool judge_transaction(undo *u, const cf_transaction *t, cf_error *error)
+static bool note_thinning(undo *u, const cf_source *source, cf_error *error)
 {
+    const thinning *thinned = &u->recall.thinning;
+
+    if (u->thin_selection.size == 0 &&
+        (thinned->by_table ||
+         (thinned->missing_ops & (1u << CF_INSERT | 1u << CF_UPDATE | 1u << CF_DELETE | 1u << CF_TRUNCATE))))
+        buffer_string(&u->thin_selection, source->selection);
+    return buffer_check(&u->thin_selection, error);
+}
+
+static bool judge_transaction(undo *u, const cf_change *commit, cf_error *error)
+{
+    const cf_transaction *t = commit->transaction;
+
+    if (u->patch.flags && u->epoch != commit->source->epoch) {
+        fail(error, CF_ERROR_REFUSED, "cannot undo changes from before a reseed, and the selection takes some");
+        return with_facts(error, CF_REASON_GAP, cf_position_label(commit->source->epoch, t->commit_lsn).text, "");
+    }
     if (t->flags & CF_SNAPSHOT) {
         fail(error, CF_ERROR_REFUSED, "cannot undo the snapshot that the input begins with");
         return with_reason(error, CF_REASON_SNAPSHOT_SELECTED);
@@ -55,7 +75,8 @@ static bool judge_transaction(undo *u, const cf_transaction *t, cf_error *error)
                                 .commit_lsn = u->patch.flags ? u->patch.commit_lsn : t->commit_lsn,
                                 .end_lsn = t->end_lsn,
                                 .time = t->time};
-    return true;
+    u->epoch = commit->source->epoch;
+    return note_thinning(u, commit->source, error);
 }
 
 static bool survey(void *context, const cf_change *change, bool is_selected, cf_error *error)
@@ -67,10 +88,16 @@ static bool survey(void *context, const cf_change *change, bool is_selected, cf_
         table_assign(&u->altered, NULL);
     }
     if (change->op == CF_COMMIT)
-        return u->taken == 0 || judge_transaction(u, change->transaction, error);
+        return u->taken == 0 || judge_transaction(u, change, error);
+    if (change->op == CF_GAP && (change->transaction->flags & CF_SNAPSHOT) && !u->patch.flags)
+        observer_log(observer_of(u), "warning: what was lost before the reseed at %s is not undone",
+                     cf_position_label(change->source->epoch, change->transaction->end_lsn).text);
+    if (is_selected && thinning_hides_columns(&u->recall.thinning, change->table) &&
+        !map_put(&u->narrowed, change->table->oid, u, error))
+        return false;
     if (is_selected)
         u->taken++;
-    else if (change->op != CF_SCHEMA && change->table && u->left++ == 0)
+    else if (change->op != CF_SCHEMA && change->op != CF_STALE && change->table && u->left++ == 0)
         table_assign(&u->left_table, change->table);
     else if (change->op == CF_SCHEMA && change->flags && selector_takes_table(u->options->selector, change->table))
         table_assign(&u->altered, change->table);
@@ -85,6 +112,7 @@ static bool gather(void *context, change_mark mark, const cf_change *change, cf_
     if (!t)
         return false;
     t->oid = change->table->oid;
+    t->hides_columns = map_get(&u->narrowed, t->oid);
     t->first_mark = t->first_mark && t->first_mark < mark ? t->first_mark : mark;
     t->last_mark = t->last_mark > mark ? t->last_mark : mark;
     return change_queue_add(&u->changes, ~mark, change, error);
@@ -95,10 +123,21 @@ static bool take_recalled(void *context, change_mark mark, const cf_change *chan
     return rewritten_take(&((undo *)context)->rewritten, mark, change, error);
 }
 
+static bool fail_reseeded(const cf_change *change, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "cannot undo changes from before the reseed at %s",
+         cf_position_label(change->source->epoch, change->transaction->end_lsn).text);
+    with_detail(error, "What was lost there may have changed the rows and the tables, or the source may never have had "
+                       "these changes.");
+    return with_reason(error, CF_REASON_RESEEDED);
+}
+
 static bool watch(void *context, change_mark last, const cf_change *change, bool is_selected, cf_error *error)
 {
     undo *u = context;
 
+    if (change->source->epoch > u->epoch)
+        return fail_reseeded(change, error);
     if (!aftermath_take(&u->aftermath, last, change, is_selected, error) ||
         !rewritten_watch(&u->rewritten, change, error))
         return false;
@@ -288,9 +327,8 @@ static bool fail_nothing(const char *because, cf_error *error)
     return with_reason(error, CF_REASON_NOTHING_SELECTED);
 }
 
-static bool report(const undo *u, cf_error *error)
+static bool report(undo *u, cf_error *error)
 {
-    const thinning *thinned = &u->recall.thinning;
     const patched_table *t;
     uint64_t written = u->revival.tables.size;
     uint64_t moot = 0;
@@ -300,10 +338,9 @@ static bool report(const undo *u, cf_error *error)
         written += t->written;
         moot += t->moot + t->displaced;
     }
-    if (thinned->by_table ||
-        (thinned->missing_ops & (1u << CF_INSERT | 1u << CF_UPDATE | 1u << CF_DELETE | 1u << CF_TRUNCATE)))
+    if (u->thin_selection.size > 0)
         observer_log(observer_of(u), "warning: changes outside the input's selection (%s) are not undone",
-                     u->rewrite.input.selection);
+                     buffer_text(&u->thin_selection));
     return written > 0 || moot == 0 || fail_nothing("the rows of the selected changes are all gone", error);
 }
 
@@ -347,6 +384,8 @@ bool cf_undo(const cf_undo_options *options, cf_summary *written, cf_error *erro
     forget_gathered(&u);
     inverter_free(&u.inverter);
     recall_free(&u.recall);
+    map_free(&u.narrowed, NULL);
+    buffer_free(&u.thin_selection);
     cf_table_release(u.left_table);
     cf_table_release(u.altered);
     return rewrite_close(&u.rewrite, done, error);

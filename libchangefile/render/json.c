@@ -119,8 +119,12 @@ static bool print_table_change(cf_printer *p, const cf_change *change, cf_error 
     return true;
 }
 
-static void print_range(cf_printer *p, const cf_transaction *t)
+static void print_range(cf_printer *p, const cf_change *change)
 {
+    const cf_transaction *t = change->transaction;
+
+    if (change->source->epoch > 0)
+        buffer_printf(&p->out, ",\"epoch\":%u", change->source->epoch);
     buffer_string(&p->out, ",\"commit_lsn\":\"");
     buffer_string(&p->out, cf_lsn_label(t->commit_lsn).text);
     buffer_string(&p->out, "\",\"end_lsn\":\"");
@@ -152,7 +156,7 @@ static void print_begin(cf_printer *p, const cf_change *change)
     const cf_transaction *t = change->transaction;
     cf_value time = value_of_integer(CF_TIMESTAMPTZ, t->time);
 
-    print_range(p, t);
+    print_range(p, change);
     buffer_string(&p->out, ",\"time\":");
     text_json_value(&p->text, &p->out, &time, "");
     if (t->origin)
@@ -265,7 +269,9 @@ bool print_json(cf_printer *p, const cf_change *change, cf_error *error)
     else if (change->op == CF_MESSAGE)
         print_message(p, change);
     else if (change->op == CF_GAP)
-        print_range(p, change->transaction);
+        print_range(p, change);
+    if (change->op == CF_GAP && (change->transaction->flags & CF_SNAPSHOT))
+        buffer_string(&p->out, ",\"reseed\":true");
     buffer_string(&p->out, "}\n");
     return true;
 }

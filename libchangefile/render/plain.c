@@ -248,9 +248,11 @@ static void print_actor(cf_printer *p, const cf_actor *actor, const cf_source *s
 static void print_begin(cf_printer *p, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
+    uint32_t epoch = change->source->epoch;
+    cf_lsn begins = t->flags & CF_SNAPSHOT ? t->end_lsn : t->commit_lsn; /* a reseed's is of the epoch before */
 
-    buffer_printf(&p->out, "xid %u  lsn %s..%s  %s", t->xid, cf_lsn_label(t->commit_lsn).text,
-                  cf_lsn_label(t->end_lsn).text, cf_time_label(t->time).text);
+    buffer_printf(&p->out, "xid %u  lsn %s..%s  %s", t->xid, cf_position_label(epoch, begins).text,
+                  cf_position_label(epoch, t->end_lsn).text, cf_time_label(t->time).text);
     print_labelled(p, "  origin ", t->origin, change->source);
     append_flags(p, t->flags, true);
     if (t->actor)
@@ -264,6 +266,19 @@ static void print_message(cf_printer *p, const cf_change *change)
     escape_terminal(&p->out, text_of_bytes(&p->text, span_of(change->prefix), encoding), '\'');
     buffer_char(&p->out, ' ');
     escape_terminal(&p->out, text_of_bytes(&p->text, (span){change->content, change->content_size}, encoding), '\'');
+}
+
+static void print_gap(cf_printer *p, const cf_change *change)
+{
+    const cf_transaction *t = change->transaction;
+    uint32_t epoch = change->source->epoch;
+
+    if (t->flags & CF_SNAPSHOT)
+        buffer_printf(&p->out, "transactions were lost before this reseed, which begins epoch %u with whole tables",
+                      epoch);
+    else
+        buffer_printf(&p->out, "transactions were lost between %s and %s", cf_position_label(epoch, t->commit_lsn).text,
+                      cf_position_label(epoch, t->end_lsn).text);
 }
 
 bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
@@ -301,8 +316,7 @@ bool print_plain(cf_printer *p, const cf_change *change, cf_error *error)
             buffer_string(&p->out, "  ");
             escape_terminal(&p->out, text_of_bytes(&p->text, span_of(change->content), "UTF8"), 0);
         } else if (change->op == CF_GAP) {
-            buffer_printf(&p->out, "transactions were lost between %s and %s", cf_lsn_label(t->commit_lsn).text,
-                          cf_lsn_label(t->end_lsn).text);
+            print_gap(p, change);
         }
         append_flags(p, change->flags, false);
     }

@@ -318,7 +318,7 @@ static bool print_change(void *printer, const cf_change *change, cf_error *error
     if (change->op == CF_COMMIT)
         return commit(printer, error);
     if (change->op == CF_GAP)
-        return fail_gap(change->transaction, error);
+        return fail_gap(change, error);
     if (change->op == CF_SEQUENCE)
         print_sample(printer, change->object);
     return !change->table || change->op == CF_SEQUENCE || print_table_change(printer, change, error);

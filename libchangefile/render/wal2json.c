@@ -206,9 +206,10 @@ bool print_wal2json(cf_printer *p, const cf_change *change, cf_error *error)
     case CF_DROP:
     case CF_OBJECT:
     case CF_SEQUENCE:
+    case CF_STALE:
         return true;
     case CF_GAP:
-        return fail_gap(change->transaction, error);
+        return transaction_is_reseed(change->transaction) || fail_gap(change, error);
     default:
         return print_table_change(p, change, error);
     }

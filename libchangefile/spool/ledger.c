@@ -89,7 +89,7 @@ static bool commit(ledger *l, const cf_transaction *t, cf_error *error)
 {
     bool done = true;
 
-    if (t->flags & CF_RESNAPSHOT)
+    if (t->flags & (CF_SNAPSHOT | CF_RESNAPSHOT))
         map_free(&l->stale, free);
     if (t->flags & CF_SNAPSHOT)
         map_free(&l->held, free_held);

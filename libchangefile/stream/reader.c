@@ -145,6 +145,7 @@ static void free_state(cf_reader *r)
     decoder_free(&r->decoder);
     continuity_free(&r->continuity);
     lost_xids_free(&r->lost_xids);
+    unhealed_free(&r->unhealed);
 }
 
 bool reader_restart(cf_reader *r, bool (*add_path)(cf_reader *, const char *, cf_error *), cf_error *error)
@@ -184,7 +185,8 @@ static bool admit_actor(cf_reader *r, const cf_transaction *t)
 /* A pipe may never end, so it is not read on. */
 static cf_step pass_unrecorded(cf_reader *r, cf_error *error)
 {
-    unrecorded_add(&r->unrecorded, &r->decoder.transaction);
+    unrecorded_add(&r->unrecorded, &r->decoder.transaction,
+                   reader_label(r, r->decoder.source.epoch, r->decoder.transaction.end_lsn));
     r->decoder.skipping = true;
     return scanner_input(&r->main)->seekable || unrecorded_check(&r->unrecorded, error) ? CF_DONE : CF_FAILED;
 }
@@ -229,12 +231,24 @@ static bool open_transaction(cf_reader *r, cf_error *error)
     return news != CF_FAILED && lost_xids_meet(&r->lost_xids, r->selector, t->xid, t->xid, error);
 }
 
+/* The decoder's change, unless that is a commit before which a table must be marked stale. */
+static const cf_change *next_in_turn(cf_reader *r)
+{
+    const cf_change *next = &r->decoder.change;
+    const cf_change *mark = next->op == CF_COMMIT ? unhealed_next(&r->unhealed, next) : NULL;
+
+    r->pending = mark != NULL;
+    return mark ? mark : next;
+}
+
 /* CF_DONE if the decoder's change is not handed out. */
 static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
 {
     const cf_change *next = &r->decoder.change;
 
     *change = next;
+    if (!op_is_row(next->op) && !unhealed_take(&r->unhealed, next, error))
+        return CF_FAILED;
     if (next->op == CF_BEGIN) {
         if (!open_transaction(r, error))
             return CF_FAILED;
@@ -244,6 +258,7 @@ static cf_step sift(cf_reader *r, const cf_change **change, cf_error *error)
     if (next->op == CF_COMMIT) {
         if (r->is_new && !continuity_commit(&r->continuity, next->transaction, error))
             return CF_FAILED;
+        *change = r->begun ? next_in_turn(r) : next;
         return r->begun ? CF_MORE : CF_DONE;
     }
     r->decoder.skipping |= r->gives_only_gap;
@@ -287,8 +302,7 @@ static cf_step run_out(cf_reader *r, cf_error *error)
 cf_step cf_reader_next(cf_reader *r, const cf_change **change, cf_error *error)
 {
     if (r->pending) {
-        r->pending = false;
-        *change = &r->decoder.change;
+        *change = next_in_turn(r);
         return CF_MORE;
     }
     while (!r->bounds.past_end) {

@@ -7,6 +7,7 @@
 #include "stream/lost_xids.h"
 #include "stream/scanner.h"
 #include "stream/sealed.h"
+#include "stream/unhealed.h"
 #include "stream/unrecorded.h"
 
 struct cf_reader {
@@ -43,12 +44,13 @@ struct cf_reader {
     bounds bounds;
     unrecorded unrecorded;
     lost_xids lost_xids;
+    unhealed unhealed;
 
     bool is_new;         /* the open transaction is no repeat */
     bool lacks_actor;    /* and the selector needs one */
     bool gives_only_gap; /* it is a reseed that the selector does not take */
     bool begun;          /* its CF_BEGIN has been handed out */
-    bool pending;        /* and the change that caused that has not */
+    bool pending;        /* the decoder's change has not, since another had to go first */
     cf_change begin;
     cf_reader_counts counts;
 };
@@ -60,6 +62,9 @@ static inline bool pipe_is_silent(const cf_reader *r)
 
     return in && !r->bounds.past_end && !in->seekable && !in->closed;
 }
+
+/* Before the first start frame is taken: finds the epochs of the selector's start and end. */
+void frames_settle_bounds(cf_reader *r);
 
 /* The main scanner's next frame. Inputs that it has passed are freed. */
 cf_step frames_peek(cf_reader *r, frame *f, cf_error *error);

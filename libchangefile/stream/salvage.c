@@ -13,10 +13,13 @@ typedef struct salvage {
     const cf_table *found_table;
 
     bool has_changes; /* the open transaction gave some to the sink */
+    bool has_source;  /* the sink was given one */
+    uint32_t source_epoch;
     bool has_output;  /* the sink was given a commit or a gap */
     cf_lsn saved_to;  /* the end of the last transaction that was intact, or where the spool starts */
     cf_lsn known_end; /* of the last transaction that is known to have been there */
     bool losing;
+    bool start_is_assumed;
     uint64_t last_batch; /* of the last frame that was taken */
     bool lost_at_start;  /* the present loss began with the first byte of the batch after that */
 } salvage;
@@ -69,18 +72,30 @@ static bool note_damage(salvage *s, const frame *f, const cf_error *error)
     return true;
 }
 
-static bool give_gap(salvage *s, cf_lsn end, cf_error *error)
+static bool take_source(salvage *s, const cf_source *source, cf_error *error)
 {
+    s->has_source = true;
+    s->source_epoch = source->epoch;
+    return s->sink->source(s->sink->context, source, error);
+}
+
+static bool give_gap(salvage *s, const cf_source *source, cf_lsn end, cf_error *error)
+{
+    const bounds *b = &s->reader->bounds;
     cf_transaction gap = {.commit_lsn = s->saved_to, .end_lsn = end ? end : s->saved_to + 1};
 
     s->losing = false;
-    if (gap.end_lsn <= s->saved_to)
+    if (gap.end_lsn <= s->saved_to || (!b->past_start && !b->start.is_time &&
+                                       !bound_is_passed(&b->start, (epoch_lsn){source->epoch, gap.end_lsn}, 0)))
         return true;
+    if (!take_source(s, source, error))
+        return false;
     if (end)
-        observer_log(s->sink->observer, "lost: the transactions between %s and %s", cf_lsn_label(s->saved_to).text,
-                     cf_lsn_label(end).text);
+        observer_log(s->sink->observer, "lost: the transactions between %s and %s",
+                     cf_position_label(source->epoch, s->saved_to).text, cf_position_label(source->epoch, end).text);
     else
-        observer_log(s->sink->observer, "lost: any transactions after %s", cf_lsn_label(s->saved_to).text);
+        observer_log(s->sink->observer, "lost: any transactions after %s",
+                     cf_position_label(source->epoch, s->saved_to).text);
     s->has_output = true;
     return s->sink->gap(s->sink->context, &gap, error);
 }
@@ -95,8 +110,9 @@ static bool commit_sample(salvage *s, const cf_transaction *t, cf_error *error)
 
     if (!selected && t->end_lsn > s->saved_to)
         return true;
-    if (!s->sink->source(s->sink->context, &s->decoder->source, error) ||
-        (s->losing && !give_gap(s, t->end_lsn, error)))
+    if ((selected && !(s->has_source && s->source_epoch == s->decoder->source.epoch) &&
+         !take_source(s, &s->decoder->source, error)) ||
+        (s->losing && !give_gap(s, &s->decoder->source, t->end_lsn, error)))
         return false;
     s->saved_to = t->end_lsn;
     return !selected || !s->has_changes || s->sink->change(s->sink->context, &s->decoder->change, error);
@@ -109,17 +125,27 @@ static bool commit(salvage *s, cf_error *error)
     if (t->flags & CF_SAMPLE)
         return commit_sample(s, t, error);
 
+    /* Without its start frame, a reseed has no epoch. */
+    if (transaction_is_reseed(t) && s->start_is_assumed) {
+        s->losing = true;
+        s->known_end = 0;
+        return true;
+    }
+
     /* A repeat shows that nothing new was lost before it. */
     if (t->end_lsn <= s->saved_to || s->decoder->broken) {
         s->losing = t->end_lsn > s->saved_to;
         s->known_end = t->end_lsn > s->known_end && s->known_end ? t->end_lsn : s->known_end;
         return true;
     }
-    if (!bounds_check(&s->reader->bounds, t, error) || !s->sink->source(s->sink->context, &s->decoder->source, error))
+    if (!bounds_check(&s->reader->bounds, t, error))
         return false;
 
     bool selected = bounds_admit(&s->reader->bounds, t);
-    if (s->losing && (selected || s->has_output) && !give_gap(s, t->commit_lsn - (t->commit_lsn == t->end_lsn), error))
+    if (selected && !take_source(s, &s->decoder->source, error))
+        return false;
+    if (s->losing && (selected || (s->has_output && !transaction_is_reseed(t))) &&
+        !give_gap(s, &s->decoder->source, t->commit_lsn - (t->commit_lsn == t->end_lsn), error))
         return false;
     s->losing = false;
     s->saved_to = t->end_lsn;
@@ -158,7 +184,7 @@ static bool assume_start(salvage *s, const frame *next, cf_error *error)
     cf_error ignored;
 
     d->start_count++;
-    d->started = true;
+    d->started = s->start_is_assumed = true;
     s->losing = !(s->lost_at_start && next->sequence == 1 && scanner_input(s->scanner)->number == s->last_batch + 1);
     if (d->source.selection)
         return true;
@@ -169,6 +195,8 @@ static bool assume_start(salvage *s, const frame *next, cf_error *error)
 
         if (in->seekable && input_open(in, &ignored) && sealed_read_start(s->ends, in, &ignored)) {
             d->source = s->ends->source;
+            d->source.epoch -= d->source.epoch > 0 && s->ends->place.number > 0 && s->ends->place.start_lsn == 0;
+            s->reader->continuity.source.epoch = d->source.epoch;
             d->source.format = next->version;
             d->source.selection = arena_string(&d->start_memory, s->ends->source.selection);
             return !d->start_memory.failed || fail_memory(error);
@@ -176,6 +204,31 @@ static bool assume_start(salvage *s, const frame *next, cf_error *error)
     }
     observer_log(s->sink->observer, "warning: the start frame is lost, so the source and its encoding are unknown");
     return true;
+}
+
+/* LSNs begin anew. What was lost at the end of the epoch before is a gap in that one. */
+static bool enter_epoch(salvage *s, cf_error *error)
+{
+    const cf_source *before = &s->decoder->source;
+
+    s->start_is_assumed = false;
+    s->reader->continuity.source.epoch = s->ends->source.epoch;
+    if (!before->selection || before->epoch >= s->ends->source.epoch)
+        return true;
+    if (s->losing && !give_gap(s, before, s->known_end > s->saved_to ? s->known_end : 0, error))
+        return false;
+    s->losing = s->ends->place.start_lsn > 0;
+    s->saved_to = s->known_end = 0;
+    return true;
+}
+
+/* Whether the end is in an epoch before that of the file which is entered. */
+static bool lies_past_end(salvage *s)
+{
+    bounds *b = &s->reader->bounds;
+
+    b->past_end |= b->end.has_epoch && b->end.epoch < s->ends->source.epoch;
+    return b->past_end;
 }
 
 /* Sets `*foreign` if the file is not the batch that its name says. */
@@ -187,9 +240,11 @@ static bool check_batch(salvage *s, const frame *start, bool *foreign, cf_error 
     s->ends_input = 0;
     if (!sealed_parse_start(s->ends, start, error))
         return error->code != CF_ERROR_TEMPORARY; /* the decoder meets the same damage */
+    *foreign = !input_check_batch(in, place, &(cf_error){0});
+    if (!*foreign && !enter_epoch(s, error))
+        return false;
     if (place->number == 0 && in->number == 0)
         return true;
-    *foreign = !input_check_batch(in, place, &(cf_error){0});
     if (*foreign) {
         observer_log(s->sink->observer, "\"%s\" is not this spool's batch %llu", in->name,
                      (unsigned long long)in->number);
@@ -201,7 +256,7 @@ static bool check_batch(salvage *s, const frame *start, bool *foreign, cf_error 
         s->losing = place->start_lsn > s->saved_to || (s->losing && place->start_lsn == 0);
         s->known_end = place->start_lsn;
         if (s->losing && place->start_lsn > 0)
-            return s->sink->source(s->sink->context, &s->ends->source, error) && give_gap(s, place->start_lsn, error) &&
+            return (lies_past_end(s) || give_gap(s, &s->ends->source, place->start_lsn, error)) &&
                    (s->saved_to = place->start_lsn);
     }
     return true;
@@ -252,15 +307,15 @@ static bool read_all(salvage *s, cf_error *error)
     }
     if (s->reader->newest_missing) {
         s->losing = true;
-        s->known_end = s->reader->complete.end_lsn;
+        s->known_end = s->reader->complete.epoch == s->decoder->source.epoch ? s->reader->complete.end_lsn : 0;
     }
     if (!s->decoder->source.selection)
         return fail_damaged(error, "the input holds no frame that is intact");
     return (s->reader->bounds.past_end || pipe_is_silent(s->reader) ||
             bounds_check_hole(&s->reader->bounds, NULL, error)) &&
            selector_finish(s->reader->selector, error) &&
-           s->sink->source(s->sink->context, &s->decoder->source, error) &&
-           (!s->losing || s->reader->bounds.past_end || give_gap(s, s->known_end, error));
+           (s->has_source || take_source(s, &s->decoder->source, error)) &&
+           (!s->losing || s->reader->bounds.past_end || give_gap(s, &s->decoder->source, s->known_end, error));
 }
 
 bool reader_salvage(cf_reader *r, const salvage_sink *sink, cf_error *error)
@@ -269,6 +324,7 @@ bool reader_salvage(cf_reader *r, const salvage_sink *sink, cf_error *error)
 
     r->decoder.find_lost_table = find_lost_table;
     r->decoder.lost_context = &s;
+    frames_settle_bounds(r);
 
     bool done = read_all(&s, error);
     r->decoder.lost_context = NULL;

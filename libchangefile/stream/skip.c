@@ -53,9 +53,8 @@ static verdict judge(cf_reader *r, const Chg__Footer *footer)
         return READ_IT;
 
     bool is_before_start = !b->past_start && !bound_is_passed(&b->start, last, footer->latest_time);
-    bool is_reseed = footer->snapshot && footer->transactions == 1;
 
-    if (footer->gaps > 0 && !(is_reseed && is_before_start))
+    if (footer->gaps > 0)
         return READ_IT;
     if (is_before_start)
         return NONE_SELECTED;
@@ -64,8 +63,11 @@ static verdict judge(cf_reader *r, const Chg__Footer *footer)
     if (!r->bounds.past_start &&
         (r->decoder.place.number == 0 || !bound_is_passed(&b->start, first, footer->earliest_time)))
         return READ_IT;
-    if (!selector_takes_xid(s, footer->snapshot || footer->messages ? 0 : footer->least_xid, footer->greatest_xid) ||
-        (selector_chooses_tables(s) && !holds_wanted_table(r, footer)))
+
+    uint32_t least_xid = footer->snapshot || footer->resnapshots || footer->messages ? 0 : footer->least_xid;
+
+    if (footer->reseeds == 0 && (!selector_takes_xid(s, least_xid, footer->greatest_xid) ||
+                                 (selector_chooses_tables(s) && !holds_wanted_table(r, footer))))
         return NONE_SELECTED;
 
     bool all_selected =

@@ -11,6 +11,7 @@ struct cf_summary_index {
     buffer versions; /* of uint32_t, beside them */
     map latest;      /* OID to its last entry's number, from 1 */
     size_t definition_bytes;
+    buffer last_selection;
     char selection[];
 };
 
@@ -26,6 +27,32 @@ static bool open_summary(cf_summary *summary, const cf_source *source, cf_error 
     summary->source = *source;
     summary->source.selection = memcpy(summary->index->selection, source->selection, size);
     return true;
+}
+
+/* No table is stale after a reseed, and its OID may be another's. */
+static bool follow_source(cf_summary *summary, const cf_source *source, cf_error *error)
+{
+    buffer *selection = &summary->index->last_selection;
+
+    if (source->epoch != summary->last_epoch) {
+        for (size_t i = 0; i < summary->table_count; i++)
+            summary->tables[i].stale = false;
+    }
+    summary->last_epoch = source->epoch;
+    if (summary->last_selection && strcmp(summary->last_selection, source->selection) == 0)
+        return true;
+    buffer_reset(selection);
+    buffer_string(selection, source->selection);
+    summary->last_selection = buffer_text(selection);
+    return buffer_check(selection, error);
+}
+
+static void note_staleness(cf_table_counts *counts, bool stale, bool healed)
+{
+    if (stale || healed) {
+        counts->stale = stale;
+        counts->healed = !stale;
+    }
 }
 
 static cf_table_counts *counts_of(cf_summary *summary, const cf_table *table, const encoder *e, cf_error *error)
@@ -54,6 +81,12 @@ static cf_table_counts *counts_of(cf_summary *summary, const cf_table *table, co
         return NULL;
 
     cf_table_counts fresh = {.table = cf_table_retain(table)};
+    if (*number) {
+        cf_table_counts *former = &summary->tables[*number - 1];
+
+        fresh.stale = former->stale;
+        former->stale = false;
+    }
     BUFFER_PUSH(&index->versions, version);
     BUFFER_PUSH(&index->counts, fresh);
     index->definition_bytes += table_definition(table).size + sizeof fresh;
@@ -77,22 +110,27 @@ static void widen(cf_summary *summary, cf_time earliest, cf_time latest, uint32_
 static void add_transaction(cf_summary *summary, const cf_transaction *t)
 {
     widen(summary, t->time, t->time, t->xid, t->xid);
-    if (summary->transactions++ == 0)
+    if (summary->transactions++ == 0) {
         summary->first = (cf_transaction){.commit_lsn = t->commit_lsn, .end_lsn = t->end_lsn};
+        summary->snapshot = t->flags & CF_SNAPSHOT;
+    }
     summary->last = transaction_without_texts(t);
-    summary->snapshot |= (t->flags & CF_SNAPSHOT) != 0;
+    summary->reseeds += transaction_is_reseed(t);
+    summary->resnapshots += (t->flags & CF_RESNAPSHOT) && !transaction_is_reseed(t);
 }
 
 bool summary_add_encoded(cf_summary *summary, const cf_change *change, const encoder *e, cf_error *error)
 {
     if (!summary->index && !open_summary(summary, change->source, error))
         return false;
+    if (change->op == CF_BEGIN && !e && !follow_source(summary, change->source, error))
+        return false;
     summary->objects += change->op == CF_OBJECT;
     if (!change->table || change->op == CF_OBJECT || change->op == CF_SEQUENCE) {
         if (change->op == CF_BEGIN && !(change->transaction->flags & CF_SAMPLE))
             add_transaction(summary, change->transaction);
         summary->messages += change->op == CF_MESSAGE;
-        summary->gaps += change->op == CF_GAP;
+        summary->gaps += change->op == CF_GAP && !transaction_is_reseed(&summary->last);
         return true;
     }
     if (e && summary->index->definition_bytes > FOOTER_TABLES_LIMIT)
@@ -106,6 +144,9 @@ bool summary_add_encoded(cf_summary *summary, const cf_change *change, const enc
     counts->deletes += change->op == CF_DELETE;
     counts->rows += change->op == CF_ROW;
     counts->truncates += change->op == CF_TRUNCATE;
+    if (change->op != CF_INSERT && change->op != CF_ROW && (e ? e->frames.has_objects : change->source->format >= 2))
+        note_staleness(counts, !change->table->partition_strategy && cf_change_staleness(change),
+                       change_ends_staleness(change));
     if (op_is_row(change->op))
         counts->bytes += row_size(change->new_row, change->table->column_count) +
                          (change->old_row ? row_size(change->old_row, change->table->column_count) : 0);
@@ -124,6 +165,7 @@ void cf_summary_clear(cf_summary *summary)
     if (summary->index) {
         buffer_free(&summary->index->counts);
         buffer_free(&summary->index->versions);
+        buffer_free(&summary->index->last_selection);
         map_free(&summary->index->latest, free);
     }
     free(summary->index);
@@ -138,6 +180,8 @@ bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *
     footer.transactions = summary->transactions;
     footer.messages = summary->messages;
     footer.gaps = summary->gaps;
+    footer.resnapshots = summary->resnapshots;
+    footer.reseeds = summary->reseeds;
     footer.objects = summary->objects;
     footer.sampled_lsn = sampled_lsn;
     footer.snapshot = summary->snapshot;
@@ -165,6 +209,8 @@ bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *
         message->rows = counts->rows;
         message->truncates = counts->truncates;
         message->bytes = counts->bytes;
+        message->stale = counts->stale;
+        message->healed = counts->healed;
     }
     out->failed |= memory.failed;
     if (!memory.failed)
@@ -175,18 +221,21 @@ bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *
 
 bool summary_add_footer(cf_summary *summary, const cf_source *source, const Chg__Footer *footer, cf_error *error)
 {
-    if (!open_summary(summary, source, error))
+    if (!open_summary(summary, source, error) || !follow_source(summary, source, error))
         return false;
     widen(summary, footer->earliest_time, footer->latest_time, footer->least_xid, footer->greatest_xid);
-    if (summary->transactions == 0)
+    if (summary->transactions == 0) {
         summary->first = (cf_transaction){.commit_lsn = footer->first_commit_lsn, .end_lsn = footer->first_end_lsn};
+        summary->snapshot = footer->snapshot;
+    }
     summary->last =
         (cf_transaction){.xid = footer->last_xid, .end_lsn = footer->last_end_lsn, .time = footer->last_time};
     summary->transactions += footer->transactions;
     summary->messages += footer->messages;
     summary->gaps += footer->gaps;
+    summary->resnapshots += footer->resnapshots;
+    summary->reseeds += footer->reseeds;
     summary->objects += footer->objects;
-    summary->snapshot |= footer->snapshot;
     for (size_t i = 0; i < footer->n_tables; i++) {
         const Chg__TableCounts *message = footer->tables[i];
         const cf_table *table = table_unpack(field_span(message->definition), source->encoding, error);
@@ -201,6 +250,7 @@ bool summary_add_footer(cf_summary *summary, const cf_source *source, const Chg_
         counts->rows += message->rows;
         counts->truncates += message->truncates;
         counts->bytes += message->bytes;
+        note_staleness(counts, message->stale, message->healed);
     }
     return true;
 }

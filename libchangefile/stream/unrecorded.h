@@ -8,7 +8,8 @@
 typedef struct unrecorded {
     uint64_t count;
     cf_transaction first; /* without its texts */
-    cf_lsn last_end_lsn;
+    cf_label first_end;
+    cf_label last_end;
     bool recording_follows; /* a transaction with an actor came after the last */
 } unrecorded;
 
@@ -19,7 +20,7 @@ static inline bool transaction_has_author(const cf_transaction *t)
 }
 
 /* It may be called again for the same transaction. */
-void unrecorded_add(unrecorded *u, const cf_transaction *t);
+void unrecorded_add(unrecorded *u, const cf_transaction *t, cf_label end);
 
 /* Fails if there are any. */
 bool unrecorded_check(const unrecorded *u, cf_error *error);

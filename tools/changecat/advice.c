@@ -14,6 +14,7 @@ static const char *const advice[] = {
     [CF_REASON_MARKED_GAP] = "--start %1 goes on without what is gone. --accept-gaps goes on past every gap.",
     [CF_REASON_START_IN_NET] = "--start %1 goes on after that point, and --start %2 takes all that there is.",
     [CF_REASON_END_TOO_EARLY] = "Give --end %1 or later, or read older files that still have that history.",
+    [CF_REASON_TWO_FILES] = "--end %1 takes what comes before, and --start %2 the rest.",
     [CF_REASON_NO_BEGINNING] = "If the target has the source's rows as of %1, give --start %1.",
     [CF_REASON_TABLE_IN_THE_WAY] = "--exclude-table leaves the table out, and so gets past this.",
     [CF_REASON_OTHER_COLUMN] = "If you meant a column of another table, choose that table with --table.",
@@ -26,6 +27,7 @@ static const char *const advice[] = {
         "This restores it as it was then: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
     [CF_REASON_REWRITTEN] = ("If the migration kept every value, as from int to bigint with no USING, give "
                              "--trust-rewrites. \"changecat dump --diff\" shows the old values."),
+    [CF_REASON_RESEEDED] = "\"changecat dump --diff\" with the same selection shows the old values.",
     [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
     [CF_REASON_KEY_TAKEN] = "Give --partial to leave such rows out. \"changecat dump --diff\" shows their old values.",
     [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
@@ -94,7 +96,7 @@ static const char *const conflict_advice[CF_CONFLICT_KINDS] = {
 /* A fact is an option's value, so it is quoted as a shell needs. */
 static char *put_fact(char *out, const char *fact)
 {
-    if (!fact[strspn(fact, "abcdefghijklmnopqrstuvwxyzABCDEF0123456789_/.,")])
+    if (!fact[strspn(fact, "abcdefghijklmnopqrstuvwxyzABCDEF0123456789_/.,:")])
         return stpcpy(out, fact);
     for (*out++ = '\''; *fact; fact++)
         out = *fact == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, fact, 1);

@@ -18,9 +18,23 @@ void add_table_counts(cf_json *json, const cf_summary *summary)
         cf_json_unsigned(json, "rows", t->rows);
         cf_json_unsigned(json, "truncates", t->truncates);
         cf_json_unsigned(json, "bytes", t->bytes);
+        if (t->stale)
+            cf_json_bool(json, "stale", true);
         cf_json_close(json, '}');
     }
     cf_json_close(json, ']');
+}
+
+void add_count(cf_json *json, const char *key, uint64_t count)
+{
+    if (count > 0)
+        cf_json_unsigned(json, key, count);
+}
+
+/* A reseed's commit_lsn is of the epoch before. */
+static cf_lsn beginning_of(const cf_summary *s)
+{
+    return s->snapshot ? s->first.end_lsn : s->first.commit_lsn;
 }
 
 static void add_source(cf_json *json, const cf_source *source)
@@ -48,11 +62,17 @@ static void print_json(const cf_summary *s, cf_reader_counts counts)
     cf_json_unsigned(json, "messages", s->messages);
     cf_json_unsigned(json, "gaps", s->gaps);
     cf_json_bool(json, "snapshot", s->snapshot);
+    add_count(json, "resnapshots", s->resnapshots);
+    add_count(json, "reseeds", s->reseeds);
     if (s->transactions > 0) {
         cf_json_unsigned(json, "format", (uint64_t)s->source.format);
         cf_json_unsigned(json, "objects", s->objects);
         add_source(json, &s->source);
-        cf_json_string(json, "start_lsn", cf_lsn_label(s->first.commit_lsn).text, "UTF8");
+        if (strcmp(s->last_selection, s->source.selection) != 0)
+            cf_json_string(json, "end_selection", s->last_selection, "");
+        add_count(json, "start_epoch", s->source.epoch);
+        add_count(json, "end_epoch", s->last_epoch);
+        cf_json_string(json, "start_lsn", cf_lsn_label(beginning_of(s)).text, "UTF8");
         cf_json_string(json, "end_lsn", cf_lsn_label(s->last.end_lsn).text, "UTF8");
         cf_json_string(json, "start_time", cf_time_label(s->earliest_time).text, "UTF8");
         cf_json_string(json, "end_time", cf_time_label(s->latest_time).text, "UTF8");
@@ -100,7 +120,10 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
            s->source.timeline, s->source.server_version / 10000, s->source.server_version % 10000, s->source.encoding);
     printf("format        %d\n", s->source.format);
     printf("selection     %s\n", *s->source.selection ? safe_text(s->source.selection, "") : "everything");
-    printf("LSN           %s to %s\n", cf_lsn_label(s->first.commit_lsn).text, cf_lsn_label(s->last.end_lsn).text);
+    if (strcmp(s->last_selection, s->source.selection) != 0)
+        printf("  at the end  %s\n", *s->last_selection ? safe_text(s->last_selection, "") : "everything");
+    printf("LSN           %s to %s\n", cf_position_label(s->source.epoch, beginning_of(s)).text,
+           cf_position_label(s->last_epoch, s->last.end_lsn).text);
     printf("time          %s to %s\n", cf_time_label(s->earliest_time).text, cf_time_label(s->latest_time).text);
     if (s->messages > 0)
         printf("messages      %llu\n", (unsigned long long)s->messages);
@@ -108,6 +131,13 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
         printf("objects       %llu changed or described\n", (unsigned long long)s->objects);
     if (s->gaps > 0)
         printf("gaps          %llu\n", (unsigned long long)s->gaps);
+    if (s->resnapshots > 0)
+        printf("resnapshots   %llu\n", (unsigned long long)s->resnapshots);
+    if (s->reseeds > 0)
+        printf("reseeds       %llu, with a gap and then whole tables\n", (unsigned long long)s->reseeds);
+    for (size_t i = 0; i < s->table_count; i++)
+        if (s->tables[i].stale)
+            printf("stale         %s\n", s->tables[i].table->label);
     if (s->table_count > 0)
         print_tables(s);
 }

@@ -54,9 +54,12 @@ static void print_json(const cf_summary *s, const cf_change *commit, FILE *out)
 
     cf_json_unsigned(json, "xid", s->last.xid);
     cf_json_string(json, "time", cf_time_label(s->last.time).text, "UTF8");
+    add_count(json, "epoch", s->last_epoch);
     cf_json_string(json, "commit_lsn", cf_lsn_label(s->last.commit_lsn).text, "UTF8");
     cf_json_string(json, "end_lsn", cf_lsn_label(s->last.end_lsn).text, "UTF8");
     cf_json_bool(json, "snapshot", s->snapshot);
+    if (s->last.flags & CF_RESNAPSHOT)
+        cf_json_bool(json, "resnapshot", true);
     cf_json_unsigned(json, "messages", s->messages);
     cf_json_unsigned(json, "changes", summary_changes(s));
     cf_json_unsigned(json, "bytes", summary_bytes(s));
@@ -90,10 +93,13 @@ static void print_text(const cf_summary *s, const cf_change *commit, FILE *out)
     const char *separator = "  ";
 
     fprintf(out, "%-29s %10u %-12s %9llu %11s%s", t->time ? cf_time_label(t->time).text : "", t->xid,
-            cf_lsn_label(t->end_lsn).text, (unsigned long long)summary_changes(s), size_label(summary_bytes(s)).text,
-            s->snapshot ? "  snapshot"
-            : s->gaps   ? "  gap"
-                        : "");
+            cf_position_label(s->last_epoch, t->end_lsn).text, (unsigned long long)summary_changes(s),
+            size_label(summary_bytes(s)).text,
+            s->gaps          ? "  gap"
+            : s->reseeds     ? "  reseed"
+            : s->snapshot    ? "  snapshot"
+            : s->resnapshots ? "  resnapshot"
+                             : "");
     for (size_t i = 0; i < s->table_count; i++, separator = "; ")
         fprintf(out, "%s%s: %s", separator, s->tables[i].table->label, counts_text(&s->tables[i]));
     if (s->objects > 0) {

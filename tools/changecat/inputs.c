@@ -118,6 +118,9 @@ void say_what_was_written(const arguments *args, const cf_summary *written)
             say("  %s: %s", written->tables[i].table->label, counts_text(&written->tables[i]));
     if (listed > MOST_TABLES)
         say("  and %zu more tables", listed - MOST_TABLES);
+    for (size_t i = 0; i < written->table_count; i++)
+        if (written->tables[i].stale)
+            say("warning: table %s is stale in it", written->tables[i].table->label);
     if (written->gaps > 0)
         say("it marks %llu gap%s, at which apply stops unless given --accept-gaps", (unsigned long long)written->gaps,
             plural(written->gaps));

@@ -11,10 +11,30 @@ static void print_pruned(const cf_prune_options *options, const cf_prune_result 
            : options->discard ? "discarded"
                               : "folded",
            (unsigned long long)result->files, plural(result->files), size_label(result->bytes).text,
-           (unsigned long long)result->last_batch, cf_lsn_label(result->end_lsn).text,
+           (unsigned long long)result->last_batch, cf_position_label(result->epoch, result->end_lsn).text,
            cf_time_label(result->time).text);
     if (!options->dry_run && !options->discard)
         printf("the base in their place has %s\n", size_label(result->base_bytes).text);
+}
+
+static bool prune_tables(const arguments *args, cf_prune_options *options, cf_prune_result *result, cf_error *error)
+{
+    cf_selector *tables = options->tables = cf_selector_create(error);
+    bool done = tables != NULL;
+
+    refuse_together(args, OPT_DISCARD, OPT_TABLE);
+    refuse_together(args, OPT_DISCARD, OPT_EXCLUDE_TABLE);
+    for (const given_option *given = args->given; done && given < args->given + args->given_count; given++)
+        if (given->id == OPT_TABLE || given->id == OPT_EXCLUDE_TABLE)
+            done = cf_selector_add(tables, given->id == OPT_TABLE ? CF_TABLES : CF_EXCLUDE_TABLES, given->value, error);
+    done = done && cf_prune(options, result, error);
+
+    const char *unmatched = done && result->files > 0 && !options->dry_run ? cf_selector_unmatched(tables) : NULL;
+
+    if (unmatched)
+        say("warning: %s", unmatched);
+    cf_selector_free(tables);
+    return done;
 }
 
 static int run(const arguments *args)
@@ -33,7 +53,7 @@ static int run(const arguments *args)
     cf_prune_result result;
     cf_error error;
 
-    if (!cf_prune(&options, &result, &error))
+    if (!prune_tables(args, &options, &result, &error))
         return report(&error);
     clear_progress();
     if (result.finished_discard)
@@ -54,7 +74,7 @@ const command prune_command = {
     "--before WHEN [OPTION]... DIR",
     "Fold a spool's older files into a new base snapshot.",
     false,
-    {OPT_BEFORE, OPT_DISCARD, OPT_DRY_RUN, OPT_MEMORY},
+    {OPT_BEFORE, OPT_DISCARD, OPT_DRY_RUN, OPT_TABLE, OPT_EXCLUDE_TABLE, OPT_MEMORY},
     "changecat prune --before 2026-12-01 spool/\nchangecat prune --before 0/5A000000 --discard --dry-run spool/",
     run,
 };

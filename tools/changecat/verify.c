@@ -18,7 +18,7 @@ static void print_result(const cf_summary *summary, cf_reader_counts counts)
            plural(counts.files), size_label(counts.total_bytes > counts.bytes ? counts.total_bytes : counts.bytes).text,
            (unsigned long long)transactions, plural(transactions), (unsigned long long)changes, plural(changes));
     if (summary->transactions > 0)
-        printf(", up to %s", cf_lsn_label(summary->last.end_lsn).text);
+        printf(", up to %s", cf_position_label(summary->last_epoch, summary->last.end_lsn).text);
     putchar('\n');
     if (counts.pruned_batches > 0)
         printf("note: batches 1 to %llu were pruned\n", (unsigned long long)counts.pruned_batches);
@@ -26,6 +26,10 @@ static void print_result(const cf_summary *summary, cf_reader_counts counts)
     print_note(counts.unfinished_transactions, "transaction", "with no commit, and left out");
     print_note(counts.repeated_transactions, "transaction", "repeated, and read once");
     print_note(summary->gaps, "gap", "that recover has marked");
+    print_note(summary->reseeds, "reseed", "with a gap, and then whole tables");
+    for (size_t i = 0; i < summary->table_count; i++)
+        if (summary->tables[i].stale)
+            printf("note: table %s is stale\n", summary->tables[i].table->label);
 }
 
 static int run(const arguments *args)

@@ -36,6 +36,7 @@ typedef enum cf_reason {
     CF_REASON_MARKED_GAP,       /* the same, or apply accepts gaps */
     CF_REASON_START_IN_NET,     /* the facts are a start after the net effect, and one that takes it all */
     CF_REASON_END_TOO_EARLY,    /* the first fact is the earliest end that the input can give */
+    CF_REASON_TWO_FILES,        /* the facts are an end for the first of them, and a start for the second */
     CF_REASON_NO_BEGINNING,     /* the first fact is where what is left starts, if the target has the rows of then */
     CF_REASON_TABLE_IN_THE_WAY, /* the selection may exclude it; the first fact is the xid, if one is to blame */
     CF_REASON_OTHER_COLUMN,     /* a condition may be meant for another table */
@@ -45,6 +46,7 @@ typedef enum cf_reason {
     CF_REASON_PARTLY_SELECTED, /* the first fact is the xid */
     CF_REASON_TABLE_DROPPED,   /* the facts are the table, and the last position at which it was there */
     CF_REASON_REWRITTEN,       /* undo may trust rewrites */
+    CF_REASON_RESEEDED,        /* cf_old_rows still has the old values */
     CF_REASON_COLUMNS_UNKNOWN, /* undo may be partial */
     CF_REASON_STALE_PATCH,     /* undo must read the newest history */
     CF_REASON_DDL_UNSEEN,      /* the history leaves out schema changes; undo may trust rewrites */

@@ -14,10 +14,14 @@ typedef struct cf_rewrite_options {
 
 /* In each of these, `written` is the summary of the output. Start it with zeros, and clear it in the end. */
 
-/* The selected changes. With operations, xids, actors or conditions in the selector, the output is a patch. */
+/* The selected changes. With operations, xids, actors or conditions in the selector, the output is a patch.
+ * One file holds one epoch and one version of a selection. */
 CF_API bool cf_filter(cf_reader *reader, const cf_rewrite_options *options, cf_summary *written, cf_error *error);
 
-/* Their net effect, as one transaction. If they begin with a snapshot, that is a snapshot too. */
+/*
+ * Their net effect, as one transaction. If they begin with a snapshot or hold a reseed, that is a snapshot too. A table
+ * that is stale at the end has a CF_STALE in place of its rows.
+ */
 CF_API bool cf_compact(cf_reader *reader, const cf_rewrite_options *options, cf_summary *written, cf_error *error);
 
 /* For cf_recover: call this before adding inputs, so that a spool with missing files is no error. */
@@ -59,6 +63,7 @@ typedef struct cf_prune_options {
     bool dry_run;
     size_t memory_bytes;
     cf_observer observer;
+    cf_selector *tables; /* NULL, or CF_TABLES and CF_EXCLUDE_TABLES: the other tables are stale in the base */
 } cf_prune_options;
 
 typedef struct cf_prune_result {
@@ -67,6 +72,7 @@ typedef struct cf_prune_result {
     uint64_t last_batch;
     uint64_t base_bytes;
     cf_lsn end_lsn; /* of the last transaction that went */
+    uint32_t epoch;
     cf_time time;
     uint64_t held_files;   /* old enough, but kept until the command after sealing has shipped them */
     bool finished_discard; /* it completed an earlier prune, which had been cut short on a full disk */

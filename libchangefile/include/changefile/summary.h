@@ -12,6 +12,8 @@ typedef struct cf_table_counts {
     uint64_t rows; /* of snapshots and rewrites */
     uint64_t truncates;
     uint64_t bytes; /* of values, before compression: the length of each, or 8 for a number */
+    bool stale;     /* it has become so, and still is at the end; only format 2 tells */
+    bool healed;    /* or any earlier staleness has ended: by a later snapshot, a drop, or leaving the selection */
 } cf_table_counts;
 
 /* Start with all zeros, and call cf_summary_clear when done, also after a failure. */
@@ -19,11 +21,15 @@ typedef struct cf_summary {
     cf_source source; /* of the first transaction */
     uint64_t transactions;
     uint64_t messages;
-    uint64_t gaps;
-    uint64_t objects; /* CF_OBJECT */
-    bool snapshot;
+    uint64_t gaps;        /* without those of reseeds */
+    uint64_t resnapshots; /* the same */
+    uint64_t reseeds;
+    uint64_t objects;     /* CF_OBJECT */
+    bool snapshot;        /* it begins with one */
     cf_transaction first; /* its LSNs only */
     cf_transaction last;  /* without its origin and actor */
+    uint32_t last_epoch;
+    const char *last_selection;
     cf_time earliest_time;
     cf_time latest_time;
     uint32_t least_xid;
