@@ -351,5 +351,5 @@ def test_diff(db):
         "id=7 name='n1' amount=0 m='low' ms='{low,high}' p='(low,1)'",
     ]
     assert db.changes("--diff", "--op=delete", "--table=t", db.spool)[0]["old"]["name"] == "n1"
-    assert "amount: (unknown) -> 10" in db.changecat("dump", "--diff", db.batches()[-1])
+    assert "amount: (unknown) -> 10" in db.changecat("dump", "--diff", db.batches()[-2])
     assert "cannot --follow" in db.refused("dump", "--diff", "--follow", db.spool, status=2)
