@@ -57,7 +57,7 @@ bool backfill_want(backfill *b, const cf_table *table, cf_error *error)
 
 static bool note_table(stale_tables *stale, const cf_change *change, cf_error *error)
 {
-    if (!change->table || change->op == CF_DROP || (change->op == CF_SCHEMA && (change->flags & CF_LEFT)))
+    if (!change->table || (op_is_schema(change->op) && change_ends_staleness(change)))
         return stale_take(stale, change, error);
     return stale_enter(stale, change, "it was left out, and the input lacks its earlier rows", error);
 }
@@ -90,8 +90,9 @@ static bool fold(backfill *b, position at, cf_error *error)
 
     if (done) {
         cf_reader_set_filter(again.reader, is_wanted, b);
-        done = rewrite_close(&w, rewrite_open(&w, &options, NULL, error) && compact_as_snapshot(&w, again.reader, error),
-                             error);
+        done = rewrite_open(&w, &options, NULL, error);
+        w.assumes_snapshot = true;
+        done = rewrite_close(&w, done && compact_into(&w, again.reader, NULL, error), error);
     }
     rereading_close(&again);
     return done;
@@ -137,7 +138,7 @@ static bool is_given(backfill *b, const cf_change *change)
 {
     if (change->op == CF_OBJECT || change->op == CF_SEQUENCE)
         return selector_takes_change(reader_selector(b->input), change);
-    return !op_is_row(change->op) || change->op == CF_ROW;
+    return change->op != CF_GAP && (!op_is_row(change->op) || change->op == CF_ROW);
 }
 
 cf_step backfill_next(backfill *b, const cf_change **change, cf_error *error)

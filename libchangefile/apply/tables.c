@@ -59,9 +59,7 @@ static bool leaves_parent(const table_router *r, const schema_event *event, cons
 
 static bool check_event(table_router *r, const schema_event *event, const cf_change *next, cf_error *error)
 {
-    uint32_t flags = r->catalog->transaction->flags;
-
-    if ((flags & CF_RESNAPSHOT) && event->op == CF_SCHEMA && !(event->flags & CF_LEFT) &&
+    if (transaction_is_later_snapshot(r->catalog->transaction) && event->op == CF_SCHEMA && !(event->flags & CF_LEFT) &&
         !truncate_expect_copy(&r->truncator, event->table, error))
         return false;
 
@@ -83,7 +81,7 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
         return false;
     if (!excluded_columns_check(r->catalog, tracked, event->table, error))
         return fail_in_transaction(r, error);
-    if (is_replaced || (flags & (CF_SNAPSHOT | CF_RESNAPSHOT)))
+    if (is_replaced || transaction_is_any_snapshot(r->catalog->transaction))
         return true;
 
     /* The rows that a stale table has here will be replaced, and may not fit a partition's bounds. */
@@ -127,7 +125,7 @@ static bool is_news(void *router, const cf_change *change)
                                                    (change->transaction->flags & CF_SNAPSHOT);
 
     /* A table that is only being described is looked at when its first row comes. */
-    return differs || change->flags || change->op == CF_DROP || (change->transaction->flags & CF_RESNAPSHOT);
+    return differs || change->flags || change->op == CF_DROP || transaction_is_later_snapshot(change->transaction);
 }
 
 static bool fail_unfit(table_router *r, const cf_table *table, const cf_table *actual, int column, cf_error *error)

@@ -4,6 +4,7 @@
 #include "apply/conflict.h"
 #include "apply/scatter.h"
 #include "base/escape.h"
+#include "codec/change.h"
 #include "codec/table.h"
 #include "replay/statement.h"
 #include "schema/ddl.h"
@@ -422,7 +423,7 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
     buffer hint = {0};
     bool shared;
 
-    if (!snapshot)
+    if (change->op != CF_REPLACE || !transaction_is_any_snapshot(change->transaction))
         batcher_count_change(tr->batcher);
     if (snapshot && map_get(&tr->checked, t->actual->oid))
         return true;

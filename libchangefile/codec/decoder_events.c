@@ -87,7 +87,7 @@ static cf_step read_schema(decoder *d, const Chg__Event *event, const cf_table *
         return CF_FAILED;
 
     /* A later snapshot names all its tables before the first one's rows. */
-    if (table == d->event_table && !event->flags && (d->transaction.flags & CF_RESNAPSHOT))
+    if (table == d->event_table && !event->flags && transaction_is_later_snapshot(&d->transaction))
         table_assign(&d->event_table, NULL);
     if (!(entry->wanted || was_wanted) || (table == d->event_table && !event->flags))
         return CF_DONE;

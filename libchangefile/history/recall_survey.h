@@ -13,6 +13,7 @@
 typedef uint64_t change_mark;
 
 enum { TRANSACTION_SHIFT = 36 };
+enum { BLOOM_NEEDED, BLOOM_EMPTY, BLOOM_FOLLOWED, BLOOM_COUNT };
 
 /* The functions but `give` may be NULL. */
 typedef struct recall_user {
@@ -21,7 +22,8 @@ typedef struct recall_user {
     /* Each change of the chosen transactions, in the first reading. */
     bool (*survey)(void *context, const cf_change *change, bool is_selected, cf_error *error);
 
-    /* Each selected change, in no order, with all that is known of its row before and after. */
+    /* Each selected change, in no order, with all that is known of its row before and after. The rows that a rewrite
+     * replaces have CF_REWRITTEN. */
     bool (*give)(void *context, change_mark mark, const cf_change *change, cf_error *error);
 
     /*
@@ -32,6 +34,9 @@ typedef struct recall_user {
 
     /* The second reading begins, perhaps again. */
     void (*start)(void *context);
+
+    /* The rows that `watch` leaves out, in order. Past the selection, only those with a key in BLOOM_FOLLOWED. */
+    bool (*follow)(void *context, change_mark last, const cf_change *change, bool is_selected, cf_error *error);
 } recall_user;
 
 typedef struct recalled_table {
@@ -44,13 +49,17 @@ typedef struct recalled_table {
     bool needs_all;
     net_rows rows;
     change_mark emptied_at; /* of the truncate, rewrite or drop whose rows are being given */
-    cf_lsn reshaped_in;     /* the last transaction that changed its columns */
+    cf_op emptied_by;
+    char *staleness;    /* why it is stale, or NULL */
+    bool lacks_rows;    /* the input may leave out some of its changes meanwhile */
+    cf_lsn reshaped_in; /* the last transaction that changed its columns */
 } recalled_table;
 
 typedef struct selected_transaction {
     cf_lsn commit_lsn;
     cf_lsn end_lsn;
     uint32_t xid;
+    uint32_t epoch;
 } selected_transaction;
 
 /* Zeros, with the first six set. */
@@ -64,13 +73,17 @@ typedef struct recall {
     bool reverses;
 
     cf_selector by_transaction; /* readers take whole ones, so that what the selection leaves out can be counted */
-    thinning thinning;
-    map tables; /* OID to recalled_table, for those with selected changes */
+    thinning thinning;          /* of the file that is being read */
+    bool has_thinning;
+    uint32_t selection_version; /* that it is for */
+    map tables;                 /* OID to recalled_table, for those with selected changes */
     type_history types;
     map keys;             /* hashes of the keys whose history is needed */
-    bloom_filter *blooms; /* of the same keys, and an empty one */
+    bloom_filter *blooms; /* of the same keys, an empty one, and one that `follow` fills */
     buffer transactions;  /* of selected_transaction, in order */
-    cf_lsn surveyed_to;
+    epoch_lsn surveyed_to;
+    bool has_selected; /* a change, and not only the drop of an object */
+    cf_reader *reader; /* of the second reading */
     bool must_restart; /* a needed row came from a key that was not */
     buffer key;
 } recall;
@@ -87,7 +100,16 @@ typedef struct mark_counter {
     change_mark last;
 } mark_counter;
 
-void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_transaction *t);
+void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_change *begin);
+
+/* At each CF_BEGIN. */
+bool recall_follow_selection(recall *r, const cf_source *source, cf_error *error);
+
+/* It only gives tables again, and changes nothing on the source. */
+static inline bool transaction_is_later_snapshot(const cf_transaction *t)
+{
+    return (t->flags & CF_RESNAPSHOT) && (t->flags & (CF_SNAPSHOT | CF_UNORDERED)) != CF_UNORDERED;
+}
 
 /* Brings the entry in line with a version of its table. */
 void recall_judge(recall *r, recalled_table *t, const cf_table *table);

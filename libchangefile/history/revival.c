@@ -1,6 +1,7 @@
 /* An object comes back if it hangs together with such a table, and all that it needs is still as it was. */
 #include "history/revival.h"
 
+#include "codec/draft.h"
 #include "codec/object.h"
 #include "render/object_words.h"
 
@@ -18,6 +19,7 @@ typedef struct dropped_object {
     change_mark after;
     cf_lsn end_lsn;
     bool is_chosen;
+    bool is_apart;    /* its transaction dropped no such table, so it comes back only if it is needed */
     bool is_outdated; /* its definition names something that has changed since */
     bool is_left;     /* it is, or needs, a dropped table that does not come back */
 } dropped_object;
@@ -26,9 +28,9 @@ enum { WHOLE = 0, NAME = -1, ANY_SCHEMA = 0 };
 static const char PASSED_OVER, CREATED;
 
 #define EACH_DROPPED(d, v)                                                                                             \
-    for (dropped_object **at = BUFFER_ITEMS(&(v)->objects, dropped_object *), *d;                                      \
+    for (dropped_object **at = BUFFER_ITEMS(&(v)->objects, dropped_object *), *(d);                                    \
          at && at < BUFFER_ITEMS(&(v)->objects, dropped_object *) + BUFFER_COUNT(&(v)->objects, dropped_object *) &&   \
-         (d = *at);                                                                                                    \
+         ((d) = *at);                                                                                                  \
          at++)
 
 static uint64_t change_key(object_key key, int64_t part)
@@ -52,14 +54,6 @@ static bool has_changed(const revival *v, object_key key, int64_t part, const dr
     return mark && *mark >= since->after;
 }
 
-static bool same_trait(const cf_part *a, const cf_part *b, const char *name)
-{
-    const char *first = part_trait(a, name);
-    const char *second = part_trait(b, name);
-
-    return first && second ? strcmp(first, second) == 0 : first == second;
-}
-
 /* A partition needs the whole of its parent, whose columns may have been rewritten in its absence. */
 static bool note_changes(revival *v, const cf_object *before, const cf_object *after, change_mark last, cf_error *error)
 {
@@ -72,7 +66,8 @@ static bool note_changes(revival *v, const cf_object *before, const cf_object *a
         const cf_part *now = object_part_numbered(after, was->number);
         bool is_gone = !now || strcmp(now->name, was->name) != 0;
 
-        is_changed |= is_gone || (object_trait(after, "partition_key") && !same_trait(was, now, "writer_id"));
+        is_changed |= is_gone || (object_trait(after, "partition_key") &&
+                                  !same_text(part_trait(was, "writer_id"), part_trait(now, "writer_id")));
         if (is_gone && !note_change(v, key, was->number, last, error))
             return false;
     }
@@ -149,8 +144,8 @@ static void judge_alone(const revival *v, dropped_object *d)
     const cf_object *object = d->object;
 
     d->is_chosen = is_revived_table(v, object);
-    d->is_left = !d->is_chosen &&
-                 (!went_with_a_table(v, d) || (object_is(object, "table") && !object_trait(object, "unlogged")));
+    d->is_apart = !went_with_a_table(v, d);
+    d->is_left = !d->is_chosen && object_is(object, "table") && !object_trait(object, "unlogged");
     d->is_outdated = has_changed(v, ANY_SCHEMA, NAME, d);
     for (const cf_need *need = object->needs; need < object->needs + object->need_count; need++)
         d->is_outdated |= !map_get(&v->by_key, KEY_OF(need)) &&
@@ -170,8 +165,7 @@ static void spread(const revival *v, bool of_choice)
 {
     for (bool has_news = true; has_news;) {
         has_news = false;
-        EACH_DROPPED(d, v)
-        {
+        EACH_DROPPED (d, v) {
             for (int i = 0; i < d->object->need_count; i++) {
                 dropped_object *needed = map_get(&v->by_key, KEY_OF(&d->object->needs[i]));
 
@@ -179,7 +173,7 @@ static void spread(const revival *v, bool of_choice)
                     has_news |= raise_flag(&d->is_left, needed->is_left);
                     has_news |= raise_flag(&d->is_outdated, needed->is_outdated);
                 } else if (needed) {
-                    has_news |= raise_flag(&d->is_chosen, needed->is_chosen);
+                    has_news |= raise_flag(&d->is_chosen, needed->is_chosen && !d->is_apart);
                     has_news |= raise_flag(&needed->is_chosen, d->is_chosen && !d->is_left && !d->is_outdated);
                 }
             }
@@ -213,20 +207,32 @@ static void warn_of_absence(const dropped_object *d, const char *encoding, const
 
 bool revival_choose(revival *v, const char *encoding, const cf_observer *observer, cf_error *error)
 {
-    EACH_DROPPED(d, v)
-    judge_alone(v, d);
+    EACH_DROPPED (d, v)
+        judge_alone(v, d);
     spread(v, false);
     spread(v, true);
-    EACH_DROPPED(d, v)
-    if (is_revived_table(v, d->object) && (d->is_left || d->is_outdated))
-        return fail_outdated(v, d, error);
-    EACH_DROPPED(d, v)
-    {
+    EACH_DROPPED (d, v)
+        if (is_revived_table(v, d->object) && (d->is_left || d->is_outdated))
+            return fail_outdated(v, d, error);
+    EACH_DROPPED (d, v) {
         const dropped_object *host = map_get(&v->by_key, key_of(CATALOG_RELATION, d->object->table_oid));
 
         if (d->is_chosen && (d->is_left || d->is_outdated) && !(host && host->is_left))
             warn_of_absence(d, encoding, observer);
         d->is_chosen &= !d->is_left && !d->is_outdated;
+        if (d->is_chosen && object_is(d->object, "sequence") && !owned_add(&v->owned, d->object, &v->revived, error))
+            return false;
+    }
+    return true;
+}
+
+bool revival_give_needs(const revival *v, bool (*take)(void *, const cf_need *, cf_error *), void *context,
+                        cf_error *error)
+{
+    EACH_DROPPED (d, v) {
+        for (int i = 0; d->is_chosen && i < d->object->need_count; i++)
+            if (!map_get(&v->by_key, KEY_OF(&d->object->needs[i])) && !take(context, &d->object->needs[i], error))
+                return false;
     }
     return true;
 }
@@ -249,8 +255,7 @@ bool revival_give_schema(const revival *v, change_sink sink, void *context, cf_e
             given++;
         }
     }
-    EACH_DROPPED(d, v)
-    {
+    EACH_DROPPED (d, v) {
         cf_change created = {.op = CF_OBJECT,
                              .flags = CF_CREATED,
                              .object = d->object,
@@ -278,7 +283,8 @@ static bool give_sample(void *context, const cf_change *change, cf_error *error)
 
 bool revival_give_samples(revival *v, change_sink sink, void *context, cf_error *error)
 {
-    return held_give_samples(&v->samples, false, give_sample, &(sample_sink){v, sink, context}, error);
+    return owned_raise_samples(&v->owned, &v->samples, error) &&
+           held_give_samples(&v->samples, false, give_sample, &(sample_sink){v, sink, context}, error);
 }
 
 static void free_dropped(void *entry)
@@ -298,5 +304,6 @@ void revival_clear(revival *v)
     map_free(&v->created, NULL);
     map_free(&v->revived, NULL);
     held_free(&v->samples);
+    owned_free(&v->owned);
     *v = (revival){0};
 }

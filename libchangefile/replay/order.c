@@ -1,6 +1,7 @@
 /* What waits, and for what. */
 #include "replay/order.h"
 
+#include "codec/change.h"
 #include "codec/object.h"
 #include "replay/statement.h"
 
@@ -28,11 +29,9 @@ bool order_announce(replay_order *o, const cf_table *table, cf_error *error)
 
 static bool loses_its_rows(const replay_order *o, const schema_event *event, const cf_change *replace)
 {
-    uint32_t flags = replace->transaction->flags;
-
-    if (flags & CF_RESNAPSHOT)
+    if (transaction_is_later_snapshot(replace->transaction))
         return event->op == CF_SCHEMA && !(event->flags & CF_LEFT);
-    return flags & CF_SNAPSHOT ? event->op == CF_SCHEMA && event->previous
+    return replace->transaction->flags & CF_SNAPSHOT ? event->op == CF_SCHEMA && event->previous
                                : schema_event_is_rewritten(&o->events, event, replace->table);
 }
 

@@ -63,10 +63,8 @@ static bool begin_snapshot(stale_tables *s, bool has_all_tables, cf_error *error
 
 bool stale_take(stale_tables *s, const cf_change *change, cf_error *error)
 {
-    uint32_t flags = change->transaction->flags;
-
-    if (change->op == CF_BEGIN && (flags & (CF_SNAPSHOT | CF_RESNAPSHOT)))
-        return begin_snapshot(s, flags & CF_SNAPSHOT, error);
+    if (change->op == CF_BEGIN && transaction_is_any_snapshot(change->transaction))
+        return begin_snapshot(s, change->transaction->flags & CF_SNAPSHOT, error);
     if (!change->table)
         return true;
 
@@ -77,7 +75,7 @@ bool stale_take(stale_tables *s, const cf_change *change, cf_error *error)
         return add(s, change, change->op, reason, error);
     if (!stale)
         return true;
-    if (change->op == CF_DROP || (change->op == CF_SCHEMA && (change->flags & CF_LEFT)) ||
+    if (change_ends_staleness(change) ||
         ((change->op == CF_TRUNCATE || change->op == CF_REPLACE) && !stale->is_marked))
         free_entry(map_remove(&s->by_oid, change->table->oid));
     else

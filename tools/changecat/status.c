@@ -31,8 +31,11 @@ static double seconds_since(cf_time time)
 static bool measure_target_lag(const char *directory, status *s, cf_error *error)
 {
     cf_selector *selector = cf_selector_create(error);
-    bool ready = selector && (!s->target.has_position ||
-                              cf_selector_add(selector, CF_START, cf_lsn_label(s->target.position).text, error));
+    char start[sizeof(cf_label) + 16];
+
+    snprintf(start, sizeof start, "%u:%s", s->target.epoch, cf_lsn_label(s->target.position).text);
+
+    bool ready = selector && (!s->target.has_position || cf_selector_add(selector, CF_START, start, error));
     cf_reader *reader = ready ? cf_reader_create(selector, error) : NULL;
     const cf_change *change;
     cf_step step =
@@ -42,7 +45,11 @@ static bool measure_target_lag(const char *directory, status *s, cf_error *error
         cf_lsn end =
             change->transaction->end_lsn > s->spool.complete_lsn ? change->transaction->end_lsn : s->spool.complete_lsn;
 
-        s->target_lag_bytes = end - (s->target.has_position ? s->target.position : change->transaction->commit_lsn);
+        bool is_comparable = s->target.has_position && s->target.epoch == change->source->epoch;
+
+        /* Across a reseed, only a part of the lag has a size. */
+        s->target_lag_bytes = end - (is_comparable ? s->target.position : change->transaction->commit_lsn);
+        s->target_lag_bytes += s->target_lag_bytes == 0;
         s->target_lag_seconds = seconds_since(change->transaction->time);
     }
     cf_reader_close(reader);
@@ -69,7 +76,7 @@ static bool place_target(const char *directory, status *s, cf_error *error)
 {
     cf_lsn position = s->target.position;
 
-    if (s->target.has_position && position > s->spool.pruned_from && position < s->spool.pruned_to)
+    if (s->target.has_position && s->target.epoch == s->spool.pruned_epoch && position > s->spool.pruned_from && position < s->spool.pruned_to)
         snprintf(s->target_problem, sizeof s->target_problem,
                  "the target is at %s, in history that was pruned: the spool goes on from %s",
                  cf_lsn_label(position).text, cf_lsn_label(s->spool.pruned_to).text);
@@ -145,6 +152,7 @@ static void add_target(cf_json *json, const status *s)
     cf_json_bool(json, "has_position", s->target.has_position);
     cf_json_bool(json, "applier_running", s->target.applier_running);
     cf_json_string(json, "position", cf_lsn_label(s->target.position).text, "UTF8");
+    cf_json_unsigned(json, "epoch", s->target.epoch);
     cf_json_unsigned(json, "xid", s->target.xid);
     add_lag(json, s->target_problem, s->target_lag_bytes, s->target_lag_seconds);
     add_problem(json, s->target_problem);
@@ -228,7 +236,7 @@ static void print_slot(const cf_slot_status *slot)
 static void print_target(const status *s)
 {
     if (s->target.has_position)
-        printf("target    at %s, xid %u, %s\n", cf_lsn_label(s->target.position).text, s->target.xid,
+        printf("target    at %s, xid %u, %s\n", cf_position_label(s->target.epoch, s->target.position).text, s->target.xid,
                cf_time_label(s->target.commit_time).text);
     printf("apply     %s%s", s->target.has_position ? "" : "no position yet, ",
            s->target.applier_running ? "running" : "not running");
