@@ -102,8 +102,8 @@ install-client: client ## install only changecat and the library
 	install -d $(DESTDIR)$(LIBDIR)/pkgconfig $(DESTDIR)$(PREFIX)/lib/systemd/system
 	sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBRARY_LIBS)|' \
 		libchangefile/libchangefile.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/libchangefile.pc
-	sed 's|@PREFIX@|$(PREFIX)|' packaging/changecat-capture@.service.in \
-		>$(DESTDIR)$(PREFIX)/lib/systemd/system/changecat-capture@.service
+	for unit in $(basename $(notdir $(wildcard packaging/changecat-*.in))); do \
+		sed 's|@PREFIX@|$(PREFIX)|' packaging/$$unit.in >$(DESTDIR)$(PREFIX)/lib/systemd/system/$$unit || exit; done
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/man/man1 $(B)/changecat.1
 	install -D -m 644 $(B)/changecat.bash $(DESTDIR)$(PREFIX)/share/bash-completion/completions/changecat
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pgrepack_fmt format/repack_change.proto

@@ -5,12 +5,14 @@
 #include "apply/tables.h"
 #include "base/clock.h"
 
+#include "spool/consumer.h"
 #include "stream/reader.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
 
 enum { CHANGES_BETWEEN_REPORTS = 4096, DESCRIPTION_MILLISECONDS = 10000, IDLE_SAVE_MILLISECONDS = 1000 };
+enum { BUSY_SAVE_MILLISECONDS = 10000 };
 
 struct applier {
     apply_context *context;
@@ -59,6 +61,8 @@ applier *applier_open(apply_context *context, cf_error *error)
         applier_close(a);
         return NULL;
     }
+    /* A run that was killed may have left its last commit off the disk. */
+    a->store.unflushed |= context->consumer != NULL;
     batcher_init(&a->batcher, &a->store, context->result, context->patch, &context->tally);
     a->sequences = (sequence_values){.options = context->options,
                                      .mapping = &context->mapping,
@@ -217,7 +221,19 @@ static bool save_progress(applier *a, bool may_move, cf_error *error)
     position last = reader_position(a->context->reader);
     bool moves = may_move && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->context->reader);
 
-    return a->batcher.one_transaction || store_flush(&a->store, moves ? last : a->store.stored, error);
+    return a->batcher.one_transaction ||
+           (store_flush(&a->store, moves ? last : a->store.stored, error) &&
+            (!a->context->consumer || consumer_mirror(a->context->consumer, applier_position(a), error)));
+}
+
+/* A consumer moves also while the input never pauses. */
+static bool save_if_overdue(applier *a, cf_error *error)
+{
+    if (!a->context->consumer || a->batcher.in_transaction ||
+        clock_milliseconds() - a->saved_at < BUSY_SAVE_MILLISECONDS)
+        return true;
+    a->saved_at = clock_milliseconds();
+    return batcher_flush_whole(&a->batcher, error) && save_progress(a, false, error);
 }
 
 static void report_progress(applier *a)
@@ -261,6 +277,8 @@ static bool read_changes(applier *a, cf_error *error)
         cf_step step = cf_reader_next(a->context->reader, &change, error);
 
         if (step == CF_MORE ? !take(a, change, error) : step == CF_FAILED)
+            return false;
+        if (step == CF_MORE && change->op == CF_COMMIT && !save_if_overdue(a, error))
             return false;
         if (step == CF_DONE || count % CHANGES_BETWEEN_REPORTS == 0)
             report_progress(a);

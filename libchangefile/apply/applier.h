@@ -9,6 +9,7 @@
 #include "stream/position.h"
 
 #include <changefile/apply.h>
+#include <changefile/consumer.h>
 
 typedef struct applier applier;
 
@@ -17,6 +18,7 @@ typedef struct apply_context {
     const cf_apply_options *options;
     cf_apply_result *result;
     cf_reader *reader;
+    cf_consumer *consumer; /* or NULL */
     cf_source source;
     bool is_undo;
     mapping mapping;

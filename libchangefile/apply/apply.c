@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "client/connect.h"
 #include "history/rewrite.h"
+#include "spool/consumer.h"
 #include "spool/reading.h"
 #include "stream/reader.h"
 
@@ -178,6 +179,16 @@ static bool apply_patch(apply_run *r, cf_error *error)
     return done;
 }
 
+static bool open_consumer(apply_run *r, cf_error *error)
+{
+    const char *name = r->context.options->consumer;
+
+    if (name && selector_makes_patch(reader_selector(r->context.reader)))
+        return fail(error, CF_ERROR_USAGE, "a consumer cannot apply a patch, which has no position");
+    return !name || r->context.options->dry_run ||
+           (r->context.consumer = consumer_open_mirror(r->context.reader, name, r->observer, error)) != NULL;
+}
+
 static bool apply(apply_run *r, cf_error *error)
 {
     cf_reader *reader = r->context.reader;
@@ -205,8 +216,10 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
     bool done = (!options->whole_schema || options->map_count == 0 ||
                  fail(error, CF_ERROR_USAGE,
                       "cannot follow the whole schema under a mapping: definitions have the source's names")) &&
-                mapping_parse(&r.context.mapping, options->maps, options->map_count, error) && apply(&r, error);
+                mapping_parse(&r.context.mapping, options->maps, options->map_count, error) &&
+                open_consumer(&r, error) && apply(&r, error);
 
+    cf_consumer_close(r.context.consumer);
     done = done && (result->transactions == 0 || tally_report(&r.context.tally, options, error));
     tally_free(&r.context.tally);
     if (done && result->changes > 0 && mapping_unused(&r.context.mapping))

@@ -1,6 +1,7 @@
 /* Folds a spool's oldest files into one base file. Once that is there, readers ignore the files that it stands for. */
 #include "history/compact.h"
 
+#include "history/retention.h"
 #include "spool/access.h"
 #include "spool/reading.h"
 
@@ -11,6 +12,7 @@ typedef struct pruning {
     file_access access;
     control control;
     listing files;
+    holders consumers;
     sealed_ends ends;
     batch place; /* of the new base */
     bool began_with_snapshot;
@@ -42,10 +44,14 @@ static bool choose_files(pruning *p, cf_error *error)
         if (bound_is_passed(&p->selector->end, (epoch_lsn){p->ends.source.epoch, footer->last_end_lsn},
                             footer->latest_time))
             break;
+
+        bool is_needed = holders_need(&p->consumers, &p->ends);
         if (p->control.has_command && number > p->control.handed_number && number != p->files.marked.number) {
             result->held_files++;
             continue;
         }
+        if (is_needed)
+            continue;
         if (result->files++ == 0) {
             p->place = (batch){.spool_id = place->spool_id,
                                .start_lsn = place->start_lsn,
@@ -186,7 +192,8 @@ static bool prune(pruning *p, cf_error *error)
     const cf_prune_options *options = p->options;
     const char *directory = options->directory;
 
-    if (!spool_list(directory, &p->files, error) || !control_read(directory, &p->control, error))
+    if (!spool_list(directory, &p->files, error) || !control_read(directory, &p->control, error) ||
+        !holders_find(&p->consumers, directory, error))
         return false;
     if (p->control.exists && !p->control.ready)
         return true;
@@ -211,7 +218,7 @@ bool cf_prune(const cf_prune_options *options, cf_prune_result *result, cf_error
 
     *result = (cf_prune_result){0};
 
-    bool done = p.selector && cf_selector_add(p.selector, CF_END, options->before, error) &&
+    bool done = p.selector && retention_set_bound(p.selector, options, error) &&
                 access_find(directory, &p.access, error) &&
                 (p.access.has_owner || fail_not_a_spool(directory, error)) &&
                 (options->dry_run ||
@@ -219,6 +226,9 @@ bool cf_prune(const cf_prune_options *options, cf_prune_result *result, cf_error
                   (lock = spool_lock(directory, ROLE_PRUNER, &p.access, &options->observer, error)) >= 0)) &&
                 prune(&p, error);
     file_close(&lock);
+    if (done)
+        holders_report(&p.consumers, options);
+    holders_free(&p.consumers);
     cf_selector_free(p.selector);
     control_free(&p.control);
     sealed_ends_free(&p.ends);

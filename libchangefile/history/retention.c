@@ -23,8 +23,8 @@ bool retention_set_bound(cf_selector *selector, const cf_prune_options *options,
     /* Whoever writes 30 hardly means seconds. */
     if (!cf_duration_parse(keep, &microseconds) || microseconds < 0 ||
         (microseconds > 0 && !keep[strspn(keep, "0123456789.+ ")]))
-        return fail(error, CF_ERROR_USAGE, "invalid time to keep \"%s\": it needs a number and a unit, as in 30d or 2 weeks",
-                    keep);
+        return fail(error, CF_ERROR_USAGE,
+                    "invalid time to keep \"%s\": it needs a number and a unit, as in 30d or 2 weeks", keep);
     selector->end = (bound){.given = true, .is_time = true, .time = cf_time_now() - microseconds};
     return true;
 }
@@ -52,8 +52,8 @@ static bool needs(const consumer_record *record, const sealed_ends *file)
     const cf_position *at = &record->position;
 
     return file->footer->transactions > 0 &&
-           (record->spool_id != file->place.spool_id || at->epoch < file->source.epoch ||
-            (at->epoch == file->source.epoch && at->lsn < file->footer->last_end_lsn));
+           (record->spool_id != file->place.spool_id ||
+            comes_before((epoch_lsn){at->epoch, at->lsn}, (epoch_lsn){file->source.epoch, file->footer->last_end_lsn}));
 }
 
 bool holders_need(holders *h, const sealed_ends *file)

@@ -16,6 +16,7 @@
 #include <changefile/capture.h>
 #include <changefile/change.h>
 #include <changefile/common.h>
+#include <changefile/consumer.h>
 #include <changefile/history.h>
 #include <changefile/json.h>
 #include <changefile/object.h>

@@ -71,9 +71,8 @@ typedef struct opening {
     const cf_observer *observer;
 } opening;
 
-static bool open_file(const opening *o, const char *name, cf_error *error)
+static bool open_file(const opening *o, spool_path path, cf_error *error)
 {
-    spool_path path = spool_file(o->directory, name);
     const file_access *wanted = o->access;
     struct stat status;
     bool missing;
@@ -103,7 +102,20 @@ static bool open_file(const opening *o, const char *name, cf_error *error)
 
 static bool open_batch_file(void *context, const batch_entry *entry, cf_error *error)
 {
-    return open_file(context, entry->name, error);
+    const opening *o = context;
+
+    return open_file(o, spool_file(o->directory, entry->name), error);
+}
+
+static bool open_consumers(const opening *o, cf_error *error)
+{
+    buffer names = {0};
+    bool done = spool_list_consumers(o->directory, &names, error);
+
+    for (size_t i = 0; done && i < BUFFER_COUNT(&names, consumer_name); i++)
+        done = open_file(o, consumer_file(o->directory, BUFFER_ITEMS(&names, consumer_name)[i].text), error);
+    buffer_free(&names);
+    return done;
 }
 
 static bool open_directory(const opening *o, cf_error *error)
@@ -130,5 +142,6 @@ bool access_open_to_group(const char *directory, const file_access *access, cons
     opening o = {directory, access, observer};
 
     return open_directory(&o, error) && each_batch_file(directory, open_batch_file, &o, error) &&
-           open_file(&o, LOCK_FILE, error) && open_file(&o, CONTROL_FILE, error);
+           open_consumers(&o, error) && open_file(&o, spool_file(directory, LOCK_FILE), error) &&
+           open_file(&o, spool_file(directory, CONTROL_FILE), error);
 }

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-
 enum { PAUSE_MILLISECONDS = 50, PAUSES_BEFORE_NOTICE = 20 };
 
 struct cf_consumer {
@@ -105,8 +104,7 @@ bool consumer_place_reader(cf_reader *reader, const char *name, const consumer_r
     cf_source source;
     batch place;
 
-    if (record->start.given && !reader_selector(reader)->start.given)
-        reader_set_start(reader, record->start);
+    reader_resume_consumer(reader, (sample_mark){at->batch, at->samples}, record->start);
     if (record->spool_id == 0)
         return true;
 
@@ -119,9 +117,9 @@ bool consumer_place_reader(cf_reader *reader, const char *name, const consumer_r
         return with_facts(error, CF_REASON_CONSUMER_IS_LOST, name, directory);
     }
 
-    position last = {.end_lsn = at->lsn, .xid = at->xid, .time = at->time, .timeline = at->timeline, .epoch = at->epoch};
+    position last = {
+        .end_lsn = at->lsn, .xid = at->xid, .time = at->time, .timeline = at->timeline, .epoch = at->epoch};
 
-    reader_resume_consumer(reader, (sample_mark){at->batch, at->samples});
     return at->lsn == 0 || reader_resume(reader, &source, last, error);
 }
 
@@ -134,10 +132,10 @@ cf_consumer *cf_consumer_open(cf_reader *reader, const char *name, const cf_obse
         return NULL;
 
     const cf_position *at = &c->stored.position;
-    const bound *start = &reader_selector(reader)->start;
-    if (start->given && at->lsn > 0 && bound_is_passed(start, at->lsn, at->time))
+    bound start = reader_start(reader);
+    if (start.given && at->lsn > 0 && bound_is_passed(&start, (epoch_lsn){at->epoch, at->lsn}, at->time))
         observer_log(observer, "consumer \"%s\" is past the start, and goes on from its position, %s", name,
-                     cf_lsn_label(at->lsn).text);
+                     cf_position_label(at->epoch, at->lsn).text);
     if (consumer_place_reader(reader, name, &c->stored, error))
         return c;
     cf_consumer_close(c);
@@ -154,13 +152,13 @@ cf_position cf_consumer_reached(const cf_consumer *c)
 {
     position last = reader_position(c->reader);
     sample_mark mark = reader_sample_mark(c->reader);
-    const bound *start = &reader_selector(c->reader)->start;
+    bound start = reader_start(c->reader);
     cf_position reached = public_position(&last);
 
     reached.batch = mark.batch;
     reached.samples = mark.count;
-    reached.is_before_start =
-        !reader_is_past_start(c->reader) && !bound_is_passed(start, last.end_lsn + 1, last.end_lsn ? last.time : 0);
+    reached.is_before_start = !reader_is_past_start(c->reader) &&
+                              !bound_is_passed(&start, (epoch_lsn){last.epoch, last.end_lsn + 1}, last.time);
     return reached;
 }
 
@@ -184,7 +182,7 @@ bool cf_consumer_confirm(cf_consumer *c, const cf_position *at, cf_error *error)
     if (at->lsn > 0 || at->batch > 0)
         record.spool_id = spool_id ? spool_id : c->stored.spool_id;
     if (at->is_before_start)
-        record.start = reader_selector(c->reader)->start;
+        record.start = reader_start(c->reader);
     if (consumer_records_equal(&record, &c->stored))
         return true;
     if (!sync_what_was_read(c, error) || !consumer_file_write(c->directory, c->name.text, &record, &c->access, error))

@@ -2,14 +2,28 @@
 #include "spool/consumer_file.h"
 
 #include "base/clock.h"
-#include "codec/frame.h"
 #include "spool/directory.h"
 
 #include <fcntl.h>
 #include <xxhash.h>
 
 enum { CONSUMER_VERSION = 1, READ_ATTEMPTS = 3, READ_PAUSE_MILLISECONDS = 5 };
-enum { MAGIC, SPOOL_ID, EPOCH, LSN, XID, TIME, TIMELINE, BATCH, SAMPLES, START_KIND, START, CHECKSUM, FIELD_COUNT };
+enum {
+    MAGIC,
+    SPOOL_ID,
+    EPOCH,
+    LSN,
+    XID,
+    TIME,
+    TIMELINE,
+    BATCH,
+    SAMPLES,
+    START_KIND,
+    START_EPOCH,
+    START,
+    CHECKSUM,
+    FIELD_COUNT
+};
 enum { NO_START, START_LSN, START_TIME };
 
 static const char magic[8] = {'C', 'H', 'G', 'C', 'O', 'N', 'S', CONSUMER_VERSION};
@@ -28,16 +42,21 @@ static packed_record pack(const consumer_record *record)
     const cf_position *at = &record->position;
     const bound *start = &record->start;
     uint64_t values[FIELD_COUNT] = {
-        [MAGIC] = load_le64(magic),  [SPOOL_ID] = record->spool_id,
-        [EPOCH] = at->epoch,         [LSN] = at->lsn,
-        [XID] = at->xid,             [TIME] = (uint64_t)at->time,
-        [TIMELINE] = at->timeline,   [BATCH] = at->batch,
+        [MAGIC] = load_le64(magic),
+        [SPOOL_ID] = record->spool_id,
+        [EPOCH] = at->epoch,
+        [LSN] = at->lsn,
+        [XID] = at->xid,
+        [TIME] = (uint64_t)at->time,
+        [TIMELINE] = at->timeline,
+        [BATCH] = at->batch,
         [SAMPLES] = at->samples,
     };
     packed_record bytes;
 
     if (start->given) {
         values[START_KIND] = start->is_time ? START_TIME : START_LSN;
+        values[START_EPOCH] = start->epoch;
         values[START] = start->is_time ? (uint64_t)start->time : start->lsn;
     }
     for (int i = 0; i < FIELD_COUNT; i++)
@@ -67,7 +86,9 @@ static consumer_record unpack(const packed_record *bytes)
         .start = {.given = values[START_KIND] != NO_START,
                   .is_time = by_time,
                   .lsn = by_time ? 0 : values[START],
-                  .time = by_time ? (cf_time)values[START] : 0},
+                  .time = by_time ? (cf_time)values[START] : 0,
+                  .has_epoch = !by_time,
+                  .epoch = (uint32_t)values[START_EPOCH]},
     };
 }
 

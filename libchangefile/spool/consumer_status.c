@@ -62,13 +62,13 @@ static bool measure(const survey *s, const consumer_record *record, cf_consumer_
     return step != CF_FAILED;
 }
 
-static void word_as_overtaken(const cf_consumer_status *status, const char *directory, cf_error *problem)
+static void word_as_overtaken(const cf_consumer_status *status, cf_error *problem)
 {
     cf_error cause = *problem;
 
     fail(problem, CF_ERROR_REFUSED, "consumer \"%s\" is at %s, in history that was pruned: the spool goes on from %s",
-         status->name, cf_lsn_label(status->position.lsn).text, cause.facts[0]);
-    with_facts(problem, CF_REASON_GAP, cause.facts[0], directory);
+         status->name, cf_position_label(status->position.epoch, status->position.lsn).text, cause.facts[0]);
+    with_facts(problem, CF_REASON_GAP, cause.facts[0], "");
 }
 
 /* False if it has been forgotten meanwhile. */
@@ -86,7 +86,7 @@ static bool inspect(const survey *s, cf_consumer_status *status)
     if (sound && ((s->control.exists && !s->control.ready) || measure(s, &record, status, &problem)))
         return true;
     if (problem.reason == CF_REASON_GAP)
-        word_as_overtaken(status, s->directory, &problem);
+        word_as_overtaken(status, &problem);
     status->problem = problem;
     return true;
 }

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* After the number: the spool's id, the batch's checksum, and the LSN and time of its end. */
 #define MARKER_ENDING ".%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64 "-%016" PRIx64 ".discarding"
@@ -84,7 +85,9 @@ static bool parse_name(const char *name, batch_entry *entry)
     return entry->form != BATCH_MARKER || parse_marker(name, &(batch){0});
 }
 
-bool each_batch_file(const char *directory, batch_visitor visit, void *context, cf_error *error)
+typedef bool (*name_visitor)(void *context, const char *name, cf_error *error);
+
+static bool each_name(const char *directory, name_visitor visit, void *context, cf_error *error)
 {
     DIR *entries = opendir(directory);
     bool going = entries || fail_errno(error, "could not open directory \"%s\"", directory);
@@ -97,13 +100,80 @@ bool each_batch_file(const char *directory, batch_visitor visit, void *context, 
             going = errno == 0 || fail_errno(error, "could not read directory \"%s\"", directory);
             break;
         }
-
-        batch_entry file;
-        going = !parse_name(entry->d_name, &file) || visit(context, &file, error);
+        going = visit(context, entry->d_name, error);
     }
     if (entries)
         closedir(entries);
     return going;
+}
+
+typedef struct batch_walk {
+    batch_visitor visit;
+    void *context;
+} batch_walk;
+
+static bool visit_if_batch(void *context, const char *name, cf_error *error)
+{
+    const batch_walk *walk = context;
+    batch_entry file;
+
+    return !parse_name(name, &file) || walk->visit(walk->context, &file, error);
+}
+
+bool each_batch_file(const char *directory, batch_visitor visit, void *context, cf_error *error)
+{
+    return each_name(directory, visit_if_batch, &(batch_walk){visit, context}, error);
+}
+
+static bool is_consumer_name(const char *name, size_t length)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+
+    return length > 0 && length < sizeof(consumer_name) && strspn(name, allowed) >= length && !strchr("-.", *name);
+}
+
+bool consumer_check_name(const char *name, cf_error *error)
+{
+    if (is_consumer_name(name, strlen(name)))
+        return true;
+    fail(error, CF_ERROR_USAGE, "invalid name \"%s\" for a consumer", name);
+    return with_hint(error,
+                     "Use up to %zu ASCII letters, digits and underscores, and after the first also \"-\" and \".\".",
+                     sizeof(consumer_name) - 1);
+}
+
+spool_path consumer_file(const char *directory, const char *name)
+{
+    char file[sizeof(consumer_name) + sizeof CONSUMER_ENDING];
+
+    snprintf(file, sizeof file, "%s" CONSUMER_ENDING, name);
+    return spool_file(directory, file);
+}
+
+static bool note_if_consumer(void *names, const char *file, cf_error *error)
+{
+    const char *ending = strrchr(file, '.');
+    consumer_name name = {0};
+
+    if (!ending || strcmp(ending, CONSUMER_ENDING) != 0 || !is_consumer_name(file, (size_t)(ending - file)))
+        return true;
+    memcpy(name.text, file, (size_t)(ending - file));
+    buffer_append(names, &name, sizeof name);
+    return buffer_check(names, error);
+}
+
+static int compare_consumers(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(consumer_name));
+}
+
+bool spool_list_consumers(const char *directory, buffer *names, cf_error *error)
+{
+    if (!each_name(directory, note_if_consumer, names, error))
+        return false;
+    if (names->size > 0)
+        qsort(names->data, BUFFER_COUNT(names, consumer_name), sizeof(consumer_name), compare_consumers);
+    return true;
 }
 
 static bool note_file(void *context, const batch_entry *entry, cf_error *error)
@@ -190,11 +260,22 @@ bool spool_sweep(const char *directory, sweep_rule goes, uint64_t limit, cf_erro
                            error);
 }
 
+static bool remove_consumers(const char *directory, cf_error *error)
+{
+    buffer names = {0};
+    bool done = spool_list_consumers(directory, &names, error);
+
+    for (size_t i = 0; done && i < BUFFER_COUNT(&names, consumer_name); i++)
+        done = file_remove(consumer_file(directory, BUFFER_ITEMS(&names, consumer_name)[i].text).text, error);
+    buffer_free(&names);
+    return done;
+}
+
 bool spool_delete(const char *directory, cf_error *error)
 {
     static const char *const names[] = {CONTROL_DRAFT_FILE, CONTROL_FILE, LOCK_FILE, REQUEST_FILE};
 
-    if (!spool_sweep(directory, NULL, 0, error))
+    if (!spool_sweep(directory, NULL, 0, error) || !remove_consumers(directory, error))
         return false;
     for (size_t i = 0; i < LENGTH(names); i++)
         if (!file_remove(spool_file(directory, names[i]).text, error))
@@ -203,29 +284,35 @@ bool spool_delete(const char *directory, cf_error *error)
     return true;
 }
 
-/* Each role locks a byte of its own. */
-static struct flock lock_of(spool_role role)
+/* Each role locks a byte of its own, and so does each consumer. */
+static struct flock lock_of(off_t byte)
 {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = role, .l_len = 1};
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
 }
 
-static bool take_lock(int fd, const char *directory, spool_role role, const cf_observer *observer, cf_error *error)
+static off_t consumer_byte(const char *name)
+{
+    uint64_t half = UINT64_C(1) << (sizeof(off_t) * CHAR_BIT - 3);
+
+    return (off_t)(half + XXH3_64bits(name, strlen(name)) % half);
+}
+
+/* CF_DONE if another process keeps it. */
+static cf_step take_lock(int fd, const char *directory, off_t byte, const cf_observer *observer, cf_error *error)
 {
     for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
-        struct flock lock = lock_of(role);
+        struct flock lock = lock_of(byte);
 
         if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
-            return true;
-        if (errno != EAGAIN && errno != EACCES)
-            return fail_errno(error, "could not lock spool \"%s\"", directory);
+            return CF_MORE;
+        if (errno != EAGAIN && errno != EACCES) {
+            fail_errno(error, "could not lock spool \"%s\"", directory);
+            return CF_FAILED;
+        }
         if (!observer_sleep(observer, LOCK_PAUSE_MILLISECONDS))
             break;
     }
-    fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is locked: another process is %s it", directory,
-         role == ROLE_WRITER   ? "writing"
-         : role == ROLE_PRUNER ? "pruning"
-                               : "waiting for a snapshot in");
-    return with_hint(error, "Stop that one, or wait for it to end.");
+    return CF_DONE;
 }
 
 /* A file that another process has just made is left in place, since that one may have locked it. */
@@ -239,23 +326,52 @@ static bool create_lock_file(const char *path, const file_access *access, cf_err
     return done;
 }
 
-int spool_lock(const char *directory, spool_role role, const file_access *access, const cf_observer *observer,
-               cf_error *error)
+static int open_lock_file(const char *directory, const file_access *access, cf_error *error)
 {
     spool_path path = spool_file(directory, LOCK_FILE);
     bool missing;
     int fd = file_open_regular(path.text, O_RDWR, &missing, error);
 
-    if (missing && create_lock_file(path.text, access, error))
-        fd = file_open_regular(path.text, O_RDWR, &missing, error);
-    if (fd >= 0 && !take_lock(fd, directory, role, observer, error))
+    return missing && create_lock_file(path.text, access, error) ? file_open_regular(path.text, O_RDWR, &missing, error)
+                                                                 : fd;
+}
+
+int spool_lock(const char *directory, spool_role role, const file_access *access, const cf_observer *observer,
+               cf_error *error)
+{
+    int fd = open_lock_file(directory, access, error);
+    cf_step step = fd >= 0 ? take_lock(fd, directory, role, observer, error) : CF_FAILED;
+
+    if (step == CF_DONE) {
+        fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is locked: another process is %s it", directory,
+             role == ROLE_WRITER   ? "writing"
+             : role == ROLE_PRUNER ? "pruning"
+                                   : "waiting for a snapshot in");
+        with_hint(error, "Stop that one, or wait for it to end.");
+    }
+    if (step != CF_MORE)
         file_close(&fd);
     return fd;
 }
 
-bool spool_is_locked(const char *directory, spool_role role)
+int spool_lock_consumer(const char *directory, const char *name, const file_access *access, const cf_observer *observer,
+                        cf_error *error)
 {
-    struct flock lock = lock_of(role);
+    int fd = open_lock_file(directory, access, error);
+    cf_step step = fd >= 0 ? take_lock(fd, directory, consumer_byte(name), observer, error) : CF_FAILED;
+
+    if (step == CF_DONE) {
+        fail(error, CF_ERROR_TEMPORARY, "consumer \"%s\" of spool \"%s\" is running", name, directory);
+        with_hint(error, "Stop it, or wait for it to end. Each reader needs a name of its own.");
+    }
+    if (step != CF_MORE)
+        file_close(&fd);
+    return fd;
+}
+
+static bool is_locked(const char *directory, off_t byte)
+{
+    struct flock lock = lock_of(byte);
     cf_error ignored;
     bool missing;
     int fd = file_open_regular(spool_file(directory, LOCK_FILE).text, O_RDONLY, &missing, &ignored);
@@ -263,4 +379,14 @@ bool spool_is_locked(const char *directory, spool_role role)
 
     file_close(&fd);
     return locked;
+}
+
+bool spool_is_locked(const char *directory, spool_role role)
+{
+    return is_locked(directory, role);
+}
+
+bool spool_consumer_is_locked(const char *directory, const char *name)
+{
+    return is_locked(directory, consumer_byte(name));
 }

@@ -9,6 +9,7 @@
 #define CONTROL_DRAFT_FILE "control.new"
 #define LOCK_FILE "lock"
 #define REQUEST_FILE "request"
+#define CONSUMER_ENDING ".consumer"
 #define OPEN_ENDING ".chg.partial"
 
 typedef enum batch_form {
@@ -50,6 +51,17 @@ static inline bool base_is_owed(const listing *files)
 
 bool spool_list(const char *directory, listing *result, cf_error *error);
 
+typedef struct consumer_name {
+    char text[64];
+} consumer_name;
+
+/* Only a name that has passed this may be given to the other calls. */
+bool consumer_check_name(const char *name, cf_error *error);
+spool_path consumer_file(const char *directory, const char *name);
+
+/* Fills an empty buffer with consumer_name, in order. */
+bool spool_list_consumers(const char *directory, buffer *names, cf_error *error);
+
 /* The bytes in its batch files. */
 uint64_t spool_size(const char *directory);
 
@@ -72,5 +84,10 @@ typedef enum spool_role { ROLE_WRITER, ROLE_PRUNER, ROLE_REQUESTER } spool_role;
 int spool_lock(const char *directory, spool_role role, const file_access *access, const cf_observer *observer,
                cf_error *error);
 bool spool_is_locked(const char *directory, spool_role role);
+
+/* The same for each consumer. */
+int spool_lock_consumer(const char *directory, const char *name, const file_access *access, const cf_observer *observer,
+                        cf_error *error);
+bool spool_consumer_is_locked(const char *directory, const char *name);
 
 #endif

@@ -67,6 +67,15 @@ static bool fail_base_owed(const char *directory, cf_error *error)
     return with_hint(error, "Wait for it, or run it again.");
 }
 
+/* The number of the base that stands for this batch by now, or 0. */
+static uint64_t find_base_for(const char *directory, uint64_t number)
+{
+    listing files;
+    cf_error ignored;
+
+    return spool_list(directory, &files, &ignored) && files.base >= number ? files.base : 0;
+}
+
 bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, const listing *files, uint64_t last,
                         cf_error *error)
 {
@@ -79,6 +88,10 @@ bool reader_add_batches(cf_reader *r, const char *directory, uint64_t spool_id, 
         input *in = batch_input(directory, spool_id, number, number == files->base ? BATCH_BASE : BATCH_SEALED,
                                 &missing, error);
 
+        /* A prune may have ended since the files were listed. */
+        uint64_t base = missing && !reader_takes_damaged(r) ? find_base_for(directory, number) : 0;
+        if (base > files->base && base <= last)
+            in = batch_input(directory, spool_id, number = base, BATCH_BASE, &missing, error);
         if (missing && reader_takes_damaged(r) && last - number < MOST_MISSING_BATCHES)
             continue;
         if (missing)
@@ -225,6 +238,25 @@ static bool refresh(spool_watcher *self, cf_reader *r, cf_error *error)
                               error);
 }
 
+static input *find_stand_in(spool_watcher *self, const input *gone)
+{
+    watched_spool *f = (watched_spool *)self;
+    uint64_t number = find_base_for(f->directory, gone->number);
+    cf_error ignored;
+    bool missing;
+    input *base = number ? batch_input(f->directory, gone->spool_id, number, BATCH_BASE, &missing, &ignored) : NULL;
+
+    if (base && strcmp(base->name, gone->name) == 0) {
+        input_free(base);
+        return NULL;
+    }
+    if (base && number >= f->next) {
+        f->next = number + 1;
+        f->open_inode = 0;
+    }
+    return base;
+}
+
 static void close_watcher(spool_watcher *self)
 {
     control_free(&((watched_spool *)self)->control);
@@ -237,7 +269,7 @@ static bool add_spool(cf_reader *r, const char *directory, cf_error *error)
 
     if (!f)
         return false;
-    f->base = (spool_watcher){refresh, close_watcher};
+    f->base = (spool_watcher){refresh, close_watcher, find_stand_in};
     memcpy(f->directory, directory, strlen(directory) + 1);
     reader_set_watcher(r, &f->base);
     return refresh(&f->base, r, error);

@@ -39,7 +39,7 @@ static bool marks_gap(const cf_transaction *t)
 
 static const char *holder(const bounds *b)
 {
-    return b->continuity->resumed ? "the target" : "the input before it";
+    return b->continuity->is_consumer ? "the consumer" : b->continuity->resumed ? "the target" : "the input before it";
 }
 
 /* Whether all that lies beyond the last transaction lies beyond the bound too. */
@@ -201,7 +201,11 @@ static bool check_summed_up(bounds *b, const cf_transaction *t, cf_error *error)
     /* A target catches up from whole tables, but a reader of changes would miss some. */
     bool overlaps = continuity_is_behind(c, t->commit_lsn);
     if (b->file.is_base && (overlaps || (b->overtaken && !c->resumed))) {
-        fail_inside(b, c->resumed ? "the target's position" : "the next transaction to read", t, error);
+        fail_inside(b,
+                    c->is_consumer ? "the consumer's position"
+                    : c->resumed   ? "the target's position"
+                                   : "the next transaction to read",
+                    t, error);
         return with_facts(error, CF_REASON_GAP, end.text, "");
     }
     if ((t->flags & CF_UNORDERED) && !b->past_start && is_inside(b, &b->start, t)) {

@@ -87,7 +87,9 @@ void continuity_end(continuity *c, uint64_t checksum)
 static bool fail_fork(const continuity *c, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "the input overlaps %s but does not hold its last transaction",
-         c->resumed ? "what the target has" : "what was read before");
+         c->is_consumer ? "what the consumer has"
+         : c->resumed   ? "what the target has"
+                        : "what was read before");
     with_detail(error, "That is transaction %u, which ends at %s.", c->last.xid,
                 cf_position_label(c->last.epoch, c->last.end_lsn).text);
     return with_hint(error, "The source may have been restored to an earlier point, or the input compacted or "
@@ -153,7 +155,9 @@ bool continuity_take_sample(continuity *c, const cf_transaction *sample)
     if (++c->samples_met <= c->samples_read)
         return false;
     c->samples_read = c->samples_met;
-    return !continuity_is_behind(c, sample->end_lsn);
+    return !continuity_is_behind(c, sample->end_lsn) &&
+           (!c->is_consumer ||
+            sample_comes_before(c->earlier, (sample_mark){c->batch.number, c->batch.is_base ? 0 : c->samples_met}));
 }
 
 bool continuity_finish(const continuity *c, cf_error *error)

@@ -12,6 +12,9 @@ typedef struct continuity {
     bool lenient;  /* the selection changed, or the start lies further on, so it need not */
     position repeat;
 
+    bool is_consumer;    /* what it resumes is no target */
+    sample_mark earlier; /* the samples that the consumer has had */
+
     cf_source source;
     buffer selection;
     size_t input;

@@ -1,5 +1,6 @@
 /* The reader's frames: which of them reach the decoder, and when. */
 #include "stream/epochs.h"
+#include "stream/reader_inputs.h"
 #include "stream/reader_state.h"
 
 static cf_step fail_at_frame(const cf_reader *r, cf_error *error)
@@ -8,10 +9,33 @@ static cf_step fail_at_frame(const cf_reader *r, cf_error *error)
     return CF_FAILED;
 }
 
+/* A prune may take the files before a resumed reader's position at any time. The bounds judge whether it took more. */
+static bool take_stand_in(cf_reader *r)
+{
+    input **inputs = BUFFER_ITEMS(&r->inputs, input *);
+    size_t at = r->main.at.index;
+    bool is_unopened = r->watcher && inputs[at]->number > 0 && inputs[at]->fd < 0;
+    bool may_pass = r->continuity.resumed || r->counts.frames == 0;
+    input *base = is_unopened && may_pass ? r->watcher->find_stand_in(r->watcher, inputs[at]) : NULL;
+
+    if (!base)
+        return false;
+    while (at + 1 < BUFFER_COUNT(&r->inputs, input *) && inputs[at + 1]->number <= base->number)
+        at++;
+    input_free(inputs[at]);
+    inputs[at] = base;
+    r->main.at.index = at;
+    r->scouting = r->cleared = false;
+    scanner_seek(&r->main, 0);
+    return true;
+}
+
 cf_step frames_peek(cf_reader *r, frame *f, cf_error *error)
 {
     cf_step step = scanner_peek(&r->main, f, error);
 
+    while (step == CF_FAILED && take_stand_in(r))
+        step = scanner_peek(&r->main, f, error);
     for (; r->first_input < r->main.at.index; r->first_input++) {
         input **in = &BUFFER_ITEMS(&r->inputs, input *)[r->first_input];
 

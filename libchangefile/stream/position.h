@@ -19,6 +19,17 @@ typedef struct epoch_lsn {
     cf_lsn lsn;
 } epoch_lsn;
 
+/* Samples share their positions. So those that have been read are told by their batch, and their count in it. */
+typedef struct sample_mark {
+    uint64_t batch;
+    uint64_t count;
+} sample_mark;
+
+static inline bool sample_comes_before(sample_mark a, sample_mark b)
+{
+    return a.batch != b.batch ? a.batch < b.batch : a.count < b.count;
+}
+
 static inline epoch_lsn position_end(position p)
 {
     return (epoch_lsn){p.epoch, p.end_lsn};

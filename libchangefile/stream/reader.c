@@ -87,6 +87,35 @@ bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_erro
     return continuity_resume(&r->continuity, source, last, error);
 }
 
+void reader_resume_consumer(cf_reader *r, sample_mark earlier, bound start)
+{
+    r->continuity.is_consumer = true;
+    r->continuity.earlier = earlier;
+    if (start.given && !r->bounds.start.given) {
+        r->bounds.start = start;
+        r->bounds.past_start = false;
+    }
+}
+
+sample_mark reader_sample_mark(const cf_reader *r)
+{
+    const continuity *c = &r->continuity;
+    bool in_sample = r->decoder.in_transaction && (r->decoder.transaction.flags & CF_SAMPLE) && !r->decoder.skipping;
+    sample_mark read = {c->batch.number, c->samples_read - in_sample};
+
+    return sample_comes_before(read, c->earlier) ? c->earlier : read;
+}
+
+bound reader_start(const cf_reader *r)
+{
+    return r->bounds.start;
+}
+
+const char *reader_sole_spool(const cf_reader *r)
+{
+    return r->watcher && !r->has_other_inputs && strlen(r->paths.data) + 1 == r->paths.size ? r->paths.data : NULL;
+}
+
 void reader_keep_empty_transactions(cf_reader *r)
 {
     r->keeps_empty = true;

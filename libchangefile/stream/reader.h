@@ -25,6 +25,18 @@ cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_erro
  */
 bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_error *error);
 
+/* Before reading, for a consumer: leaves out the samples up to the mark, and takes `start` if the selector has none. */
+void reader_resume_consumer(cf_reader *r, sample_mark earlier, bound start);
+
+/* The samples that have been handed out whole, or left out. */
+sample_mark reader_sample_mark(const cf_reader *r);
+
+/* The start, with its epoch as far as the input has told it. */
+bound reader_start(const cf_reader *r);
+
+/* The directory, if a spool is the only input; or NULL. */
+const char *reader_sole_spool(const cf_reader *r);
+
 /* Hands out empty transactions too, since a target's position may be one. */
 void reader_keep_empty_transactions(cf_reader *r);
 

@@ -9,6 +9,9 @@
 typedef struct spool_watcher {
     bool (*refresh)(struct spool_watcher *self, cf_reader *reader, cf_error *error);
     void (*close)(struct spool_watcher *self);
+
+    /* The base file that a prune has put in the place of this batch since it was added, or NULL. */
+    input *(*find_stand_in)(struct spool_watcher *self, const input *gone);
 } spool_watcher;
 
 /* Closes the last one, and takes `next` over. */

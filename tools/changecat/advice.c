@@ -41,6 +41,9 @@ static const char *const advice[] = {
     [CF_REASON_NEEDS_SNAPSHOT] = "\"changecat resnapshot\" copies it.",
     [CF_REASON_CANNOT_COPY] = ("Mend that, and run \"changecat resnapshot\". Or leave the table or its column out, "
                                "with \"changecat capture --change-selection\"."),
+    [CF_REASON_CONSUMER_IS_LOST] =
+        "It begins anew, at the spool's beginning or at a --start, after: changecat forget --consumer %1 %2",
+    [CF_REASON_NO_CONSUMER] = "This lists the consumers: changecat status %1",
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",
     [CF_REASON_SLOT_EXISTS] =
         "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",
@@ -96,6 +99,14 @@ static char *put_fact(char *out, const char *fact)
     for (*out++ = '\''; *fact; fact++)
         out = *fact == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, fact, 1);
     return stpcpy(out, "'");
+}
+
+const char *shell_word(const char *text)
+{
+    char *word = lasting_memory(4 * strlen(text) + 3, 1);
+
+    put_fact(word, text);
+    return word;
 }
 
 static char *put_advice(char *out, const char *wording, const cf_error *error)

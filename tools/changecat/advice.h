@@ -7,4 +7,7 @@
 /* "" if there is none. It lives until the next call. */
 const char *advice_for(const cf_error *error);
 
+/* A text as one word of a shell command. It lasts until the program ends. */
+const char *shell_word(const char *text);
+
 #endif

@@ -95,6 +95,7 @@ static int run(const arguments *args)
         .observer = terminal_observer(),
         .trust = option_list(args, OPT_TRUST),
         .report_table = has_option(args, OPT_DRY_RUN) ? list_table : NULL,
+        .consumer = option_value(args, OPT_APPLY_CONSUMER),
     };
     cf_time began = cf_time_now();
     cf_apply_result result = {0};
@@ -122,11 +123,11 @@ const command apply_command = {
     "-d CONN [OPTION]... INPUT...",
     "Replay changes into a database, each transaction exactly once.",
     true,
-    {OPT_TARGET, OPT_FOLLOW, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER,
-     OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
+    {OPT_TARGET, OPT_FOLLOW, OPT_APPLY_CONSUMER, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_MAP, OPT_NAME, OPT_SYNC_SCHEMA,
+     OPT_DROP, OPT_NO_OWNER, OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
     "changecat apply -d shop --on-conflict merge --dry-run fix.chg\n"
-    "changecat apply -d replica --sync-schema=all --follow spool/\n"
+    "changecat apply -d replica --sync-schema=all --follow --consumer replica spool/\n"
     "changecat apply -d scratch --sync-schema --table orders --end '2027-01-02 14:01' spool/",
     run,
 };

@@ -1,4 +1,5 @@
 /* The dump command. */
+#include "dump_consumer.h"
 #include "inputs.h"
 
 #include <stdlib.h>
@@ -72,6 +73,7 @@ static cf_print_options print_options(const arguments *args)
         usage_error(args->command, "--diff needs --format text or json");
     if (options.diff && has_option(args, OPT_FOLLOW))
         usage_error(args->command, "--diff reads its input more than once, so it cannot --follow");
+    refuse_together(args, OPT_DIFF, OPT_CONSUMER);
     if (options.diff)
         refuse_pipes(args, "--diff");
     if (options.sync_schema && options.format != CF_FORMAT_SQL)
@@ -100,7 +102,8 @@ static bool is_shown(const inputs *in, cf_format format, cf_op op)
            (format == CF_FORMAT_JSON && cf_selector_names_op(in->selector, op));
 }
 
-static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer, cf_format format)
+static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer, cf_format format,
+                          dump_consumer *consumer)
 {
     uint64_t left = option_count(in->args, OPT_LIMIT);
     bool follows = has_option(in->args, OPT_FOLLOW);
@@ -115,9 +118,17 @@ static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer
             step = cf_old_rows_fill(old_rows, &change, &in->error);
         if (step == CF_MORE && is_shown(in, format, change->op) && !cf_printer_print(printer, change, &in->error))
             return false;
-        if (step == CF_MORE && change->op == CF_COMMIT && --left == 0)
+
+        bool commits = step == CF_MORE && change->op == CF_COMMIT;
+        if ((commits || step == CF_DONE) && !dump_consumer_note(consumer, &in->error))
+            return false;
+        if ((commits && --left == 0) || (step == CF_DONE && !follows))
             return true;
-        if (step == CF_DONE && follows)
+        if ((commits || step == CF_DONE) && stop_was_asked()) {
+            consumer->was_interrupted = !follows;
+            return true;
+        }
+        if (step == CF_DONE)
             step = cf_printer_flush(printer, &in->error) ? cf_reader_wait(in->reader, &in->error) : CF_FAILED;
         if (step != CF_MORE)
             return step == CF_DONE;
@@ -134,7 +145,8 @@ static cf_printer *create_printer(inputs *in, cf_print_options options)
         is_history &= !cf_selector_names_op(in->selector, op);
     options.whole_schema |= is_history;
     options.selective = has_option(in->args, OPT_TABLE) || has_option(in->args, OPT_EXCLUDE_TABLE);
-    return cf_printer_create(&options, write_standard_output, NULL, &in->error);
+    return cf_printer_create(&options, has_option(in->args, OPT_CONSUMER) ? write_patiently : write_standard_output,
+                             NULL, &in->error);
 }
 
 static int run(const arguments *args)
@@ -149,15 +161,23 @@ static int run(const arguments *args)
 
     cf_rewrite_options limits = {0};
     cf_old_rows *old_rows = NULL;
+    dump_consumer consumer = {0};
     bool done = printer &&
                 (!options.diff ||
                  (old_rows = cf_old_rows_find(&limits, in.selector, args->operands, args->operand_count, &in.error))) &&
-                inputs_add(&in) && print_changes(&in, old_rows, printer, options.format);
+                inputs_add(&in) && dump_consumer_open(&consumer, &in, printer) &&
+                print_changes(&in, old_rows, printer, options.format, &consumer);
 
     cf_old_rows_free(old_rows);
     done = printer && cf_printer_flush(printer, done ? &in.error : &later) && done;
+    done = dump_consumer_close(&consumer, done ? &in.error : &later) && done;
     cf_printer_close(printer);
-    return inputs_close(&in, done);
+
+    int status = inputs_close(&in, done);
+    if (status != EXIT_DONE || !consumer.was_interrupted)
+        return status;
+    say("stopped before the end; the same command goes on from here");
+    return EXIT_TRY_AGAIN;
 }
 
 const command dump_command = {
@@ -165,14 +185,14 @@ const command dump_command = {
     "[OPTION]... INPUT...",
     "Print changes, for people or for programs.",
     true,
-    {OPT_DUMP_FORMAT, OPT_DIFF, OPT_FOLLOW, OPT_LIMIT, OPT_COLOR, OPT_WAL2JSON, OPT_SYNC_SCHEMA, OPT_DROP,
+    {OPT_DUMP_FORMAT, OPT_DIFF, OPT_FOLLOW, OPT_CONSUMER, OPT_LIMIT, OPT_COLOR, OPT_WAL2JSON, OPT_SYNC_SCHEMA, OPT_DROP,
      OPT_NO_OWNER},
     "changecat changes.chg\n"
     "changecat dump --table accounts --where aid=7 spool/\n"
     "changecat dump --diff --table products --start 14:00 spool/\n"
     "changecat dump --op schema spool/\n"
     "changecat dump --op schema --format sql spool/\n"
-    "changecat dump --format json --follow spool/\n"
+    "changecat dump --format json --follow --consumer feed spool/\n"
     "changecat dump --format wal2json -o include-xids changes.chg\n"
     "changecat dump --format sql changes.chg | psql target",
     run,

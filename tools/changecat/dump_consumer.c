@@ -36,8 +36,8 @@ bool write_patiently(void *context, const void *bytes, size_t size)
             return false;
         }
 
-        ssize_t written =
-            write(STDOUT_FILENO, (const char *)bytes + done, stopping && size - done > PIPE_BUF ? PIPE_BUF : size - done);
+        ssize_t written = write(STDOUT_FILENO, (const char *)bytes + done,
+                                stopping && size - done > PIPE_BUF ? PIPE_BUF : size - done);
         if (written < 0 && errno != EINTR)
             return false;
         done += written > 0 ? (size_t)written : 0;
@@ -77,15 +77,13 @@ static bool move(dump_consumer *d, cf_error *error)
            cf_consumer_confirm(d->consumer, &d->printed, error);
 }
 
-cf_step dump_consumer_note(dump_consumer *d, cf_error *error)
+bool dump_consumer_note(dump_consumer *d, cf_error *error)
 {
     if (!d->consumer)
-        return CF_MORE;
+        return true;
     d->printed = cf_consumer_reached(d->consumer);
     d->has_printed = true;
-    if (llabs(cf_time_now() - d->moved_at) >= MOVE_MICROSECONDS && !move(d, error))
-        return CF_FAILED;
-    return stop_was_asked() ? CF_DONE : CF_MORE;
+    return llabs(cf_time_now() - d->moved_at) < MOVE_MICROSECONDS || move(d, error);
 }
 
 bool dump_consumer_close(dump_consumer *d, cf_error *error)

@@ -11,12 +11,13 @@ typedef struct dump_consumer {
     cf_position printed;
     bool has_printed;
     cf_time moved_at;
+    bool was_interrupted; /* by a signal, before the end */
 } dump_consumer;
 
 bool dump_consumer_open(dump_consumer *d, inputs *in, cf_printer *printer);
 
-/* Call it between transactions. It moves the position if that is due, and gives CF_DONE if a stop was asked. */
-cf_step dump_consumer_note(dump_consumer *d, cf_error *error);
+/* Call it between transactions. It moves the position if that is due. */
+bool dump_consumer_note(dump_consumer *d, cf_error *error);
 
 /* Moves the position as far as the last of those calls, also after the reader has failed. */
 bool dump_consumer_close(dump_consumer *d, cf_error *error);

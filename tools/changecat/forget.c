@@ -16,11 +16,7 @@ static int run(const arguments *args)
 }
 
 const command forget_command = {
-    "forget",
-    "--consumer NAME DIR",
-    "Remove a consumer's position from a spool.",
-    false,
-    {OPT_FORGOTTEN_CONSUMER},
-    "changecat forget --consumer feed spool/",
+    "forget", "--consumer NAME DIR",    "Remove a consumer's position from a spool.",
+    false,    {OPT_FORGOTTEN_CONSUMER}, "changecat forget --consumer feed spool/",
     run,
 };

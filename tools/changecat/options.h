@@ -26,6 +26,9 @@ typedef enum option_id {
     OPT_WAL2JSON,
     OPT_FOLLOW,
     OPT_LIMIT,
+    OPT_CONSUMER,
+    OPT_APPLY_CONSUMER,
+    OPT_FORGOTTEN_CONSUMER,
     OPT_TRANSACTIONS,
     OPT_FRAMES,
     OPT_SORT,
@@ -71,6 +74,7 @@ typedef enum option_id {
     OPT_TRUST_REWRITES,
     OPT_DIFF,
     OPT_BEFORE,
+    OPT_KEEP,
     OPT_DISCARD,
     OPT_QUIET,
     OPT_HELP,
@@ -116,7 +120,7 @@ typedef struct command {
 } command;
 
 extern const command dump_command, info_command, verify_command, capture_command, status_command, apply_command,
-    filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command;
+    filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command, forget_command;
 
 /* Ends with NULL. */
 extern const command *const commands[];

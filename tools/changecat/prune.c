@@ -1,4 +1,5 @@
 /* The prune command. */
+#include "advice.h"
 #include "options.h"
 #include "terminal.h"
 
@@ -17,22 +18,54 @@ static void print_pruned(const cf_prune_options *options, const cf_prune_result 
         printf("the base in their place has %s\n", size_label(result->base_bytes).text);
 }
 
+typedef struct holder {
+    char name[64];
+    uint64_t files;
+    struct holder *next;
+} holder;
+
+static void note_holder(void *end, const char *name, uint64_t files)
+{
+    holder **last = end;
+    holder *added = lasting_memory(1, sizeof *added);
+
+    added->files = files;
+    snprintf(added->name, sizeof added->name, "%s", name);
+    (*last)->next = added;
+    *last = added;
+}
+
+static void print_holder(const holder *h, const char *directory)
+{
+    printf("%llu file%s held back, which consumer %s has not read\n"
+           "let it catch up, or run this, then prune again: changecat forget --consumer %s %s\n",
+           (unsigned long long)h->files, plural(h->files), h->name, h->name, shell_word(safe_text(directory, "")));
+}
+
 static int run(const arguments *args)
 {
     if (args->operand_count != 1)
         usage_error(args->command, "prune takes one spool directory");
+    refuse_together(args, OPT_BEFORE, OPT_KEEP);
+    if (!has_option(args, OPT_BEFORE) && !has_option(args, OPT_KEEP))
+        usage_error(args->command, "prune needs --before WHEN or --keep TIME");
 
     cf_prune_options options = {
         .directory = args->operands[0],
-        .before = required_value(args, OPT_BEFORE),
+        .before = option_value(args, OPT_BEFORE),
+        .keep = option_value(args, OPT_KEEP),
         .discard = has_option(args, OPT_DISCARD),
         .dry_run = has_option(args, OPT_DRY_RUN),
         .memory_bytes = option_bytes(args, OPT_MEMORY),
         .observer = terminal_observer(),
+        .report_consumer = note_holder,
     };
     cf_prune_result result;
     cf_error error;
+    holder holders = {0};
+    holder *last_holder = &holders;
 
+    options.observer.context = &last_holder;
     if (!cf_prune(&options, &result, &error))
         return report(&error);
     clear_progress();
@@ -46,15 +79,18 @@ static int run(const arguments *args)
         printf("%llu file%s held back, which --on-seal has not shipped\n"
                "run capture with a working --on-seal, or with --on-seal '' to stop shipping, then prune again\n",
                (unsigned long long)result.held_files, plural(result.held_files));
+    for (const holder *h = holders.next; h; h = h->next)
+        print_holder(h, options.directory);
     return EXIT_DONE;
 }
 
 const command prune_command = {
     "prune",
-    "--before WHEN [OPTION]... DIR",
+    "--before WHEN | --keep TIME [OPTION]... DIR",
     "Fold a spool's older files into a new base snapshot.",
     false,
-    {OPT_BEFORE, OPT_DISCARD, OPT_DRY_RUN, OPT_MEMORY},
-    "changecat prune --before 2026-12-01 spool/\nchangecat prune --before 0/5A000000 --discard --dry-run spool/",
+    {OPT_BEFORE, OPT_KEEP, OPT_DISCARD, OPT_DRY_RUN, OPT_MEMORY},
+    "changecat prune --keep 30d spool/\nchangecat prune --before 2026-12-01 spool/\n"
+    "changecat prune --before 0/5A000000 --discard --dry-run spool/",
     run,
 };

@@ -1,5 +1,6 @@
 /* The status command. */
 #include "options.h"
+#include "status_consumers.h"
 #include "terminal.h"
 
 #include <math.h>
@@ -13,6 +14,7 @@ typedef struct status {
     cf_target_status target;
     uint64_t target_lag_bytes;
     double target_lag_seconds;
+    consumer_list consumers;
 
     /* Each is one line, or "". */
     char spool_problem[128];
@@ -84,6 +86,7 @@ static bool inspect(const arguments *args, status *s, cf_error *error)
     const char *target = option_value(args, OPT_STATUS_TARGET);
 
     if (!cf_spool_inspect(args->operands[0], &s->spool, error) ||
+        !consumers_find(&s->consumers, args->operands[0], error) ||
         (database && !cf_slot_inspect(database, &s->spool, &s->slot, error)))
         return false;
     find_spool_problems(s);
@@ -195,6 +198,7 @@ static bool print_json(const status *s, cf_error *error)
 
     bool done = add_healing(json, spool, error);
 
+    consumers_add_json(&s->consumers, json);
     if (spool->has_command)
         add_command(json, s);
     if (s->slot.is_source)
@@ -272,6 +276,7 @@ static bool print_text(const status *s, cf_error *error)
         printf("on-seal   %llu file%s waiting\n", (unsigned long long)spool->files_waiting,
                plural(spool->files_waiting));
     print_problem(s->command_problem);
+    consumers_print(&s->consumers);
     if (s->slot.is_source)
         print_slot(&s->slot);
     if (s->has_target)
@@ -280,7 +285,7 @@ static bool print_text(const status *s, cf_error *error)
 }
 
 /* A bare number, and one with a unit of time, is a time. */
-static bool is_too_late(const arguments *args, const status *s, const char *limit)
+static bool is_too_late(const arguments *args, const status *s, const char *limit, const char **consumer)
 {
     double lag_seconds = s->slot.is_source ? s->slot.lag_seconds
                          : s->has_target   ? 0
@@ -289,24 +294,33 @@ static bool is_too_late(const arguments *args, const status *s, const char *limi
     uint64_t most_bytes;
 
     if (parse_seconds(limit, &most_seconds))
-        return lag_seconds > most_seconds || s->target_lag_seconds > most_seconds;
+        return lag_seconds > most_seconds || s->target_lag_seconds > most_seconds ||
+               (*consumer = consumers_find_late(&s->consumers, UINT64_MAX, most_seconds)) != NULL;
     if (!parse_bytes(limit, true, &most_bytes))
         usage_error(args->command, "invalid value \"%s\" for --max-lag: it takes a size or a time, such as 1GB or 5min",
                     limit);
-    if (!s->slot.is_source && !s->has_target)
-        usage_error(args->command, "a lag in bytes needs -d");
-    return s->slot.lag_bytes > most_bytes || s->target_lag_bytes > most_bytes;
+    if (!s->slot.is_source && !s->has_target && !s->consumers.first)
+        usage_error(args->command, "a lag in bytes needs -d, or a consumer");
+    return s->slot.lag_bytes > most_bytes || s->target_lag_bytes > most_bytes ||
+           (*consumer = consumers_find_late(&s->consumers, most_bytes, INFINITY)) != NULL;
 }
 
 static int judge(const arguments *args, const status *s)
 {
     const char *const problems[] = {s->spool_problem, s->command_problem, s->slot.problem, s->target_problem};
     const char *exceeded = NULL;
+    const char *late_consumer = NULL;
     bool healthy = true;
 
-    for (const given_option *given = args->given; given < args->given + args->given_count; given++)
-        if (given->id == OPT_MAX_LAG && (is_too_late(args, s, given->value) || !s->spool.ready) && !exceeded)
+    for (const given_option *given = args->given; given < args->given + args->given_count; given++) {
+        const char *consumer = NULL;
+
+        if (given->id == OPT_MAX_LAG && (is_too_late(args, s, given->value, &consumer) || !s->spool.ready) &&
+            !exceeded) {
             exceeded = given->value;
+            late_consumer = consumer;
+        }
+    }
     fflush(stdout);
     for (size_t i = 0; i < LENGTH(problems); i++) {
         if (*problems[i])
@@ -315,8 +329,10 @@ static int judge(const arguments *args, const status *s)
     }
     if (s->spool.healing_problem.code)
         report(&s->spool.healing_problem);
-    healthy = healthy && !s->spool.healing_problem.code;
-    if (healthy && exceeded && s->spool.ready)
+    healthy = consumers_judge(&s->consumers) && healthy && !s->spool.healing_problem.code;
+    if (healthy && late_consumer)
+        say("the lag of consumer %s is above %s", late_consumer, safe_text(exceeded, ""));
+    else if (healthy && exceeded && s->spool.ready)
         say("the lag is above %s", safe_text(exceeded, ""));
     else if (healthy && exceeded)
         say("the spool is not ready");
@@ -339,7 +355,7 @@ static int run(const arguments *args)
 const command status_command = {
     "status",
     "[-d CONN] [OPTION]... DIR",
-    "Show how far a spool is, and how far its source or a target is from it.",
+    "Show how far a spool is, and how far its source, its consumers or a target are from it.",
     false,
     {OPT_EITHER_DATABASE, OPT_STATUS_TARGET, OPT_NAME, OPT_MAX_LAG, OPT_REPORT_FORMAT},
     "changecat status -d source spool/\nchangecat status -d source --target replica --max-lag 5min --max-lag 1GB "

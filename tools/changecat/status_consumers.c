@@ -50,11 +50,9 @@ static void print_consumer(const cf_consumer_status *c)
 {
     printf("consumer  %s, ", c->name);
     if (c->position.lsn > 0)
-        printf("at %s", cf_lsn_label(c->position.lsn).text);
+        printf("at %s", cf_position_label(c->position.epoch, c->position.lsn).text);
     else
         fputs("no position", stdout);
-    if (c->position.epoch > 0)
-        printf(" of epoch %u", c->position.epoch);
     printf(", %s", c->running ? "running" : "not running");
     if (c->problem.code)
         printf("\nproblem   %s\n", c->problem.message);

@@ -83,6 +83,10 @@ typedef struct cf_apply_options {
 
     /* If set, it is called for each table at the end of a dry run or a patch, with the observer's context. */
     void (*report_table)(void *context, const cf_table_result *counts);
+
+    /* Of the spool that is the only input: it is given each position that is durable on the target. Not in a dry run.
+     */
+    const char *consumer;
 } cf_apply_options;
 
 typedef struct cf_apply_result {

@@ -42,17 +42,19 @@ typedef enum cf_reason {
     CF_REASON_CANNOT_FOLD,      /* prune may discard */
     CF_REASON_NOTHING_SELECTED,
     CF_REASON_SNAPSHOT_SELECTED,
-    CF_REASON_PARTLY_SELECTED, /* the first fact is the xid */
-    CF_REASON_TABLE_DROPPED,   /* the facts are the table, and the last position at which it was there */
-    CF_REASON_REWRITTEN,       /* undo may trust rewrites */
-    CF_REASON_COLUMNS_UNKNOWN, /* undo may be partial */
-    CF_REASON_STALE_PATCH,     /* undo must read the newest history */
-    CF_REASON_SPOOL_IS_OVER,   /* it goes on only by a reseed */
-    CF_REASON_OTHER_SOURCE,    /* a reseed takes this database for a restored copy of the spool's */
-    CF_REASON_OTHER_SELECTION, /* capture may change the spool's selection */
-    CF_REASON_SLOT_IS_AHEAD,   /* the first fact is a free name for the slot of a reseed */
-    CF_REASON_NEEDS_SNAPSHOT,  /* the first fact is a stale table, which cf_resnapshot heals */
-    CF_REASON_CANNOT_COPY,     /* the first fact is a stale table, which the selection may leave out */
+    CF_REASON_PARTLY_SELECTED,  /* the first fact is the xid */
+    CF_REASON_TABLE_DROPPED,    /* the facts are the table, and the last position at which it was there */
+    CF_REASON_REWRITTEN,        /* undo may trust rewrites */
+    CF_REASON_COLUMNS_UNKNOWN,  /* undo may be partial */
+    CF_REASON_STALE_PATCH,      /* undo must read the newest history */
+    CF_REASON_SPOOL_IS_OVER,    /* it goes on only by a reseed */
+    CF_REASON_OTHER_SOURCE,     /* a reseed takes this database for a restored copy of the spool's */
+    CF_REASON_OTHER_SELECTION,  /* capture may change the spool's selection */
+    CF_REASON_SLOT_IS_AHEAD,    /* the first fact is a free name for the slot of a reseed */
+    CF_REASON_NEEDS_SNAPSHOT,   /* the first fact is a stale table, which cf_resnapshot heals */
+    CF_REASON_CANNOT_COPY,      /* the first fact is a stale table, which the selection may leave out */
+    CF_REASON_CONSUMER_IS_LOST, /* the facts are its name and its spool; once it is forgotten, it can begin anew */
+    CF_REASON_NO_CONSUMER,      /* the first fact is the spool */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,
     CF_REASON_OTHER_PLUGIN,       /* the first fact is the slot, which may be copied */

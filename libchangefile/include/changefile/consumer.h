@@ -25,8 +25,8 @@ typedef struct cf_position {
 
 /*
  * Makes the reader go on from the consumer's position. Its only input must be a spool, nothing must have been read from
- * it, and it must outlive the consumer. A name has up to 63 ASCII letters, digits, "_", "-" and ".", begins with neither
- * of the last two, and is open in one place at a time. `observer` may be NULL.
+ * it, and it must outlive the consumer. A name has up to 63 ASCII letters, digits, "_", "-" and ".", begins with
+ * neither of the last two, and is open in one place at a time. `observer` may be NULL.
  *
  * A new name is registered at the spool's beginning, for which this waits until a running prune has ended. A selector's
  * CF_START moves a consumer only forwards. If the spool has not reached it yet, it is kept for later readers.

@@ -59,6 +59,10 @@ typedef struct cf_prune_options {
     bool dry_run;
     size_t memory_bytes;
     cf_observer observer;
+    const char *keep; /* in place of `before`: a duration with a unit, such as "30d", by this machine's clock */
+
+    /* If set, it is called with the observer's context for each consumer that holds back files that are old enough. */
+    void (*report_consumer)(void *context, const char *name, uint64_t files);
 } cf_prune_options;
 
 typedef struct cf_prune_result {
@@ -72,7 +76,7 @@ typedef struct cf_prune_result {
     bool finished_discard; /* it completed an earlier prune, which had been cut short on a full disk */
 } cf_prune_result;
 
-/* It may be killed at any moment, and may run beside the spool's writer. */
+/* It keeps what a consumer has not confirmed. It may be killed at any moment, and may run beside the writer. */
 CF_API bool cf_prune(const cf_prune_options *options, cf_prune_result *result, cf_error *error);
 
 #endif
