@@ -1,4 +1,7 @@
-/* A consumer's bytes. They fit in one sector, which a disk writes whole, so they are overwritten in place. */
+/*
+ * A consumer's bytes, which are overwritten in place. They fit in one sector, which a disk writes whole. A write that
+ * fails may still be partial, so the file has the record twice.
+ */
 #include "spool/consumer_file.h"
 
 #include "base/clock.h"
@@ -7,7 +10,7 @@
 #include <fcntl.h>
 #include <xxhash.h>
 
-enum { CONSUMER_VERSION = 1, READ_ATTEMPTS = 3, READ_PAUSE_MILLISECONDS = 5 };
+enum { CONSUMER_VERSION = 1, COPIES = 2, READ_ATTEMPTS = 3, READ_PAUSE_MILLISECONDS = 5 };
 enum {
     MAGIC,
     SPOOL_ID,
@@ -99,18 +102,33 @@ bool consumer_records_equal(const consumer_record *a, const consumer_record *b)
     return memcmp(&bytes[0], &bytes[1], sizeof bytes[0]) == 0;
 }
 
-/* A read beside a write may see parts of both records. */
+static bool is_sound(const packed_record *bytes)
+{
+    return memcmp(bytes, magic, sizeof magic) == 0 && load_le64(bytes->fields[CHECKSUM]) == checksum_of(bytes);
+}
+
+/* `*sound` is the index of the first copy that is, or COPIES. */
+static bool read_copies(int fd, const char *path, packed_record *copies, int *sound, cf_error *error)
+{
+    memset(copies, 0, COPIES * sizeof *copies);
+    if (file_read_at(fd, copies, COPIES * sizeof *copies, 0, path, error) < 0)
+        return false;
+    for (*sound = 0; *sound < COPIES && !is_sound(&copies[*sound]);)
+        ++*sound;
+    return true;
+}
+
+/* A read beside a write may see only parts. */
 static bool read_record(int fd, const char *path, consumer_record *record, cf_error *error)
 {
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-        packed_record bytes[2];
-        ssize_t got = file_read_at(fd, bytes, sizeof bytes, 0, path, error);
+        packed_record copies[COPIES];
+        int sound;
 
-        if (got < 0)
+        if (!read_copies(fd, path, copies, &sound, error))
             return false;
-        if (got == sizeof *bytes && memcmp(bytes, magic, sizeof magic) == 0 &&
-            load_le64(bytes->fields[CHECKSUM]) == checksum_of(bytes)) {
-            *record = unpack(bytes);
+        if (sound < COPIES) {
+            *record = unpack(&copies[sound]);
             return true;
         }
         clock_sleep(READ_PAUSE_MILLISECONDS);
@@ -133,14 +151,29 @@ bool consumer_file_read(const char *directory, const char *name, consumer_record
 
 static bool write_anew(const char *path, const packed_record *bytes, const file_access *access, cf_error *error)
 {
+    const packed_record copies[COPIES] = {*bytes, *bytes};
     file_draft draft;
     bool taken;
-    bool done = draft_open(&draft, path, access, error) && file_write(draft.fd, bytes, sizeof *bytes, path, error) &&
+    bool done = draft_open(&draft, path, access, error) && file_write(draft.fd, copies, sizeof copies, path, error) &&
                 file_sync(draft.fd, path, error) && draft_link(&draft, path, &taken, error) &&
                 (taken ? draft_replace(&draft, path, error) : file_sync_parent(path, error));
 
     draft_close(&draft);
     return done;
+}
+
+/* The copy that readers take is the last to change. */
+static bool overwrite(int fd, const char *path, const packed_record *bytes, cf_error *error)
+{
+    packed_record copies[COPIES];
+    int sound;
+
+    if (!read_copies(fd, path, copies, &sound, error))
+        return false;
+    for (int i = 1; i <= COPIES; i++)
+        if (!file_write_at(fd, bytes, sizeof *bytes, (size_t)((sound + i) % COPIES) * sizeof *bytes, path, error))
+            return false;
+    return file_sync(fd, path, error);
 }
 
 bool consumer_file_write(const char *directory, const char *name, const consumer_record *record,
@@ -150,15 +183,14 @@ bool consumer_file_write(const char *directory, const char *name, const consumer
     packed_record bytes = pack(record);
     struct stat status;
     bool missing;
-    int fd = file_open_regular(path.text, O_WRONLY, &missing, error);
+    int fd = file_open_regular(path.text, O_RDWR, &missing, error);
 
     if (fd < 0 && !missing)
         return false;
 
     /* Under its other name, a file is the position of a copy of the spool. */
-    bool in_place = fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink == 1 && status.st_size == sizeof bytes;
-    bool done = in_place ? file_write(fd, &bytes, sizeof bytes, path.text, error) && file_sync(fd, path.text, error)
-                         : write_anew(path.text, &bytes, access, error);
+    bool in_place = fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink == 1;
+    bool done = in_place ? overwrite(fd, path.text, &bytes, error) : write_anew(path.text, &bytes, access, error);
 
     file_close(&fd);
     return done;

@@ -199,7 +199,7 @@ static bool check_summed_up(bounds *b, const cf_transaction *t, cf_error *error)
     }
 
     /* A target catches up from whole tables, but a reader of changes would miss some. */
-    bool overlaps = continuity_is_behind(c, t->commit_lsn);
+    bool overlaps = continuity_is_behind(c, t->commit_lsn) || (c->is_consumer && c->resumed);
     if (b->file.is_base && (overlaps || (b->overtaken && !c->resumed))) {
         fail_inside(b,
                     c->is_consumer ? "the consumer's position"

@@ -294,8 +294,8 @@ static bool is_too_late(const arguments *args, const status *s, const char *limi
     uint64_t most_bytes;
 
     if (parse_seconds(limit, &most_seconds))
-        return lag_seconds > most_seconds || s->target_lag_seconds > most_seconds ||
-               (*consumer = consumers_find_late(&s->consumers, UINT64_MAX, most_seconds)) != NULL;
+        return (*consumer = consumers_find_late(&s->consumers, UINT64_MAX, most_seconds)) != NULL ||
+               lag_seconds > most_seconds || s->target_lag_seconds > most_seconds;
     if (!parse_bytes(limit, true, &most_bytes))
         usage_error(args->command, "invalid value \"%s\" for --max-lag: it takes a size or a time, such as 1GB or 5min",
                     limit);
