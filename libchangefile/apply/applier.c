@@ -154,9 +154,7 @@ static bool flush(void *context, cf_error *error)
 /* Rows may pass each other, but not a change to their tables or the end of their transaction. */
 static bool ends_reordering(const cf_change *change)
 {
-    if (change->op == CF_SCHEMA || change->op == CF_OBJECT)
-        return change->flags || change->previous;
-    return change->op == CF_COMMIT || change->op == CF_TRUNCATE || change->op == CF_REPLACE || change->op == CF_DROP;
+    return change->op == CF_COMMIT || patch_change_is_ddl(change);
 }
 
 static bool take_for_patch(applier *a, const cf_change *change, cf_error *error)
@@ -166,6 +164,8 @@ static bool take_for_patch(applier *a, const cf_change *change, cf_error *error)
 
     if (a->change_count > UINT32_MAX)
         return fail(error, CF_ERROR_REFUSED, "cannot apply a patch of more than %u changes", UINT32_MAX);
+    if (!moves_take(&p->moves, change, (uint32_t)a->change_count, error))
+        return false;
     if (earlier.left_out) {
         batcher_count_left_out(&a->batcher, earlier.kind, change);
         return true;
@@ -202,7 +202,7 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     } else if (change->op == CF_OBJECT) {
         store_note_object(&a->store);
     } else if (change->op == CF_GAP && !a->context->options->accept_gaps) {
-        fail_gap(t, error);
+        fail_gap(change, error);
         error->reason = CF_REASON_MARKED_GAP;
         return false;
     } else if (change->op == CF_GAP) {
@@ -210,9 +210,9 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
                      cf_lsn_label(t->end_lsn).text);
     }
     a->change_count++;
-    if (a->context->is_undo)
-        return take_from_undo(a, change, error);
-    return a->context->patch ? take_for_patch(a, change, error) : router_take(&a->router, change, error);
+    if (!a->context->patch)
+        return router_take(&a->router, change, error);
+    return a->context->is_undo ? take_from_undo(a, change, error) : take_for_patch(a, change, error);
 }
 
 /* With `may_move`, the position also moves over transactions that held nothing selected. */
@@ -293,11 +293,27 @@ static bool run_patch(applier *a, cf_error *error)
 {
     patch *p = a->context->patch;
 
-    /* What the server would check after each of our statements, it checked only after each of the source's. */
-    return session_run(&a->target.session, "SET CONSTRAINTS ALL DEFERRED", error) && read_changes(a, error) &&
+    /*
+     * What the server would check after each of our statements, it checked only after each of the source's. But it
+     * refuses DDL on a table whose checks are pending.
+     */
+    return (p->has_ddl || session_run(&a->target.session, "SET CONSTRAINTS ALL DEFERRED", error)) &&
+           read_changes(a, error) &&
            (a->batcher.in_transaction || observer_stops(a->observer) ||
             (journal_complete(&p->journal, a->catalog.statement_count > 0, error) &&
-             violations_find(&p->journal, &p->violations, error)));
+             violations_find(&p->journal, &p->violations, error) &&
+             (p->violations.count > 0 || moves_find_halves(&p->moves, &p->verdicts, &p->violations, error))));
+}
+
+/* For the constraints that are no conflicts: old rows were not made for the table as it is now. */
+static void hint_at_constraint(cf_error *error)
+{
+    if (error_is(error, "23502") || error_is(error, "23514"))
+        with_hint(error, "The old row does not fit a newer constraint. Drop that, write the patch again and apply it; "
+                         "then mend the rows, and add the constraint again.");
+    else if (error_is(error, "23503"))
+        with_hint(error, "A parent has gone since the table was dropped. Bring it back first, as with an undo of its "
+                         "delete, and apply again.");
 }
 
 bool applier_run(applier *a, cf_error *error)
@@ -320,6 +336,8 @@ bool applier_run(applier *a, cf_error *error)
         error->hint[0] = '\0';
         error->reason = CF_REASON_STALE_PATCH;
     }
+    if (!done && a->context->is_undo && !error->hint[0] && error->reason == CF_REASON_NONE)
+        hint_at_constraint(error);
     /* A position is bound to its selection, so only a patch can leave a table out. */
     if (!done && error->reason == CF_REASON_TABLE_IN_THE_WAY && !a->context->result->patch)
         error->reason = CF_REASON_CANNOT_REPLAY;

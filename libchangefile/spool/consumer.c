@@ -114,7 +114,7 @@ bool consumer_place_reader(cf_reader *reader, const char *name, const consumer_r
     if (step == CF_DONE || place.spool_id != record->spool_id) {
         fail(error, CF_ERROR_REFUSED, "the position of consumer \"%s\" is in another spool than the one in \"%s\"",
              name, directory);
-        return with_facts(error, CF_REASON_CONSUMER_IS_LOST, name, directory);
+        return with_facts(error, CF_REASON_POSITION_LOST, name, directory);
     }
 
     position last = {
@@ -123,23 +123,27 @@ bool consumer_place_reader(cf_reader *reader, const char *name, const consumer_r
     return at->lsn == 0 || reader_resume(reader, &source, last, error);
 }
 
+static void note_if_past_start(const cf_consumer *c, const cf_observer *observer)
+{
+    const cf_position *at = &c->stored.position;
+    bound start = reader_start(c->reader);
+
+    if (start.given && at->lsn > 0 && bound_is_passed(&start, (epoch_lsn){at->epoch, at->lsn}, at->time))
+        observer_log(observer, "consumer \"%s\" is past the start, and goes on from its position, %s", c->name.text,
+                     cf_position_label(at->epoch, at->lsn).text);
+}
+
 cf_consumer *cf_consumer_open(cf_reader *reader, const char *name, const cf_observer *observer, cf_error *error)
 {
     observer = observer ? observer : &no_observer;
 
     cf_consumer *c = open_consumer(reader, name, false, observer, error);
-    if (!c)
+    if (!c || !consumer_place_reader(reader, name, &c->stored, error)) {
+        cf_consumer_close(c);
         return NULL;
-
-    const cf_position *at = &c->stored.position;
-    bound start = reader_start(reader);
-    if (start.given && at->lsn > 0 && bound_is_passed(&start, (epoch_lsn){at->epoch, at->lsn}, at->time))
-        observer_log(observer, "consumer \"%s\" is past the start, and goes on from its position, %s", name,
-                     cf_position_label(at->epoch, at->lsn).text);
-    if (consumer_place_reader(reader, name, &c->stored, error))
-        return c;
-    cf_consumer_close(c);
-    return NULL;
+    }
+    note_if_past_start(c, observer);
+    return c;
 }
 
 static cf_position public_position(const position *last)

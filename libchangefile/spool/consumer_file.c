@@ -146,7 +146,7 @@ bool consumer_file_read(const char *directory, const char *name, consumer_record
 
     bool done = fd >= 0 ? read_record(fd, path.text, record, error) : *missing;
     file_close(&fd);
-    return done || (error->code == CF_ERROR_DAMAGED && with_facts(error, CF_REASON_CONSUMER_IS_LOST, name, directory));
+    return done || (error->code == CF_ERROR_DAMAGED && with_facts(error, CF_REASON_POSITION_LOST, name, directory));
 }
 
 static bool write_anew(const char *path, const packed_record *bytes, const file_access *access, cf_error *error)
