@@ -27,6 +27,7 @@ static const char *const advice[] = {
     [CF_REASON_REWRITTEN] = ("If the migration kept every value, as from int to bigint with no USING, give "
                              "--trust-rewrites. \"changecat dump --diff\" shows the old values."),
     [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
+    [CF_REASON_KEY_TAKEN] = "Give --partial to leave such rows out. \"changecat dump --diff\" shows their old values.",
     [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
                                "patch again with \"changecat undo\"."),
     [CF_REASON_SPOOL_IS_OVER] =
@@ -41,6 +42,10 @@ static const char *const advice[] = {
     [CF_REASON_NEEDS_SNAPSHOT] = "\"changecat resnapshot\" copies it.",
     [CF_REASON_CANNOT_COPY] = ("Mend that, and run \"changecat resnapshot\". Or leave the table or its column out, "
                                "with \"changecat capture --change-selection\"."),
+    [CF_REASON_DDL_UNSEEN] = ("The history leaves out schema changes. If none since the mistake has changed a value, "
+                              "write the patch from the newest history with \"changecat undo --trust-rewrites\"."),
+    [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
+                                 "drop the slot if it is still there, then run capture with --create-slot."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",
     [CF_REASON_SLOT_EXISTS] =
         "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",

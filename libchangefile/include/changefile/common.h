@@ -53,6 +53,8 @@ typedef enum cf_reason {
     CF_REASON_SLOT_IS_AHEAD,   /* the first fact is a free name for the slot of a reseed */
     CF_REASON_NEEDS_SNAPSHOT,  /* the first fact is a stale table, which cf_resnapshot heals */
     CF_REASON_CANNOT_COPY,     /* the first fact is a stale table, which the selection may leave out */
+    CF_REASON_DDL_UNSEEN,      /* the history leaves out schema changes; undo may trust rewrites */
+    CF_REASON_SPOOL_IS_OVER,   /* a new spool must take its place */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,
     CF_REASON_OTHER_PLUGIN,       /* the first fact is the slot, which may be copied */
@@ -71,6 +73,7 @@ typedef enum cf_reason {
     CF_REASON_MAYBE_A_COPY,       /* these files cannot be added to, but their slot may feed the original */
     CF_REASON_NO_ACTOR,           /* the first fact is a start from which the actors are recorded */
     CF_REASON_CANNOT_MERGE,       /* the input is no patch from undo */
+    CF_REASON_KEY_TAKEN,          /* undo may be partial, and leave the row out */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
