@@ -1,9 +1,9 @@
 /* An object comes back if it hangs together with such a table, and all that it needs is still as it was. */
 #include "history/revival.h"
 
+#include "codec/draft.h"
 #include "codec/object.h"
 #include "render/object_words.h"
-#include "schema/draft.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

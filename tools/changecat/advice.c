@@ -14,6 +14,7 @@ static const char *const advice[] = {
     [CF_REASON_MARKED_GAP] = "--start %1 goes on without what is gone. --accept-gaps goes on past every gap.",
     [CF_REASON_START_IN_NET] = "--start %1 goes on after that point, and --start %2 takes all that there is.",
     [CF_REASON_END_TOO_EARLY] = "Give --end %1 or later, or read older files that still have that history.",
+    [CF_REASON_TWO_FILES] = "--end %1 takes what comes before, and --start %2 the rest.",
     [CF_REASON_NO_BEGINNING] = "If the target has the source's rows as of %1, give --start %1.",
     [CF_REASON_TABLE_IN_THE_WAY] = "--exclude-table leaves the table out, and so gets past this.",
     [CF_REASON_OTHER_COLUMN] = "If you meant a column of another table, choose that table with --table.",
@@ -26,10 +27,13 @@ static const char *const advice[] = {
         "This restores it as it was then: changecat apply --sync-schema --table %1 --end %2 -d SCRATCH SPOOL",
     [CF_REASON_REWRITTEN] = ("If the migration kept every value, as from int to bigint with no USING, give "
                              "--trust-rewrites. \"changecat dump --diff\" shows the old values."),
+    [CF_REASON_RESEEDED] = "\"changecat dump --diff\" with the same selection shows the old values.",
     [CF_REASON_COLUMNS_UNKNOWN] = "Give --partial to restore only the columns that the input has.",
     [CF_REASON_KEY_TAKEN] = "Give --partial to leave such rows out. \"changecat dump --diff\" shows their old values.",
     [CF_REASON_STALE_PATCH] = ("Bring the spool up to date, as with \"changecat capture --endpos now\", and write the "
                                "patch again with \"changecat undo\"."),
+    [CF_REASON_DDL_UNSEEN] = ("The history leaves out schema changes. If none since the mistake has changed a value, "
+                              "write the patch from the newest history with \"changecat undo --trust-rewrites\"."),
     [CF_REASON_SPOOL_IS_OVER] =
         "\"changecat capture --reseed\" goes on in this spool, with a new slot and snapshot, and its targets follow.",
     [CF_REASON_OTHER_SOURCE] =
@@ -42,10 +46,6 @@ static const char *const advice[] = {
     [CF_REASON_NEEDS_SNAPSHOT] = "\"changecat resnapshot\" copies it.",
     [CF_REASON_CANNOT_COPY] = ("Mend that, and run \"changecat resnapshot\". Or leave the table or its column out, "
                                "with \"changecat capture --change-selection\"."),
-    [CF_REASON_DDL_UNSEEN] = ("The history leaves out schema changes. If none since the mistake has changed a value, "
-                              "write the patch from the newest history with \"changecat undo --trust-rewrites\"."),
-    [CF_REASON_SPOOL_IS_OVER] = ("This spool stays readable. Start a new spool, with a snapshot, in another directory: "
-                                 "drop the slot if it is still there, then run capture with --create-slot."),
     [CF_REASON_NO_SLOT] = "--create-slot makes it.",
     [CF_REASON_SLOT_EXISTS] =
         "Choose another name. Or leave out --create-slot, to begin a spool with no snapshot from that slot.",
@@ -96,7 +96,7 @@ static const char *const conflict_advice[CF_CONFLICT_KINDS] = {
 /* A fact is an option's value, so it is quoted as a shell needs. */
 static char *put_fact(char *out, const char *fact)
 {
-    if (!fact[strspn(fact, "abcdefghijklmnopqrstuvwxyzABCDEF0123456789_/.,")])
+    if (!fact[strspn(fact, "abcdefghijklmnopqrstuvwxyzABCDEF0123456789_/.,:")])
         return stpcpy(out, fact);
     for (*out++ = '\''; *fact; fact++)
         out = *fact == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, fact, 1);

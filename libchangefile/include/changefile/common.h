@@ -36,6 +36,7 @@ typedef enum cf_reason {
     CF_REASON_MARKED_GAP,       /* the same, or apply accepts gaps */
     CF_REASON_START_IN_NET,     /* the facts are a start after the net effect, and one that takes it all */
     CF_REASON_END_TOO_EARLY,    /* the first fact is the earliest end that the input can give */
+    CF_REASON_TWO_FILES,        /* the facts are an end for the first of them, and a start for the second */
     CF_REASON_NO_BEGINNING,     /* the first fact is where what is left starts, if the target has the rows of then */
     CF_REASON_TABLE_IN_THE_WAY, /* the selection may exclude it; the first fact is the xid, if one is to blame */
     CF_REASON_OTHER_COLUMN,     /* a condition may be meant for another table */
@@ -45,16 +46,16 @@ typedef enum cf_reason {
     CF_REASON_PARTLY_SELECTED, /* the first fact is the xid */
     CF_REASON_TABLE_DROPPED,   /* the facts are the table, and the last position at which it was there */
     CF_REASON_REWRITTEN,       /* undo may trust rewrites */
+    CF_REASON_RESEEDED,        /* cf_old_rows still has the old values */
     CF_REASON_COLUMNS_UNKNOWN, /* undo may be partial */
     CF_REASON_STALE_PATCH,     /* undo must read the newest history */
+    CF_REASON_DDL_UNSEEN,      /* the history leaves out schema changes; undo may trust rewrites */
     CF_REASON_SPOOL_IS_OVER,   /* it goes on only by a reseed */
     CF_REASON_OTHER_SOURCE,    /* a reseed takes this database for a restored copy of the spool's */
     CF_REASON_OTHER_SELECTION, /* capture may change the spool's selection */
     CF_REASON_SLOT_IS_AHEAD,   /* the first fact is a free name for the slot of a reseed */
     CF_REASON_NEEDS_SNAPSHOT,  /* the first fact is a stale table, which cf_resnapshot heals */
     CF_REASON_CANNOT_COPY,     /* the first fact is a stale table, which the selection may leave out */
-    CF_REASON_DDL_UNSEEN,      /* the history leaves out schema changes; undo may trust rewrites */
-    CF_REASON_SPOOL_IS_OVER,   /* a new spool must take its place */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,
     CF_REASON_OTHER_PLUGIN,       /* the first fact is the slot, which may be copied */
@@ -121,6 +122,12 @@ typedef struct cf_label {
 CF_API cf_label cf_lsn_label(cf_lsn lsn);    /* 0/16B3748 */
 CF_API cf_label cf_time_label(cf_time time); /* 2027-01-02 14:02:07.000123+01, in the local zone */
 CF_API bool cf_lsn_parse(const char *text, cf_lsn *lsn);
+
+/* An LSN in an epoch of a spool: 1:0/16B3748, or in epoch 0 the LSN alone. CF_START and CF_END take these. */
+CF_API cf_label cf_position_label(uint32_t epoch, cf_lsn lsn);
+
+/* Without an epoch in the text, it leaves `*epoch` as it is. */
+CF_API bool cf_position_parse(const char *text, uint32_t *epoch, cf_lsn *lsn);
 
 /*
  * Reads a time as people type it, such as "2027-01-02 14:05", "yesterday at 2pm" or "90min ago". The date defaults to
