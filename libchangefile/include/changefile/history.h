@@ -64,7 +64,7 @@ typedef struct cf_prune_options {
     size_t memory_bytes;
     cf_observer observer;
     cf_selector *tables; /* NULL, or CF_TABLES and CF_EXCLUDE_TABLES: the other tables are stale in the base */
-    const char *keep; /* in place of `before`: a duration with a unit, such as "30d", by this machine's clock */
+    const char *keep;    /* in place of `before`: a duration with a unit, such as "30d", by this machine's clock */
 
     /* If set, it is called with the observer's context for each consumer that holds back files that are old enough. */
     void (*report_consumer)(void *context, const char *name, uint64_t files);
