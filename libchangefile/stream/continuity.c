@@ -64,11 +64,10 @@ bool continuity_start(continuity *c, const cf_source *source, const batch *place
     }
     if (place->number > 0 && !check_chain(c, place, error))
         return false;
-    if (!chained) {
+    if (!chained || place->is_base)
         c->behind =
             place->start_lsn > 0 && comes_before((epoch_lsn){source->epoch, place->start_lsn}, position_end(c->last));
-        c->new_stretch |= input != c->input;
-    }
+    c->new_stretch |= !chained && input != c->input;
     c->samples_met = 0;
     c->samples_read = chained && place->number == c->batch.number && !place->is_base ? c->samples_read : 0;
     c->lenient = !same_selection;

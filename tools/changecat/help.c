@@ -45,7 +45,7 @@ void print_help(const command *c)
     puts("changecat: " TAGLINE
          "\n\nUsage: changecat [COMMAND] [OPTION]... INPUT...\n\nCommands (dump is the default):");
     for (const command *const *each = commands; *each; each++)
-        printf("  %-9s%s\n", (*each)->name, (*each)->summary);
+        printf("  %-12s%s\n", (*each)->name, (*each)->summary);
     puts("\n" INPUTS "\n\"changecat COMMAND --help\" lists a command's options; --version gives the release.\nExit "
          "status: " EXIT_STATUSES "\n\nExamples:");
     print_indented("changecat changes.chg\n"

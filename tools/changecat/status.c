@@ -355,7 +355,7 @@ static int run(const arguments *args)
 const command status_command = {
     "status",
     "[-d CONN] [OPTION]... DIR",
-    "Show how far a spool is, and how far its source, its consumers or a target are from it.",
+    "Show how far a spool is, and the lag of its source, its consumers and a target.",
     false,
     {OPT_EITHER_DATABASE, OPT_STATUS_TARGET, OPT_NAME, OPT_MAX_LAG, OPT_REPORT_FORMAT},
     "changecat status -d source spool/\nchangecat status -d source --target replica --max-lag 5min --max-lag 1GB "
