@@ -3,12 +3,14 @@
 import fcntl
 import json
 import os
+import random
 import re
 import shlex
 import shutil
 import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -294,3 +296,27 @@ def test_across_a_reseed(table, options):
     start = table.lsn()
     grow(table)
     assert feed(table, "--start", start) == [7]
+
+
+def test_kills_and_prunes_under_load(table, long):
+    r = random.Random(1)
+    output = table.directory / "feed.json"
+    script = table.directory / "insert.sql"
+    script.write_text("INSERT INTO t DEFAULT VALUES")
+    writer = table.start_capture("--seal-size=1kB")
+    seen = set(feed(table))
+    load = table.pg.spawn("pgbench", "-n", "-R500", "-T3600", "-f", script, "source")
+    for turn in range(600 if long else 30):
+        with output.open("w") as file:
+            follower = table.pg.spawn("changecat", *FEED, "--follow", table.spool, stdout=file, stderr=subprocess.PIPE)
+        prune(table, *["--discard"] * (turn % 10 > 4))
+        time.sleep(r.uniform(0, 0.04))
+        follower.send_signal(r.choice([signal.SIGKILL, signal.SIGTERM]))
+        assert follower.wait() <= 0, follower.stderr.read()
+        seen.update(ids_in(output.read_text().rpartition("\n")[0]))
+    load.kill()
+    wait_for(lambda: not table.source("SELECT FROM pg_stat_activity WHERE application_name = 'pgbench'"))
+    stop(writer)
+    table.capture()
+    assert seen.union(feed(table)) == {number for (number,) in table.source("TABLE t")}
+    assert "base" in names(table.spool)[0]
