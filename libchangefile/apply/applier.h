@@ -10,6 +10,7 @@
 #include "stream/position.h"
 
 #include <changefile/apply.h>
+#include <changefile/consumer.h>
 
 typedef struct applier applier;
 
@@ -18,6 +19,7 @@ typedef struct apply_context {
     const cf_apply_options *options;
     cf_apply_result *result;
     cf_reader *reader;
+    cf_consumer *consumer; /* or NULL */
     cf_source source;
     uint64_t spool_id; /* 0 for other input */
     lookahead lookahead;

@@ -12,6 +12,7 @@ static void note_pruned(const char *directory, const listing *files, cf_spool_st
     uint64_t size;
 
     if (files->base > 0 && batch_read_ends(directory, files, files->base, &ends, &size, &ignored)) {
+        status->pruned_epoch = ends.source.epoch;
         status->pruned_from = ends.place.discarded ? 0 : ends.place.start_lsn;
         status->pruned_to = ends.footer->transactions ? ends.footer->last_end_lsn : ends.place.start_lsn;
     }

@@ -64,11 +64,10 @@ bool continuity_start(continuity *c, const cf_source *source, const batch *place
     }
     if (place->number > 0 && !check_chain(c, place, error))
         return false;
-    if (!chained) {
+    if (!chained || place->is_base)
         c->behind =
             place->start_lsn > 0 && comes_before((epoch_lsn){source->epoch, place->start_lsn}, position_end(c->last));
-        c->new_stretch |= input != c->input;
-    }
+    c->new_stretch |= !chained && input != c->input;
     c->samples_met = 0;
     c->samples_read = chained && place->number == c->batch.number && !place->is_base ? c->samples_read : 0;
     c->lenient = !same_selection;
@@ -87,7 +86,9 @@ void continuity_end(continuity *c, uint64_t checksum)
 static bool fail_fork(const continuity *c, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "the input overlaps %s but does not hold its last transaction",
-         c->resumed ? "what the target has" : "what was read before");
+         c->is_consumer ? "what the consumer has"
+         : c->resumed   ? "what the target has"
+                        : "what was read before");
     with_detail(error, "That is transaction %u, which ends at %s.", c->last.xid,
                 cf_position_label(c->last.epoch, c->last.end_lsn).text);
     return with_hint(error, "The source may have been restored to an earlier point, or the input compacted or "
@@ -153,7 +154,9 @@ bool continuity_take_sample(continuity *c, const cf_transaction *sample)
     if (++c->samples_met <= c->samples_read)
         return false;
     c->samples_read = c->samples_met;
-    return !continuity_is_behind(c, sample->end_lsn);
+    return !continuity_is_behind(c, sample->end_lsn) &&
+           (!c->is_consumer ||
+            sample_comes_before(c->earlier, (sample_mark){c->batch.number, c->batch.is_base ? 0 : c->samples_met}));
 }
 
 bool continuity_finish(const continuity *c, cf_error *error)

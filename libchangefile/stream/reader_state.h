@@ -43,6 +43,7 @@ struct cf_reader {
     decoder decoder;
     continuity continuity;
     bounds bounds;
+    bound kept_start; /* a consumer's, from an earlier run */
     unrecorded unrecorded;
     lost_xids lost_xids;
     unhealed unhealed;

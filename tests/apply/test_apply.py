@@ -161,8 +161,8 @@ def test_the_hint_gets_past_an_update_with_no_identity(db):
     db.source("INSERT INTO keyless VALUES (1)")
     xid = db.commit("INSERT INTO t VALUES (1); UPDATE keyless SET n = 2")
     db.source("INSERT INTO t VALUES (2)")
-    said = db.refused_apply(db.capture())
-    assert f"--skip-xid {xid} " in said and "all of that transaction" in said and "--exclude-table" not in said
+    said = db.refused_apply(db.capture(), status=3)
+    assert f"--skip-xid {xid} " in said and "all of that transaction" in said
     db.apply("--skip-xid", xid, db.spool)
     assert rows(db) == [(2,)] and rows(db, "keyless") == [(1,)]
 

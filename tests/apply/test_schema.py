@@ -139,12 +139,13 @@ def test_a_recreated_table_does_not_meet_old_rows(synced):
     synced.assert_equal()
 
 
-def test_a_table_that_enters_the_selection_stops_apply(db):
-    db.source(SETUP)
-    db.capture("--table=t")
+def test_a_table_that_enters_a_stream_stops_apply(db):
+    db.both(SETUP)
+    db.create_slot()
     db.source(SWAP_TABLES)
-    assert "entered the selection" in db.changecat(db.capture())
-    assert "history_missing" in db.refused_apply("--sync-schema", db.spool)
+    assert "entered the selection" in db.changecat(db.receive("-otables=t"))
+    assert "history_missing" in db.refused_apply("--sync-schema", db.stream)
+    assert "history_missing" in db.apply("--sync-schema", "--on-conflict=skip", db.stream)
 
 
 @pytest.mark.parametrize(

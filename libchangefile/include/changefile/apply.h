@@ -89,6 +89,10 @@ typedef struct cf_apply_options {
      * list of such entries to take back in, with their rows from the input.
      */
     const char *include_tables;
+
+    /* Of the spool that is the only input: it is given each position that is durable on the target. Not in a dry run.
+     */
+    const char *consumer;
 } cf_apply_options;
 
 typedef struct cf_apply_result {

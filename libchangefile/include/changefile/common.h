@@ -56,6 +56,8 @@ typedef enum cf_reason {
     CF_REASON_SLOT_IS_AHEAD,   /* the first fact is a free name for the slot of a reseed */
     CF_REASON_NEEDS_SNAPSHOT,  /* the first fact is a stale table, which cf_resnapshot heals */
     CF_REASON_CANNOT_COPY,     /* the first fact is a stale table, which the selection may leave out */
+    CF_REASON_POSITION_LOST,   /* the facts are a consumer and its spool; once it is forgotten, it can begin anew */
+    CF_REASON_NO_CONSUMER,     /* the first fact is the spool */
     CF_REASON_NO_SLOT,
     CF_REASON_SLOT_EXISTS,
     CF_REASON_OTHER_PLUGIN,       /* the first fact is the slot, which may be copied */

@@ -31,6 +31,7 @@ typedef struct cf_spool_status {
 
     cf_lsn pruned_from; /* no reader can go on from a position strictly between these two */
     cf_lsn pruned_to;
+    uint32_t pruned_epoch; /* of both */
     bool discard_unfinished; /* readers refuse the spool until a prune has run again */
     char directory[4096];
 
