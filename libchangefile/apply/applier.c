@@ -132,10 +132,10 @@ static bool check_source(const cf_source *expected, const cf_source *source, cf_
 /* The transactions before it are stored with the selection that they had. */
 static bool follow_selection(applier *a, const cf_source *source, cf_error *error)
 {
-    if (selection_is_current(&a->store.selection, source))
+    if (target_selection_is_current(&a->store.selection, source))
         return true;
     if (!batcher_flush_whole(&a->batcher, error) ||
-        !selection_follow(&a->store.selection, source, reader_place(a->context->reader)->spool_id, error))
+        !target_selection_follow(&a->store.selection, source, reader_place(a->context->reader)->spool_id, error))
         return false;
     catalog_note_selection(&a->catalog);
     return true;

@@ -54,7 +54,7 @@ static bool describe_all(target_selection *s, const char *input, cf_error *error
     return !s->memory.failed || fail_memory(error);
 }
 
-bool selection_begin(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error)
+bool target_selection_begin(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error)
 {
     s->now.input = ascii(s, source->selection);
     s->now.version = source->selection_version;
@@ -180,7 +180,7 @@ static bool fail_other_selection(const target_selection *s, const stored_selecti
     return with_reason(error, CF_REASON_OTHER_POSITION);
 }
 
-bool selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source, const char *name,
+bool target_selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source, const char *name,
                       cf_error *error)
 {
     bool is_same_spool = stored->spool_id && stored->spool_id == s->now.spool_id;
@@ -209,12 +209,12 @@ bool selection_resume(target_selection *s, const stored_selection *stored, const
     return done;
 }
 
-bool selection_is_current(const target_selection *s, const cf_source *source)
+bool target_selection_is_current(const target_selection *s, const cf_source *source)
 {
     return source->selection_version == s->now.version && reads_as_ascii(source->selection, s->now.input);
 }
 
-bool selection_follow(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error)
+bool target_selection_follow(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error)
 {
     if (!reads_as_ascii(source->selection, s->now.input)) {
         if (source->selection_version <= s->now.version || selection_is_of_other_spool(&s->now, spool_id)) {
@@ -224,10 +224,10 @@ bool selection_follow(target_selection *s, const cf_source *source, uint64_t spo
         }
         observer_log(&s->options->observer, "the input now selects %s", or_everything(source->selection));
     }
-    return selection_begin(s, source, spool_id ? spool_id : s->now.spool_id, error);
+    return target_selection_begin(s, source, spool_id ? spool_id : s->now.spool_id, error);
 }
 
-void selection_free(target_selection *s)
+void target_selection_free(target_selection *s)
 {
     buffer_free(&s->returning);
     arena_free(&s->memory);

@@ -30,15 +30,15 @@ typedef struct target_selection {
 } target_selection;
 
 /* For a target with no position. `spool_id` is 0 for other input. */
-bool selection_begin(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error);
+bool target_selection_begin(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error);
 /* After that, for one that has a position. The selector then also leaves out what has been left out so far. */
-bool selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source, const char *name,
+bool target_selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source, const char *name,
                       cf_error *error);
 
 bool selection_is_of_other_spool(const stored_selection *stored, uint64_t spool_id);
-bool selection_is_current(const target_selection *s, const cf_source *source);
+bool target_selection_is_current(const target_selection *s, const cf_source *source);
 /* Takes another one of the input, or refuses it. */
-bool selection_follow(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error);
-void selection_free(target_selection *s);
+bool target_selection_follow(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error);
+void target_selection_free(target_selection *s);
 
 #endif

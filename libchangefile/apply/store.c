@@ -192,7 +192,7 @@ static bool resume_selection(position_store *s, const PGresult *row, cf_error *e
 
     if (s->stored.epoch > 0 && selection_is_of_other_spool(&stored, spool_id))
         return fail_other_epochs(s, error);
-    return selection_resume(&s->selection, &stored, s->target->source, buffer_text(&s->keys[2]), error) &&
+    return target_selection_resume(&s->selection, &stored, s->target->source, buffer_text(&s->keys[2]), error) &&
            ((stored.own && strcmp(stored.whole, s->selection.now.whole) == 0) || store_exclusions(s, error));
 }
 
@@ -442,7 +442,7 @@ bool store_open(position_store *s, uint64_t spool_id, bool stays_open, cf_error 
     const target *t = s->target;
     pipeline p = {0};
 
-    if (!selection_begin(&s->selection, t->source, spool_id, error) || !keys_make(s->keys, t->source, t->options->name, error) ||
+    if (!target_selection_begin(&s->selection, t->source, spool_id, error) || !keys_make(s->keys, t->source, t->options->name, error) ||
         !take_lock(s, error) || !session_run(&s->target->session, "BEGIN", error) || !create_state(s, error) ||
         !pass_guard(s, error))
         return false;
@@ -458,7 +458,7 @@ void store_close(position_store *s)
 {
     for (size_t i = 0; i < LENGTH(s->keys); i++)
         buffer_free(&s->keys[i]);
-    selection_free(&s->selection);
+    target_selection_free(&s->selection);
     buffer_free(&s->database_stamp);
 }
 
