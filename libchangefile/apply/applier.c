@@ -252,7 +252,7 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
     } else if (change->op == CF_OBJECT) {
         store_note_object(&a->store);
     } else if (change->op == CF_GAP && transaction_is_reseed(t)) {
-        observer_log(a->observer, "the spool was reseeded at %s: its snapshot replaces all rows, and what was lost",
+        observer_log(a->observer, "the spool was reseeded: going on past the gap, and replacing all rows as of %s",
                      cf_position_label(change->source->epoch, t->end_lsn).text);
     } else if (change->op == CF_GAP && !a->context->options->accept_gaps) {
         fail_gap(change, error);

@@ -2,6 +2,7 @@
 #include "apply/feed.h"
 
 #include "apply/conflict.h"
+#include "codec/object.h"
 #include "stream/reader.h"
 
 void feed_init(feed *f, const cf_apply_options *options, cf_reader *reader, const position *from)
@@ -17,6 +18,7 @@ void feed_init(feed *f, const cf_apply_options *options, cf_reader *reader, cons
 void feed_free(feed *f)
 {
     stale_free(&f->stale);
+    map_free(&f->postponed, NULL);
     backfill_free(&f->backfill);
 }
 
@@ -64,19 +66,26 @@ static bool entering_is_conflict(const feed *f)
 static bool enter(feed *f, const cf_change **change, cf_error *error)
 {
     const cf_change *entry = *change;
+    bool backfills = !f->skipping && entry->previous && reader_can_rewind(f->reader) &&
+                     !selector_takes_name(reader_selector(f->reader), entry->previous);
 
-    if (!f->skipping && entry->previous && reader_can_rewind(f->reader) &&
-        !selector_takes_name(reader_selector(f->reader), entry->previous) &&
-        !backfill_want(&f->backfill, entry->table, error))
+    if (backfills && !backfill_want(&f->backfill, entry->table, error))
         return false;
     if (f->skipping || entering_is_conflict(f))
         return true;
-    if (!stale_take(&f->stale, entry, error))
+    if (!stale_take(&f->stale, entry, error) || (backfills && !map_put(&f->postponed, entry->table->oid, f, error)))
         return false;
     f->change = *entry;
     f->change.flags = (entry->flags & ~(uint32_t)CF_ENTERED) | CF_ALTERED;
     *change = &f->change;
     return true;
+}
+
+static bool is_postponed(const feed *f, const cf_change *change)
+{
+    return f->postponed.count > 0 && map_get(&f->postponed, change->op == CF_OBJECT ? change_object(change)->table_oid
+                                                            : change->table         ? change->table->oid
+                                                                                    : 0);
 }
 
 static bool take(feed *f, const cf_change **change, cf_error *error)
@@ -92,8 +101,12 @@ static bool take(feed *f, const cf_change **change, cf_error *error)
     }
     if (op == CF_SCHEMA && ((*change)->flags & CF_ENTERED))
         return enter(f, change, error);
-    if (op == CF_COMMIT && backfill_is_coming(&f->backfill))
+    if (op == CF_COMMIT && backfill_is_coming(&f->backfill)) {
+        map_free(&f->postponed, NULL);
         return backfill_prepare(&f->backfill, (*change)->source, reader_position(f->reader), error);
+    }
+    if (is_postponed(f, *change) && !op_is_schema(op))
+        return true;
     return (f->skipping && !op_is_schema(op)) || stale_take(&f->stale, *change, error);
 }
 
@@ -110,7 +123,7 @@ cf_step feed_next(feed *f, const cf_change **change, cf_error *error)
             return step;
         if (!(is_backfill ? (*change)->op == CF_BEGIN || stale_take(&f->stale, *change, error) : take(f, change, error)))
             return CF_FAILED;
-        if (!stale_hides(&f->stale, *change))
+        if (!stale_hides(&f->stale, *change) && !is_postponed(f, *change))
             return CF_MORE;
     }
 }

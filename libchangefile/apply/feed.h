@@ -11,6 +11,7 @@ typedef struct feed {
     cf_reader *reader;
     stale_tables stale;
     backfill backfill;
+    map postponed;   /* the OIDs of the tables whose changes in this transaction are left to the backfill */
     epoch_lsn since; /* the first of the transactions that go together with the last change */
     bool has_position;
     uint32_t epoch;

@@ -35,6 +35,7 @@ struct script {
     shape shape;
     stale_tables stale;
     bool joins; /* the source's next transaction goes into the script's open one */
+    bool has_later_snapshot; /* in that one; the target may have what it describes, or not */
     uint32_t epoch;
 };
 
@@ -97,6 +98,7 @@ static bool begin(cf_printer *p, const cf_change *change, cf_error *error)
     s->sync.options.level = p->options.whole_schema && change->source->format >= 2 ? FOLLOW_ALL : FOLLOW_TABLES;
     s->sync.options.target_version = (int)(change->source->server_version / 10000);
     s->sync.options.selective = p->options.selective || selection_chooses_tables(change->source->selection);
+    s->has_later_snapshot = change->transaction->flags & CF_RESNAPSHOT;
     s->sync.joins_transactions = s->joins;
     if (!s->joins) {
         s->out = withholds ? &s->spill.text : &p->out;
@@ -144,14 +146,17 @@ static bool commit(cf_printer *p, cf_error *error)
     return spill_release(&s->spill, &p->out, error);
 }
 
+#define DUPLICATES "duplicate_object OR duplicate_table OR duplicate_schema OR invalid_table_definition"
+
 /* A block is the only way that a script has to go on after a failure. */
-static void print_attempt(buffer *out, const ddl_statement *statement)
+static void print_attempt(buffer *out, const ddl_statement *statement, bool may_be_done)
 {
     const char *handler =
         statement->otherwise ? "OTHERS THEN "
         : statement->flags & DDL_OPTIONAL
             ? "OTHERS THEN RAISE WARNING '%', SQLERRM"
-            : "duplicate_object OR duplicate_table OR duplicate_schema OR invalid_table_definition THEN NULL";
+        : may_be_done ? DUPLICATES " OR duplicate_function OR wrong_object_type OR object_not_in_prerequisite_state THEN NULL"
+            : DUPLICATES " THEN NULL";
     buffer body = {0};
 
     buffer_printf(&body, "BEGIN %s; EXCEPTION WHEN %s%s; END", statement->sql, handler,
@@ -184,8 +189,11 @@ static bool print_ddl(void *printer, const ddl_statement *statement, cf_error *e
     enums_watch(&p->script->enums, span_of(statement->sql));
     if (statement->flags & (DDL_HAS_CODE | DDL_SCANS))
         use_path(p, statement->flags & DDL_HAS_CODE);
-    if (statement->otherwise || (statement->flags & (DDL_OPTIONAL | DDL_IF_MISSING)))
-        print_attempt(start_statement(p), statement);
+
+    bool may_be_done = p->script->has_later_snapshot && statement->about->described;
+
+    if (may_be_done || statement->otherwise || (statement->flags & (DDL_OPTIONAL | DDL_IF_MISSING)))
+        print_attempt(start_statement(p), statement, may_be_done);
     else
         buffer_string(start_statement(p), statement->sql);
     buffer_string(p->script->out, ";\n");
@@ -271,7 +279,7 @@ static bool empty_table(void *printer, const schema_event *event, cf_error *erro
     const tracked_table *tracked = sync_track(&s->sync, event, error);
     const cf_table *table = tracked ? tracked->table : NULL;
 
-    if (table && !tracked->gone && !table->partition_strategy) {
+    if (table && !tracked->gone && !table->partition_strategy && !model_lacks(&s->sync.model, table->oid)) {
         buffer_string(start_statement(printer), "DELETE FROM ONLY ");
         escape_qualified(s->out, table->schema, table->name);
         buffer_string(s->out, ";\n");
@@ -298,13 +306,17 @@ static bool release_excluded_columns(cf_printer *p, const schema_event *event, c
 
 static bool check_events(void *printer, const cf_change *next, bool *alters, cf_error *error)
 {
-    const buffer *events = &((cf_printer *)printer)->script->order.events;
+    struct script *s = ((cf_printer *)printer)->script;
+    const buffer *events = &s->order.events;
 
     (void)next;
     *alters = true;
     for (size_t i = 0; i < BUFFER_COUNT(events, schema_event); i++) {
         const schema_event *event = &BUFFER_ITEMS(events, schema_event)[i];
 
+        if ((event->flags & CF_ENTERED) && !map_get(&s->sync.tracked, event->table->oid) &&
+            !model_note_lacking(&s->sync.model, event->table->oid, error))
+            return false;
         if (event->op == CF_SCHEMA && event->table->excluded_count > 0 && !(event->flags & CF_LEFT) &&
             !release_excluded_columns(printer, event, error))
             return false;

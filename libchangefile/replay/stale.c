@@ -76,7 +76,7 @@ bool stale_take(stale_tables *s, const cf_change *change, cf_error *error)
     if (!stale)
         return true;
     if (change_ends_staleness(change) ||
-        ((change->op == CF_TRUNCATE || change->op == CF_REPLACE) && !stale->is_marked))
+        (!stale->is_marked && (change->op == CF_REPLACE || (change->op == CF_TRUNCATE && !stale->has_entered))))
         free_entry(map_remove(&s->by_oid, change->table->oid));
     else
         table_assign(&stale->table, change->table);

@@ -21,7 +21,7 @@ typedef struct stale_tables {
     map by_oid;
 } stale_tables;
 
-/* A change after which all rows of its table are known, as a TRUNCATE, ends what is not marked. */
+/* A rewrite also ends what is not marked, and so does a TRUNCATE for a table that the target has. */
 bool stale_take(stale_tables *s, const cf_change *change, cf_error *error);
 /* As if the change's table had entered the selection. */
 bool stale_enter(stale_tables *s, const cf_change *change, const char *reason, cf_error *error);
@@ -40,7 +40,7 @@ static inline bool stale_has(const stale_tables *s, const cf_table *table)
 /* Once it has been taken: whether the change must not be replayed. */
 static inline bool stale_hides(const stale_tables *s, const cf_change *change)
 {
-    return change->op == CF_STALE || (op_is_row(change->op) && stale_has(s, change->table));
+    return change->op == CF_STALE || ((op_is_row(change->op) || change->op == CF_TRUNCATE) && stale_has(s, change->table));
 }
 
 /* The one that has been stale the longest, and its change without the rows. */

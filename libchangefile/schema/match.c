@@ -221,8 +221,9 @@ static bool place_table(matcher *m, object_diff *d, cf_error *error)
     const object_diff *claimant = map_get(&m->claims, KEY_OF(occupant));
     const tracked_table *rival = sync_rival(m->sync, tracked, occupant->oid);
 
-    /* Where nothing is altered, a table that was made anew goes on in its namesake, which must be empty. */
-    bool is_left = m->diff->options->checks_only && d->created && (claimant ? !claimant->after : rival && rival->gone);
+    /* Where nothing is altered, a table that was made anew goes on in its namesake, which must be empty or replaced. */
+    bool starts_anew = d->created || (!d->found && (m->diff->snapshot || m->sync->goes_on));
+    bool is_left = m->diff->options->checks_only && starts_anew && (claimant ? !claimant->after : rival && rival->gone);
 
     bool is_twin = claimant && claimant->after && has_name_of(claimant->after, d->after);
 

@@ -118,6 +118,16 @@ bool model_record(target_model *model, const ddl_plan *p, cf_error *error)
     return true;
 }
 
+bool model_note_lacking(target_model *model, uint32_t table_oid, cf_error *error)
+{
+    return map_put(&model->lacking, key_of(CATALOG_RELATION, table_oid), model, error);
+}
+
+bool model_lacks(const target_model *model, uint32_t table_oid)
+{
+    return map_get(&model->lacking, key_of(CATALOG_RELATION, table_oid)) != NULL;
+}
+
 const cf_object *model_table(const target_model *model, uint32_t oid)
 {
     return map_get(&model->objects, key_of(CATALOG_RELATION, oid));

@@ -15,6 +15,9 @@ typedef struct target_model {
 /* As match_target. */
 void model_match(const target_model *model, schema_diff *s);
 bool model_record(target_model *model, const ddl_plan *p, cf_error *error);
+/* For a table that the source has had unseen. It lasts until the table is created. */
+bool model_note_lacking(target_model *model, uint32_t table_oid, cf_error *error);
+bool model_lacks(const target_model *model, uint32_t table_oid);
 /* NULL if it is as on the source. */
 const cf_object *model_table(const target_model *model, uint32_t oid);
 void model_free(target_model *model);

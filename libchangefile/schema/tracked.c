@@ -52,21 +52,25 @@ tracked_table *sync_rival(const schema_sync *f, const tracked_table *asking, uin
     return last && last != asking && last->target_oid == target_oid ? last : NULL;
 }
 
+static bool is_merged_with(const schema_sync *f, const cf_table *other, const cf_table *source)
+{
+    if (!other || other->oid == source->oid || table_same_name(other, source))
+        return false;
+
+    table_place place = sync_place(f, source, -1);
+    table_place others = sync_place(f, other, -1);
+
+    return strcmp(others.schema, place.schema) == 0 && strcmp(others.name, place.name) == 0;
+}
+
 bool sync_merges(const schema_sync *f, const cf_table *source, uint32_t target_oid, bool even_gone)
 {
     const buffer *claims = map_get(&f->claims, target_oid);
-    table_place place = sync_place(f, source, -1);
 
     for (size_t i = 0; claims && i < BUFFER_COUNT(claims, tracked_table *); i++) {
         const tracked_table *other = BUFFER_ITEMS(claims, tracked_table *)[i];
 
-        if (other->target_oid != target_oid || !other->table || (other->gone && !even_gone) ||
-            other->table->oid == source->oid || table_same_name(other->table, source))
-            continue;
-
-        table_place others = sync_place(f, other->table, -1);
-
-        if (strcmp(others.schema, place.schema) == 0 && strcmp(others.name, place.name) == 0)
+        if (other->target_oid == target_oid && (even_gone || !other->gone) && is_merged_with(f, other->table, source))
             return true;
     }
     return false;
@@ -92,7 +96,7 @@ bool tracked_bind(schema_sync *f, tracked_table *tracked, const cf_table *table,
     if (actual && actual->oid != tracked->target_oid) {
         tracked_table *rival = sync_rival(f, tracked, actual->oid);
 
-        if (rival && rival->gone) {
+        if (rival && rival->gone && !is_merged_with(f, rival->table, table)) {
             rival->target_oid = 0;
             tracked_note_change(f, rival);
         }

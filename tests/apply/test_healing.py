@@ -281,7 +281,7 @@ def test_another_spool_must_have_the_same_selection(two):
     two.apply(SYNC, two.capture("--table=a"))
     two.apply(SYNC, two.capture("--change-selection", "--table=a,log"))
     other = two.directory / "other"
-    two.changecat("capture", "-dsource", "-Sother", "--create-slot", "--no-snapshot", "-Enow", "-ta", "-D", other)
+    two.changecat("capture", "-dsource", "-Sother", "--create-slot", "-Enow", "-ta", "-D", other)
     assert "another selection" in two.refused_apply(other)
     assert "another selection" in two.refused_apply("--table=a", two.spool)
 
@@ -323,6 +323,29 @@ def test_a_table_that_is_swapped_in(two, level, chooser):
     assert two.target("SELECT FROM pg_index WHERE indrelid = 'a'::regclass AND indisprimary")
     replay(two, level, two.spool)
     assert two.target("TABLE a") == [(7, "new", "low")]
+
+
+def test_a_table_that_is_swapped_in_with_no_option(two):
+    two.target(TABLES + "; DELETE FROM a")
+    two.source("CREATE TABLE load (LIKE a INCLUDING ALL); INSERT INTO load VALUES (7)")
+    two.apply(two.capture("--table=a"))
+    two.source(SWAP)
+    two.apply(two.capture())
+    assert ids(two) == [7, 8]
+
+
+@pytest.mark.parametrize("level", [SYNC, ALL])
+@pytest.mark.parametrize("chooser", ["capture", "apply"])
+def test_tables_that_enter_by_their_parent(db, level, chooser):
+    options = [level] + ["--table=parent"] * (chooser == "apply")
+    db.source(FAMILY.replace("parent", "load") + "; CREATE TABLE more (LIKE load); INSERT INTO more VALUES (20, 0)")
+    db.apply(*options, db.capture(*["--table=parent"] * (chooser == "capture")))
+    db.source("ALTER TABLE load RENAME TO parent")
+    db.source("CREATE INDEX ON parent (v); TRUNCATE high CASCADE")
+    db.apply(*options, db.capture())
+    db.source("ALTER TABLE parent ATTACH PARTITION more FOR VALUES FROM (20) TO (30)")
+    db.apply(*options, db.capture())
+    assert ids(db, "parent") == [1, 20]
 
 
 def test_a_swapped_table_whose_history_the_input_lacks(two):

@@ -90,8 +90,7 @@ typedef struct cf_apply_options {
      */
     const char *include_tables;
 
-    /* Of the spool that is the only input: it is given each position that is durable on the target. Not in a dry run.
-     */
+    /* Of the spool that is the only input. It is given each position that is durable on the target, in a real run. */
     const char *consumer;
 } cf_apply_options;
 
