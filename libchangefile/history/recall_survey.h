@@ -105,12 +105,6 @@ void recall_begin_transaction(const recall *r, mark_counter *counter, const cf_c
 /* At each CF_BEGIN. */
 bool recall_follow_selection(recall *r, const cf_source *source, cf_error *error);
 
-/* It only gives tables again, and changes nothing on the source. */
-static inline bool transaction_is_later_snapshot(const cf_transaction *t)
-{
-    return (t->flags & CF_RESNAPSHOT) && (t->flags & (CF_SNAPSHOT | CF_UNORDERED)) != CF_UNORDERED;
-}
-
 /* Brings the entry in line with a version of its table. */
 void recall_judge(recall *r, recalled_table *t, const cf_table *table);
 
