@@ -227,7 +227,7 @@ bool selection_follow(target_selection *s, const cf_source *source, uint64_t spo
     return selection_begin(s, source, spool_id ? spool_id : s->now.spool_id, error);
 }
 
-void selection_free(target_selection *s)
+void target_selection_free(target_selection *s)
 {
     buffer_free(&s->returning);
     arena_free(&s->memory);

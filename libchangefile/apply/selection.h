@@ -39,6 +39,6 @@ bool selection_is_of_other_spool(const stored_selection *stored, uint64_t spool_
 bool selection_is_current(const target_selection *s, const cf_source *source);
 /* Takes another one of the input, or refuses it. */
 bool selection_follow(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error);
-void selection_free(target_selection *s);
+void target_selection_free(target_selection *s);
 
 #endif

@@ -458,7 +458,7 @@ void store_close(position_store *s)
 {
     for (size_t i = 0; i < LENGTH(s->keys); i++)
         buffer_free(&s->keys[i]);
-    selection_free(&s->selection);
+    target_selection_free(&s->selection);
     buffer_free(&s->database_stamp);
 }
 
