@@ -25,9 +25,9 @@ struct applier {
     sequence_values sequences;
     freshness freshness;
     feed feed;
-    uint32_t epoch;     /* of the tracked tables */
-    bool is_cleared;    /* the open transaction is in a stale stretch that is known to end */
-    bool is_held;       /* by one that is not */
+    uint32_t epoch;  /* of the tracked tables */
+    bool is_cleared; /* the open transaction is in a stale stretch that is known to end */
+    bool is_held;    /* by one that is not */
     bool has_read_ahead;
     uint64_t change_count; /* that it has read */
     int64_t saved_at;
@@ -125,7 +125,8 @@ static bool check_source(const cf_source *expected, const cf_source *source, cf_
 
     if (same_database && source->patch == expected->patch)
         return true;
-    fail(error, CF_ERROR_REFUSED, "the input goes on with %s", same_database ? "a patch" : "another database's changes");
+    fail(error, CF_ERROR_REFUSED, "the input goes on with %s",
+         same_database ? "a patch" : "another database's changes");
     return with_hint(error, "Apply each in a run of its own.");
 }
 
@@ -272,7 +273,8 @@ static bool take(applier *a, const cf_change *change, cf_error *error)
 static bool save_progress(applier *a, bool may_move, cf_error *error)
 {
     position last = reader_position(a->context->reader);
-    bool moves = may_move && !feed_goes_on(&a->feed) && last.epoch == a->store.stored.epoch && last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->context->reader);
+    bool moves = may_move && !feed_goes_on(&a->feed) && last.epoch == a->store.stored.epoch &&
+                 last.end_lsn > a->store.stored.end_lsn && reader_is_past_start(a->context->reader);
 
     return a->batcher.one_transaction ||
            (store_flush(&a->store, moves ? last : a->store.stored, error) &&

@@ -37,7 +37,8 @@ const position *applier_position(const applier *a);
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error);
 /* A patch that has violations afterwards was rolled back. */
 bool applier_run(applier *a, cf_error *error);
-/* After a run that went well: it has stopped before a stale stretch, and another must begin at the target's position. */
+/* After a run that went well: it has stopped before a stale stretch, and another must begin at the target's position.
+ */
 bool applier_has_read_ahead(const applier *a);
 void applier_close(applier *a);
 

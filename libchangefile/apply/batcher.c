@@ -69,7 +69,8 @@ static bool submit(batcher *b, bool with_open, cf_error *error)
     if (whole == 0 && !with_open)
         return true;
     b->whole_count = 0;
-    if ((whole > 0 && !submit_job(b, 0, whole, b->one_transaction || b->joins ? ENDS_WHOLE : ENDS_WITH_COMMIT, error)) ||
+    if ((whole > 0 &&
+         !submit_job(b, 0, whole, b->one_transaction || b->joins ? ENDS_WHOLE : ENDS_WITH_COMMIT, error)) ||
         (with_open && !submit_job(b, whole, whole + 1, ENDS_INSIDE, error)))
         return false;
     /* The other window's job is done, since this one's had to wait for it. */
@@ -87,7 +88,8 @@ static bool submit_full(batcher *b, cf_error *error)
 
 bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
 {
-    b->open = (window_transaction){transaction_without_texts(begin->transaction), begin->source->timeline, begin->source->epoch, 0};
+    b->open = (window_transaction){transaction_without_texts(begin->transaction), begin->source->timeline,
+                                   begin->source->epoch, 0};
     b->in_transaction = true;
     return window_begin(b->window, b->open, error);
 }

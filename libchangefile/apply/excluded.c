@@ -6,7 +6,8 @@
 
 static bool fail_still_needed(const PGresult *statements, const cf_table *actual, int column, cf_error *error)
 {
-    fail(error, CF_ERROR_REFUSED, "column %s of table %s is left out of the input from here on, and the target needs it",
+    fail(error, CF_ERROR_REFUSED,
+         "column %s of table %s is left out of the input from here on, and the target needs it",
          table_column_label(actual, column), actual->label);
     with_hint(error, "Run this on the target and then apply again:");
     for (int i = 0; i < PQntuples(statements); i++)

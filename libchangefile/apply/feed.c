@@ -59,7 +59,8 @@ static bool entering_is_conflict(const feed *f)
 {
     const cf_apply_options *options = f->options;
 
-    return options->on_conflict != CF_STOP || (options->dry_run ? !input_can_heal(f->reader) : options->resolve != NULL);
+    return options->on_conflict != CF_STOP ||
+           (options->dry_run ? !input_can_heal(f->reader) : options->resolve != NULL);
 }
 
 /* It keeps its flag only as a conflict. If only our own selection left it out, the input has more of it. */
@@ -115,13 +116,15 @@ cf_step feed_next(feed *f, const cf_change **change, cf_error *error)
 {
     for (;;) {
         bool is_backfill = f->backfill.folded != NULL;
-        cf_step step = is_backfill ? backfill_next(&f->backfill, change, error) : cf_reader_next(f->reader, change, error);
+        cf_step step =
+            is_backfill ? backfill_next(&f->backfill, change, error) : cf_reader_next(f->reader, change, error);
 
         if (step == CF_DONE && is_backfill)
             continue;
         if (step != CF_MORE)
             return step;
-        if (!(is_backfill ? (*change)->op == CF_BEGIN || stale_take(&f->stale, *change, error) : take(f, change, error)))
+        if (!(is_backfill ? (*change)->op == CF_BEGIN || stale_take(&f->stale, *change, error)
+                          : take(f, change, error)))
             return CF_FAILED;
         if (!stale_hides(&f->stale, *change) && !is_postponed(f, *change))
             return CF_MORE;

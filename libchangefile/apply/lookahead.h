@@ -16,8 +16,8 @@ typedef struct lookahead {
 } lookahead;
 
 /*
- * Reads on from where the feed is. It waits for the open stretch's end if the options follow, and fails if that does not
- * come. CF_MORE if the input is to be read again, and CF_DONE after a stop.
+ * Reads on from where the feed is. It waits for the open stretch's end if the options follow, and fails if that does
+ * not come. CF_MORE if the input is to be read again, and CF_DONE after a stop.
  */
 cf_step lookahead_run(lookahead *l, feed *f, cf_error *error);
 

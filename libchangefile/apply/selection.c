@@ -180,8 +180,8 @@ static bool fail_other_selection(const target_selection *s, const stored_selecti
     return with_reason(error, CF_REASON_OTHER_POSITION);
 }
 
-bool target_selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source, const char *name,
-                      cf_error *error)
+bool target_selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source,
+                             const char *name, cf_error *error)
 {
     bool is_same_spool = stored->spool_id && stored->spool_id == s->now.spool_id;
     bool is_other_spool = selection_is_of_other_spool(stored, s->now.spool_id);

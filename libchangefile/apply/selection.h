@@ -1,6 +1,6 @@
 /*
- * What a position was reached with. The input's selection may go on to a later version, and the tables that apply leaves
- * out may become more. The rest of its own selection, and the mapping, stay.
+ * What a position was reached with. The input's selection may go on to a later version, and the tables that apply
+ * leaves out may become more. The rest of its own selection, and the mapping, stay.
  */
 #ifndef APPLY_SELECTION_H
 #define APPLY_SELECTION_H
@@ -32,8 +32,8 @@ typedef struct target_selection {
 /* For a target with no position. `spool_id` is 0 for other input. */
 bool target_selection_begin(target_selection *s, const cf_source *source, uint64_t spool_id, cf_error *error);
 /* After that, for one that has a position. The selector then also leaves out what has been left out so far. */
-bool target_selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source, const char *name,
-                      cf_error *error);
+bool target_selection_resume(target_selection *s, const stored_selection *stored, const cf_source *source,
+                             const char *name, cf_error *error);
 
 bool selection_is_of_other_spool(const stored_selection *stored, uint64_t spool_id);
 bool target_selection_is_current(const target_selection *s, const cf_source *source);

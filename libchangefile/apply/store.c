@@ -32,10 +32,11 @@ static const char create_tables[] =
  */
 #define LATER_COLUMNS                                                                                                  \
     "ALTER TABLE changefile.positions ADD IF NOT EXISTS began_with_snapshot boolean NOT NULL DEFAULT false,"           \
-    " ADD IF NOT EXISTS has_whole_schema boolean NOT NULL DEFAULT false," \
-    " ADD IF NOT EXISTS epoch bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS input_selection text," \
-    " ADD IF NOT EXISTS own_selection text, ADD IF NOT EXISTS left_out text NOT NULL DEFAULT ''," \
-    " ADD IF NOT EXISTS selection_version bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS spool_id numeric NOT NULL DEFAULT 0;"                                              \
+    " ADD IF NOT EXISTS has_whole_schema boolean NOT NULL DEFAULT false,"                                              \
+    " ADD IF NOT EXISTS epoch bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS input_selection text,"                      \
+    " ADD IF NOT EXISTS own_selection text, ADD IF NOT EXISTS left_out text NOT NULL DEFAULT '',"                      \
+    " ADD IF NOT EXISTS selection_version bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS spool_id numeric NOT NULL "     \
+    "DEFAULT 0;"                                                                                                       \
     " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
     " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
 
@@ -164,16 +165,16 @@ static bool store_exclusions(position_store *s, cf_error *error)
                   *selection->now.left_out && selection->returning.size ? "," : "");
     append_ascii(&list, buffer_text(&s->selection.returning));
 
-    PGresult *result = !buffer_check(&list, error)
-                           ? NULL
-                           : session_query(&s->target->session, error,
-                                           "UPDATE ONLY changefile.positions SET (selection, input_selection,"
-                                           " own_selection, left_out, selection_version, spool_id)"
-                                           " = ($4, $5, $6, $7, $8, $9) WHERE " KEY_MATCHES,
-                                           KEY_VALUES(s->keys), selection->now.whole, selection->now.input,
-                                           selection->now.own, buffer_text(&list),
-                                           number_label(selection->now.version).text,
-                                           number_label(selection->now.spool_id).text, NULL);
+    PGresult *result =
+        !buffer_check(&list, error)
+            ? NULL
+            : session_query(&s->target->session, error,
+                            "UPDATE ONLY changefile.positions SET (selection, input_selection,"
+                            " own_selection, left_out, selection_version, spool_id)"
+                            " = ($4, $5, $6, $7, $8, $9) WHERE " KEY_MATCHES,
+                            KEY_VALUES(s->keys), selection->now.whole, selection->now.input, selection->now.own,
+                            buffer_text(&list), number_label(selection->now.version).text,
+                            number_label(selection->now.spool_id).text, NULL);
 
     PQclear(result);
     buffer_free(&list);
@@ -413,10 +414,10 @@ static bool pass_guard(position_store *s, cf_error *error)
 
 bool store_forget_tables(position_store *s, cf_error *error)
 {
-    PGresult *result = pass_guard(s, error)
-                           ? session_query(&s->target->session, error,
-                                           "DELETE FROM ONLY changefile.tables WHERE " KEY_MATCHES, KEY_VALUES(s->keys), NULL)
-                           : NULL;
+    PGresult *result = pass_guard(s, error) ? session_query(&s->target->session, error,
+                                                            "DELETE FROM ONLY changefile.tables WHERE " KEY_MATCHES,
+                                                            KEY_VALUES(s->keys), NULL)
+                                            : NULL;
 
     PQclear(result);
     return result != NULL;
@@ -442,9 +443,9 @@ bool store_open(position_store *s, uint64_t spool_id, bool stays_open, cf_error 
     const target *t = s->target;
     pipeline p = {0};
 
-    if (!target_selection_begin(&s->selection, t->source, spool_id, error) || !keys_make(s->keys, t->source, t->options->name, error) ||
-        !take_lock(s, error) || !session_run(&s->target->session, "BEGIN", error) || !create_state(s, error) ||
-        !pass_guard(s, error))
+    if (!target_selection_begin(&s->selection, t->source, spool_id, error) ||
+        !keys_make(s->keys, t->source, t->options->name, error) || !take_lock(s, error) ||
+        !session_run(&s->target->session, "BEGIN", error) || !create_state(s, error) || !pass_guard(s, error))
         return false;
     s->sync->tracks_changes = !t->source->patch;
     if (!t->source->patch && !(upgrade_state(s, error) && load_position(s, error) && load_tables(s, error)))

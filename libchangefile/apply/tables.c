@@ -307,7 +307,8 @@ static bool commit(table_router *r, bool is_sample, cf_error *error)
         !((is_sample ? batcher_flush_whole : batcher_flush_all)(r->batcher, error) &&
           sequences_advance(r->sequences, &r->catalog->target->session, error)))
         return false;
-    return is_sample || (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, feed_goes_on(r->feed), error));
+    return is_sample ||
+           (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, feed_goes_on(r->feed), error));
 }
 
 static bool take_change(void *router, const cf_change *change, cf_error *error)
@@ -399,7 +400,7 @@ void router_hint_at_table(table_router *r, const cf_table *table, cf_error *erro
 void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_values *sequences, const feed *f)
 {
     *r = (table_router){.sequences = sequences,
- .feed = f,
+                        .feed = f,
                         .catalog = catalog,
                         .batcher = b,
                         .truncator = {.catalog = catalog, .batcher = b},

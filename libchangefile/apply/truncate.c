@@ -64,7 +64,8 @@ static bool delete_rows(truncator *tr, const cf_table *actual, bool may_truncate
     append_source(tr, may_truncate ? "TRUNCATE" : "DELETE FROM", actual);
     buffer_string(sql_of(tr), quiets ? "; SET LOCAL session_replication_role = origin" : "");
 
-    return binding_run_muted(t, change->table, actual, t->as_replica || quiets, error) || blame(tr, actual, change, error);
+    return binding_run_muted(t, change->table, actual, t->as_replica || quiets, error) ||
+           blame(tr, actual, change, error);
 }
 
 bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_change *change, cf_error *error)
@@ -248,8 +249,8 @@ bool truncate_restore_columns(truncator *tr, const tracked_table *only, cf_error
         buffer_printf(sql_of(tr), "DROP TABLE pg_temp.changefile_kept_%u", all[i].source->oid);
 
         /* The update assigns no default, which the target's own columns stand for here. */
-        bool restored =
-            actual ? binding_run_muted(t, actual, actual, t->as_replica, error) : session_run_buffer(&t->session, error);
+        bool restored = actual ? binding_run_muted(t, actual, actual, t->as_replica, error)
+                               : session_run_buffer(&t->session, error);
 
         cf_table_release(actual);
         cf_table_release(all[i].source);
@@ -411,7 +412,8 @@ static bool make_room_for_copy(truncator *tr, const bound_table *t, const cf_cha
             return false;
         if (!shared)
             return map_put(&tr->checked, t->actual->oid, tr, error) &&
-                   prepare_rewrite(tr, t->scattered_over ? &(tracked_table){0} : tracked, t->actual, false, change, error);
+                   prepare_rewrite(tr, t->scattered_over ? &(tracked_table){0} : tracked, t->actual, false, change,
+                                   error);
     }
     return (copied && copied->is_new) || spare_shared_table(tr, t->actual, change, hint, error);
 }
@@ -461,11 +463,12 @@ bool truncate_early(truncator *tr, const cf_change *change, cf_error *error)
     if (!tracked || !tracked->target_oid || change->table->partition_strategy)
         return true;
 
-    bool done = target_find_table(tr->catalog->target, NULL, tracked->target_oid, &actual, error) &&
-                (!actual || (catalog_is_shared(tr->catalog, change->table, actual->oid, &shared, NULL, error) &&
-                             (!(change->transaction->flags & CF_RESNAPSHOT) ||
-                              scatter_find(tr->catalog->target, actual, &parts, error)) &&
-                             (shared || parts.root || prepare_rewrite(tr, tracked, actual, false, change, error))));
+    bool done =
+        target_find_table(tr->catalog->target, NULL, tracked->target_oid, &actual, error) &&
+        (!actual ||
+         (catalog_is_shared(tr->catalog, change->table, actual->oid, &shared, NULL, error) &&
+          (!(change->transaction->flags & CF_RESNAPSHOT) || scatter_find(tr->catalog->target, actual, &parts, error)) &&
+          (shared || parts.root || prepare_rewrite(tr, tracked, actual, false, change, error))));
 
     cf_table_release(parts.root);
     cf_table_release(actual);

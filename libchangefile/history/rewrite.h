@@ -19,7 +19,8 @@ typedef struct rewrite {
     bool has_source;
     bool folds;            /* the input may have several epochs and versions of a selection; the last counts */
     bool drops_statements; /* their text may hold what the selector leaves out */
-    bool assumes_snapshot; /* a fold gives one wherever the input begins, with a CF_REPLACE for each table that is whole */
+    bool assumes_snapshot; /* a fold gives one wherever the input begins, with a CF_REPLACE for each table that is whole
+                            */
     cf_writer *writer;
     cf_summary *written;
     const cf_transaction *transaction; /* of changes that come without one */

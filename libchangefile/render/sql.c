@@ -34,7 +34,7 @@ struct script {
     schema_sync sync;
     shape shape;
     stale_tables stale;
-    bool joins; /* the source's next transaction goes into the script's open one */
+    bool joins;              /* the source's next transaction goes into the script's open one */
     bool has_later_snapshot; /* in that one; the target may have what it describes, or not */
     uint32_t epoch;
 };
@@ -152,11 +152,11 @@ static bool commit(cf_printer *p, cf_error *error)
 static void print_attempt(buffer *out, const ddl_statement *statement, bool may_be_done)
 {
     const char *handler =
-        statement->otherwise ? "OTHERS THEN "
-        : statement->flags & DDL_OPTIONAL
-            ? "OTHERS THEN RAISE WARNING '%', SQLERRM"
-        : may_be_done ? DUPLICATES " OR duplicate_function OR wrong_object_type OR object_not_in_prerequisite_state THEN NULL"
-            : DUPLICATES " THEN NULL";
+        statement->otherwise              ? "OTHERS THEN "
+        : statement->flags & DDL_OPTIONAL ? "OTHERS THEN RAISE WARNING '%', SQLERRM"
+        : may_be_done                     ? DUPLICATES
+            " OR duplicate_function OR wrong_object_type OR object_not_in_prerequisite_state THEN NULL"
+                      : DUPLICATES " THEN NULL";
     buffer body = {0};
 
     buffer_printf(&body, "BEGIN %s; EXCEPTION WHEN %s%s; END", statement->sql, handler,

@@ -32,7 +32,7 @@ static bool loses_its_rows(const replay_order *o, const schema_event *event, con
     if (transaction_is_later_snapshot(replace->transaction))
         return event->op == CF_SCHEMA && !(event->flags & CF_LEFT);
     return replace->transaction->flags & CF_SNAPSHOT ? event->op == CF_SCHEMA && event->previous
-                               : schema_event_is_rewritten(&o->events, event, replace->table);
+                                                     : schema_event_is_rewritten(&o->events, event, replace->table);
 }
 
 bool order_follow_events(replay_order *o, const cf_change *next, cf_error *error)

@@ -40,7 +40,8 @@ static inline bool stale_has(const stale_tables *s, const cf_table *table)
 /* Once it has been taken: whether the change must not be replayed. */
 static inline bool stale_hides(const stale_tables *s, const cf_change *change)
 {
-    return change->op == CF_STALE || ((op_is_row(change->op) || change->op == CF_TRUNCATE) && stale_has(s, change->table));
+    return change->op == CF_STALE ||
+           ((op_is_row(change->op) || change->op == CF_TRUNCATE) && stale_has(s, change->table));
 }
 
 /* The one that has been stale the longest, and its change without the rows. */

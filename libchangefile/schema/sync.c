@@ -149,8 +149,8 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
     schema_diff s = {.options = &f->options,
                      .snapshot = is_snapshot || ((flags & CF_RESNAPSHOT) && next->op == CF_REPLACE),
                      .reloads = next->op == CF_REPLACE,
-                     .last = sync_ends_with(f, next) ||
-                             (f->options.checks_only && (next->op != CF_REPLACE || is_snapshot)),
+                     .last =
+                         sync_ends_with(f, next) || (f->options.checks_only && (next->op != CF_REPLACE || is_snapshot)),
                      .labels_apart = next->source->format < 2 || f->joins_transactions || (flags & CF_RESNAPSHOT) ||
                                      (!(flags & CF_SNAPSHOT) && ((flags & CF_UNORDERED) || next->source->patch))};
     ddl_plan p = {.diff = &s};

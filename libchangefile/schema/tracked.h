@@ -81,8 +81,8 @@ table_place sync_place(const schema_sync *f, const cf_table *table, int ancestor
 bool check_target_schema(const char *schema, const cf_table *table, cf_error *error);
 
 /*
- * For a new epoch, in which the source's OIDs mean other things. Tables that are gone, or that `keeps` takes, stay as gone
- * ones under OIDs that no table has.
+ * For a new epoch, in which the source's OIDs mean other things. Tables that are gone, or that `keeps` takes, stay as
+ * gone ones under OIDs that no table has.
  */
 bool sync_forget_source(schema_sync *f, bool (*keeps)(void *context, const cf_table *table), void *context,
                         cf_error *error);

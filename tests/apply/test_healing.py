@@ -89,7 +89,9 @@ def test_a_follower_waits_with_nothing_open(two):
 
 @pytest.mark.parametrize("level", [SYNC, ALL])
 def test_ddl_inside_a_stretch(two, level):
-    two.source("CREATE TYPE mood AS ENUM ('low'); ALTER TABLE a ADD m mood; CREATE TABLE p (n int) PARTITION BY LIST (n)")
+    two.source(
+        "CREATE TYPE mood AS ENUM ('low'); ALTER TABLE a ADD m mood; CREATE TABLE p (n int) PARTITION BY LIST (n)"
+    )
     two.apply(level, two.capture())
     for change in (
         "ALTER TYPE mood ADD VALUE 'high'; DELETE FROM log; INSERT INTO log VALUES (7)",
@@ -192,7 +194,9 @@ def test_columns_of_a_table_with_no_key(two):
 
 def test_merged_tables_are_replaced_only_all_together(db):
     for number, schema in enumerate("abc", 1):
-        db.source(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.t (id int PRIMARY KEY); INSERT INTO {schema}.t VALUES ({number})")
+        db.source(
+            f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.t (id int PRIMARY KEY); INSERT INTO {schema}.t VALUES ({number})"
+        )
     merge = (SYNC, "--map=*.*=m.*")
     db.apply(*merge, db.capture("--table=a.t,b.t"))
     db.apply(*merge, db.capture("--change-selection"))
@@ -242,7 +246,9 @@ def test_a_column_that_becomes_excluded(db, options):
 
 
 def test_a_reseed_and_the_targets_status(two):
-    two.source("CREATE TYPE mood AS ENUM ('low'); CREATE TABLE b (id serial, m mood); CREATE TABLE gone AS SELECT 1 AS id")
+    two.source(
+        "CREATE TYPE mood AS ENUM ('low'); CREATE TABLE b (id serial, m mood); CREATE TABLE gone AS SELECT 1 AS id"
+    )
     two.apply(SYNC, two.capture())
     two.source("DROP TABLE gone")
     two.apply(SYNC, two.capture())
@@ -313,7 +319,9 @@ SWAP = "INSERT INTO load VALUES (8); DROP TABLE a; ALTER TABLE load RENAME TO a;
 def test_a_table_that_is_swapped_in(two, level, chooser):
     options = [level] + ["--table=a"] * (chooser == "apply")
     two.capture(*["--table=a"] * (chooser == "capture"))
-    two.source("CREATE TYPE mood AS ENUM ('low'); CREATE TABLE load (LIKE a INCLUDING ALL); INSERT INTO load VALUES (7)")
+    two.source(
+        "CREATE TYPE mood AS ENUM ('low'); CREATE TABLE load (LIKE a INCLUDING ALL); INSERT INTO load VALUES (7)"
+    )
     two.source("ALTER TABLE load ADD m mood DEFAULT 'low'")
     two.apply(*options, two.capture())
     two.source(SWAP)

@@ -79,7 +79,8 @@ static bool place_target(const char *directory, status *s, cf_error *error)
 {
     cf_lsn position = s->target.position;
 
-    if (s->target.has_position && s->target.epoch == s->spool.pruned_epoch && position > s->spool.pruned_from && position < s->spool.pruned_to)
+    if (s->target.has_position && s->target.epoch == s->spool.pruned_epoch && position > s->spool.pruned_from &&
+        position < s->spool.pruned_to)
         snprintf(s->target_problem, sizeof s->target_problem,
                  "the target is at %s, in history that was pruned: the spool goes on from %s",
                  cf_lsn_label(position).text, cf_lsn_label(s->spool.pruned_to).text);
@@ -241,8 +242,8 @@ static void print_slot(const cf_slot_status *slot)
 static void print_target(const status *s)
 {
     if (s->target.has_position)
-        printf("target    at %s, xid %u, %s\n", cf_position_label(s->target.epoch, s->target.position).text, s->target.xid,
-               cf_time_label(s->target.commit_time).text);
+        printf("target    at %s, xid %u, %s\n", cf_position_label(s->target.epoch, s->target.position).text,
+               s->target.xid, cf_time_label(s->target.commit_time).text);
     printf("apply     %s%s", s->target.has_position ? "" : "no position yet, ",
            s->target.applier_running ? "running" : "not running");
     if (!s->target_problem[0])

@@ -85,8 +85,8 @@ typedef struct cf_apply_options {
     void (*report_table)(void *context, const cf_table_result *counts);
 
     /*
-     * The position remembers the selector's CF_EXCLUDE_TABLES, and adds them to the selector of each later run. This is a
-     * list of such entries to take back in, with their rows from the input.
+     * The position remembers the selector's CF_EXCLUDE_TABLES, and adds them to the selector of each later run. This is
+     * a list of such entries to take back in, with their rows from the input.
      */
     const char *include_tables;
 

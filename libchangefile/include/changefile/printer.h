@@ -35,8 +35,8 @@ typedef struct cf_print_options {
     bool diff;      /* text: of an update, only the key and what changed; see cf_old_rows_find */
 
     /*
-     * SQL: where the changes come from; it must outlive the printer. With it, all that comes while a table is stale is one
-     * transaction. Without it, a table that is stale at a commit is an error.
+     * SQL: where the changes come from; it must outlive the printer. With it, all that comes while a table is stale is
+     * one transaction. Without it, a table that is stale at a commit is an error.
      */
     const cf_reader *reader;
 } cf_print_options;
