@@ -43,6 +43,17 @@ static inline bool transaction_is_reseed(const cf_transaction *t)
     return (t->flags & CF_SNAPSHOT) && (t->flags & CF_RESNAPSHOT);
 }
 
+/* A net effect that only holds one has the flag too, and other changes beside. */
+static inline bool transaction_is_later_snapshot(const cf_transaction *t)
+{
+    return (t->flags & CF_RESNAPSHOT) && (t->flags & (CF_UNORDERED | CF_SNAPSHOT)) != CF_UNORDERED;
+}
+
+static inline bool transaction_is_any_snapshot(const cf_transaction *t)
+{
+    return (t->flags & CF_SNAPSHOT) || transaction_is_later_snapshot(t);
+}
+
 /* Whether the change's table is no longer stale after it, unless it is marked so again. */
 static inline bool change_ends_staleness(const cf_change *change)
 {

@@ -391,7 +391,7 @@ static bool take_begin(compaction *c, const cf_change *begin, cf_error *error)
     if (!c->has_begun) {
         c->has_begun = !(t->flags & CF_SAMPLE);
         c->first = *begin->source;
-        c->is_snapshot = (t->flags & CF_SNAPSHOT) && !c->rewrite->source.patch;
+        c->is_snapshot = (c->rewrite->assumes_snapshot || (t->flags & CF_SNAPSHOT)) && !c->rewrite->source.patch;
         c->transaction = (cf_transaction){.flags = t->flags, .commit_lsn = t->commit_lsn, .end_lsn = t->end_lsn};
     }
     if (t->time != 0)

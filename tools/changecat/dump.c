@@ -119,8 +119,9 @@ static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer
         if (step == CF_MORE && is_shown(in, format, change->op) && !cf_printer_print(printer, change, &in->error))
             return false;
 
-        bool commits = step == CF_MORE && change->op == CF_COMMIT;
-        if ((commits || step == CF_DONE) && !dump_consumer_note(consumer, &in->error))
+        bool is_whole = !cf_printer_is_in_stretch(printer);
+        bool commits = step == CF_MORE && change->op == CF_COMMIT && is_whole;
+        if ((commits || (step == CF_DONE && is_whole)) && !dump_consumer_note(consumer, &in->error))
             return false;
         if ((commits && --left == 0) || (step == CF_DONE && !follows))
             return true;
@@ -144,6 +145,7 @@ static cf_printer *create_printer(inputs *in, cf_print_options options)
     for (cf_op op = CF_INSERT; op <= CF_REPLACE; op++)
         is_history &= !cf_selector_names_op(in->selector, op);
     options.whole_schema |= is_history;
+    options.reader = in->reader;
     options.selective = has_option(in->args, OPT_TABLE) || has_option(in->args, OPT_EXCLUDE_TABLE);
     return cf_printer_create(&options, has_option(in->args, OPT_CONSUMER) ? write_patiently : write_standard_output,
                              NULL, &in->error);
@@ -166,7 +168,8 @@ static int run(const arguments *args)
                 (!options.diff ||
                  (old_rows = cf_old_rows_find(&limits, in.selector, args->operands, args->operand_count, &in.error))) &&
                 inputs_add(&in) && dump_consumer_open(&consumer, &in, printer) &&
-                print_changes(&in, old_rows, printer, options.format, &consumer);
+                print_changes(&in, old_rows, printer, options.format, &consumer) &&
+                (stop_was_asked() || cf_printer_finish(printer, &in.error));
 
     cf_old_rows_free(old_rows);
     done = printer && cf_printer_flush(printer, done ? &in.error : &later) && done;
