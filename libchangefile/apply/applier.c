@@ -68,6 +68,8 @@ applier *applier_open(apply_context *context, cf_error *error)
     a->epoch = a->store.has_position ? a->store.stored.epoch : context->source.epoch;
     catalog_note_selection(&a->catalog);
     feed_init(&a->feed, context->options, context->reader, applier_position(a));
+    /* A run that was killed may have left its last commit off the disk. */
+    a->store.unflushed |= context->consumer != NULL;
     batcher_init(&a->batcher, &a->store, context->result, context->patch, &context->tally);
     a->sequences = (sequence_values){.options = context->options,
                                      .mapping = &context->mapping,

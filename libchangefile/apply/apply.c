@@ -234,11 +234,11 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
                 open_consumer(&r, error) && apply(&r, error);
 
     cf_consumer_close(r.context.consumer);
+    lookahead_free(&r.context.lookahead);
 
     /* A dry run that a stale table holds has counts too. */
     if (result->transactions > 0 && !tally_report(&r.context.tally, options, done ? error : &(cf_error){0}))
         done = false;
-    lookahead_free(&r.context.lookahead);
     tally_free(&r.context.tally);
     if (done && result->changes > 0 && mapping_unused(&r.context.mapping))
         observer_log(r.observer, "warning: the mapping \"%s\" matched no table", mapping_unused(&r.context.mapping));

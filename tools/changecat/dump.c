@@ -119,11 +119,12 @@ static bool print_changes(inputs *in, cf_old_rows *old_rows, cf_printer *printer
         if (step == CF_MORE && is_shown(in, format, change->op) && !cf_printer_print(printer, change, &in->error))
             return false;
 
-        bool is_whole = !cf_printer_is_in_stretch(printer);
-        bool commits = step == CF_MORE && change->op == CF_COMMIT && is_whole;
-        if ((commits || (step == CF_DONE && is_whole)) && !dump_consumer_note(consumer, &in->error))
+        bool commits = step == CF_MORE && change->op == CF_COMMIT;
+        bool is_whole = (commits || step == CF_DONE) && !cf_printer_is_in_stretch(printer);
+
+        if (is_whole && !dump_consumer_note(consumer, &in->error))
             return false;
-        if ((commits && --left == 0) || (step == CF_DONE && !follows))
+        if ((commits && is_whole && --left == 0) || (step == CF_DONE && !follows))
             return true;
         if ((commits || step == CF_DONE) && stop_was_asked()) {
             consumer->was_interrupted = !follows;

@@ -37,7 +37,8 @@ static bool measure_target_lag(const char *directory, status *s, cf_error *error
 
     snprintf(start, sizeof start, "%u:%s", s->target.epoch, cf_lsn_label(s->target.position).text);
 
-    bool ready = selector && (!s->target.has_position || cf_selector_add(selector, CF_START, start, error));
+    bool has_start = s->target.has_position && s->target.epoch >= s->spool.pruned_epoch;
+    bool ready = selector && (!has_start || cf_selector_add(selector, CF_START, start, error));
     cf_reader *reader = ready ? cf_reader_create(selector, error) : NULL;
     const cf_change *change;
     cf_step step =

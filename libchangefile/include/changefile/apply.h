@@ -90,7 +90,8 @@ typedef struct cf_apply_options {
      */
     const char *include_tables;
 
-    /* Of the spool that is the only input. Except in a dry run, it gets each position that is on the target's disk. */
+    /* Of the spool that is the only input: it is given each position that is durable on the target. Not in a dry run.
+     */
     const char *consumer;
 } cf_apply_options;
 
