@@ -68,8 +68,6 @@ applier *applier_open(apply_context *context, cf_error *error)
     a->epoch = a->store.has_position ? a->store.stored.epoch : context->source.epoch;
     catalog_note_selection(&a->catalog);
     feed_init(&a->feed, context->options, context->reader, applier_position(a));
-    /* A run that was killed may have left its last commit off the disk. */
-    a->store.unflushed |= context->consumer != NULL;
     batcher_init(&a->batcher, &a->store, context->result, context->patch, &context->tally);
     a->sequences = (sequence_values){.options = context->options,
                                      .mapping = &context->mapping,
@@ -399,7 +397,7 @@ static void hint_at_constraint(cf_error *error)
 bool applier_run(applier *a, cf_error *error)
 {
     patch *p = a->context->patch;
-    bool done = p ? run_patch(a, error) : run_history(a, error);
+    bool done = p ? run_patch(a, error) : tell_consumer(a, error) && run_history(a, error);
     bool is_violated = done && p && p->violations.count > 0;
     bool is_whole = !is_violated && (!a->batcher.in_transaction || a->is_held) && !observer_stops(a->observer);
     cf_error later;

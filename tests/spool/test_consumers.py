@@ -298,6 +298,25 @@ def test_across_a_reseed(table, options):
     assert feed(table, "--start", start) == [7]
 
 
+def test_a_script_and_a_target_stay_before_a_stale_stretch(table):
+    script = ("dump", "--consumer=script", "--format=sql", table.spool)
+    apply = ("apply", "-dtarget", "--sync-schema", "--consumer=replica", table.spool)
+    table.source("CREATE TABLE log AS SELECT 1 AS n")
+    table.capture()
+    xid = table.commit("INSERT INTO t DEFAULT VALUES")
+    table.source("DELETE FROM log; INSERT INTO t VALUES (4242)")
+    table.capture("--endpos", table.pg.wal_end("source"))
+    for command in script, apply:
+        table.refused(*command, status=3)
+    assert [each["xid"] for each in table.lines("status", table.spool)[0]["consumers"]] == [xid, xid]
+    table.capture()
+    prune(table, "--discard")
+    assert "4242" in table.changecat(*script)
+    table.changecat(*apply)
+    table.assert_equal()
+    assert "held back" not in prune(table, "--discard")
+
+
 def test_kills_and_prunes_under_load(table, long):
     r = random.Random(1)
     output = table.directory / "feed.json"

@@ -72,8 +72,7 @@ static void say_result(const cf_apply_options *options, const cf_apply_result *r
     if (result->unfollowed[0])
         say("not followed: %s; --sync-schema=all follows those too", result->unfollowed);
     if (result->position)
-        say("the target is at %s, %s", cf_position_label(result->epoch, result->position).text,
-            cf_time_label(result->position_time).text);
+        say("the target is at %s, %s", cf_position_label(result->epoch, result->position).text, cf_time_label(result->position_time).text);
 }
 
 static int run(const arguments *args)
