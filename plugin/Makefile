@@ -20,4 +20,6 @@ override CFLAGS := $(filter-out -W%,$(CFLAGS)) -MMD $(PLUGIN_CFLAGS)
 
 $(shlib): $(LIBRARY_OBJECTS)
 
+# A header that has gone is no error.
+$(TOP)/%.h: ;
 -include $(OBJS:.o=.d)

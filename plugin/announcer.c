@@ -2,6 +2,7 @@
 #include "announcer.h"
 
 #include "dependents.h"
+#include "report.h"
 #include "touched.h"
 
 #include "codec/object.h"
@@ -17,6 +18,7 @@
 
 struct announcer {
     cf_selector *selector;
+    exclusions *excluded;
     table_cache *tables;
     emitter *out;
     MemoryContext scratch;
@@ -24,6 +26,7 @@ struct announcer {
     serial_view *view;
     touched_set *touched;
     List *emptied;           /* tables whose CF_REPLACE waits for the end of the run */
+    List *spoiled;           /* of spoiled_table, whose CF_STALE waits likewise */
     object_tracker *objects; /* or NULL */
     Oid unselected;          /* the last table that was passed over, and when */
     CommandId unselected_at;
@@ -31,12 +34,18 @@ struct announcer {
     void *watcher_context;
 };
 
-announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, serial_view *view,
-                            MemoryContext scratch)
+typedef struct spoiled_table {
+    Oid oid;
+    char why[FLEXIBLE_ARRAY_MEMBER];
+} spoiled_table;
+
+announcer *announcer_create(cf_selector *selector, exclusions *excluded, table_cache *tables, emitter *out,
+                            serial_view *view, MemoryContext scratch)
 {
     announcer *a = palloc(sizeof *a);
 
-    *a = (announcer){.selector = selector, .tables = tables, .out = out, .scratch = scratch, .view = view};
+    *a = (announcer){
+        .selector = selector, .excluded = excluded, .tables = tables, .out = out, .scratch = scratch, .view = view};
     a->memory = CurrentMemoryContext;
     a->touched = touched_create(view);
     return a;
@@ -46,7 +55,7 @@ void announcer_track_objects(announcer *a, heartbeat heart)
 {
     MemoryContext caller = MemoryContextSwitchTo(a->memory);
 
-    a->objects = tracker_create(a->selector, a->view, heart);
+    a->objects = tracker_create(a->selector, a->excluded, a->view, heart);
     MemoryContextSwitchTo(caller);
 }
 
@@ -80,7 +89,19 @@ static bool is_becoming_logged(const announcer *a, Oid oid)
            SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relation->transient));
 }
 
+static void spoil(announcer *a, Oid oid, const char *why)
+{
+    MemoryContext caller = MemoryContextSwitchTo(a->memory);
+    spoiled_table *spoiled = palloc(sizeof *spoiled + strlen(why) + 1);
+
+    spoiled->oid = oid;
+    memcpy(spoiled->why, why, strlen(why) + 1);
+    a->spoiled = lappend(a->spoiled, spoiled);
+    MemoryContextSwitchTo(caller);
+}
+
 static void examine(announcer *a, touched_relation *relation);
+static table_entry *describe_table(announcer *a, Oid oid);
 
 /* Sends a CF_SCHEMA, after those of the table's ancestors if they have not been sent. */
 static void introduce(announcer *a, const cf_table *table, const cf_table *previous, uint32 flags)
@@ -90,7 +111,7 @@ static void introduce(announcer *a, const cf_table *table, const cf_table *previ
 
         if (parent && parent->queued)
             examine(a, parent); /* out of its turn */
-        announce_table(a, table->ancestors[0].oid);
+        describe_table(a, table->ancestors[0].oid);
     }
 
     table_entry *entry = table_cache_entry(a->tables, table->oid);
@@ -98,6 +119,9 @@ static void introduce(announcer *a, const cf_table *table, const cf_table *previ
     entry->entered = false;
     entry->introduced = true;
     emitter_send(a->out, &(cf_change){.op = CF_SCHEMA, .flags = flags, .table = table, .previous = previous});
+    if (entry->flaw &&
+        (!entry->flawed_default || (previous && table_column_numbered(previous, entry->flawed_default) < 0)))
+        spoil(a, table->oid, entry->flaw);
 }
 
 static void refresh(announcer *a, table_entry *entry, Oid oid)
@@ -122,7 +146,7 @@ static void refresh(announcer *a, table_entry *entry, Oid oid)
         emitter_note_departure(a->out, before);
 }
 
-table_entry *announce_table(announcer *a, Oid oid)
+static inline table_entry *describe_table(announcer *a, Oid oid)
 {
     table_entry *entry = table_cache_find_fresh(a->tables, oid);
 
@@ -130,6 +154,28 @@ table_entry *announce_table(announcer *a, Oid oid)
         refresh(a, entry = table_cache_entry(a->tables, oid), oid);
     if (entry->table && !entry->introduced)
         introduce(a, entry->table, NULL, 0);
+    return entry;
+}
+
+static void announce_spoiled(announcer *a)
+{
+    for (int i = 0; i < list_length(a->spoiled); i++) {
+        const spoiled_table *spoiled = list_nth(a->spoiled, i);
+        table_entry *entry = describe_table(a, spoiled->oid);
+
+        if (entry->table)
+            emitter_mark_stale(a->out, entry->table, &entry->stale_in, ERRCODE_PROGRAM_LIMIT_EXCEEDED, spoiled->why);
+    }
+    list_free_deep(a->spoiled);
+    a->spoiled = NIL;
+}
+
+table_entry *announce_table(announcer *a, Oid oid)
+{
+    table_entry *entry = describe_table(a, oid);
+
+    if (unlikely(a->spoiled != NIL))
+        announce_spoiled(a);
     return entry;
 }
 
@@ -153,7 +199,7 @@ static former_state state_before_transaction(announcer *a, Oid oid, const cf_tab
     former.left_out = d->logged && !selector_takes_name(a->selector, &d->table);
     former.column_limit = ((Form_pg_class)GETSTRUCT(d->row))->relnatts;
     if (d->logged && !former.left_out)
-        former.table = table_selected(a->selector, d, true, present);
+        former.table = table_selected(a->selector, emitter_format(a->out), d, true, present);
     return former;
 }
 
@@ -171,10 +217,12 @@ static void refuse_leak(const former_state *former, const cf_table *table)
 }
 
 static void announce_selected(announcer *a, const former_state *former, const cf_table *table,
-                              const cf_table *last_sent)
+                              const cf_table *last_sent, hold_news holds)
 {
     refuse_leak(former, table);
-    if (former->table && table_identical(former->table, table))
+    if (holds.lacking && (!former->table || !table_same_name(former->table, table)))
+        report_warning(ERRCODE_UNDEFINED_COLUMN, holds.lacking);
+    if (former->table && table_identical(former->table, table) && !holds.loses_name)
         return;
     introduce(a, table, last_sent ? last_sent : former->table,
               !former->existed   ? CF_CREATED
@@ -225,6 +273,26 @@ static void touch_partitions(announcer *a, touched_relation *parent, const descr
         touched_enqueue(t, touched_add(t, lfirst_oid(cell)));
 }
 
+/* A spool's writer learns a held column's number only from a CF_SCHEMA, and must know it before the name is gone. */
+static hold_news find_hold_news(announcer *a, touched_relation *relation, const description *d)
+{
+    hold_news holds = d ? exclusions_hold(a->excluded, d) : (hold_news){0};
+
+    holds.loses_name &= !relation->holds_are_told;
+    relation->holds_are_told |= holds.loses_name;
+    return holds;
+}
+
+/* An unlogged table's rows may come later, and so may a parent's partitions. */
+static void tell_holds_of_unselected(announcer *a, description *d)
+{
+    if (selector_takes_name(a->selector, &d->table) ||
+        ((Form_pg_class)GETSTRUCT(d->row))->relkind == RELKIND_PARTITIONED_TABLE)
+        emitter_send(a->out, &(cf_change){.op = CF_SCHEMA,
+                                          .flags = CF_LEFT,
+                                          .table = table_selected(a->selector, emitter_format(a->out), d, true, NULL)});
+}
+
 static void examine(announcer *a, touched_relation *relation)
 {
     bool exists;
@@ -262,8 +330,11 @@ static void examine(announcer *a, touched_relation *relation)
     entry->entered &= table != NULL;
     relation->examined = exists || former.existed;
     relation->was_unlogged = d && !d->logged;
+
+    hold_news holds = find_hold_news(a, relation, d);
+
     if (table) {
-        announce_selected(a, &former, table, last_sent);
+        announce_selected(a, &former, table, last_sent, holds);
     } else if (former.table) {
         cf_change gone = {.op = exists ? CF_SCHEMA : CF_DROP,
                           .flags = exists ? CF_LEFT : 0,
@@ -271,6 +342,8 @@ static void examine(announcer *a, touched_relation *relation)
 
         if (exists || selector_takes_op(a->selector, CF_DROP))
             emitter_send(a->out, &gone);
+    } else if (d && holds.loses_name) {
+        tell_holds_of_unselected(a, d);
     }
     if (!d)
         table_cache_forget(a->tables, relation->oid);
@@ -305,9 +378,13 @@ static void announce_object(announcer *a, cf_change *change)
 
     for (int i = 0; object->catalog == CATALOG_CONSTRAINT && i < object->need_count; i++)
         if (object->needs[i].catalog == CATALOG_RELATION && is_table(object->needs[i].oid))
-            announce_table(a, object->needs[i].oid);
+            describe_table(a, object->needs[i].oid);
     if (object->table_oid && is_table(object->table_oid))
-        announce_table(a, object->table_oid);
+        describe_table(a, object->table_oid);
+    if (change->content && object->table_oid && is_table(object->table_oid))
+        spoil(a, object->table_oid,
+              psprintf("%s \"%s\": %s", object->kind, server_to_utf8(object->name), change->content));
+    change->content = NULL;
     emitter_send(a->out, change);
     MemoryContextReset(a->scratch);
 }
@@ -332,6 +409,8 @@ static void announce_run(announcer *a, bool at_commit)
         emitter_send(a->out, &(cf_change){.op = CF_REPLACE, .table = announce_table(a, lfirst_oid(cell))->table});
     list_free(a->emptied);
     a->emptied = NIL;
+    if (a->spoiled)
+        announce_spoiled(a);
 }
 
 void announce_ddl(announcer *a)
@@ -347,6 +426,26 @@ void announcer_commit(announcer *a)
     touched_end(a->touched);
     if (a->objects)
         tracker_end(a->objects);
+}
+
+void announcer_skip(announcer *a)
+{
+    if (!selector_holds_columns(a->selector))
+        return;
+    touched_begin(a->touched);
+    if (touched_any(a->touched))
+        touched_enqueue_all(a->touched);
+    for (touched_relation *relation; (relation = touched_dequeue(a->touched)); MemoryContextReset(a->scratch)) {
+        bool exists;
+        const description *d = catalog_find_table(relation->oid, NULL, &exists);
+
+        if (d && ((Form_pg_class)GETSTRUCT(d->row))->relkind == RELKIND_PARTITIONED_TABLE)
+            touch_partitions(a, relation, d);
+        if (d && exclusions_hold(a->excluded, d).loses_name)
+            examine(a, relation);
+    }
+    announce_run(a, false);
+    touched_end(a->touched);
 }
 
 table_entry *announce_rewrite(announcer *a, Relation transient)

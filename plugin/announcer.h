@@ -9,8 +9,8 @@
 typedef struct announcer announcer;
 
 /* It lives as long as the current memory context. It works in `scratch`, and may reset that. */
-announcer *announcer_create(cf_selector *selector, table_cache *tables, emitter *out, serial_view *view,
-                            MemoryContext scratch);
+announcer *announcer_create(cf_selector *selector, exclusions *excluded, table_cache *tables, emitter *out,
+                            serial_view *view, MemoryContext scratch);
 
 /* From now on it sends CF_OBJECT too. */
 void announcer_track_objects(announcer *a, heartbeat heart);
@@ -22,9 +22,12 @@ void announcer_watch(announcer *a, ddl_watcher watcher, void *context);
 /* From an invalidation callback. It allocates nothing. */
 void announcer_relation_changed(announcer *a, Oid oid);
 
-/* The next four are only for a transaction whose serial view is in force. */
+/* The next five are only for a transaction whose serial view is in force. */
 void announcer_begin(announcer *a);
 void announcer_commit(announcer *a);
+
+/* In place of those, for a transaction whose origin is not selected. It tells only of columns that must be held. */
+void announcer_skip(announcer *a);
 
 /*
  * Whether to pass over a change to this table, or to none if it is 0, as though it had not happened. Objects wait for a

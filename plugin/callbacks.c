@@ -2,7 +2,6 @@
 #include "callbacks.h"
 
 #include "actor_finder.h"
-#include "catalog_scan.h"
 #include "report.h"
 #include "settings.h"
 
@@ -12,9 +11,7 @@
 #include "access/xact.h"
 #include "access/xlogutils.h"
 #include "catalog/pg_class.h"
-#include "commands/dbcommands.h"
 #include "replication/origin.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -69,19 +66,21 @@ static void release(void *argument)
 }
 
 /* A walsender starts outside a transaction. */
-static const char *database_name(void)
+static producer *create_producer(plugin *self)
 {
     MemoryContext caller = CurrentMemoryContext;
     bool in_transaction = IsTransactionState();
 
     if (!in_transaction)
         StartTransactionCommand();
+    MemoryContextSwitchTo(caller);
 
-    const char *name = MemoryContextStrdup(caller, get_database_name(MyDatabaseId));
+    producer *p = producer_create(self->decoding->output_plugin_options, encode_change, self);
+
     if (!in_transaction)
         CommitTransactionCommand();
     MemoryContextSwitchTo(caller);
-    return name;
+    return p;
 }
 
 /* The server sends no keepalive while it thinks that a commit is about to go out. */
@@ -108,7 +107,7 @@ static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *op
     self->decoding = decoding;
     self->producer = hosted_producer;
     if (!self->producer) {
-        self->producer = producer_create(decoding->output_plugin_options, database_name(), encode_change, self);
+        self->producer = create_producer(self);
         self->encoder.frames =
             (frame_writer){.sink = write_message, .context = self, .level = self->producer->options.compression_level};
         self->settings = settings_pin();
@@ -134,24 +133,10 @@ static void on_shutdown(LogicalDecodingContext *decoding)
 /* An entry of exclude-columns whose table does not exist is likely a typo, though the table may be yet to come. */
 static void check_exclusions(producer *p)
 {
-    cf_selector *selector = p->options.selector;
-    catalog_scan scan;
+    const char *idle = exclusions_find_idle(p->options.selector, false);
 
-    if (!selector_idle_exclusion(selector))
-        return;
-    catalog_open(&scan, RelationRelationId, InvalidOid, 0, InvalidOid, NULL);
-    for (HeapTuple row; (row = catalog_next(&scan));) {
-        Form_pg_class relation = (Form_pg_class)GETSTRUCT(row);
-        bool exists;
-        const description *d = relation->relkind == RELKIND_RELATION || relation->relkind == RELKIND_PARTITIONED_TABLE
-                                   ? catalog_find_table(relation->oid, NULL, &exists)
-                                   : NULL;
-        if (d)
-            selector_note_table(selector, &d->table);
-    }
-    if (selector_idle_exclusion(selector))
-        ereport(WARNING, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("exclude-columns entry \"%s\" matches no table", selector_idle_exclusion(selector)));
+    if (idle)
+        report_warning(ERRCODE_UNDEFINED_TABLE, psprintf("exclude-columns entry \"%s\" matches no table", idle));
 }
 
 static MemoryContext enter(const plugin *self)
@@ -189,6 +174,7 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
     producer *p = self->producer;
     MemoryContext caller = enter(self);
 
+    p->printing.owner = NULL;
     serial_view_begin(&p->view, decoding, txn);
     if (!self->checked_exclusions)
         check_exclusions(p);
@@ -216,7 +202,7 @@ static void on_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, X
     (void)commit_lsn;
     if (self->producer->view.in_force) {
         serial_view_resume(&self->producer->view);
-        announcer_commit(self->producer->announcer);
+        (self->skipping ? announcer_skip : announcer_commit)(self->producer->announcer);
     }
     compat_update_progress(decoding, !emitter_has_begun(self->producer->out));
     emitter_commit(self->producer->out);
@@ -316,7 +302,8 @@ static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, 
 
 /*
  * The server asks this as it reads each record, which is the only time that a plugin sees one ahead of its commit.
- * Origins' names cannot be looked up here, so of those it only spares the work when none at all is wanted.
+ * Origins' names cannot be looked up here, so of those it only spares the work when none at all is wanted, and
+ * no rename could hide an excluded column.
  */
 static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origin)
 {
@@ -327,9 +314,9 @@ static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origi
     if (actor_finder_intercept(self->actors))
         return true;
 
-    const buffer *wanted = &self->producer->options.selector->origins;
-    return origin != InvalidRepOriginId && BUFFER_COUNT(wanted, char *) == 1 &&
-           strcmp(BUFFER_ITEMS(wanted, char *)[0], "none") == 0;
+    const cf_selector *selector = self->producer->options.selector;
+    return origin != InvalidRepOriginId && BUFFER_COUNT(&selector->origins, char *) == 1 &&
+           strcmp(BUFFER_ITEMS(&selector->origins, char *)[0], "none") == 0 && !selector_holds_columns(selector);
 }
 
 extern PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);

@@ -2,9 +2,13 @@
 #include "catalog.h"
 
 #include "catalog_scan.h"
+#include "catcher.h"
+#include "report.h"
 #include "row_maker.h"
 
+#include "codec/frame.h"
 #include "codec/table.h"
+#include "codec/value.h"
 #include "schema/describe.h"
 
 #include "access/htup_details.h"
@@ -82,9 +86,49 @@ static bool read_type(void *context, uint32_t oid, type_row *row)
     return true;
 }
 
+static void add_flaw(description *d, const cf_column *column, bool of_added_value, const char *why)
+{
+    column_flaw *flaw = palloc(sizeof *flaw);
+
+    *flaw = (column_flaw){column->number, of_added_value, why};
+    d->flaws = lappend(d->flaws, flaw);
+}
+
+/* A part of a column that the type's own code prints. */
+typedef struct printing {
+    cf_column *column;
+    Oid type;
+    int32 modifier;
+    Datum datum;
+    const char *text;
+} printing;
+
+static void print_safely(description *d, risky_work print, printing *p, bool is_added_value)
+{
+    ErrorData *thrown = catch_in_subtransaction(print, p);
+
+    rethrow_if_passing(thrown);
+    if (thrown)
+        add_flaw(d, p->column, is_added_value,
+                 psprintf("its %s cannot be printed: %s", is_added_value ? "default" : "type",
+                          server_to_utf8(thrown->message)));
+}
+
+static void print_type(void *context)
+{
+    printing *p = context;
+
+    p->text = format_type_with_typemod(p->type, p->modifier);
+}
+
 static const char *read_type_text(void *context, uint32_t type, int32_t modifier)
 {
-    return ((const description *)context)->former ? "" : format_type_with_typemod(type, modifier);
+    description *d = context;
+    printing p = {&d->columns[d->table.column_count - 1], type, modifier, .text = ""};
+
+    if (!d->former)
+        print_safely(d, print_type, &p, false);
+    return p.text;
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -160,7 +204,14 @@ description *catalog_find_table(Oid oid, Snapshot snapshot, bool *exists)
     return d;
 }
 
-static void read_added_value(cf_column *column, HeapTuple row, TupleDesc layout)
+static void print_added_value(void *context)
+{
+    printing *p = context;
+
+    p->column->added_value = lone_value(p->datum, p->type, p->column);
+}
+
+static void read_added_value(description *d, cf_column *column, HeapTuple row, TupleDesc layout)
 {
     Form_pg_attribute attribute = (Form_pg_attribute)GETSTRUCT(row);
     bool is_null;
@@ -171,8 +222,12 @@ static void read_added_value(cf_column *column, HeapTuple row, TupleDesc layout)
 
     Datum datum = array_get_element(array, 1, &(int){1}, -1, attribute->attlen, attribute->attbyval,
                                     attribute->attalign, &is_null);
-    if (!is_null)
-        column->added_value = lone_value(datum, attribute->atttypid, column);
+    printing p = {column, attribute->atttypid, .datum = datum};
+
+    if (!is_null && (column->storage == CF_OTHER || column->storage == CF_JSONB))
+        print_safely(d, print_added_value, &p, true);
+    else if (!is_null)
+        print_added_value(&p);
 }
 
 static bool is_own_row(const description *d, HeapTuple row)
@@ -181,7 +236,7 @@ static bool is_own_row(const description *d, HeapTuple row)
 }
 
 /* CLUSTER clears the value and sends no rows. If this transaction also added the column, only a dead row has it. */
-static void recover_added_value(const description *d, cf_column *column, Oid type)
+static void recover_added_value(description *d, cf_column *column, Oid type)
 {
     catalog_scan scan = {.catalog = table_open(AttributeRelationId, AccessShareLock)};
 
@@ -192,7 +247,7 @@ static void recover_added_value(const description *d, cf_column *column, Oid typ
     scan.scan = systable_beginscan(scan.catalog, AttributeRelidNumIndexId, true, SnapshotAny, 2, scan.keys);
     for (HeapTuple row; (row = catalog_next(&scan));)
         if (is_own_row(d, row) && ((Form_pg_attribute)GETSTRUCT(row))->atttypid == type)
-            read_added_value(column, heap_copytuple(row), RelationGetDescr(scan.catalog));
+            read_added_value(d, column, heap_copytuple(row), RelationGetDescr(scan.catalog));
 }
 
 static void copy_printed_parts(cf_column *column, const cf_table *present)
@@ -234,7 +289,7 @@ static void read_columns(description *d, const cf_table *present)
         if (d->former)
             copy_printed_parts(&d->columns[place], present);
         else if (attribute->atthasmissing)
-            read_added_value(&d->columns[place], heap_copytuple(row), RelationGetDescr(scan.catalog));
+            read_added_value(d, &d->columns[place], heap_copytuple(row), RelationGetDescr(scan.catalog));
         else if ((row->t_data->t_infomask & HEAP_UPDATED) && is_own_row(d, row))
             recover_added_value(d, &d->columns[place], attribute->atttypid);
     }
@@ -302,4 +357,48 @@ void catalog_complete(description *d, bool former, const cf_table *present)
         read_partition_bound(d);
     else if (d->table.ancestor_count > 0 && present)
         d->table.partition_bound = present->partition_bound;
+}
+
+static size_t added_value_size(const cf_column *column)
+{
+    return column->added_value.cell == CF_BYTES ? column->added_value.size : 0;
+}
+
+static size_t labels_size(const cf_column *column)
+{
+    enum { LABEL_OVERHEAD = 12 };
+    size_t size = 0;
+
+    for (int i = 0; i < column->label_count; i++)
+        size += LABEL_OVERHEAD + strlen(column->labels[i].name);
+    return size;
+}
+
+void catalog_fit(description *d)
+{
+    for (;;) {
+        cf_column *largest = NULL;
+        size_t most = 0;
+        size_t total = 0;
+
+        for (int i = 0; i < d->table.column_count; i++) {
+            size_t size = added_value_size(&d->columns[i]) + labels_size(&d->columns[i]);
+
+            total += size;
+            largest = size >= most ? &d->columns[i] : largest;
+            most = Max(most, size);
+        }
+        if (!largest || total <= DEFINITION_SIZE_LIMIT)
+            return;
+
+        bool of_added_value = added_value_size(largest) * 2 > most;
+
+        add_flaw(d, largest, of_added_value,
+                 of_added_value ? "its default is too large for the table's definition"
+                                : "its labels are too many for the table's definition");
+        if (of_added_value)
+            largest->added_value = value_without(largest->storage, CF_NULL);
+        else
+            largest->label_count = 0;
+    }
 }

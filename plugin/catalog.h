@@ -6,6 +6,13 @@
 
 #include <changefile/table.h>
 
+/* A part of a column's description that is missing. */
+typedef struct column_flaw {
+    int number;
+    bool of_added_value; /* which only the transaction that adds the column needs */
+    const char *why;     /* in UTF-8 */
+} column_flaw;
+
 /*
  * It is read through a snapshot and past the caches, so that it can also be had as it was before the transaction that
  * is being decoded. All of it is allocated in the current memory context.
@@ -18,6 +25,7 @@ typedef struct description {
     Snapshot snapshot;
     bool former;             /* its types may be gone by now */
     const serial_view *view; /* of the transaction whose DDL is being examined, or NULL */
+    List *flaws;             /* of column_flaw */
 } description;
 
 /*
@@ -31,5 +39,8 @@ description *catalog_find_table(Oid oid, Snapshot snapshot, bool *exists);
  * `present`, or left out if that is NULL too.
  */
 void catalog_complete(description *d, bool former, const cf_table *present);
+
+/* Leaves out the largest added values and lists of labels, until a frame can hold the description. */
+void catalog_fit(description *d);
 
 #endif

@@ -1,17 +1,16 @@
 /* Runs catalog queries with kept plans, whose cost does not follow the size of the catalogs. */
 #include "catalog_asker.h"
 
+#include "catcher.h"
 #include "sync_standby.h"
 
 #include "base/error.h"
 
-#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 /* Well below the usual deadlock_timeout, so that we give way before a user's transaction is made the victim. */
@@ -120,28 +119,26 @@ static bool would_recur(int state)
            (category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION && state != ERRCODE_INSUFFICIENT_PRIVILEGE);
 }
 
-/* The server's printing functions lock the tables that they name. The subtransaction's end gives those locks back. */
-static ErrorData *ask_in_subtransaction(const catalog_request *request, bool *taken, cf_error *error)
-{
-    MemoryContext caller = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    ErrorData *volatile thrown = NULL;
+typedef struct question {
+    const catalog_request *request;
+    cf_error *error;
+    bool taken;
+} question;
 
-    BeginInternalSubTransaction(NULL);
-    PG_TRY();
-    {
-        *taken = ask(request, error);
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(caller);
-        thrown = CopyErrorData();
-        FlushErrorState();
-    }
-    PG_END_TRY();
-    RollbackAndReleaseCurrentSubTransaction();
-    MemoryContextSwitchTo(caller);
-    CurrentResourceOwner = owner;
+static void put_question(void *context)
+{
+    question *q = context;
+
+    q->taken = ask(q->request, q->error);
+}
+
+/* The server's printing functions lock the tables that they name. The subtransaction's end gives those locks back. */
+ErrorData *ask_in_subtransaction(const catalog_request *request, bool *taken, cf_error *error)
+{
+    question q = {request, error, false};
+    ErrorData *thrown = catch_in_subtransaction(put_question, &q);
+
+    *taken = q.taken;
     return thrown;
 }
 

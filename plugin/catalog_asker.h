@@ -19,4 +19,7 @@ typedef struct heartbeat {
  */
 bool server_ask_catalog(void *context, const catalog_request *request, cf_error *error);
 
+/* Asks once and keeps no lock. It gives the server's error, or NULL and then an asker's result in `*taken`. */
+ErrorData *ask_in_subtransaction(const catalog_request *request, bool *taken, cf_error *error);
+
 #endif

@@ -35,6 +35,8 @@ enum {
     APPLICATION,
     CLIENT,
     STATEMENTS,
+    EPOCH,
+    REASON,
     COLUMN_COUNT
 };
 
@@ -204,7 +206,10 @@ static void build_row(row_builder *b, const cf_change *change)
     if (t->actor)
         set_actor(b, t->actor, change->op);
     set_text(b, OP, cf_op_name(change->op));
+    set(b, EPOCH, Int32GetDatum((int32)change->source->epoch));
     set_flags(b, change);
+    if (change->table && cf_change_staleness(change))
+        set(b, REASON, CStringGetTextDatum(utf8_to_server(cf_change_staleness(change))));
     if (change->table) {
         set_text(b, SCHEMA_NAME, change->table->schema);
         set_text(b, TABLE_NAME, change->table->name);

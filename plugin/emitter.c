@@ -58,6 +58,11 @@ void emitter_begin(emitter *e)
         send_departures(e);
 }
 
+int emitter_format(const emitter *e)
+{
+    return e->source->format;
+}
+
 bool emitter_has_begun(const emitter *e)
 {
     return e->begun;
@@ -76,6 +81,22 @@ void emitter_commit(emitter *e)
         return;
     e->begun = false;
     send_change(e, &(cf_change){.op = CF_COMMIT});
+}
+
+void emitter_mark_stale(emitter *e, const cf_table *table, cf_lsn *sent_in, int sqlstate, const char *why)
+{
+    cf_error error;
+
+    if (e->source->format < 2) {
+        error_set(&error, CF_ERROR_REFUSED, "cannot send a change of table %s: %s", table->label, why);
+        error_set_state(&error, unpack_sql_state(sqlstate));
+        error_add_hint(&error, "The option exclude-columns gets past this column, and format-version 2 marks the table "
+                               "as stale and goes on. Capture asks for that unless it is a synchronous standby.");
+        report_error(&error);
+    }
+    if (*sent_in != e->transaction->end_lsn)
+        emitter_send(e, &(cf_change){.op = CF_STALE, .table = table, .content = why, .content_size = strlen(why)});
+    *sent_in = e->transaction->end_lsn;
 }
 
 void emitter_note_departure(emitter *e, const cf_table *table)

@@ -14,8 +14,15 @@ emitter *emitter_create(const cf_source *source, const cf_transaction *transacti
 /* Sends a change, after the transaction's CF_BEGIN if that is not out yet. */
 void emitter_send(emitter *e, cf_change *change);
 void emitter_begin(emitter *e);
+int emitter_format(const emitter *e);
 bool emitter_has_begun(const emitter *e);
 void emitter_commit(emitter *e);
+
+/*
+ * Sends a CF_STALE, unless `*sent_in` says that this transaction has one for the table. `why` is in UTF-8. Format 1 has
+ * no such change, so there it is an error with this SQLSTATE.
+ */
+void emitter_mark_stale(emitter *e, const cf_table *table, cf_lsn *sent_in, int sqlstate, const char *why);
 
 /*
  * That a table has left the selection, where only the cache knows it. Another run of decoding has another cache, so

@@ -2,6 +2,7 @@
 #include "jsonb_text.h"
 
 #include "stored_numeric.h"
+#include "text_limit.h"
 
 #include "base/escape.h"
 
@@ -28,6 +29,7 @@ static void append_child(buffer *out, walk *w)
         const char *number = w->data + INTALIGN(start);
         numeric_parts digits = numeric_unpack(VARDATA_ANY(number), VARSIZE_ANY_EXHDR(number));
 
+        check_text_growth(out);
         numeric_append_text(out, &digits);
     } else if (JBE_ISCONTAINER(entry)) {
         append_container(out, (const JsonbContainer *)(w->data + INTALIGN(start)));

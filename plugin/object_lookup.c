@@ -13,6 +13,7 @@ enum { KEYS_AT_ONCE = 500 };
 
 struct object_lookup {
     heartbeat heart;
+    exclusions *excluded;
     object_describer describer;
     object_selection selection;
     MemoryContext table_memory;
@@ -33,6 +34,7 @@ static bool find_table(void *context, uint32_t oid, cf_table *table, cf_column *
     MemoryContext caller = MemoryContextSwitchTo(l->table_memory);
     description *d = catalog_find_table(oid, NULL, &exists);
     if (d) {
+        exclusions_hold(l->excluded, d);
         catalog_complete(d, true, NULL);
         *table = d->table;
         *columns = d->columns;
@@ -53,11 +55,12 @@ static void release(void *argument)
     buffer_free(&l->dependents);
 }
 
-object_lookup *lookup_create(cf_selector *selector, heartbeat heart)
+object_lookup *lookup_create(cf_selector *selector, exclusions *excluded, heartbeat heart)
 {
     object_lookup *l = palloc(sizeof *l);
 
     *l = (object_lookup){.heart = heart,
+                         .excluded = excluded,
                          .describer = {.ask = server_ask_catalog, .context = &l->heart},
                          .selection = {.selector = selector, .find_table = find_table, .context = l}};
     l->table_memory = AllocSetContextCreate(CurrentMemoryContext, "pgrepack_fmt selection", ALLOCSET_DEFAULT_SIZES);
@@ -97,6 +100,15 @@ static buffer batch_of(const buffer *items, size_t size, size_t first, size_t co
     return (buffer){.data = items->data + first * size, .size = Min(count - first, most) * size};
 }
 
+static found_object find_named(object_lookup *l, object_key key, const char *adjective)
+{
+    cf_error error;
+
+    object_assign(&l->named.object, NULL);
+    report_unless(named_only_find(&l->describer, &l->selection, key, adjective, &l->named, &error), &error);
+    return (found_object){key, l->named.object, .selected = l->named.is_selected ? l->named.object : NULL};
+}
+
 static void hand_over(object_lookup *l, const buffer *batch, void (*take)(void *, const found_object *), void *context)
 {
     const cf_object **objects = BUFFER_ITEMS(&l->objects, const cf_object *);
@@ -111,18 +123,14 @@ static void hand_over(object_lookup *l, const buffer *batch, void (*take)(void *
             report_unless(object_select(&l->selection, found.object, &l->selected, &error), &error);
             found.selected = l->selected;
         }
+        if (object_is_too_large(found.selected)) {
+            found = find_named(l, found.key, NAMED_UNPRINTABLE);
+            found.failure = "its definition is too large for a frame";
+            found.is_too_large = true;
+        }
         take(context, &found);
         object_assign(&l->selected, NULL);
     }
-}
-
-static found_object find_named(object_lookup *l, object_key key, const char *adjective)
-{
-    cf_error error;
-
-    object_assign(&l->named.object, NULL);
-    report_unless(named_only_find(&l->describer, &l->selection, key, adjective, &l->named, &error), &error);
-    return (found_object){key, l->named.object, l->named.is_selected ? l->named.object : NULL, NULL};
 }
 
 found_object lookup_adopted(object_lookup *l, object_key key)

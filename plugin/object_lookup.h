@@ -4,21 +4,21 @@
 #define PLUGIN_OBJECT_LOOKUP_H
 
 #include "catalog_asker.h"
+#include "exclusions.h"
 
 #include "schema/objects.h"
-
-#include <changefile/selector.h>
 
 typedef struct object_lookup object_lookup;
 
 /* It lives as long as the current memory context. */
-object_lookup *lookup_create(cf_selector *selector, heartbeat heart);
+object_lookup *lookup_create(cf_selector *selector, exclusions *excluded, heartbeat heart);
 
 typedef struct found_object {
     object_key key;
     const cf_object *object;   /* NULL if there is none */
     const cf_object *selected; /* what the selection takes of it, or NULL */
     const char *failure;       /* why the server cannot describe it, which is then only named; or NULL */
+    bool is_too_large;         /* is that failure */
 } found_object;
 
 /* Each call empties its input. This one gives each key once, in their order, and `take` must not add to `keys`. */

@@ -83,11 +83,11 @@ static void release(void *t)
     tracker_end(t);
 }
 
-object_tracker *tracker_create(cf_selector *selector, serial_view *view, heartbeat heart)
+object_tracker *tracker_create(cf_selector *selector, exclusions *excluded, serial_view *view, heartbeat heart)
 {
     object_tracker *t = palloc(sizeof *t);
 
-    *t = (object_tracker){.view = view, .lookup = lookup_create(selector, heart)};
+    *t = (object_tracker){.view = view, .lookup = lookup_create(selector, excluded, heart)};
     release_with_context(CurrentMemoryContext, release, t);
     return t;
 }
@@ -172,7 +172,7 @@ static void add_new_needs(object_tracker *t, const cf_object *object, const cf_o
     }
 }
 
-static void add_change(object_tracker *t, tracked_object *tracked, const cf_object *object, uint32 flags)
+static cf_change *add_change(object_tracker *t, tracked_object *tracked, const cf_object *object, uint32 flags)
 {
     cf_change *change = buffer_extend(&t->changes, sizeof *change);
 
@@ -183,6 +183,7 @@ static void add_change(object_tracker *t, tracked_object *tracked, const cf_obje
                           .object = object,
                           .previous_object = flags & CF_ALTERED ? cf_object_retain(tracked->selected) : NULL};
     tracked->sent_in = t->run;
+    return change;
 }
 
 /* In the middle of a command the catalogs may contradict themselves. What never can be printed must not block a slot.
@@ -193,7 +194,7 @@ static bool must_wait(object_tracker *t, const tracked_object *tracked, const fo
         ereport(WARNING,
                 errmsg("cannot describe object %u of catalog %u in transaction %u", (Oid)found->key,
                        (Oid)(found->key >> 32), t->view->txn->xid),
-                errdetail("The server said: %s.", found->failure), errhint("Change it on each target by hand."));
+                errdetail("The cause: %s.", found->failure), errhint("Change it on each target by hand."));
     if (t->at_commit || !(found->failure || (tracked->is_new && tracked->complete_from > t->view->snapshot.curcid)))
         return false;
     BUFFER_PUSH(&t->postponed, found->key);
@@ -230,7 +231,7 @@ static void compare(object_tracker *t, const found_object *found, bool was_touch
                    : tracked->selected && (was_touched || !found->object) ? CF_ALTERED
                                                                           : 0;
     if (found->selected || (!found->object && tracked->selected))
-        add_change(t, tracked, found->selected, flags);
+        add_change(t, tracked, found->selected, flags)->content = found->is_too_large ? found->failure : NULL;
 
     /* A table may have come into the selection. */
     if (found->selected && (flags || was_touched))

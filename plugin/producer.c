@@ -3,8 +3,10 @@
 
 #include "report.h"
 
+#include "commands/dbcommands.h"
 #include "mb/pg_wchar.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -58,7 +60,21 @@ static void release(void *argument)
     cf_selector_free(p->options.selector);
 }
 
-producer *producer_create(List *options, const char *database, change_sink sink, void *sink_context)
+cf_source present_source(const char *selection, int format)
+{
+    cf_source source = {.system_identifier = GetSystemIdentifier(),
+                        .database_oid = MyDatabaseId,
+                        .server_version = PG_VERSION_NUM,
+                        .format = format,
+                        .selection = selection};
+
+    compat_wal_end(&source.timeline);
+    strlcpy(source.database, get_database_name(MyDatabaseId), sizeof source.database);
+    strlcpy(source.encoding, GetDatabaseEncodingName(), sizeof source.encoding);
+    return source;
+}
+
+producer *producer_create(List *options, change_sink sink, void *sink_context)
 {
     producer *p = palloc0(sizeof *p);
     cf_error error;
@@ -68,23 +84,62 @@ producer *producer_create(List *options, const char *database, change_sink sink,
     options_parse(&p->options, options);
     p->scratch = AllocSetContextCreate(CurrentMemoryContext, "pgrepack_fmt change", ALLOCSET_DEFAULT_SIZES);
     p->out = emitter_create(&p->source, &p->transaction, sink, sink_context);
-    p->tables = table_cache_create(p->options.selector);
-    p->announcer = announcer_create(p->options.selector, p->tables, p->out, &p->view, p->scratch);
+
+    exclusions *excluded = exclusions_create(p->options.selector, &p->view);
+
+    p->tables = table_cache_create(p->options.selector, excluded, p->options.format);
+    p->announcer = announcer_create(p->options.selector, excluded, p->tables, p->out, &p->view, p->scratch);
     p->rows = row_maker_create();
     hear_invalidations(p);
 
     const char *selection = selector_describe(p->options.selector, "");
     if (!selection)
         report_out_of_memory();
-    p->source = (cf_source){.system_identifier = GetSystemIdentifier(),
-                            .database_oid = MyDatabaseId,
-                            .server_version = PG_VERSION_NUM,
-                            .format = p->options.format,
-                            .selection = pstrdup(selection)};
-    compat_wal_end(&p->source.timeline);
-    strlcpy(p->source.database, database, sizeof p->source.database);
-    strlcpy(p->source.encoding, GetDatabaseEncodingName(), sizeof p->source.encoding);
+    p->source = present_source(pstrdup(selection), p->options.format);
     return p;
+}
+
+typedef struct row_job {
+    producer *producer;
+    table_entry *entry;
+    TupleDesc layout;
+    HeapTuple old_tuple;
+    HeapTuple new_tuple;
+    cf_change *change;
+} row_job;
+
+static void plan_rows(void *context)
+{
+    const row_job *job = context;
+
+    table_cache_plan(job->producer->tables, job->entry, job->producer->rows, job->layout);
+}
+
+static void fill_row(void *context)
+{
+    const row_job *job = context;
+
+    row_maker_fill(job->producer->rows, job->entry->plan, job->layout, job->old_tuple, job->new_tuple, false,
+                   job->change);
+}
+
+static pg_noinline bool fill_row_safely(row_job *job)
+{
+    producer *p = job->producer;
+    table_entry *entry = job->entry;
+    ErrorData *thrown = entry->plan ? NULL : catch_cheaply(&p->printing, plan_rows, job);
+
+    if (!thrown && !(thrown = catch_cheaply(entry->plan->calls_functions ? &p->printing : NULL, fill_row, job)))
+        return true;
+
+    rethrow_if_passing(thrown);
+
+    const char *why = row_maker_explain(p->rows, entry->table, thrown);
+
+    if (!why)
+        ReThrowError(thrown);
+    emitter_mark_stale(p->out, entry->table, &entry->stale_in, thrown->sqlerrcode, why);
+    return false;
 }
 
 void producer_emit_row(producer *p, table_entry *entry, cf_op op, TupleDesc layout, HeapTuple old_tuple,
@@ -92,8 +147,9 @@ void producer_emit_row(producer *p, table_entry *entry, cf_op op, TupleDesc layo
 {
     cf_change change = {.op = op, .table = entry->table};
 
-    if (!entry->plans)
-        table_cache_plan(p->tables, entry, layout);
-    row_maker_fill(p->rows, entry->plans, layout, old_tuple, new_tuple, p->transaction.flags & CF_SNAPSHOT, &change);
+    if (entry->plan && !entry->plan->prints)
+        row_maker_fill(p->rows, entry->plan, layout, old_tuple, new_tuple, false, &change);
+    else if (!fill_row_safely(&(row_job){p, entry, layout, old_tuple, new_tuple, &change}))
+        return;
     emitter_send(p->out, &change);
 }

@@ -3,6 +3,7 @@
 #define PLUGIN_PRODUCER_H
 
 #include "announcer.h"
+#include "catcher.h"
 #include "options.h"
 
 #include "lib/ilist.h"
@@ -18,12 +19,16 @@ typedef struct producer {
     table_cache *tables;
     announcer *announcer;
     row_maker *rows;
+    catch_point printing;
 } producer;
 
-/* It lives as long as the current memory context. `options` is of DefElem. */
-producer *producer_create(List *options, const char *database, change_sink sink, void *sink_context);
+/* This database. It needs a transaction. */
+cf_source present_source(const char *selection, int format);
 
-/* Either tuple may be NULL. `layout` is theirs. */
+/* So does this. It lives as long as the current memory context. `options` is of DefElem. */
+producer *producer_create(List *options, change_sink sink, void *sink_context);
+
+/* Either tuple may be NULL. `layout` is theirs. A row that cannot be printed leaves its table stale. */
 void producer_emit_row(producer *p, table_entry *entry, cf_op op, TupleDesc layout, HeapTuple old_tuple,
                        HeapTuple new_tuple);
 

@@ -6,6 +6,8 @@
 
 #include "mb/pg_wchar.h"
 
+static cf_reason last_reason;
+
 /* Conversion from UTF-8 could itself fail, and needs a transaction. */
 static const char *for_server(char *text)
 {
@@ -29,16 +31,32 @@ static int state_of(const cf_error *error)
 /* Only the form of read_spool that takes text can have an LSN and a time together. */
 #define CAST_HINT(other_bound) "If the " other_bound " is a timestamp, cast it to text."
 
+#define RESEED "pgrepack_fmt.spool_start with reseed => true goes on in this spool, with a new slot and snapshot."
+
 /* Here every spool is a worker's, and the SQL functions have their own options. */
-static const char *hint_of(cf_error *error)
+const char *report_hint(cf_error *error)
 {
     if (error_is(error, SQLSTATE_DISK_FULL))
         return "Free some disk space, then call pgrepack_fmt.spool_start.";
     switch (error->reason) {
     case CF_REASON_SPOOL_IS_OVER:
+        return RESEED;
     case CF_REASON_SLOT_IS_AHEAD:
+    case CF_REASON_OTHERS_SLOT:
+        return "If nothing else needs the slot, drop it with pg_drop_replication_slot. Then " RESEED;
     case CF_REASON_MAYBE_A_COPY:
-        return NEW_SPOOL_HINT;
+        return "They stay readable with changecat. Give the spool another name, or move that directory away.";
+    case CF_REASON_OTHER_SOURCE:
+        return "Connect to that one. If this is that database after a restore or an upgrade, " RESEED;
+    case CF_REASON_OTHER_SELECTION:
+        error_add_hint(error, "pgrepack_fmt.spool_start with change_selection => true gives the spool another "
+                              "selection, and copies what joins.");
+        break;
+    case CF_REASON_NEEDS_SNAPSHOT:
+        return "pgrepack_fmt.spool_resnapshot copies it.";
+    case CF_REASON_CANNOT_COPY:
+        return "Mend that and try again. Or give pgrepack_fmt.spool_start exclude_columns or exclude_tables, with "
+               "change_selection => true if the spool exists.";
     case CF_REASON_DAMAGED:
         error_add_hint(error, "Or save what is intact with \"changecat recover\".");
         break;
@@ -57,20 +75,52 @@ static const char *hint_of(cf_error *error)
     default:
         break;
     }
-    return for_server(error->hint);
+    return error->hint;
+}
+
+static void report(int level, cf_error *error)
+{
+    const char *hint = for_server(pstrdup(report_hint(error)));
+
+    ereport(level, errcode(state_of(error)), errmsg("%s", for_server(error->message)),
+            error->detail[0] ? errdetail("%s", for_server(error->detail)) : 0, *hint ? errhint("%s", hint) : 0);
 }
 
 void report_error(cf_error *error)
 {
-    const char *hint = hint_of(error);
+    last_reason = error->reason;
+    report(ERROR, error);
+    pg_unreachable();
+}
 
-    ereport(ERROR, errcode(state_of(error)), errmsg("%s", for_server(error->message)),
-            error->detail[0] ? errdetail("%s", for_server(error->detail)) : 0, *hint ? errhint("%s", hint) : 0);
+void report_as_warning(cf_error *error)
+{
+    report(WARNING, error);
+}
+
+void report_warning(int sqlstate, const char *utf8)
+{
+    ereport(WARNING, errcode(sqlstate), errmsg("%s", for_server(pstrdup(utf8))));
+}
+
+cf_reason report_last_reason(void)
+{
+    return last_reason;
 }
 
 void report_out_of_memory(void)
 {
     ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+}
+
+void error_from_server(cf_error *error, const ErrorData *thrown)
+{
+    error_set(error, CF_ERROR_REFUSED, "%s", server_to_utf8(thrown->message ? thrown->message : ""));
+    error_set_state(error, unpack_sql_state(thrown->sqlerrcode));
+    if (thrown->detail)
+        error_add_detail(error, "%s", server_to_utf8(thrown->detail));
+    if (thrown->hint)
+        error_add_hint(error, "%s", server_to_utf8(thrown->hint));
 }
 
 void release_with_context(MemoryContext context, void (*release)(void *), void *argument)

@@ -5,15 +5,17 @@
 #include "report.h"
 #include "type_output.h"
 
+#include "codec/table.h"
+
 #include "access/htup_details.h"
 
-struct column_plan {
+typedef struct column_plan {
     int attribute; /* its index in a tuple */
     cf_type storage;
     bool is_integer; /* the datum is the value */
     bool is_varlena;
     type_output *output; /* for CF_OTHER */
-};
+} column_plan;
 
 struct row_maker {
     const cf_table *table;
@@ -25,15 +27,17 @@ struct row_maker {
     cf_value rows[2][CF_MAX_COLUMNS];
 };
 
-const column_plan *plan_columns(const cf_table *table, TupleDesc layout)
+const row_plan *row_maker_plan(row_maker *maker, const cf_table *table, TupleDesc layout)
 {
-    column_plan *plans = palloc((size_t)table->column_count * sizeof *plans);
+    row_plan *whole = palloc0(sizeof *whole);
+    column_plan *plans = whole->columns = palloc((size_t)table->column_count * sizeof *plans);
 
     for (int i = 0; i < table->column_count; i++) {
         const cf_column *column = &table->columns[i];
 
         if (column->number > layout->natts)
             elog(ERROR, "a row of table %u has no column %d", table->oid, column->number);
+        maker->column = i;
 
         /* The server widens a stored integer to a datum with its sign. */
         Form_pg_attribute attribute = TupleDescAttr(layout, column->number - 1);
@@ -44,8 +48,11 @@ const column_plan *plan_columns(const cf_table *table, TupleDesc layout)
             .is_varlena = attribute->attlen == -1,
             .output = column->storage == CF_OTHER ? type_output_create(attribute->atttypid, column) : NULL,
         };
+        maker->column = -1;
+        whole->prints |= plans[i].output || column->storage == CF_JSONB;
+        whole->calls_functions |= plans[i].output && type_output_calls_function(plans[i].output);
     }
-    return plans;
+    return whole;
 }
 
 static void free_text(void *text)
@@ -164,15 +171,16 @@ static void row_from_datums(row_maker *maker, bool old, bool key_only, const col
     }
 }
 
-static void name_column_in_error(void *argument)
+const char *row_maker_explain(row_maker *maker, const cf_table *table, const ErrorData *thrown)
 {
-    const row_maker *maker = argument;
+    int column = maker->column;
 
-    if (maker->column < 0)
-        return;
-    errcontext("printing column \"%s\" of table \"%s.%s\"", maker->table->columns[maker->column].name,
-               maker->table->schema, maker->table->name);
-    errhint("The option exclude-columns gets past this column.");
+    maker->column = -1;
+    buffer_free(&maker->text[0]);
+    buffer_free(&maker->text[1]);
+    return column < 0 ? NULL
+                      : psprintf("column %s: a value cannot be printed: %s", table_column_label(table, column),
+                                 server_to_utf8(thrown->message));
 }
 
 static cf_value *make_row(row_maker *maker, const column_plan *plans, TupleDesc layout, HeapTuple tuple, bool old)
@@ -187,18 +195,14 @@ static cf_value *make_row(row_maker *maker, const column_plan *plans, TupleDesc 
     return maker->rows[old];
 }
 
-void row_maker_fill(row_maker *maker, const column_plan *plans, TupleDesc layout, HeapTuple old_tuple,
-                    HeapTuple new_tuple, bool fetches_toast, cf_change *change)
+void row_maker_fill(row_maker *maker, const row_plan *plan, TupleDesc layout, HeapTuple old_tuple, HeapTuple new_tuple,
+                    bool fetches_toast, cf_change *change)
 {
-    ErrorContextCallback naming = {error_context_stack, name_column_in_error, maker};
-
     maker->table = change->table;
     maker->fetches_toast = fetches_toast;
-    error_context_stack = &naming;
 
-    cf_value *old_row = make_row(maker, plans, layout, old_tuple, true);
-    cf_value *new_row = make_row(maker, plans, layout, new_tuple, false);
-    error_context_stack = naming.previous;
+    cf_value *old_row = make_row(maker, plan->columns, layout, old_tuple, true);
+    cf_value *new_row = make_row(maker, plan->columns, layout, new_tuple, false);
     for (int i = 0; old_row && new_row && i < change->table->column_count; i++)
         if (new_row[i].cell == CF_UNCHANGED)
             new_row[i] = old_row[i];

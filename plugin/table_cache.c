@@ -13,6 +13,8 @@
 struct table_cache {
     MemoryContext memory;
     cf_selector *selector;
+    exclusions *excluded;
+    int format;
     map tables;    /* OID to table_entry */
     map ancestors; /* OIDs whose names are in some partition's description */
     uint64 names_changed;
@@ -23,6 +25,7 @@ struct table_cache {
 static void free_entry(void *entry)
 {
     cf_table_release(((table_entry *)entry)->table);
+    free(((table_entry *)entry)->flaw);
     free(entry);
 }
 
@@ -34,11 +37,12 @@ static void release(void *argument)
     map_free(&cache->ancestors, NULL);
 }
 
-table_cache *table_cache_create(cf_selector *selector)
+table_cache *table_cache_create(cf_selector *selector, exclusions *excluded, int format)
 {
     table_cache *cache = palloc(sizeof *cache);
 
-    *cache = (table_cache){.memory = CurrentMemoryContext, .selector = selector};
+    *cache =
+        (table_cache){.memory = CurrentMemoryContext, .selector = selector, .excluded = excluded, .format = format};
     release_with_context(cache->memory, release, cache);
     return cache;
 }
@@ -48,7 +52,7 @@ void table_cache_relation_changed(table_cache *cache, Oid oid)
     table_entry *entry = map_get(&cache->tables, oid);
 
     if (entry)
-        entry->stale = true;
+        entry->outdated = true;
     if (!OidIsValid(oid) || map_get(&cache->ancestors, oid))
         cache->names_changed++;
 }
@@ -63,27 +67,28 @@ table_entry *table_cache_find_fresh(const table_cache *cache, Oid oid)
 {
     table_entry *entry = map_get(&cache->tables, oid);
 
-    if (!entry || entry->stale || entry->names_seen != cache->names_changed ||
+    if (!entry || entry->outdated || entry->names_seen != cache->names_changed ||
         (entry->has_own_types && entry->types_seen != cache->types_changed))
         return NULL;
     return entry;
 }
 
-void table_cache_plan(const table_cache *cache, table_entry *entry, TupleDesc layout)
-{
-    entry->memory = AllocSetContextCreate(cache->memory, "pgrepack_fmt table", ALLOCSET_SMALL_SIZES);
-
-    MemoryContext caller = MemoryContextSwitchTo(entry->memory);
-    entry->plans = plan_columns(entry->table, layout);
-    MemoryContextSwitchTo(caller);
-}
-
-static void drop_plans(table_entry *entry)
+static void drop_plan(table_entry *entry)
 {
     if (entry->memory)
         MemoryContextDelete(entry->memory);
     entry->memory = NULL;
-    entry->plans = NULL;
+    entry->plan = NULL;
+}
+
+void table_cache_plan(const table_cache *cache, table_entry *entry, row_maker *maker, TupleDesc layout)
+{
+    drop_plan(entry);
+    entry->memory = AllocSetContextCreate(cache->memory, "pgrepack_fmt table", ALLOCSET_SMALL_SIZES);
+
+    MemoryContext caller = MemoryContextSwitchTo(entry->memory);
+    entry->plan = row_maker_plan(maker, entry->table, layout);
+    MemoryContextSwitchTo(caller);
 }
 
 void table_cache_forget(table_cache *cache, Oid oid)
@@ -92,7 +97,7 @@ void table_cache_forget(table_cache *cache, Oid oid)
 
     map_remove(&cache->ancestors, oid);
     if (entry) {
-        drop_plans(entry);
+        drop_plan(entry);
         free_entry(entry);
     }
 }
@@ -110,13 +115,15 @@ const cf_table *table_kept(const cf_table *table)
     return *reference = cf_table_retain(table);
 }
 
-const cf_table *table_selected(cf_selector *selector, description *d, bool former, const cf_table *present)
+const cf_table *table_selected(cf_selector *selector, int format, description *d, bool former, const cf_table *present)
 {
     const cf_table **reference = palloc0(sizeof(cf_table *));
     cf_error error;
 
     catalog_complete(d, former, present);
     report_unless(selector_exclude_columns(selector, &d->table, d->columns, former ? NULL : &error), &error);
+    if (format >= 2)
+        catalog_fit(d);
     release_with_context(CurrentMemoryContext, release_table, reference);
     report_unless((*reference = cf_table_create(&d->table, &error)) != NULL, &error);
     return *reference;
@@ -131,27 +138,60 @@ table_entry *table_cache_entry(table_cache *cache, Oid oid)
     return entry;
 }
 
+const column_flaw *table_worst_flaw(const cf_table *table, const description *d, const char **text)
+{
+    const column_flaw *worst = NULL;
+    ListCell *cell;
+
+    foreach (cell, d->flaws) {
+        const column_flaw *flaw = lfirst(cell);
+        int column = table_column_numbered(table, flaw->number);
+
+        if (column < 0 || (worst && (!worst->of_added_value || (flaw->of_added_value && flaw->number < worst->number))))
+            continue;
+        worst = flaw;
+        *text = psprintf("column %s: %s", table_column_label(table, column), flaw->why);
+    }
+    return worst;
+}
+
+static void note_flaw(table_entry *entry, const description *d)
+{
+    const char *text = NULL;
+    const column_flaw *flaw = entry->table ? table_worst_flaw(entry->table, d, &text) : NULL;
+
+    free(entry->flaw);
+    entry->flaw = flaw ? strdup(text) : NULL;
+    entry->flawed_default = flaw && flaw->of_added_value ? flaw->number : 0;
+    if (flaw && !entry->flaw)
+        report_out_of_memory();
+}
+
 void table_cache_rebuild(table_cache *cache, table_entry *entry, description *d)
 {
     bool selected = d && selector_takes_name(cache->selector, &d->table);
     cf_error error;
 
-    entry->stale = false;
+    entry->outdated = false;
     entry->names_seen = cache->names_changed;
     entry->types_seen = cache->types_changed;
     entry->left_out = d && d->logged && !selected;
     for (int i = 0; d && i < d->table.ancestor_count; i++)
         report_unless(map_put(&cache->ancestors, d->table.ancestors[i].oid, cache, &error), &error);
+    if (selected && d->logged)
+        exclusions_hold(cache->excluded, d);
 
-    const cf_table *table = selected && d->logged ? table_selected(cache->selector, d, false, NULL) : NULL;
+    const cf_table *table =
+        selected && d->logged ? table_selected(cache->selector, cache->format, d, false, NULL) : NULL;
     entry->has_own_types = false;
     for (int i = 0; table && i < table->column_count; i++)
         entry->has_own_types |= !type_is_builtin(&table->columns[i].type);
 
     /* A type can be replaced by another of the same name and shape. */
-    drop_plans(entry);
+    drop_plan(entry);
     if (!table || !entry->table || !table_identical(table, entry->table)) {
         table_assign(&entry->table, table);
         entry->introduced = false;
     }
+    note_flaw(entry, d);
 }

@@ -9,6 +9,7 @@ typedef struct touched_relation {
     struct touched_relation *next_in_queue;
     bool queued;
     bool examined;
+    bool holds_are_told; /* since a column lost its name in exclude-columns */
     bool was_unlogged;   /* when it was last examined */
     Oid transient;       /* of its last rewrite */
     const char *lineage; /* of a partitioned table, when it was last examined */

@@ -3,6 +3,7 @@
 
 #include "datum.h"
 #include "report.h"
+#include "text_limit.h"
 
 #include "codec/table.h"
 
@@ -89,6 +90,11 @@ type_output *type_output_create(Oid type, const cf_column *column)
     return output;
 }
 
+bool type_output_calls_function(const type_output *output)
+{
+    return output->kind == BY_OUTPUT_FUNCTION;
+}
+
 static const char *label_of(type_output *output, Datum datum)
 {
     cf_enum_label key = {DatumGetObjectId(datum), NULL};
@@ -135,6 +141,8 @@ static void append_element(buffer *out, type_output *output, Datum datum)
                                                  : DatumGetInt16(datum));
         return;
     }
+
+    check_text_growth(out);
 
     span text = element_text(output, datum);
     unsigned classes = 0;

@@ -12,6 +12,7 @@ typedef struct type_output type_output;
 
 /* Made in the current memory context. The column's labels must outlive it. */
 type_output *type_output_create(Oid type, const cf_column *column);
+bool type_output_calls_function(const type_output *output);
 void type_output_append(buffer *out, type_output *output, Datum datum);
 
 #endif

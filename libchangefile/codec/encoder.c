@@ -58,6 +58,10 @@ static bool write_large(encoder *e, span bytes, bool compressed, cf_error *error
 
 static Chg__Event *add_event(encoder *e, Chg__Event__Kind kind, uint32_t flags, cf_error *error)
 {
+    /* One change may bring many definitions. */
+    if (e->weight >= HEAVIEST_BLOCK_WEIGHT && e->large_count == 0 && !encoder_flush(e, error))
+        return NULL;
+
     Chg__Event *event = arena_alloc(&e->memory, sizeof *event);
 
     if (!event || !push_pointer(&e->events, event)) {

@@ -11,6 +11,7 @@ enum {
     FRAME_HEADER_SIZE = 20,
     FRAME_TRAILER_SIZE = 9,
     FRAME_PAYLOAD_LIMIT = 64 * 1024 * 1024,
+    DEFINITION_SIZE_LIMIT = 24 * 1024 * 1024, /* of a table or an object; a full block has room for two */
     END_PAYLOAD_SIZE = 16,
     END_FRAME_SIZE = FRAME_HEADER_SIZE + END_PAYLOAD_SIZE + FRAME_TRAILER_SIZE,
 };

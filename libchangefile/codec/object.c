@@ -1,6 +1,7 @@
 /* An object lives in one allocation, since a schema can have a hundred thousand of them. */
 #include "codec/object.h"
 
+#include "codec/frame.h"
 #include "codec/message.h"
 
 #include <stdlib.h>
@@ -140,6 +141,14 @@ bool change_keeps_definition(const cf_change *change)
             return false;
     return strcmp(a->name, b->name) == 0 && strcmp(a->schema, b->schema) == 0 && same_traits(a->traits, b->traits) &&
            (a->need_count == 0 || memcmp(a->needs, b->needs, (size_t)a->need_count * sizeof *a->needs) == 0);
+}
+
+bool object_is_too_large(const cf_object *object)
+{
+    enum { PART_OVERHEAD = 16 };
+
+    return object && ((const counted_object *)object)->texts.size + (size_t)object->part_count * PART_OVERHEAD >
+                         DEFINITION_SIZE_LIMIT;
 }
 
 bool object_identical(const cf_object *a, const cf_object *b)

@@ -115,6 +115,8 @@ static bool belongs_to_host(const cf_object *object)
     return object->table_oid || object_is(object, "sequence") || object_is(object, "domain check");
 }
 
+static bool send_unprintable(snapshot_objects *s, object_key key, bool only_hosted, cf_error *error);
+
 static bool send_object(snapshot_objects *s, const cf_object *object, cf_error *error)
 {
     const cf_object **selected = buffer_extend(&s->objects, sizeof(cf_object *));
@@ -122,8 +124,11 @@ static bool send_object(snapshot_objects *s, const cf_object *object, cf_error *
     if (!selected)
         return fail_memory(error);
     *selected = NULL;
-    return object_select(&s->selection, object, selected, error) &&
-           (!*selected || (map_put(&s->keys, KEY_OF(object), &sent, error) && note_needs(s, *selected, error) &&
+    if (!object_select(&s->selection, object, selected, error))
+        return false;
+    if (object_is_too_large(*selected))
+        return send_unprintable(s, KEY_OF(object), false, error);
+    return (!*selected || (map_put(&s->keys, KEY_OF(object), &sent, error) && note_needs(s, *selected, error) &&
                            s->sink(s->sink_context, &(cf_change){.op = CF_OBJECT, .object = *selected}, error)));
 }
 

@@ -44,9 +44,7 @@ static bool has_untried_table(const healer *h)
 
 bool healer_has_work(const healer *h)
 {
-    const control *c = control_of(h);
-
-    return h->request_id || c->selection_is_changing || (c->snapshot && c->ledger.stale.count > 0);
+    return h->request_id || spool_needs_healing(control_of(h));
 }
 
 bool healer_is_due(healer *h, bool at_once)

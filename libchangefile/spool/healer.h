@@ -40,6 +40,12 @@ typedef struct healer {
     buffer request;
 } healer;
 
+/* Whether its writer takes a snapshot without being asked. */
+static inline bool spool_needs_healing(const control *c)
+{
+    return c->selection_is_changing || (c->snapshot && c->ledger.stale.count > 0);
+}
+
 /* With `at_once`, whatever the back-off. It is cheap. */
 bool healer_is_due(healer *h, bool at_once);
 bool healer_has_work(const healer *h); /* inside a round: the stream may have ended what it was for */

@@ -26,4 +26,7 @@ bool batch_read_ends(const char *directory, const listing *files, uint64_t numbe
 bool fail_missing_batch(const char *directory, uint64_t number, batch_form form, cf_error *error);
 bool fail_not_a_spool(const char *directory, cf_error *error);
 
+/* Why the writer cannot heal the spool by itself, if that is so. */
+bool spool_find_healing_problem(const control *c, cf_error *problem);
+
 #endif

@@ -18,7 +18,7 @@ static bool check_request(const char *directory, const char *tables, cf_error *e
 
     if (done && !c.ready)
         done = fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is not ready: its start has not finished", directory);
-    else if (done && !tables && c.ledger.stale.count == 0)
+    else if (done && !tables && c.ledger.stale.count == 0 && !c.selection_is_changing)
         done = fail(error, CF_ERROR_USAGE, "no table is named, and spool \"%s\" has none that is stale", directory);
     else if (done && tables && strlen(tables) > LONGEST_REQUEST)
         done = fail(error, CF_ERROR_USAGE, "the list of tables is longer than %d bytes", LONGEST_REQUEST);

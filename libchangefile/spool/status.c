@@ -25,13 +25,14 @@ static uint64_t count_waiting(const control *c, const listing *files)
     return c->has_command && files->last > done ? files->last - done : 0;
 }
 
-static void find_healing_problem(const control *c, cf_error *problem)
+bool spool_find_healing_problem(const control *c, cf_error *problem)
 {
     const cf_stale_table *stale;
 
+    problem->code = 0;
     if (c->healing_problem.code && (c->ledger.stale.count > 0 || c->selection_is_changing)) {
         problem_to_error(&c->healing_problem, problem);
-        return;
+        return true;
     }
     for (size_t at = 0; !problem->code && (stale = map_next(&c->ledger.stale, &at));) {
         if (stale->failed)
@@ -42,6 +43,7 @@ static void find_healing_problem(const control *c, cf_error *problem)
         if (problem->code)
             with_facts(problem, stale->failed ? CF_REASON_CANNOT_COPY : CF_REASON_NEEDS_SNAPSHOT, stale->name, "");
     }
+    return problem->code != 0;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -97,7 +99,7 @@ bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *
         status->source.selection = "";
         memcpy(status->slot, c.slot, strnlen(c.slot, sizeof status->slot - 1));
         snprintf(status->directory, sizeof status->directory, "%s", directory);
-        find_healing_problem(&c, &status->healing_problem);
+        spool_find_healing_problem(&c, &status->healing_problem);
         note_pruned(directory, &files, status);
     }
     control_free(&c);

@@ -87,7 +87,7 @@ static bool mark_columns(cf_selector *s, const pattern *p, const cf_table *table
     return with_hint(error, "Correct the entry. If the column was renamed, give both names, as in TABLE.OLD|NEW.");
 }
 
-static bool mark_named_columns(cf_selector *s, const cf_table *table, bool *excluded, cf_error *error)
+bool selector_mark_columns(cf_selector *s, const cf_table *table, bool *excluded, cf_error *error)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++) {
         pattern *p = &BUFFER_ITEMS(&s->excluded_columns, pattern)[i];
@@ -95,7 +95,7 @@ static bool mark_named_columns(cf_selector *s, const cf_table *table, bool *excl
         if (names_table(s, p, p->part_count - 1, table) && !mark_columns(s, p, table, excluded, error))
             return false;
     }
-    return !s->former || mark_named_columns(s->former, table, excluded, NULL);
+    return !s->former || selector_mark_columns(s->former, table, excluded, NULL);
 }
 
 /* A column that has been excluded once stays so, whatever it or its table is called later. */
@@ -120,7 +120,7 @@ bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *
 {
     bool excluded[CF_MAX_COLUMNS] = {false};
 
-    if (!mark_named_columns(s, description, excluded, s->held_numbers ? NULL : error))
+    if (!selector_mark_columns(s, description, excluded, s->held_numbers ? NULL : error))
         return false;
     if (s->held_numbers)
         hold_columns(s, description, excluded);

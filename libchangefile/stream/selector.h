@@ -87,6 +87,9 @@ bool selector_finish(const cf_selector *s, cf_error *error);
  */
 bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error);
 
+/* Only sets `excluded` for the columns that an entry names. `error` is as above. */
+bool selector_mark_columns(cf_selector *s, const cf_table *table, bool *excluded, cf_error *error);
+
 /* The first entry of exclude-columns that has matched no table, or NULL. */
 const char *selector_idle_exclusion(const cf_selector *s);
 const char *selector_unmatched_table(const cf_selector *s); /* the same of tables */

@@ -1,109 +1,18 @@
-/* spool_cut, spool_stop and spool_drop. */
-#include "worker/commands.h"
+/* spool_cut, spool_resnapshot, spool_stop and spool_drop. */
+#include "worker/asking.h"
 
 #include "report.h"
-#include "worker/launcher.h"
+#include "worker/own_worker.h"
+#include "worker/selection.h"
 #include "worker/wal_end.h"
 
-#include "base/clock.h"
+#include "spool/healer.h"
 #include "spool/reading.h"
 
 #include "access/htup_details.h"
-#include "storage/procarray.h"
+#include "storage/ipc.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
-#include "utils/timestamp.h"
-
-#include <signal.h>
-#include <sys/stat.h>
-
-enum { LAUNCH_GRACE_MILLISECONDS = 3000, OTHER_WRITER_GRACE_MILLISECONDS = 5000 };
-
-bool worker_spool_is_alive(worker_spool *spool)
-{
-    int64_t deadline = clock_milliseconds() + LAUNCH_GRACE_MILLISECONDS;
-
-    /* A worker that this run of the server has seen is not about to be started. */
-    while (!spool->running && launcher_is_registered && spool->control.worker_wanted &&
-           clock_milliseconds() < deadline && (!spool->note.sqlstate || spool->note.server_started != PgStartTime)) {
-        pause_briefly();
-        worker_spool_refresh(spool);
-    }
-    return spool->running;
-}
-
-void worker_spool_set_wanted(worker_spool *spool, bool wanted)
-{
-    spool_writer *writer = worker_spool_open_writer(spool);
-    cf_error error;
-
-    spool->note.sqlstate = spool->note.pid = 0;
-    report_unless(spool_record_worker(writer, spool_control(writer)->worker_role, wanted, &error) &&
-                      note_write(spool->directory, &spool->note, &error),
-                  &error);
-    worker_spool_close_writer(spool);
-}
-
-bool drop_own_slot(const char *name, const control *c)
-{
-    const ReplicationSlot *slot = SearchNamedReplicationSlot(name, true);
-
-    if (slot && !worker_spool_owns_slot(c, slot))
-        return false;
-
-    /* Whoever uses it now is not the worker, so that is an error rather than a wait. */
-    if (slot)
-        ReplicationSlotDrop(name, true);
-    return true;
-}
-
-static void signal_worker(const worker_spool *spool, int signal)
-{
-    int pid = worker_spool_worker_pid(spool);
-
-    /* Another server may share the directory. */
-    if (pid && BackendPidGetProc(pid))
-        kill(pid, signal);
-}
-
-/* A session is the writer only for a moment. Any other writer that is no worker would be waited for without end. */
-static void pause_for_worker(const worker_spool *spool, int64_t *seen_at)
-{
-    if (spool->worker_pid)
-        *seen_at = clock_milliseconds();
-    else if (clock_milliseconds() - *seen_at > OTHER_WRITER_GRACE_MILLISECONDS)
-        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-                errmsg("spool \"%s\" is written by a process that is not its worker", spool->name),
-                errhint("Stop any changecat capture into \"%s\". A worker from before an upgrade is in "
-                        "pg_stat_activity: end it with pg_terminate_backend, then call pgrepack_fmt.spool_start.",
-                        spool->directory));
-    pause_briefly();
-}
-
-/* Sequences move without any WAL, so only the worker's answer shows that a cut at the present has them. */
-static bool owes_answer(const worker_spool *spool, int64_t asked_at)
-{
-    return spool->worker_pid && spool->note.cut_asked_at > 0 && spool->note.cut_asked_at < asked_at;
-}
-
-static void cut(worker_spool *spool, XLogRecPtr upto, bool at_present)
-{
-    int64_t seen_at = clock_milliseconds();
-    int64_t asked_at = at_present ? seen_at : 0;
-    int asked = 0;
-
-    flush_wal();
-    for (; !spool->control.ready || spool->control.sealed_lsn < upto || owes_answer(spool, asked_at);
-         worker_spool_refresh(spool)) {
-        if (!worker_spool_is_alive(spool))
-            worker_spool_report_failure(spool);
-        if (asked != spool->worker_pid && spool->note.phase == PHASE_STREAMING) {
-            signal_worker(spool, SIGUSR2);
-            asked = spool->worker_pid;
-        }
-        pause_for_worker(spool, &seen_at);
-    }
-}
 
 static void free_ends(void *ends)
 {
@@ -147,9 +56,20 @@ static Datum batch_reaching(FunctionCallInfo fcinfo, const worker_spool *spool, 
     return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(layout), values, (bool[lengthof(values)]){false}));
 }
 
-static XLogRecPtr wal_written(void)
+/* Gives where the cut is. A table that stays stale is only a warning. */
+static XLogRecPtr cut_and_heal(worker_spool *spool, XLogRecPtr present)
 {
-    return RecoveryInProgress() ? compat_wal_end(NULL) : GetXLogInsertRecPtr();
+    cf_error error;
+
+    if (!ask_for_cut(spool, present, true))
+        worker_spool_report_failure(spool);
+    if (!spool_needs_healing(&spool->control))
+        return present;
+    if (!ask_for_healing(spool, &error))
+        report_as_warning(&error);
+    present = record_end(wal_written());
+    cut_at_present(spool);
+    return present;
 }
 
 PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_cut);
@@ -165,16 +85,69 @@ Datum pgrepack_fmt_spool_cut(PG_FUNCTION_ARGS)
                 errmsg("cannot cut spool \"%s\" at %s: that is beyond the end of WAL, %s", spool->name,
                        cf_lsn_label(upto).text, cf_lsn_label(end).text));
     upto = Min(upto, record_end(end));
-    cut(spool, upto, PG_ARGISNULL(1));
+    if (PG_ARGISNULL(1))
+        upto = cut_and_heal(spool, upto);
+    else if (!ask_for_cut(spool, upto, false))
+        worker_spool_report_failure(spool);
     return batch_reaching(fcinfo, spool, upto);
 }
 
-static void end_worker(worker_spool *spool)
+/* With no table named, it is the stream up to now that says which are stale. */
+static void resnapshot(worker_spool *spool, const char *tables)
 {
-    for (int64_t seen_at = clock_milliseconds(); spool->running; worker_spool_refresh(spool)) {
-        signal_worker(spool, SIGTERM);
-        pause_for_worker(spool, &seen_at);
+    cf_error error;
+
+    if (!tables)
+        cut_at_present(spool);
+    if ((tables || spool->control.ledger.stale.count > 0 || spool->control.selection_is_changing) &&
+        !ask_for_snapshot(spool, tables, &error) && (tables || error.code != CF_ERROR_USAGE))
+        report_error(&error);
+    cut_at_present(spool);
+}
+
+/* That it was ended is no failure of the spool. */
+static void end_stand_in(int code, Datum argument)
+{
+    end_own_worker(code, argument);
+    worker_spool_forget_termination(((own_worker *)DatumGetPointer(argument))->directory);
+}
+
+static void resnapshot_while_stopped(worker_spool *spool, const char *tables)
+{
+    own_worker c = own_worker_of(spool, false);
+
+    worker_spool_check_slot_is_kept(spool);
+    PG_ENSURE_ERROR_CLEANUP(end_stand_in, PointerGetDatum(&c));
+    {
+        if (!launch_own_worker(&c, spool, false, PHASE_STREAMING))
+            worker_spool_report_failure(spool);
+        resnapshot(spool, tables);
     }
+    PG_END_ENSURE_ERROR_CLEANUP(end_stand_in, PointerGetDatum(&c));
+    end_stand_in(0, PointerGetDatum(&c));
+    worker_spool_refresh(spool);
+}
+
+PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_resnapshot);
+
+Datum pgrepack_fmt_spool_resnapshot(PG_FUNCTION_ARGS)
+{
+    const char *name = name_argument(fcinfo);
+    const char *tables = PG_ARGISNULL(1) ? NULL : tables_as_list(PG_GETARG_ARRAYTYPE_P(1));
+
+    require_no_writes("take a snapshot");
+    require_primary();
+    lock_name(name);
+
+    worker_spool *spool = worker_spool_open(fcinfo);
+    bool is_alive = worker_spool_is_alive(spool);
+
+    if (!is_alive)
+        resnapshot_while_stopped(spool, tables);
+    unlock_name(name);
+    if (is_alive)
+        resnapshot(spool, tables);
+    return batch_reaching(fcinfo, spool, spool->control.sealed_lsn);
 }
 
 PG_FUNCTION_INFO_V1(pgrepack_fmt_spool_stop);
@@ -185,7 +158,7 @@ Datum pgrepack_fmt_spool_stop(PG_FUNCTION_ARGS)
 
     worker_spool *spool = worker_spool_open(fcinfo);
     if (worker_spool_is_alive(spool))
-        cut(spool, record_end(wal_written()), true);
+        cut_and_heal(spool, record_end(wal_written()));
     end_worker(spool);
     worker_spool_set_wanted(spool, false);
     unlock_name(spool->name);
@@ -201,7 +174,7 @@ Datum pgrepack_fmt_spool_drop(PG_FUNCTION_ARGS)
     worker_spool *spool = worker_spool_open(fcinfo);
     bool deletes = (!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)) || spool->note.session_pid;
     if (worker_spool_is_alive(spool) && !deletes && spool->control.ready)
-        cut(spool, record_end(wal_written()), true);
+        cut_at_present(spool);
     end_worker(spool);
     if (!spool->note.dropped && !drop_own_slot(spool->name, &spool->control))
         ereport(WARNING, errmsg("replication slot \"%s\" was not dropped", spool->name),

@@ -21,13 +21,14 @@ static BackgroundWorker describe_worker(const char *function, const char *type)
     return worker;
 }
 
-BackgroundWorkerHandle *worker_launch(const worker_spool *spool, bool notify)
+BackgroundWorkerHandle *worker_launch(const worker_spool *spool, bool notify, bool reseeds)
 {
     BackgroundWorker worker = describe_worker("pgrepack_fmt_worker_main", PLUGIN_NAME " worker");
     BackgroundWorkerHandle *handle;
 
     worker.bgw_flags |= BGWORKER_BACKEND_DATABASE_CONNECTION;
     worker.bgw_restart_time = BGW_NEVER_RESTART;
+    worker.bgw_main_arg = ObjectIdGetDatum(reseeds ? MyDatabaseId : InvalidOid);
     worker.bgw_notify_pid = notify ? MyProcPid : 0;
     snprintf(worker.bgw_name, sizeof worker.bgw_name, PLUGIN_NAME " worker for %s", spool->name);
     strlcpy(worker.bgw_extra, spool->name, sizeof worker.bgw_extra);
@@ -49,7 +50,7 @@ static void resume(const char *name)
 
     if (worker_spool_is_orphan(spool))
         worker_spool_delete_orphan(spool);
-    else if (spool->control.worker_wanted && !spool->running && !worker_launch(spool, false))
+    else if (spool->control.worker_wanted && !spool->running && !worker_launch(spool, false, false))
         ereport(WARNING, errmsg("could not resume spool \"%s\": no background worker slot is free", name),
                 errhint("Raise max_worker_processes."));
 }

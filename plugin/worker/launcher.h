@@ -9,7 +9,7 @@
 extern bool launcher_is_registered;
 
 /* NULL if max_worker_processes allows no more. */
-BackgroundWorkerHandle *worker_launch(const worker_spool *spool, bool notify);
+BackgroundWorkerHandle *worker_launch(const worker_spool *spool, bool notify, bool reseeds);
 void launcher_register(void);
 
 #endif

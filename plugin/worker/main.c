@@ -1,29 +1,19 @@
 /* The worker's process, from its start to the stream. */
-#include "callbacks.h"
 #include "report.h"
 #include "settings.h"
 #include "worker/begin.h"
+#include "worker/disk_space.h"
+#include "worker/healing.h"
 #include "worker/sampling.h"
 #include "worker/stream.h"
 
 #include "access/xact.h"
-#include "access/xlog_internal.h"
-#include "commands/dbcommands.h"
-#include "nodes/makefuncs.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-
-#include <sys/stat.h>
-#include <sys/statvfs.h>
-
-enum { BYTES_BETWEEN_SPACE_CHECKS = 4 * 1024 * 1024 };
-
-static uint64 checked_size; /* of the open file, when the free space was last looked at */
 
 /* Hooks take no argument of ours. */
 static worker this_worker;
@@ -36,6 +26,7 @@ static void note_error(ErrorData *data)
 
     if (data->elevel >= ERROR) {
         note->sqlstate = data->sqlerrcode;
+        note->needs_reseed = report_last_reason() == CF_REASON_SPOOL_IS_OVER;
         strlcpy(note->message, data->message ? data->message : "", sizeof note->message);
         strlcpy(note->detail, data->detail ? data->detail : "", sizeof note->detail);
         strlcpy(note->hint, data->hint ? data->hint : "", sizeof note->hint);
@@ -45,41 +36,9 @@ static void note_error(ErrorData *data)
         next_log_hook(data);
 }
 
-static bool on_same_disk(const struct stat *directory, const char *path)
+static void log_line(void *context, const char *line)
 {
-    struct stat other;
-
-    return stat(path, &other) == 0 && other.st_dev == directory->st_dev;
-}
-
-/* Stops the worker before it fills a disk that the server needs. */
-static void check_space(worker *w)
-{
-    const uint64 most_reserved = (uint64)1024 * 1024 * 1024;
-    struct statvfs disk;
-    struct stat directory;
-
-    checked_size = spool_open_file_size(w->writer);
-    if (stat(w->spool->directory, &directory) != 0 || statvfs(w->spool->directory, &disk) != 0 ||
-        !(on_same_disk(&directory, XLOGDIR) || on_same_disk(&directory, ".")))
-        return;
-
-    uint64 reserve = Min(most_reserved, (uint64)disk.f_blocks * disk.f_frsize / 10);
-    if ((uint64)disk.f_bavail * disk.f_frsize < reserve)
-        ereport(ERROR, errcode(ERRCODE_DISK_FULL),
-                errmsg("cannot write to spool \"%s\": its disk is nearly full", w->spool->name),
-                errdetail("The server's own files are on that disk, so the last %llu MB are left to them.",
-                          (unsigned long long)(reserve >> 20)),
-                errhint("Free some space or prune the spool, then resume it with pgrepack_fmt.spool_start."));
-}
-
-static bool write_change(void *context, const cf_change *change, cf_error *error)
-{
-    worker *w = context;
-
-    if (unlikely(spool_open_file_size(w->writer) - checked_size > BYTES_BETWEEN_SPACE_CHECKS))
-        check_space(w);
-    return sampler_meet(&w->sequences, change, error) && spool_write(w->writer, change, error);
+    ereport(LOG, errmsg("spool \"%s\": %s", ((const worker *)context)->spool->name, line));
 }
 
 static void open_spool(worker *w)
@@ -90,6 +49,7 @@ static void open_spool(worker *w)
     spool->note.server_started = PgStartTime;
     spool->note.sqlstate = 0;
     spool->note.cut_asked_at = 1;
+    spool->note.needs_reseed = false;
     next_log_hook = emit_log_hook;
     emit_log_hook = note_error;
     if (!worker_spool_claim(spool)) {
@@ -101,7 +61,7 @@ static void open_spool(worker *w)
     worker_spool_set_phase(w->spool, PHASE_STARTING);
 }
 
-static void connect_as_owner(worker *w)
+static void connect_as_owner(worker *w, Oid database)
 {
     const control *c = spool_control(w->writer);
     const worker_note *note = &w->spool->note;
@@ -109,7 +69,7 @@ static void connect_as_owner(worker *w)
     /* As one of its session's lock group, it never blocks that session. */
     if (note->session_pid && !BecomeLockGroupMember(note->session, note->session_pid))
         ereport(ERROR, errmsg("the session of temporary spool \"%s\" has ended", w->spool->name));
-    BackgroundWorkerInitializeConnectionByOid(c->source.database_oid, InvalidOid, 0);
+    BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
     SetConfigOption("row_security", "off", PGC_USERSET, PGC_S_OVERRIDE);
     SetConfigOption("lock_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
     if (GetConfigOption("transaction_timeout", true, false))
@@ -120,14 +80,35 @@ static void connect_as_owner(worker *w)
     CheckLogicalDecodingRequirements();
     MemoryContextSwitchTo(TopMemoryContext);
 
-    List *options = list_make1(makeDefElem("format-version", (Node *)makeString(CppAsString2(CF_FORMAT_VERSION)), -1));
-    for (size_t i = 0; i < c->option_count; i++)
-        options = lappend(options, makeDefElem(pstrdup(c->options[i].name),
-                                               (Node *)makeString(utf8_to_server(c->options[i].value)), -1));
-    hosted_producer = w->producer = producer_create(options, get_database_name(MyDatabaseId), write_change, w);
+    w->source = present_source(pstrdup(c->source.selection), CF_FORMAT_VERSION);
     CommitTransactionCommand();
     MemoryContextSwitchTo(TopMemoryContext);
     settings_pin();
+}
+
+static void set_up_parts(worker *w)
+{
+    static arena memory;
+    const control *c = spool_control(w->writer);
+    option_list wanted = options_with_holds(spool_wanted_options(c, &memory), &(ledger){0}, &memory);
+    cf_error error;
+
+    if (memory.failed)
+        report_out_of_memory();
+    report_unless((w->selector = selector_of_options(wanted, &error)) != NULL, &error);
+    w->observer = (cf_observer){.log = log_line, .context = w};
+    w->healer = (healer){.spool = w->writer, .directory = w->spool->directory, .observer = &w->observer};
+    sampling_begin(w);
+}
+
+static void stream_until_healing(worker *w)
+{
+    /* Decoding aborts a transaction after each one, which would release the locks. Inside this, it aborts a part. */
+    if (w->locked)
+        StartTransactionCommand();
+    worker_stream(w, InvalidXLogRecPtr);
+    if (w->locked)
+        CommitTransactionCommand();
 }
 
 extern PGDLLEXPORT void pgrepack_fmt_worker_main(Datum argument);
@@ -135,8 +116,8 @@ extern PGDLLEXPORT void pgrepack_fmt_worker_main(Datum argument);
 void pgrepack_fmt_worker_main(Datum argument)
 {
     worker *w = &this_worker;
+    Oid reseeded_from = DatumGetObjectId(argument);
 
-    (void)argument;
     pqsignal(SIGTERM, die);
     pqsignal(SIGUSR2, worker_request_cut);
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
@@ -145,10 +126,16 @@ void pgrepack_fmt_worker_main(Datum argument)
     if (!w->spool->control.exists)
         return;
     open_spool(w);
-    connect_as_owner(w);
-    sampling_begin(w);
-    check_space(w);
+    connect_as_owner(w,
+                     OidIsValid(reseeded_from) ? reseeded_from : source_present_oid(&spool_control(w->writer)->source));
+    set_up_parts(w);
+    check_disk_space(w);
     if (!spool_control(w->writer)->ready)
         worker_begin(w);
-    worker_stream(w);
+    else if (OidIsValid(reseeded_from))
+        worker_reseed(w);
+    for (;;) {
+        stream_until_healing(w);
+        worker_heal(w);
+    }
 }

@@ -90,19 +90,8 @@ static bool take_sample(void *context, cf_error *error)
     return true;
 }
 
-static void log_line(void *context, const char *line)
-{
-    ereport(LOG, errmsg("spool \"%s\": %s", ((const worker *)context)->spool->name, line));
-}
-
 void sampling_begin(worker *w)
 {
-    static cf_observer observer;
-
-    observer = (cf_observer){.log = log_line, .context = w};
-    w->sequences = (sampler){.spool = w->writer,
-                             .selector = w->producer->options.selector,
-                             .observer = &observer,
-                             .take = take_sample,
-                             .context = w};
+    w->sequences = (sampler){
+        .spool = w->writer, .selector = w->selector, .observer = &w->observer, .take = take_sample, .context = w};
 }

@@ -1,6 +1,7 @@
-/* Turning spool_start's tables into options, listing them, and checking privileges. */
+/* Turning spool_start's selection into options, listing its tables, and checking privileges. */
 #include "worker/selection.h"
 
+#include "exclusions.h"
 #include "report.h"
 
 #include "codec/table.h"
@@ -61,21 +62,62 @@ static bool is_pattern(const char *text)
     return false;
 }
 
-List *tables_as_options(ArrayType *tables)
+List *add_options(List *options, const char *name, ArrayType *values)
 {
-    List *options = NIL;
+    bool are_tables = strcmp(name, "tables") == 0;
     Datum *elements;
     int count;
 
-    deconstruct_array(tables, TEXTOID, -1, false, TYPALIGN_INT, &elements, NULL, &count);
-    if (count == 0)
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the list of tables is empty"),
-                errhint("NULL selects every table."));
+    deconstruct_array(values, TEXTOID, -1, false, TYPALIGN_INT, &elements, NULL, &count);
+    if (count == 0 && strncmp(name, "exclude", strlen("exclude")) != 0)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the list of %s is empty", name),
+                errhint("NULL stands for the default."));
     for (int i = 0; i < count; i++) {
         const char *typed = TextDatumGetCString(elements[i]);
-        options = lappend(options, server_to_utf8(is_pattern(typed) ? typed : exact_name(typed)));
+        cf_plugin_option *option = palloc(sizeof *option);
+
+        *option =
+            (cf_plugin_option){name, server_to_utf8(are_tables && !is_pattern(typed) ? exact_name(typed) : typed)};
+        options = lappend(options, option);
     }
     return options;
+}
+
+const char *tables_as_list(ArrayType *tables)
+{
+    List *options = add_options(NIL, "tables", tables);
+    StringInfoData list;
+    ListCell *cell;
+
+    initStringInfo(&list);
+    foreach (cell, options)
+        appendStringInfo(&list, "%s%s", list.len ? "," : "", ((cf_plugin_option *)lfirst(cell))->value);
+    return list.data;
+}
+
+static void free_selector(void *selector)
+{
+    cf_selector_free(selector);
+}
+
+cf_selector *selector_in_context(cf_selector *made, cf_error *error)
+{
+    report_unless(made != NULL, error);
+    release_with_context(CurrentMemoryContext, free_selector, made);
+    return made;
+}
+
+void check_new_exclusions(const control *spool, option_list options, bool needs_tables)
+{
+    cf_error error;
+    cf_selector *selector = selector_in_context(exclusions_to_check(spool, options, &error), &error);
+    const char *idle = exclusions_find_idle(selector, true);
+
+    if (!idle || !needs_tables)
+        return;
+    error_set(&error, CF_ERROR_REFUSED, "exclude-columns entry \"%s\" matches no table", idle);
+    error_add_hint(&error, "Correct the entry, so that the column cannot leak.");
+    report_error(&error);
 }
 
 List *selected_tables(cf_selector *selector)
@@ -95,7 +137,7 @@ List *selected_tables(cf_selector *selector)
         Oid oid = DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &is_null));
         description *d = catalog_find_table(oid, GetActiveSnapshot(), &exists);
 
-        if (d && selector_takes_name(selector, &d->table))
+        if (d && (!selector || selector_takes_name(selector, &d->table)))
             tables = lappend(tables, d);
     }
     SPI_finish();

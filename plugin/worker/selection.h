@@ -4,14 +4,23 @@
 
 #include "catalog.h"
 
-#include "stream/selector.h"
+#include "spool/selection.h"
 
 #include "utils/array.h"
 
-/* One "tables" option for each element, in UTF-8. A plain name is looked up, and must be that of a logged table. */
-List *tables_as_options(ArrayType *tables);
+/* Adds a cf_plugin_option for each element. A plain name among "tables" must be that of a logged table. */
+List *add_options(List *options, const char *name, ArrayType *values);
 
-/* Their descriptions under the active snapshot, parents first. */
+/* The same tables with commas between them, in UTF-8. */
+const char *tables_as_list(ArrayType *tables);
+
+/* Refuses an excluded column that its table lacks; with `needs_tables`, also one whose table does not exist. */
+void check_new_exclusions(const control *spool, option_list options, bool needs_tables);
+
+/* It lives as long as the current memory context. */
+cf_selector *selector_in_context(cf_selector *made, cf_error *error);
+
+/* Their descriptions under the active snapshot, parents first. With no selector, of all logged tables. */
 List *selected_tables(cf_selector *selector);
 
 /* With `whole`, row security must not hide any row. */

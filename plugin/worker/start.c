@@ -1,75 +1,48 @@
 /* spool_start, and the end of a session's temporary spools. */
-#include "worker/commands.h"
+#include "worker/own_worker.h"
 
 #include "report.h"
-#include "worker/launcher.h"
+#include "worker/asking.h"
 #include "worker/selection.h"
+#include "worker/wal_end.h"
 
-#include "access/xact.h"
-#include "commands/dbcommands.h"
-#include "mb/pg_wchar.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Version 0.1.0 of the extension has the first five. */
+enum {
+    NAME,
+    TABLES,
+    SNAPSHOT,
+    TEMPORARY,
+    FROM_SLOT,
+    EXCLUDE_TABLES,
+    EXCLUDE_COLUMNS,
+    OPERATIONS,
+    ORIGINS,
+    CHANGE_SELECTION,
+    RESEED
+};
+
 typedef struct request {
-    List *tables; /* in UTF-8 */
+    option_list options;
+    cf_selector *selector; /* made of those */
+    const char *selection; /* its text */
     bool snapshot;
     bool temporary;
     const char *from_slot;
-    cf_selector *selector;
+    bool change_selection;
+    bool reseed;
 } request;
 
-/* A worker that this session must end: a temporary spool's, or one whose start may yet fail. */
-typedef struct own_worker {
-    char name[NAMEDATALEN];
-    char directory[MAXPGPATH];
-    BackgroundWorkerHandle *handle;
-    bool made_directory; /* what this session made is all that it removes */
-    bool made_files;
-    bool temporary;
-} own_worker;
-
 static List *temporary_spools = NIL;
-
-static void drop_new_slot(const own_worker *c)
-{
-    control written = {0};
-    cf_error error;
-
-    if (!control_read(c->directory, &written, &error))
-        ereport(WARNING, errmsg("%s", error.message),
-                errhint("If replication slot \"%s\" is left, drop it with pg_drop_replication_slot.", c->name));
-    else if (!drop_own_slot(c->name, &written))
-        ereport(NOTICE, errmsg("replication slot \"%s\" was not made for this spool, and stays", c->name));
-    control_free(&written);
-}
-
-static void end_own_worker(int code, Datum argument)
-{
-    own_worker *c = (own_worker *)DatumGetPointer(argument);
-
-    (void)code;
-    HOLD_INTERRUPTS();
-    if (c->handle) {
-        TerminateBackgroundWorker(c->handle);
-        WaitForBackgroundWorkerShutdown(c->handle);
-    }
-    if (c->made_files && c->handle && !c->temporary)
-        drop_new_slot(c);
-    if (c->made_files)
-        worker_spool_empty(c->directory);
-    if (c->made_directory)
-        rmdir(c->directory);
-    RESUME_INTERRUPTS();
-}
 
 static void end_temporary_spools(int code, Datum argument)
 {
@@ -86,36 +59,47 @@ static void end_temporary_spools(int code, Datum argument)
     }
 }
 
-static void free_selector(void *selector)
+static bool is_given(FunctionCallInfo fcinfo, int argument)
 {
-    cf_selector_free(selector);
+    return argument < PG_NARGS() && !PG_ARGISNULL(argument);
+}
+
+static option_list read_options(FunctionCallInfo fcinfo)
+{
+    static const char *const names[] = {[TABLES] = "tables",
+                                        [EXCLUDE_TABLES] = "exclude-tables",
+                                        [EXCLUDE_COLUMNS] = "exclude-columns",
+                                        [OPERATIONS] = "operations",
+                                        [ORIGINS] = "origins"};
+    List *options = NIL;
+
+    for (int i = 0; i < (int)lengthof(names); i++)
+        if (names[i] && is_given(fcinfo, i))
+            options = add_options(options, names[i], PG_GETARG_ARRAYTYPE_P(i));
+
+    cf_plugin_option *items = palloc((size_t)list_length(options) * sizeof *items);
+
+    for (int i = 0; i < list_length(options); i++)
+        items[i] = *(cf_plugin_option *)list_nth(options, i);
+    return (option_list){items, (size_t)list_length(options)};
 }
 
 static request read_request(FunctionCallInfo fcinfo)
 {
     request r = {
-        .tables = PG_ARGISNULL(1) ? NIL : tables_as_options(PG_GETARG_ARRAYTYPE_P(1)),
-        .snapshot = PG_ARGISNULL(4) && (PG_ARGISNULL(2) || PG_GETARG_BOOL(2)),
-        .temporary = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3),
-        .from_slot = PG_ARGISNULL(4) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(4)),
+        .options = read_options(fcinfo),
+        .snapshot = PG_ARGISNULL(FROM_SLOT) && (PG_ARGISNULL(SNAPSHOT) || PG_GETARG_BOOL(SNAPSHOT)),
+        .temporary = is_given(fcinfo, TEMPORARY) && PG_GETARG_BOOL(TEMPORARY),
+        .from_slot = PG_ARGISNULL(FROM_SLOT) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(FROM_SLOT)),
+        .change_selection = is_given(fcinfo, CHANGE_SELECTION) && PG_GETARG_BOOL(CHANGE_SELECTION),
+        .reseed = is_given(fcinfo, RESEED) && PG_GETARG_BOOL(RESEED),
     };
     cf_error error;
-    ListCell *cell;
 
-    report_unless((r.selector = cf_selector_create(&error)) != NULL, &error);
-    release_with_context(CurrentMemoryContext, free_selector, r.selector);
-    foreach (cell, r.tables)
-        report_unless(cf_selector_add(r.selector, CF_TABLES, lfirst(cell), &error), &error);
-    return r;
-}
-
-static const char *selection_of(const request *r)
-{
-    const char *selection = selector_describe(r->selector, "");
-
-    if (!selection)
+    r.selector = selector_in_context(selector_of_options(r.options, &error), &error);
+    if (!(r.selection = selector_describe(r.selector, "")))
         report_out_of_memory();
-    return selection;
+    return r;
 }
 
 static void check_slot_to_copy(const char *name)
@@ -144,47 +128,96 @@ static void check_no_batches(const worker_spool *spool)
             errhint("They stay readable with changecat. Give the spool another name, or move that directory away."));
 }
 
-static void check_new(const worker_spool *spool, const request *r)
+static void check_tables(const request *r, bool whole)
 {
     ListCell *cell;
 
+    foreach (cell, selected_tables(r->selector))
+        check_readable(((description *)lfirst(cell))->table.oid, whole);
+}
+
+static void check_new(const worker_spool *spool, const request *r)
+{
     if (SearchNamedReplicationSlot(spool->name, true))
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("replication slot \"%s\" already exists", spool->name),
                 errhint("Give the spool another name. from_slot starts it from a copy of that slot."));
     check_no_batches(spool);
     if (r->from_slot)
         check_slot_to_copy(r->from_slot);
-    foreach (cell, selected_tables(r->selector))
-        check_readable(((description *)lfirst(cell))->table.oid, r->snapshot);
+    check_new_exclusions(NULL, r->options, r->snapshot);
+    check_tables(r, r->snapshot);
 }
 
-static void check_resumable(const worker_spool *spool, const request *r)
+static bool differs(const worker_spool *spool, const request *r)
 {
-    worker_spool_check_access(spool);
-    if (spool->note.dropped || (spool->note.session_pid && !spool->running))
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot resume spool \"%s\": its slot is gone", spool->name),
-                errhint("Choose another name, or remove its files with spool_drop and delete_files => true."));
-    if (r->temporary != (spool->note.session_pid != 0) || (r->temporary && spool->note.session_pid != MyProcPid) ||
-        (r->tables && strcmp(selection_of(r), spool->control.source.selection) != 0))
+    return (r->options.count > 0 || r->change_selection) &&
+           strcmp(r->selection, spool_wanted_selection(&spool->control)) != 0;
+}
+
+static void check_other_selection(const worker_spool *spool, const request *r)
+{
+    const control *c = &spool->control;
+    const char *own = spool_wanted_selection(c);
+    cf_error error;
+
+    if (r->change_selection && !r->temporary) {
+        require_no_writes("change a spool's selection");
+        check_new_exclusions(c->ready && worker_spool_is_of_this_database(spool) ? c : NULL, r->options, true);
+        check_tables(r, true);
+        return;
+    }
+    error_set(&error, CF_ERROR_REFUSED, "spool \"%s\" already exists, with another selection", spool->name);
+    error_set_state(&error, unpack_sql_state(ERRCODE_DUPLICATE_OBJECT));
+    error_add_detail(&error, "It holds %s, and this asks for %s.", *own ? own : "everything",
+                     *r->selection ? r->selection : "everything");
+    error_add_hint(&error, "To resume it, give no selection.");
+    if (!r->temporary)
+        error_set_reason(&error, CF_REASON_OTHER_SELECTION, "", "");
+    else
+        error_add_hint(&error, "Or drop it, and start it again.");
+    report_error(&error);
+}
+
+/* Neither the spool's role nor the numbers of its excluded columns mean anything in another database. */
+static void check_takeover(worker_spool *spool, const request *r)
+{
+    control *c = &spool->control;
+
+    if (!superuser())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("must be superuser to reseed spool \"%s\" from another database", spool->name));
+    if (!differs(spool, r))
+        check_new_exclusions(NULL, spool_wanted_options(c, &c->memory), true);
+}
+
+static void check_resumable(worker_spool *spool, const request *r)
+{
+    bool may_reseed = r->reseed && !spool->note.session_pid;
+
+    if (may_reseed && worker_spool_may_be_restored(spool))
+        check_takeover(spool, r);
+    else
+        worker_spool_check_access(spool);
+    if (!may_reseed)
+        worker_spool_check_slot_is_kept(spool);
+    if (r->temporary != (spool->note.session_pid != 0) || (r->temporary && spool->note.session_pid != MyProcPid))
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-                errmsg("spool \"%s\" already exists, with other tables or another lifetime", spool->name),
+                errmsg("spool \"%s\" already exists, with another lifetime", spool->name),
                 errhint("To resume it, give only its name."));
+    if (differs(spool, r))
+        check_other_selection(spool, r);
 }
 
 static void create_files(worker_spool *spool, const request *r, own_worker *c)
 {
     cf_source source = {
-        .system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId, .selection = selection_of(r)};
-    cf_plugin_option *options = palloc((size_t)list_length(r->tables) * sizeof *options);
+        .system_identifier = GetSystemIdentifier(), .database_oid = MyDatabaseId, .selection = r->selection};
     worker_note note = {.server_started = PgStartTime,
                         .session_pid = r->temporary ? MyProcPid : 0,
                         .session = r->temporary ? MyProc : NULL};
     const char *root = spools_root();
     cf_error error;
 
-    for (int i = 0; i < list_length(r->tables); i++)
-        options[i] = (cf_plugin_option){"tables", list_nth(r->tables, i)};
     strlcpy(note.from_slot, r->from_slot ? r->from_slot : "", sizeof note.from_slot);
     if (MakePGDirectory(root) != 0 && errno != EEXIST)
         ereport(ERROR, errcode_for_file_access(), errmsg("could not create directory \"%s\": %m", root),
@@ -201,30 +234,81 @@ static void create_files(worker_spool *spool, const request *r, own_worker *c)
     report_unless(
         file_sync_parent(root, &error) && note_write(spool->directory, &note, &error) &&
             spool_record_worker(writer, GetUserId(), !r->temporary, &error) &&
-            spool_create(writer, &source, spool->name, r->snapshot, options, (size_t)list_length(r->tables), &error),
+            spool_create(writer, &source, spool->name, r->snapshot, r->options.items, r->options.count, &error),
         &error);
     worker_spool_close_writer(spool);
 }
 
-static void await_worker(worker_spool *spool, const own_worker *c)
+/* A spool that is not ready has no history to keep. */
+static bool begin_again(const worker_spool *spool, spool_writer *writer, const request *r, cf_error *error)
 {
-    /* A session's own locks do not keep out its temporary worker, so it waits for the snapshot too. */
-    worker_phase enough = c->temporary ? PHASE_STREAMING : PHASE_COPYING;
+    cf_source source = spool->control.source;
 
-    for (;; pause_briefly()) {
-        pid_t pid = 0;
-        BgwHandleStatus status = GetBackgroundWorkerPid(c->handle, &pid);
-
-        worker_spool_refresh(spool);
-        if (status == BGWH_STARTED && spool->note.pid == pid && spool->note.phase >= enough && !spool->note.sqlstate)
-            return;
-        if (status == BGWH_STOPPED)
-            worker_spool_report_failure(spool);
-    }
+    source.selection = r->selection;
+    drop_own_slot(spool->name, &spool->control);
+    return spool_create(writer, &source, spool->name, spool->control.snapshot, r->options.items, r->options.count,
+                        error);
 }
 
-static void start_worker(worker_spool *spool, const request *r, own_worker *c)
+/* What has committed so far is still taken by the old selection, if the worker runs. */
+static void change_selection(worker_spool *spool, const request *r)
 {
+    cf_error error;
+
+    if (worker_spool_is_alive(spool))
+        ask_for_cut(spool, record_end(wal_written()), true);
+    end_worker(spool);
+
+    spool_writer *writer = worker_spool_open_writer(spool);
+
+    report_unless(spool->control.ready ? spool_change_selection(writer, r->options, &error)
+                                       : begin_again(spool, writer, r, &error),
+                  &error);
+    worker_spool_close_writer(spool);
+}
+
+static void await_selection(worker_spool *spool)
+{
+    cf_error error;
+
+    if (!spool->control.selection_is_changing || ask_for_healing(spool, &error))
+        return;
+    if (!spool->control.selection_is_changing) {
+        report_as_warning(&error);
+        return;
+    }
+    error_add_detail(&error,
+                     "Until that is done, the spool takes only what both selections have. Its worker tries again.");
+    report_error(&error);
+}
+
+/* The spool's own slot is of no more use. Another's is never touched. */
+static void prepare_reseed(worker_spool *spool)
+{
+    const ReplicationSlot *slot = SearchNamedReplicationSlot(spool->name, true);
+    bool is_own_database = worker_spool_is_of_this_database(spool);
+    cf_error error;
+
+    require_no_writes("reseed a spool");
+    if (slot && !(is_own_database && slot_has_our_plugin(slot)))
+        report_foreign_slot(spool->name);
+    if (slot)
+        ReplicationSlotDrop(spool->name, true);
+
+    spool_writer *writer = worker_spool_open_writer(spool);
+
+    report_unless(spool_record_slot(writer, spool->name, &error) &&
+                      (is_own_database || spool_record_worker(writer, GetUserId(), true, &error)),
+                  &error);
+    worker_spool_close_writer(spool);
+}
+
+/* Only decoding shows whether a restored source lacks the spool's last transaction. */
+static bool start_worker(worker_spool *spool, const request *r, own_worker *c)
+{
+    bool may_reseed = r->reseed && spool->control.ready;
+
+    spool->note.dropped = false;
     if (!spool->control.exists)
         create_files(spool, r, c);
     else
@@ -232,29 +316,29 @@ static void start_worker(worker_spool *spool, const request *r, own_worker *c)
     if (r->temporary)
         BecomeLockGroupLeader();
 
-    MemoryContext caller = MemoryContextSwitchTo(r->temporary ? TopMemoryContext : CurrentMemoryContext);
-    c->handle = worker_launch(spool, true);
-    MemoryContextSwitchTo(caller);
-    if (!c->handle)
-        ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-                errmsg("could not start the worker of spool \"%s\": no background worker slot is free", spool->name),
-                errhint("Raise max_worker_processes and restart the server."));
-    await_worker(spool, c);
+    /* A session's own locks do not keep out its temporary worker, so it waits for the snapshot too. */
+    if (!may_reseed)
+        return launch_own_worker(c, spool, false, r->temporary ? PHASE_STREAMING : PHASE_COPYING);
+    if (worker_spool_is_of_this_database(spool)) {
+        if (launch_own_worker(c, spool, false, PHASE_STREAMING) && ask_for_cut(spool, record_end(wal_written()), true))
+            return true;
+        if (!spool->note.needs_reseed)
+            return false;
+    }
+    prepare_reseed(spool);
+    return launch_own_worker(c, spool, true, PHASE_STREAMING);
 }
 
 static void start(worker_spool *spool, const request *r)
 {
-    own_worker c = {.temporary = r->temporary};
+    own_worker c = own_worker_of(spool, r->temporary);
 
-    if (!spool->control.ready && GetTopTransactionIdIfAny() != InvalidTransactionId)
-        ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-                errmsg("cannot start a spool in a transaction that has performed writes"),
-                errdetail("Its slot would wait for this transaction to end."));
-    strlcpy(c.name, spool->name, sizeof c.name);
-    strlcpy(c.directory, spool->directory, sizeof c.directory);
+    if (!spool->control.ready)
+        require_no_writes("start a spool");
     PG_ENSURE_ERROR_CLEANUP(end_own_worker, PointerGetDatum(&c));
     {
-        start_worker(spool, r, &c);
+        if (!start_worker(spool, r, &c))
+            worker_spool_report_failure(spool);
     }
     PG_END_ENSURE_ERROR_CLEANUP(end_own_worker, PointerGetDatum(&c));
     if (!r->temporary)
@@ -274,10 +358,7 @@ Datum pgrepack_fmt_spool_start(PG_FUNCTION_ARGS)
     const char *name = name_argument(fcinfo);
     request r = read_request(fcinfo);
 
-    if (RecoveryInProgress())
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot start a spool on a standby"),
-                errhint("\"changecat capture\" works there, from PostgreSQL 16."));
-    CheckLogicalDecodingRequirements();
+    require_primary();
     lock_name(name);
 
     worker_spool *spool = worker_spool_find(name);
@@ -289,8 +370,15 @@ Datum pgrepack_fmt_spool_start(PG_FUNCTION_ARGS)
         check_resumable(spool, &r);
     else
         check_new(spool, &r);
-    if (!worker_spool_is_alive(spool))
+
+    bool changes = spool->control.exists && differs(spool, &r);
+
+    if (changes)
+        change_selection(spool, &r);
+    if (changes || !worker_spool_is_alive(spool))
         start(spool, &r);
     unlock_name(name);
+    if (r.change_selection)
+        await_selection(spool);
     PG_RETURN_TEXT_P(cstring_to_text(spool->directory));
 }

@@ -1,7 +1,9 @@
 /* The worker's loop over the WAL. It never blocks on a read, so it always hears requests. */
 #include "worker/stream.h"
 
+#include "callbacks.h"
 #include "report.h"
+#include "worker/disk_space.h"
 
 #include "base/clock.h"
 #include "spool/schedule.h"
@@ -9,6 +11,7 @@
 #include "access/timeline.h"
 #include "access/xact.h"
 #include "access/xlogutils.h"
+#include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "replication/decode.h"
@@ -30,15 +33,17 @@ enum {
 typedef struct stream {
     worker *worker;
     LogicalDecodingContext *decoding;
-    XLogRecPtr cut_at; /* 0 if no cut is asked for */
-    int64_t cut_asked_at;
+    XLogRecPtr until;
 } stream;
 
 /* The callback takes no argument of ours. */
 static XLogRecPtr readable_end;
 static bool reached_end;
 
+/* A cut may be asked of one stream and made by the next. */
 static volatile sig_atomic_t cut_requested;
+static XLogRecPtr cut_at; /* 0 if none is asked for */
+static int64_t cut_asked_at;
 
 void worker_request_cut(SIGNAL_ARGS)
 {
@@ -64,7 +69,7 @@ static int read_page(XLogReaderState *reader, XLogRecPtr page, int length, XLogR
 static void follow_timeline(worker *w)
 {
     uint32 own = spool_control(w->writer)->source.timeline;
-    TimeLineID present = w->producer->source.timeline;
+    TimeLineID present = w->source.timeline;
     cf_error error;
 
     if (own == present)
@@ -84,10 +89,8 @@ static void acquire_slot(worker *w)
     follow_timeline(w);
     if (exists)
         compat_acquire_slot(w->spool->name);
-    if (exists && (MyReplicationSlot->data.database != MyDatabaseId ||
-                   strcmp(NameStr(MyReplicationSlot->data.plugin), PLUGIN_NAME) != 0))
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("replication slot \"%s\" is not this spool's", w->spool->name), errhint(NEW_SPOOL_HINT));
+    if (exists && !slot_has_our_plugin(MyReplicationSlot))
+        report_foreign_slot(w->spool->name);
 
     XLogRecPtr confirmed = exists ? MyReplicationSlot->data.confirmed_flush : 0;
     const char *invalidation = exists && compat_slot_is_invalid(MyReplicationSlot) ? "what it needs is gone" : NULL;
@@ -116,16 +119,16 @@ static void sync_and_confirm(stream *s, TimestampTz caught_up_at)
 
     report_unless(spool_advance(writer, position, caught_up_at, &error), &error);
 
-    spool_demand demand = {.seal = s->cut_at && (position >= s->cut_at || (caught_up_at && readable_end >= s->cut_at)),
+    spool_demand demand = {.seal = cut_at && (position >= cut_at || (caught_up_at && readable_end >= cut_at)),
                            .catching_up = !caught_up_at,
                            .heard_at = clock_milliseconds()};
     report_unless(sampler_run_schedule(sequences, demand, &synced, &error), &error);
     if (synced)
         confirm(spool_reached(writer).durable_lsn);
-    s->cut_at = demand.seal ? 0 : s->cut_at;
-    if (s->cut_asked_at && !s->cut_at && !sampler_owes_seal(sequences)) {
-        s->worker->spool->note.cut_asked_at = s->cut_asked_at;
-        s->cut_asked_at = 0;
+    cut_at = demand.seal ? 0 : cut_at;
+    if (cut_asked_at && !cut_at && !sampler_owes_seal(sequences)) {
+        s->worker->spool->note.cut_asked_at = cut_asked_at;
+        cut_asked_at = 0;
         worker_spool_set_phase(s->worker->spool, PHASE_STREAMING);
     }
     if (ConfigReloadPending) {
@@ -150,6 +153,12 @@ static bool decode_record(const stream *s)
     return true;
 }
 
+/* A cut that is under way comes first, since someone waits for it. */
+static bool is_time_to_heal(const stream *s)
+{
+    return !s->until && !cut_asked_at && healer_is_due(&s->worker->healer, false);
+}
+
 static void run(stream *s)
 {
     long nap = SHORTEST_NAP_MILLISECONDS;
@@ -158,22 +167,28 @@ static void run(stream *s)
 
     for (unsigned records = 1;; records++) {
         CHECK_FOR_INTERRUPTS();
-        if (cut_requested && !s->cut_asked_at) {
+        if (cut_requested && !cut_asked_at) {
             cut_requested = false;
-            s->cut_asked_at = clock_milliseconds();
-            s->cut_at = compat_wal_end(NULL);
+            cut_asked_at = clock_milliseconds();
+            cut_at = compat_wal_end(NULL);
         }
-        if (decode_record(s)) {
-            if (records % RECORDS_BETWEEN_TENDING == 0 || (s->cut_at && s->decoding->reader->EndRecPtr >= s->cut_at))
-                sync_and_confirm(s, 0);
+
+        bool has_read = decode_record(s);
+        XLogRecPtr position = s->decoding->reader->EndRecPtr;
+
+        if (s->until && position >= s->until)
+            return;
+        if (has_read && records % RECORDS_BETWEEN_TENDING != 0 && !(cut_at && position >= cut_at))
             continue;
-        }
-        sync_and_confirm(s, woke_at);
-        nap = s->decoding->reader->EndRecPtr != napped_at ? SHORTEST_NAP_MILLISECONDS
-                                                          : Min(nap * 2, LONGEST_NAP_MILLISECONDS);
-        napped_at = s->decoding->reader->EndRecPtr;
+        sync_and_confirm(s, has_read ? 0 : woke_at);
+        if (is_time_to_heal(s))
+            return;
+        if (has_read)
+            continue;
+        nap = position != napped_at ? SHORTEST_NAP_MILLISECONDS : Min(nap * 2, LONGEST_NAP_MILLISECONDS);
+        napped_at = position;
         InvalidateCatalogSnapshot();
-        if (!cut_requested || s->cut_asked_at)
+        if (!cut_requested || cut_asked_at)
             WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap, PG_WAIT_EXTENSION);
         ResetLatch(MyLatch);
         if (catchupInterruptPending)
@@ -187,19 +202,73 @@ static void watch_table(void *context, Oid oid, const description *selected)
     locked_tables_check(((const worker *)context)->locked, oid, selected);
 }
 
-void worker_stream(worker *w)
+static bool write_change(void *context, const cf_change *change, cf_error *error)
 {
-    stream s = {.worker = w};
+    worker *w = context;
+
+    watch_disk_space(w);
+    return sampler_meet(&w->sequences, change, error) && spool_write(w->writer, change, error);
+}
+
+static DefElem *option_of(const char *name, const char *value)
+{
+    return makeDefElem(pstrdup(name), (Node *)makeString(utf8_to_server(value)), -1);
+}
+
+/* Each stream has its own, since a snapshot may have changed the selection. */
+static producer *create_producer(worker *w)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    bool in_transaction = IsTransactionState();
+    arena memory = {0};
+    option_list own = spool_decoding_options(spool_control(w->writer), CF_FORMAT_VERSION, &memory);
+
+    if (memory.failed)
+        report_out_of_memory();
+    if (!in_transaction)
+        StartTransactionCommand();
+    MemoryContextSwitchTo(caller);
+
+    List *options = list_make1(option_of("format-version", CppAsString2(CF_FORMAT_VERSION)));
+
+    for (size_t i = 0; i < own.count; i++)
+        options = lappend(options, option_of(own.items[i].name, own.items[i].value));
+    arena_free(&memory);
+
+    producer *p = producer_create(options, write_change, w);
+
+    if (!in_transaction)
+        CommitTransactionCommand();
+    MemoryContextSwitchTo(caller);
+    announcer_watch(p->announcer, w->locked ? watch_table : NULL, w);
+    return p;
+}
+
+static void leave(const stream *s)
+{
+    worker *w = s->worker;
     cf_error error;
 
-    /* Decoding aborts a transaction after each one, which would release the locks. Inside this, it aborts a part. */
-    if (w->locked)
-        StartTransactionCommand();
-    MemoryContextSwitchTo(TopMemoryContext);
+    report_unless(spool_advance(w->writer, s->decoding->reader->EndRecPtr, 0, &error) &&
+                      sampler_catch_up(&w->sequences, &error) && spool_sync(w->writer, &error),
+                  &error);
+    confirm(spool_reached(w->writer).durable_lsn);
+    FreeDecodingContext(s->decoding);
+    ReplicationSlotRelease();
+}
+
+void worker_stream(worker *w, XLogRecPtr until)
+{
+    MemoryContext memory = AllocSetContextCreate(TopMemoryContext, "pgrepack_fmt stream", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(memory);
+    ResourceOwner owner = CurrentResourceOwner;
+    stream s = {.worker = w, .until = until};
+    cf_error error;
+
+    hosted_producer = create_producer(w);
     acquire_slot(w);
     spool_set_server_version(w->writer, PG_VERSION_NUM);
-    report_unless(spool_set_format(w->writer, w->producer->source.format, &error), &error);
-    announcer_watch(w->producer->announcer, w->locked ? watch_table : NULL, w);
+    report_unless(spool_set_format(w->writer, CF_FORMAT_VERSION, &error), &error);
     s.decoding = CreateDecodingContext(
         InvalidXLogRecPtr, NIL, false,
         XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open, .segment_close = wal_segment_close), NULL,
@@ -210,4 +279,10 @@ void worker_stream(worker *w)
     InvalidateSystemCaches();
     worker_spool_set_phase(w->spool, PHASE_STREAMING);
     run(&s);
+    CurrentResourceOwner = owner;
+    leave(&s);
+    hosted_producer = NULL;
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(memory);
+    InvalidateSystemCaches();
 }

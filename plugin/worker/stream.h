@@ -4,8 +4,11 @@
 
 #include "worker/worker.h"
 
-/* It never returns. */
-void worker_stream(worker *w);
+/*
+ * Decodes up to the end of the record at `until`, or with none until a later snapshot is due. All is then on disk and
+ * confirmed, and the slot is released.
+ */
+void worker_stream(worker *w, XLogRecPtr until);
 
 /* The handler of the signal by which a session asks for a cut. */
 void worker_request_cut(SIGNAL_ARGS);

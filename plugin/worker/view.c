@@ -4,16 +4,37 @@
 #include "change_rows.h"
 #include "report.h"
 
-#include "stream/selector.h"
+#include "codec/change.h"
+#include "spool/reading.h"
+#include "spool/selection.h"
 
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
-enum { NAME, STATE, DIRECTORY, TABLES, TEMPORARY, PID, POSITION, LAG, BATCHES, BYTES, LAST_ERROR, COLUMN_COUNT };
+/* Version 0.1.0 of the extension ends at LAST_ERROR. */
+enum {
+    NAME,
+    STATE,
+    DIRECTORY,
+    TABLES,
+    TEMPORARY,
+    PID,
+    POSITION,
+    LAG,
+    BATCHES,
+    BYTES,
+    LAST_ERROR,
+    SELECTION,
+    EPOCH,
+    STALE,
+    HEALING_PROBLEM,
+    COLUMN_COUNT
+};
 
 static const char *state_of(const worker_spool *spool)
 {
@@ -25,13 +46,55 @@ static const char *state_of(const worker_spool *spool)
     return spool->note.sqlstate ? "failed" : "stopped";
 }
 
+static Datum text_of(const char *utf8)
+{
+    return CStringGetTextDatum(utf8_to_server(utf8));
+}
+
+/* These three give 0 for NULL. */
 static Datum tables_of(const control *c)
 {
-    Datum *names = palloc(c->option_count * sizeof *names);
+    ArrayBuildState *names = NULL;
 
     for (size_t i = 0; i < c->option_count; i++)
-        names[i] = CStringGetTextDatum(utf8_to_server(c->options[i].value));
-    return PointerGetDatum(construct_array(names, (int)c->option_count, TEXTOID, -1, false, TYPALIGN_INT));
+        if (strcmp(c->options[i].name, "tables") == 0)
+            names = accumArrayResult(names, text_of(c->options[i].value), false, TEXTOID, CurrentMemoryContext);
+    return names ? makeArrayResult(names, CurrentMemoryContext) : 0;
+}
+
+static void push_text(JsonbParseState **state, JsonbIteratorToken token, const char *utf8)
+{
+    char *text = utf8_to_server(utf8);
+
+    pushJsonbValue(state, token,
+                   &(JsonbValue){.type = jbvString, .val.string = {.len = (int)strlen(text), .val = text}});
+}
+
+static Datum stale_tables_of(const control *c)
+{
+    JsonbParseState *state = NULL;
+    const cf_stale_table *stale;
+
+    if (c->ledger.stale.count == 0)
+        return 0;
+    pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+    for (size_t at = 0; (stale = map_next(&c->ledger.stale, &at));) {
+        push_text(&state, WJB_KEY, stale->name);
+        push_text(&state, WJB_VALUE, stale->reason);
+    }
+    return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
+}
+
+static Datum healing_problem_of(const control *c)
+{
+    cf_error problem;
+
+    if (!spool_find_healing_problem(c, &problem))
+        return 0;
+
+    const char *hint = report_hint(&problem);
+
+    return text_of(psprintf("%s%s%s", problem.message, *hint ? ". " : "", hint));
 }
 
 static void add_row(ReturnSetInfo *result, const worker_spool *spool)
@@ -55,12 +118,19 @@ static void add_row(ReturnSetInfo *result, const worker_spool *spool)
         [BATCHES] = Int64GetDatum(files.last ? (int64)(files.last - files.first + 1) : 0),
         [BYTES] = Int64GetDatum((int64)spool_size(spool->directory)),
         [LAST_ERROR] = CStringGetTextDatum(spool->note.message),
+        [SELECTION] = text_of(spool_wanted_selection(c)),
+        [EPOCH] = Int32GetDatum((int32)c->source.epoch),
+        [STALE] = stale_tables_of(c),
+        [HEALING_PROBLEM] = healing_problem_of(c),
     };
-    bool nulls[COLUMN_COUNT] = {[TABLES] = c->option_count == 0,
+    bool nulls[COLUMN_COUNT] = {[TABLES] = !values[TABLES],
                                 [PID] = !spool->worker_pid,
                                 [POSITION] = !c->ready,
                                 [LAG] = !c->ready,
-                                [LAST_ERROR] = !spool->note.sqlstate};
+                                [LAST_ERROR] = !spool->note.sqlstate,
+                                [SELECTION] = !*spool_wanted_selection(c),
+                                [STALE] = !values[STALE],
+                                [HEALING_PROBLEM] = !values[HEALING_PROBLEM]};
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
@@ -76,7 +146,8 @@ Datum pgrepack_fmt_list_spools(PG_FUNCTION_ARGS)
 
         if (worker_spool_is_orphan(spool))
             worker_spool_delete_orphan(spool);
-        else if (spool->control.exists && !spool->note.dropped && spool->control.source.database_oid == MyDatabaseId)
+        else if (spool->control.exists && !spool->note.dropped &&
+                 source_present_oid(&spool->control.source) == MyDatabaseId)
             add_row(result, spool);
     }
     return 0;

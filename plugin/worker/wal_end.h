@@ -14,6 +14,11 @@ static inline XLogRecPtr record_end(XLogRecPtr lsn)
     return lsn % XLOG_BLCKSZ == SizeOfXLogShortPHD ? lsn - SizeOfXLogShortPHD : lsn;
 }
 
+static inline XLogRecPtr wal_written(void)
+{
+    return RecoveryInProgress() ? compat_wal_end(NULL) : GetXLogInsertRecPtr();
+}
+
 /* Asynchronous commits are not flushed yet, and the worker reads only what is. Gives the end of the last record. */
 static inline XLogRecPtr flush_wal(void)
 {

@@ -4,9 +4,12 @@
 #include "report.h"
 
 #include "base/file.h"
+#include "codec/change.h"
 
+#include "commands/dbcommands.h"
 #include "common/file_perm.h"
 #include "common/hashfn.h"
+#include "mb/pg_wchar.h"
 #include "pgstat.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
@@ -14,6 +17,7 @@
 #include "storage/procarray.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include <fcntl.h>
@@ -108,14 +112,27 @@ int worker_spool_worker_pid(const worker_spool *spool)
     return claimed ? Max(lock.l_pid, 0) : 0;
 }
 
+bool slot_has_our_plugin(const ReplicationSlot *slot)
+{
+    return slot->data.database == MyDatabaseId && strcmp(NameStr(slot->data.plugin), PLUGIN_NAME) == 0;
+}
+
+void report_foreign_slot(const char *name)
+{
+    cf_error error;
+
+    error_set(&error, CF_ERROR_REFUSED, "replication slot \"%s\" is not this spool's", name);
+    error_set_reason(&error, CF_REASON_OTHERS_SLOT, name, "");
+    report_error(&error);
+}
+
 /* A spool records where its slot starts before the slot is made lasting, and confirms only what it has recorded. */
 bool worker_spool_owns_slot(const control *c, const ReplicationSlot *slot)
 {
     XLogRecPtr confirmed = slot->data.confirmed_flush;
 
-    return slot->data.database == MyDatabaseId && strcmp(NameStr(slot->data.plugin), PLUGIN_NAME) == 0 &&
-           strcmp(NameStr(slot->data.name), c->slot) == 0 && c->start_lsn != 0 && confirmed >= c->start_lsn &&
-           confirmed <= c->complete_lsn;
+    return slot_has_our_plugin(slot) && strcmp(NameStr(slot->data.name), c->slot) == 0 && c->start_lsn != 0 &&
+           confirmed >= c->start_lsn && confirmed <= c->complete_lsn;
 }
 
 /* It is synced, since a spool that forgot its from_slot would begin at another place. */
@@ -134,7 +151,7 @@ static void read_note(const char *directory, worker_note *note)
 {
     int fd = open(spool_file(directory, NOTE_FILE).text, O_RDONLY | O_CLOEXEC);
 
-    note->cut_asked_at = 0;
+    *note = (worker_note){0};
     if (fd < 0 || read(fd, note, sizeof *note) < (ssize_t)offsetof(worker_note, cut_asked_at))
         *note = (worker_note){0};
     note->from_slot[sizeof note->from_slot - 1] = '\0';
@@ -188,6 +205,31 @@ void worker_spool_close_writer(worker_spool *spool)
     worker_spool_refresh(spool);
 }
 
+void worker_spool_set_wanted(worker_spool *spool, bool wanted)
+{
+    spool_writer *writer = worker_spool_open_writer(spool);
+    cf_error error;
+
+    spool->note.sqlstate = spool->note.pid = 0;
+    report_unless(spool_record_worker(writer, spool_control(writer)->worker_role, wanted, &error) &&
+                      note_write(spool->directory, &spool->note, &error),
+                  &error);
+    worker_spool_close_writer(spool);
+}
+
+bool drop_own_slot(const char *name, const control *c)
+{
+    const ReplicationSlot *slot = SearchNamedReplicationSlot(name, true);
+
+    if (slot && !worker_spool_owns_slot(c, slot))
+        return false;
+
+    /* Whoever uses it now is not the worker, so that is an error rather than a wait. */
+    if (slot)
+        ReplicationSlotDrop(name, true);
+    return true;
+}
+
 void worker_spool_set_phase(worker_spool *spool, worker_phase phase)
 {
     cf_error error;
@@ -207,13 +249,31 @@ const char *name_argument(FunctionCallInfo fcinfo)
     return name;
 }
 
+bool worker_spool_is_of_this_database(const worker_spool *spool)
+{
+    return source_present_oid(&spool->control.source) == MyDatabaseId &&
+           source_present_system(&spool->control.source) == GetSystemIdentifier();
+}
+
+bool worker_spool_may_be_restored(const worker_spool *spool)
+{
+    const cf_source *own = &spool->control.source;
+
+    return spool->control.ready && !spool->running && !worker_spool_is_of_this_database(spool) &&
+           strcmp(own->database, get_database_name(MyDatabaseId)) == 0 &&
+           strcmp(own->encoding, GetDatabaseEncodingName()) == 0;
+}
+
 void worker_spool_check_access(const worker_spool *spool)
 {
-    if (spool->control.source.database_oid != MyDatabaseId ||
-        spool->control.source.system_identifier != GetSystemIdentifier())
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("spool \"%s\" belongs to another database", spool->name),
-                errhint("Connect to that one. If it is gone, remove the directory \"%s\".", spool->directory));
+    cf_error error;
+
+    if (!worker_spool_is_of_this_database(spool)) {
+        error_set(&error, CF_ERROR_REFUSED, "spool \"%s\" belongs to another database", spool->name);
+        error_add_hint(&error, "Connect to that one. If it is gone, remove the directory \"%s\".", spool->directory);
+        error_set_reason(&error, worker_spool_may_be_restored(spool) ? CF_REASON_OTHER_SOURCE : CF_REASON_NONE, "", "");
+        report_error(&error);
+    }
     if (!has_privs_of_role(GetUserId(), spool->control.worker_role))
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("permission denied for spool \"%s\"", spool->name),
@@ -229,6 +289,35 @@ worker_spool *worker_spool_open(FunctionCallInfo fcinfo)
                 errhint("The view pgrepack_fmt.spools lists those that do."));
     worker_spool_check_access(spool);
     return spool;
+}
+
+void worker_spool_check_slot_is_kept(const worker_spool *spool)
+{
+    if (spool->note.dropped || (spool->note.session_pid && !spool->running))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot resume spool \"%s\": its slot is gone", spool->name),
+                errhint("Choose another name, or remove its files with spool_drop and delete_files => true.%s",
+                        spool->note.session_pid ? "" : " Or spool_start with reseed => true goes on in them."));
+}
+
+void require_primary(void)
+{
+    if (RecoveryInProgress())
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot start a spool on a standby"),
+                errhint("\"changecat capture\" works there, from PostgreSQL 16."));
+    CheckLogicalDecodingRequirements();
+}
+
+void worker_spool_forget_termination(const char *directory)
+{
+    worker_note note;
+    cf_error ignored;
+
+    read_note(directory, &note);
+    if (note.sqlstate != ERRCODE_ADMIN_SHUTDOWN)
+        return;
+    note.sqlstate = 0;
+    note_write(directory, &note, &ignored);
 }
 
 void worker_spool_report_failure(const worker_spool *spool)

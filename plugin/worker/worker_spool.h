@@ -33,6 +33,7 @@ typedef struct worker_note {
     char hint[1024];
     /* When the worker heard of the last cut that it has made; 1 before any. A worker of release 0.1 leaves it 0. */
     int64_t cut_asked_at;
+    bool needs_reseed; /* to get past the last error */
 } worker_note;
 
 /*
@@ -66,11 +67,17 @@ worker_spool *worker_spool_open(FunctionCallInfo fcinfo);
 void worker_spool_check_access(const worker_spool *spool);
 const char *name_argument(FunctionCallInfo fcinfo);
 
+bool worker_spool_is_of_this_database(const worker_spool *spool);
+bool worker_spool_may_be_restored(const worker_spool *spool); /* it is another's, of which this may be a copy */
+
 /* Makes this process the worker, or is false if there is one. The worker must never refresh it afterwards. */
 bool worker_spool_claim(const worker_spool *spool);
 
 /* As the kernel knows it at this moment; 0 if there is none. */
 int worker_spool_worker_pid(const worker_spool *spool);
+
+bool slot_has_our_plugin(const ReplicationSlot *slot); /* and is of this database */
+__attribute__((noreturn)) void report_foreign_slot(const char *name);
 
 /* Whether this slot, which has the spool's name, is the one that was made for it. */
 bool worker_spool_owns_slot(const control *c, const ReplicationSlot *slot);
@@ -79,8 +86,20 @@ bool worker_spool_owns_slot(const control *c, const ReplicationSlot *slot);
 spool_writer *worker_spool_open_writer(worker_spool *spool);
 void worker_spool_close_writer(worker_spool *spool);
 
+/* Says whether the worker starts with the server, and forgets its last error. */
+void worker_spool_set_wanted(worker_spool *spool, bool wanted);
+
+/* With no worker running: drops the spool's slot. False if a slot of that name is left, since it is not the spool's. */
+bool drop_own_slot(const char *name, const control *c);
+
 void worker_spool_set_phase(worker_spool *spool, worker_phase phase);
 bool note_write(const char *directory, const worker_note *note, cf_error *error);
+
+/* Before a worker is launched. */
+void worker_spool_check_slot_is_kept(const worker_spool *spool);
+void require_primary(void);
+
+void worker_spool_forget_termination(const char *directory);
 
 /* Raises the worker's error here. */
 __attribute__((noreturn)) void worker_spool_report_failure(const worker_spool *spool);

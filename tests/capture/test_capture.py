@@ -166,8 +166,8 @@ def test_excluded_columns_never_reach_the_spool(table):
     grow(table, 1)
     assert [change["new"] for change in table.changes("--op=insert,replace", table.spool)[1:]] == [{"id": 0}, {"id": 1}]
     assert "another selection" in refused_capture(table, "--table=t")
-    table.source("ALTER TABLE t RENAME TO renamed")
-    assert "no longer matches exclude-columns" in refused_capture(table)
+    table.source("ALTER TABLE t RENAME TO renamed; INSERT INTO renamed VALUES (2, 'hush')")
+    assert "hush" not in table.changecat("dump", table.capture())
 
 
 def test_tables_with_no_identity_are_listed(table):

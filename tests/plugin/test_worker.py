@@ -186,7 +186,7 @@ def test_drop_leaves_a_slot_that_only_shares_the_name(table, database, plugin):
     stopped_spool(table)
     table.source("SELECT pg_drop_replication_slot('w')")
     table.pg.rows(database, f"SELECT pg_create_logical_replication_slot('w', '{plugin}')")
-    with pytest.raises(psycopg2.Error, match="Start a new one under another name, and drop this one"):
+    with pytest.raises(psycopg2.Error, match="reseed => true"):
         table.source("SELECT spool_start('w')")
     session = table.pg.connect("source")
     ask(session.cursor(), "SELECT spool_drop('w', true)")
