@@ -5,6 +5,13 @@
 
 enum { SORT_MEMORY = 32 * 1024 * 1024 };
 
+bool patch_change_is_ddl(const cf_change *change)
+{
+    if (change->op == CF_SCHEMA || change->op == CF_OBJECT)
+        return change->flags || change->previous;
+    return change->op == CF_TRUNCATE || change->op == CF_REPLACE || change->op == CF_DROP;
+}
+
 void patch_init(patch *p)
 {
     sort_space_init(&p->space, SORT_MEMORY);
@@ -23,6 +30,7 @@ void patch_begin_pass(patch *p, target *on, row_writer *rows)
     p->journal = (journal){.target = on, .rows = rows, .traces = p->has_left_out};
     p->waiting = (waiting){0};
     p->marks = (map){0};
+    p->moves = (partition_moves){0};
     waiting_init(&p->waiting, &p->space);
 }
 
@@ -31,6 +39,7 @@ void patch_end_pass(patch *p)
     journal_free(&p->journal);
     waiting_free(&p->waiting);
     map_free(&p->marks, NULL);
+    moves_free(&p->moves);
 }
 
 static bool judge(patch *p, const violation *v, const cf_change *change, const cf_apply_options *options,
