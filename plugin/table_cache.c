@@ -158,7 +158,7 @@ const column_flaw *table_worst_flaw(const cf_table *table, const description *d,
 static void note_flaw(table_entry *entry, const description *d)
 {
     const char *text = NULL;
-    const column_flaw *flaw = entry->table ? table_worst_flaw(entry->table, d, &text) : NULL;
+    const column_flaw *flaw = d && entry->table ? table_worst_flaw(entry->table, d, &text) : NULL;
 
     free(entry->flaw);
     entry->flaw = flaw ? strdup(text) : NULL;

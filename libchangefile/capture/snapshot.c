@@ -164,7 +164,7 @@ static bool ask_catalog(void *context, const catalog_request *request, cf_error 
 
     bool done = session_ask_catalog(s->sql, request, error);
 
-    return (done || snapshot_met_ddl(error)) && session_run(s->sql, "ROLLBACK TO locked", error) && done;
+    return (done || snapshot_may_ask_on(error)) && session_run(s->sql, "ROLLBACK TO locked", error) && done;
 }
 
 static bool find_table(void *context, uint32_t oid, cf_table *description, cf_column **columns, cf_error *error)

@@ -154,7 +154,7 @@ static bool send_some(snapshot_objects *s, object_key *keys, size_t count, bool 
     objects_release(&s->objects);
     if (!objects_describe(&s->describer, &(buffer){.data = (char *)keys, .size = count * sizeof *keys}, &s->objects,
                           error)) {
-        if (!snapshot_met_ddl(error) || error_is(error, "40P01"))
+        if (!snapshot_may_ask_on(error) || error_is(error, "40P01"))
             return false;
         return count == 1 ? send_unprintable(s, *keys, only_hosted, error)
                           : send_some(s, keys, count / 2, only_hosted, error) &&

@@ -37,6 +37,13 @@ bool snapshot_met_ddl(const cf_error *error)
              strstr(error->message, "invalid attnum")));
 }
 
+/* A default or a bound holds a value, whose output function may fail, be missing, or give too much. */
+bool snapshot_may_ask_on(const cf_error *error)
+{
+    return snapshot_met_ddl(error) || error_is(error, "22") || error_is(error, "54") || error_is(error, "XX") ||
+           error_is(error, "0A") || error_is(error, "58P01") || error_is(error, "42883");
+}
+
 cf_transaction snapshot_transaction(const control *c)
 {
     return (cf_transaction){

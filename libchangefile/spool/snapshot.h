@@ -34,6 +34,9 @@ bool snapshot_may_retry(int attempts, cf_error *error); /* for one who makes the
 /* Whether an attempt failed in a way that DDL since its snapshot explains. */
 bool snapshot_met_ddl(const cf_error *error);
 
+/* The same, or whether a query of the catalogs has met something that the server cannot print. */
+bool snapshot_may_ask_on(const cf_error *error);
+
 /* The one that holds the snapshot, at the spool's start. */
 cf_transaction snapshot_transaction(const control *c);
 

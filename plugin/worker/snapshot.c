@@ -258,7 +258,7 @@ static bool find_table(void *context, uint32_t oid, cf_table *table, cf_column *
     return true;
 }
 
-/* An error that DDL explains is returned. */
+/* An error that DDL or an unprintable object explains is returned. */
 static bool ask_catalog(void *context, const catalog_request *request, cf_error *error)
 {
     bool taken;
@@ -271,7 +271,7 @@ static bool ask_catalog(void *context, const catalog_request *request, cf_error 
     if (!thrown)
         return taken;
     error_from_server(error, thrown);
-    if (!snapshot_met_ddl(error))
+    if (!snapshot_may_ask_on(error))
         ReThrowError(thrown);
     return false;
 }

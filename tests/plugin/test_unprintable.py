@@ -74,6 +74,17 @@ def test_definitions_that_no_frame_holds(broken):
     assert (op, table) == ("stale", "t") and "too large" in reason
 
 
+def test_capture_and_the_worker_heal_past_an_unprintable_default(broken):
+    broken.source("SELECT pg_drop_replication_slot('s'); INSERT INTO other VALUES (1)")
+    broken.capture()
+    broken.source("SELECT pgrepack_fmt.spool_start('w'); SELECT pgrepack_fmt.spool_cut('w')")
+    broken.source("ALTER TABLE other ADD b broken DEFAULT '1'; UPDATE other SET b = NULL")
+    broken.source("SELECT pgrepack_fmt.spool_cut('w')")
+    for spool in broken.capture(), broken.source("SELECT directory FROM pgrepack_fmt.spools")[0][0]:
+        assert [change["op"] for change in broken.changes(spool)][-4:] == ["stale", "update", "replace", "row"]
+        broken.changecat("status", spool)
+
+
 SECRETS = """CREATE SCHEMA app; CREATE TABLE app.a (id int, secret text) PARTITION BY LIST (id);
              CREATE TABLE app.one PARTITION OF app.a FOR VALUES IN (1);
              CREATE UNLOGGED TABLE app.later (id int, secret text); SELECT pg_replication_origin_create('far')"""

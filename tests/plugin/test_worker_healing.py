@@ -10,7 +10,8 @@ from tests.plugin.test_unprintable import BROKEN
 from tests.plugin.test_worker import ask
 
 SETUP = """CREATE EXTENSION pgrepack_fmt; ALTER DATABASE source SET search_path = public, pgrepack_fmt;
-           CREATE TABLE a (id int PRIMARY KEY, secret text); CREATE TABLE b (id int PRIMARY KEY); CREATE TABLE log (n int);
+           CREATE TABLE a (id int PRIMARY KEY, secret text); CREATE TABLE b (id int PRIMARY KEY);
+           CREATE TABLE log (n int);
            INSERT INTO a VALUES (1, 'first'); INSERT INTO b VALUES (1); INSERT INTO log VALUES (1), (2), (3)"""
 
 
