@@ -9,19 +9,20 @@ import psycopg2
 import pytest
 
 from tests.conftest import stop
-from tests.end_to_end.test_migrations import ALL, migrations
+from tests.end_to_end.test_migrations import TRUST, migrations
 from tests.harness.cluster import wait_for
 
+ALL = "--sync-schema=all"
 DROP_SLOT = "SELECT pg_drop_replication_slot('s')"
 
 
 def assert_follows_and_folds(db, *options):
-    db.apply(*ALL, *options, db.spool)
+    db.apply(ALL, *options, db.spool)
     db.assert_same_schema()
     db.assert_equal()
     db.changecat("prune", "--before=now", db.spool)
     db.new_database("target")
-    db.apply(*ALL, *options, db.spool)
+    db.apply(ALL, *options, db.spool)
     db.assert_same_schema()
     db.assert_equal()
 
@@ -29,13 +30,13 @@ def assert_follows_and_folds(db, *options):
 def test_random_migrations_in_a_gap(db, seed):
     with migrations(db, seed) as history:
         history.play(200)
-        db.apply(*ALL, db.capture())
+        db.apply(ALL, *TRUST, db.capture())
         db.source(DROP_SLOT)
         history.play(150)
         db.capture("--reseed")
         history.play(50)
     db.capture()
-    assert_follows_and_folds(db)
+    assert_follows_and_folds(db, *TRUST)
 
 
 BEFORE = """CREATE TYPE mood AS ENUM ('low'); CREATE TABLE gone (id serial PRIMARY KEY);
@@ -55,7 +56,7 @@ def test_a_source_that_was_restored_to_an_earlier_point(own_pair):
     shutil.copytree(db.pg.data, db.pg.root / "backup")
     db.pg.control("start")
     db.source(LOST)
-    db.apply(*ALL, db.capture())
+    db.apply(ALL, db.capture())
     follower = db.pg.run("pg_dump", "target")
     db.pg.control("stop")
     db.pg.run(
@@ -83,7 +84,8 @@ def test_a_source_that_was_restored_from_a_dump(db, level):
     db.source(LOST)
     db.apply(f"--sync-schema={level}", db.capture())
     db.new_database("source")
-    db.pg.script("source", dump + AFTER.encode())
+    db.pg.script("source", dump)
+    db.source(AFTER)
     assert "--reseed" in db.refused(*db.capture_command())
     db.capture("--reseed")
     db.source("DELETE FROM t WHERE id = 1")
@@ -95,16 +97,16 @@ def test_a_source_that_was_restored_from_a_dump(db, level):
 
 def test_the_whole_schema_through_other_selections(db):
     db.source(f"{BEFORE}; {LOST}")
-    db.apply(*ALL, db.capture())
-    db.apply(*ALL, db.capture("--change-selection", "--table=t", "--exclude-column=t.n"))
+    db.apply(ALL, db.capture())
+    db.apply(ALL, db.capture("--change-selection", "--table=t", "--exclude-column=t.n"))
     db.source("INSERT INTO t VALUES (-1, 'low', 1); ALTER TABLE future RENAME t TO u; INSERT INTO future VALUES (-1)")
-    db.apply(*ALL, db.capture())
+    db.apply(ALL, db.capture())
     db.changecat("compact", "-o", db.stream, db.spool)
     db.new_database("fresh")
-    db.changecat("apply", "-dfresh", *ALL, db.stream)
+    db.changecat("apply", "-dfresh", ALL, db.stream)
     assert db.pg.rows("fresh", "TABLE t ORDER BY id LIMIT 1") == [(-1, "low", 1)]
     db.capture("--change-selection")
-    db.apply(*ALL, db.spool)
+    db.apply(ALL, db.spool)
     db.assert_equal()
     assert db.target("SELECT count(n) FROM v") == [(2001,)]
 
