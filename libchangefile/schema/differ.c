@@ -120,6 +120,9 @@ static void empty_extension_table(ddl_plan *p, object_diff *d)
 
 static void make_what_is_due(ddl_plan *p)
 {
+    EACH_DIFF (d, &p->sorted)
+        if (is_table(d))
+            table_empty_if_unlogged(p, d);
     EACH_DIFF (d, &p->sorted) {
         if (!d->after || !d->due)
             continue;

@@ -72,17 +72,25 @@ void table_create(ddl_plan *p, object_diff *d)
     }
 }
 
-/* Its rows are not carried while it is unlogged, and stale ones could break a constraint that comes later. */
+static bool changes_logging(const object_diff *d)
+{
+    return !object_trait(d->after, "unlogged") != !object_trait(d->actual, "unlogged") &&
+           (d->level != FOLLOW_TABLES || object_trait(d->previous, "unlogged")) &&
+           !object_trait(d->actual, "partition_key");
+}
+
+void table_empty_if_unlogged(ddl_plan *p, object_diff *d)
+{
+    if (object_trait(d->after, "unlogged") && changes_logging(d))
+        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
+}
+
 static void follow_logging(ddl_plan *p, object_diff *d)
 {
     const char *unlogged = object_trait(d->after, "unlogged");
 
-    if (!unlogged == !object_trait(d->actual, "unlogged") ||
-        (d->level == FOLLOW_TABLES && !object_trait(d->previous, "unlogged")) ||
-        object_trait(d->actual, "partition_key"))
+    if (!changes_logging(d))
         return;
-    if (unlogged)
-        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
     ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q SET %s", unlogged ? "UNLOGGED" : "LOGGED");
     set(p, d, "unlogged", unlogged);
 }

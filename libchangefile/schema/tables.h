@@ -8,6 +8,9 @@
 void table_create(ddl_plan *p, object_diff *d);
 void table_alter(ddl_plan *p, object_diff *d);
 
+/* Rows are not carried while a table is unlogged, and the old ones may not fit its new types and constraints. */
+void table_empty_if_unlogged(ddl_plan *p, object_diff *d);
+
 /* Also of a table that was dropped and is kept. */
 void table_detach(ddl_plan *p, object_diff *d);
 bool table_needs_attaching(const object_diff *d);

@@ -111,6 +111,31 @@ def test_the_whole_schema_through_other_selections(db):
     assert db.target("SELECT count(n) FROM v") == [(2001,)]
 
 
+def test_a_table_that_was_made_unlogged_and_retyped_in_a_gap(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'x')")
+    db.apply(ALL, db.capture())
+    db.source(DROP_SLOT)
+    db.source("ALTER TABLE t SET UNLOGGED, ALTER v TYPE int USING length(v)")
+    db.apply(ALL, db.capture("--reseed"))
+    db.assert_same_schema()
+
+
+@pytest.mark.parametrize("level", ["tables", "all"])
+def test_pg_repack_under_load(db, level):
+    if not db.source("SELECT FROM pg_available_extensions WHERE name = 'pg_repack'"):
+        pytest.skip("the server lacks pg_repack")
+    db.source("CREATE EXTENSION pg_repack; CREATE TABLE t AS SELECT generate_series(1, 5000) id, 0 v")
+    db.source("ALTER TABLE t ADD PRIMARY KEY (id)")
+    db.capture()
+    script = db.directory / "write.sql"
+    script.write_text("\\set i random(1, 5000)\nUPDATE t SET v = v + 1 WHERE id = :i;\n")
+    load = db.pg.spawn("pgbench", "-nT1", "-R300", "-f", script, "source")
+    db.pg.run("pg_repack", "-dsource", "-tt")
+    load.wait()
+    db.apply(f"--sync-schema={level}", db.capture())
+    assert db.target("TABLE t ORDER BY id") == db.source("TABLE t ORDER BY id")
+
+
 SUMS = """SELECT (SELECT sum(abalance) FROM pgbench_accounts), (SELECT sum(tbalance) FROM pgbench_tellers),
                  (SELECT sum(bbalance) FROM pgbench_branches), (SELECT coalesce(sum(delta), 0) FROM pgbench_history)"""
 
