@@ -104,12 +104,13 @@ static bool create_state(position_store *s, cf_error *error)
 
 static bool upgrade_state(position_store *s, cf_error *error)
 {
-    PGresult *result = session_query(&s->target->session, error,
-                                     "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 2 FROM pg_attribute"
-                                     "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
-"  ('changefile.positions'::regclass, 'spool_id')))"
-                                     " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
-                                     NULL);
+    PGresult *result =
+        session_query(&s->target->session, error,
+                      "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 2 FROM pg_attribute"
+                      "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
+                      "  ('changefile.positions'::regclass, 'spool_id')))"
+                      " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+                      NULL);
 
     if (!result)
         return hint_at_grant(s, true, error);

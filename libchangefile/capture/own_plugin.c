@@ -99,12 +99,32 @@ static bool start_streaming(capture_source *source, cf_error *error)
     return started;
 }
 
-static void *start(capture_source *source, cf_error *error)
+static bool start(capture_source *source, cf_error *error)
 {
     for (source->server.identity.format = source->newest_format; !start_streaming(source, error);)
         if (!lowers_format(source, error))
-            return NULL;
+            return false;
+    return true;
+}
 
+/* The frames stay compressed, since the server keeps them all until the call ends. */
+static bool append_arguments(capture_source *source, buffer *sql, cf_error *error)
+{
+    const option_list *selection = &source->selection.options;
+
+    source->server.identity.format = source->newest_format;
+    if (!selection_load(&source->selection, source->spool, source->newest_format, error))
+        return false;
+    buffer_printf(sql, ", 'format-version', '%d'", source->newest_format);
+    for (size_t i = 0; i < selection->count; i++) {
+        buffer_printf(sql, ", '%s', ", selection->items[i].name);
+        escape_literal(sql, span_of(selection->items[i].value));
+    }
+    return true;
+}
+
+static void *open_decoder(cf_error *error)
+{
     decoder *d = allocate(sizeof *d, error);
 
     if (d)
@@ -127,7 +147,7 @@ static cf_step next(void *state, const cf_change **change, cf_error *error)
     return decoder_next(state, error);
 }
 
-static void end(void *state)
+static void close_decoder(void *state)
 {
     decoder_free(state);
     free(state);
@@ -140,7 +160,9 @@ const source_type own_plugin_source = {
     .drop_slot = slot_drop,
     .try_format = try_format,
     .start = start,
+    .append_arguments = append_arguments,
+    .open = open_decoder,
     .load = load,
     .next = next,
-    .end = end,
+    .close = close_decoder,
 };

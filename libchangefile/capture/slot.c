@@ -155,8 +155,12 @@ bool slot_advance(capture_source *source, cf_lsn lsn, cf_error *error)
     /* It reads the WAL from the slot's restart position, however long that takes. */
     s->patience_seconds = 0;
     buffer_string(&s->sql, "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots"
-                           " WHERE slot_name = $1 AND confirmed_flush_lsn < $2::pg_lsn");
-    return run_when_free(source, s, source->slot, cf_lsn_label(lsn).text, error);
+                           " WHERE slot_name = $1 AND confirmed_flush_lsn <= $2::pg_lsn");
+
+    bool done = run_when_free(source, s, source->slot, cf_lsn_label(lsn).text, error);
+
+    s->patience_seconds = source->server.address.patience_seconds;
+    return done;
 }
 
 bool slot_drop(capture_source *source, cf_error *error)

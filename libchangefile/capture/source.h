@@ -29,13 +29,18 @@ typedef struct source_type {
     /* Asks a temporary slot whether it can send the identity's format. If not, it lowers that, and the slot is gone. */
     bool (*try_format)(capture_source *source, const char *slot, cf_error *error);
 
-    /* Starts streaming, and sets the identity's format. It gives the state that the calls below take, or NULL. */
-    void *(*start)(capture_source *source, cf_error *error);
+    /* Starts streaming, and sets the identity's format. */
+    bool (*start)(capture_source *source, cf_error *error);
+    /* The plugin's options for the newest format, as further arguments of the server's SQL functions. */
+    bool (*append_arguments)(capture_source *source, buffer *sql, cf_error *error);
+
+    /* For each run of decoding. It gives the state that the calls below take, or NULL. */
+    void *(*open)(cf_error *error);
     /* Takes one message of the plugin, which lives until `next` has given CF_DONE. */
     bool (*load)(void *state, span message, cf_error *error);
     /* Gives whole transactions in commit order, a change at a time. CF_DONE asks for another message. */
     cf_step (*next)(void *state, const cf_change **change, cf_error *error);
-    void (*end)(void *state);
+    void (*close)(void *state);
 } source_type;
 
 extern const source_type own_plugin_source;

@@ -2,6 +2,8 @@
 #include "capture/stream.h"
 
 #include "base/clock.h"
+#include "capture/backlog.h"
+#include "capture/intake.h"
 #include "spool/schedule.h"
 
 #include <unistd.h>
@@ -11,7 +13,6 @@ enum {
     KEEPALIVE_SIZE = 18,
     SMALL_MESSAGE = 1024,
     REPORT_MILLISECONDS = 1000,
-    LAGGING_MICROSECONDS = 500000,
     GATHER_MICROSECONDS = 1000,
     LAGGING_GATHER_MICROSECONDS = 150,
     GOODBYE_MILLISECONDS = 1000,
@@ -21,19 +22,15 @@ enum {
 typedef struct stream {
     streamer *streamer;
     capture_source *source;
-    void *source_state;
+    intake in;
     session *session;
     spool_writer *spool;
     int64_t reported_at;
-    int64_t heard_at;
-    bool lagging;
     bool small_messages;
     bool reply_wanted; /* by the server */
     bool asked;        /* by us */
-    bool seal_wanted;
-    int64_t stops_at; /* 0 until the observer says to stop */
+    int64_t stops_at;  /* 0 until the observer says to stop */
     cf_lsn last_keepalive;
-    bool unproven_timeline;
 } stream;
 
 static bool report(stream *st, bool ask, cf_error *error)
@@ -42,7 +39,7 @@ static bool report(stream *st, bool ask, cf_error *error)
     spool_progress reached = spool_reached(st->spool);
     cf_lsn flushed;
 
-    if (!feedback_choose(&st->streamer->feedback, reached, st->unproven_timeline, &flushed, error))
+    if (!feedback_choose(&st->streamer->feedback, reached, st->in.unproven_timeline, &flushed, error))
         return false;
     store_be64(message + 1, reached.received_lsn);
     store_be64(message + 9, flushed);
@@ -55,42 +52,6 @@ static bool report(stream *st, bool ask, cf_error *error)
     return (PQputCopyData(st->session->connection, message, sizeof message) >= 0 &&
             PQflush(st->session->connection) >= 0) ||
            session_fail(st->session, NULL, error);
-}
-
-static bool note_proof(stream *st, const cf_change *change, cf_error *error)
-{
-    cf_lsn last = spool_reached(st->spool).last_lsn;
-
-    st->unproven_timeline = change->op != CF_COMMIT || change->transaction->end_lsn < last;
-    return st->unproven_timeline || spool_change_timeline(st->spool, st->source->server.identity.timeline, last, error);
-}
-
-static bool take_changes(stream *st, span bytes, cf_time sent_at, cf_error *error)
-{
-    streamer *s = st->streamer;
-    const source_type *type = st->source->type;
-    const cf_change *change;
-    cf_step step;
-
-    if (!type->load(st->source_state, bytes, error))
-        return false;
-    while ((step = type->next(st->source_state, &change, error)) == CF_MORE) {
-        if (!sampler_meet(&st->source->sequences, change, error))
-            return false;
-        if (change->op == CF_BEGIN) {
-            st->lagging = sent_at - change->transaction->time > LAGGING_MICROSECONDS && change->transaction->time != 0;
-            if (s->end_lsn && change->transaction->end_lsn > s->end_lsn) {
-                s->finished = true;
-                return spool_advance(st->spool,
-                                     s->end_lsn < change->transaction->commit_lsn ? s->end_lsn
-                                                                                  : change->transaction->commit_lsn,
-                                     0, error);
-            }
-        }
-        if (!spool_write(st->spool, change, error) || (st->unproven_timeline && !note_proof(st, change, error)))
-            return false;
-    }
-    return step == CF_DONE;
 }
 
 static bool take_keepalive(stream *st, const char *message, cf_error *error)
@@ -109,8 +70,8 @@ static bool take_keepalive(stream *st, const char *message, cf_error *error)
 static bool take_message(stream *st, span message, cf_error *error)
 {
     if (message.data[0] == 'w' && message.size > DATA_HEADER_SIZE)
-        return take_changes(st, (span){message.data + DATA_HEADER_SIZE, message.size - DATA_HEADER_SIZE},
-                            (cf_time)load_be64(message.data + 17), error);
+        return intake_take(&st->in, (span){message.data + DATA_HEADER_SIZE, message.size - DATA_HEADER_SIZE},
+                           (cf_time)load_be64(message.data + 17), error);
     if (message.data[0] == 'k' && message.size == KEEPALIVE_SIZE)
         return take_keepalive(st, message.data, error);
     return fail(error, CF_ERROR_REFUSED, "the source sent an unknown replication message");
@@ -145,7 +106,7 @@ static bool take_messages(stream *st, cf_error *error)
         PQfreemem(message);
         if (!taken)
             return false;
-        st->heard_at = -1;
+        st->in.heard_at = -1;
         st->small_messages = size < SMALL_MESSAGE;
         s->finished |=
             s->end_lsn && spool_reached(st->spool).received_lsn >= s->end_lsn && !spool_in_transaction(st->spool);
@@ -159,16 +120,8 @@ static bool sync_and_report(stream *st, cf_error *error)
     int64_t now = clock_milliseconds();
     bool synced = false;
 
-    st->heard_at = st->heard_at < 0 ? now : st->heard_at;
-    st->seal_wanted |= s->should_seal && s->should_seal(st->source->observer->context);
-
-    spool_demand demand = {
-        .seal = st->seal_wanted, .sync = st->reply_wanted, .catching_up = st->lagging, .heard_at = st->heard_at};
-    if (!spool_in_transaction(st->spool)) {
-        st->seal_wanted = false;
-        if (!sampler_run_schedule(&st->source->sequences, demand, &synced, error))
-            return false;
-    }
+    if (!intake_run_schedule(&st->in, st->reply_wanted, &synced, error))
+        return false;
 
     bool due = now - st->reported_at >= REPORT_MILLISECONDS;
     return (!(synced || due || st->reply_wanted) || report(st, due, error)) && command_poll(s->command, error);
@@ -216,9 +169,9 @@ static bool is_time_to_stop(stream *st)
         return false;
     if (!st->stops_at) {
         st->stops_at = clock_milliseconds() + LAST_SAMPLE_MILLISECONDS;
-        st->seal_wanted = !spool_in_transaction(st->spool);
+        st->in.seal_wanted = !spool_in_transaction(st->spool);
     }
-    return clock_milliseconds() >= st->stops_at || !(st->seal_wanted || sampler_owes_seal(&st->source->sequences));
+    return clock_milliseconds() >= st->stops_at || !(st->in.seal_wanted || sampler_owes_seal(&st->source->sequences));
 }
 
 static bool run(stream *st, cf_error *error)
@@ -228,8 +181,8 @@ static bool run(stream *st, cf_error *error)
     for (;;) {
         if (!take_messages(st, error))
             return false;
-        s->needs_healing = s->healer && !st->stops_at && !spool_in_transaction(st->spool) && !st->unproven_timeline &&
-                           healer_is_due(s->healer, false);
+        s->needs_healing = s->healer && !st->stops_at && !spool_in_transaction(st->spool) &&
+                           !st->in.unproven_timeline && healer_is_due(s->healer, false);
         if (s->finished || s->needs_healing || is_time_to_stop(st) ||
             feedback_needs_new_connection(&s->feedback, spool_in_transaction(st->spool)))
             return leave(st, error);
@@ -241,7 +194,7 @@ static bool run(stream *st, cf_error *error)
 
         /* Waking for each small message costs the server more than sending it does. */
         if (!spool_in_transaction(st->spool) && st->small_messages)
-            usleep(st->lagging ? LAGGING_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
+            usleep(st->in.lagging ? LAGGING_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
         if (!session_await(st->session, spool_wait_milliseconds(st->spool), error))
             return false;
     }
@@ -266,25 +219,26 @@ bool stream_run(streamer *s, stream_start start, cf_error *error)
                  .source = source,
                  .session = &source->server.replication,
                  .spool = s->spool,
-                 .reported_at = clock_milliseconds(),
-                 .unproven_timeline = start.unproven_timeline};
+                 .in = {.streamer = s, .unproven_timeline = start.unproven_timeline}};
 
     s->finished = s->end_lsn && start.confirmed >= s->end_lsn;
-    if (s->finished)
-        return true;
-    if (!spool_resume(s->spool, start.confirmed, error) || !(st.source_state = source->type->start(source, error)))
+    if (!s->finished && !start.unproven_timeline && !backlog_read(s, &start.confirmed, error))
         return false;
-    if (start.unproven_timeline)
-        spool_expect_last_again(s->spool);
-    if (!start.is_quiet)
-        observer_log(source->observer, "streaming from slot \"%s\" at %s", source->slot,
-                     cf_lsn_label(start.confirmed).text);
-    s->has_streamed = true;
-    feedback_start(&s->feedback, source, start.confirmed);
+    if (s->finished || s->needs_healing || observer_stops(source->observer))
+        return true;
 
-    bool done = follow_format(s, error) && run(&st, error);
+    bool done = intake_open(&st.in, start.confirmed, error) && source->type->start(source, error);
 
-    feedback_end(&s->feedback);
-    source->type->end(st.source_state);
+    if (done) {
+        if (!start.is_quiet)
+            observer_log(source->observer, "streaming from slot \"%s\" at %s", source->slot,
+                         cf_lsn_label(start.confirmed).text);
+        s->has_streamed = true;
+        st.reported_at = clock_milliseconds();
+        feedback_start(&s->feedback, source, start.confirmed);
+        done = follow_format(s, error) && run(&st, error);
+        feedback_end(&s->feedback);
+    }
+    intake_close(&st.in);
     return done;
 }

@@ -2,25 +2,7 @@
 #ifndef CAPTURE_STREAM_H
 #define CAPTURE_STREAM_H
 
-#include "capture/command.h"
-#include "capture/confirming.h"
-#include "spool/healer.h"
-
-/* What lasts from one connection to the next. */
-typedef struct streamer {
-    capture_source *source;
-    spool_writer *spool;
-    seal_command *command;
-    bool (*should_seal)(void *context); /* as in cf_capture_options */
-    healer *healer;                     /* the stream ends when that is due; or NULL */
-    cf_lsn end_lsn;                     /* 0 for none */
-
-    /* These are stream_run's to change. */
-    bool has_streamed;
-    bool finished; /* it has reached end_lsn */
-    bool needs_healing;
-    slot_feedback feedback;
-} streamer;
+#include "capture/streamer.h"
 
 typedef struct stream_start {
     cf_lsn confirmed;       /* where the slot is */

@@ -1,0 +1,92 @@
+"""Catching up through the SQL functions."""
+
+import pytest
+
+from tests.conftest import stop
+from tests.harness.cluster import wait_for
+
+CATCHES_UP = "catching up from slot"
+STREAMS = "streaming from slot"
+FILL = "INSERT INTO t (v) SELECT md5(i::text) FROM generate_series(1, 3000) i"
+
+
+def fall_behind(db, segments=2):
+    for _ in range(segments):
+        db.source("INSERT INTO t (v) VALUES ('between')")
+        db.source("SELECT pg_switch_wal()")
+
+
+@pytest.fixture
+def behind(db):
+    db.source("CREATE TABLE t (id serial PRIMARY KEY, v text, \"sécret's\" text DEFAULT 'hidden')")
+    db.capture("--exclude-column=t.\"sécret's\"")
+    db.source(FILL)
+    fall_behind(db)
+    return db
+
+
+def catch_up(db, *options):
+    return db.said(*db.capture_command(*(options or ["--endpos=now"])))
+
+
+def assert_has_all(db):
+    db.changecat("verify", db.spool)
+    assert "hidden" not in db.changecat("dump", db.spool)
+    db.apply("--sync-schema", db.spool)
+    assert db.target("SELECT id, v FROM t ORDER BY 1") == db.source("SELECT id, v FROM t ORDER BY 1")
+    confirmed = db.source("SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = 's'")
+    assert confirmed == [(db.lines("status", db.spool)[0]["complete_lsn"],)]
+
+
+def test_it_reaches_the_present_with_no_stream(behind):
+    behind.source("SET synchronous_commit = off; INSERT INTO t (v) VALUES ('not flushed')")
+    said = catch_up(behind)
+    assert CATCHES_UP in said and STREAMS not in said
+    assert_has_all(behind)
+
+
+@pytest.mark.parametrize("short_by", [0, 1])
+def test_an_end_at_a_commit_or_inside_its_record(behind, short_by):
+    behind.source("SELECT pg_copy_logical_replication_slot('s', 'probe', false, 'test_decoding')")
+    behind.source("INSERT INTO t (v) VALUES ('last')")
+    [(end,)] = behind.source(f"SELECT max(lsn) - {short_by} FROM pg_logical_slot_get_changes('probe', NULL, NULL)")
+    behind.source("INSERT INTO t (v) VALUES ('beyond')")
+    assert CATCHES_UP in catch_up(behind, f"--endpos={end}")
+    dump = behind.changecat("dump", behind.spool)
+    assert ("last" in dump, "beyond" in dump) == (not short_by, False)
+    catch_up(behind)
+    assert_has_all(behind)
+
+
+def test_a_stream_goes_on_with_a_transaction_that_was_open(behind):
+    with behind.pg.connect("source").cursor() as other:
+        other.execute("BEGIN; ALTER TABLE t ADD late int; INSERT INTO t (v) VALUES ('open')")
+        capture = behind.start_capture()
+        other.execute("COMMIT")
+    wait_for(lambda: "open" in behind.changecat("dump", behind.spool))
+    stop(capture)
+    assert_has_all(behind)
+
+
+def test_it_streams_where_the_functions_are_refused(behind):
+    behind.source("CREATE ROLE backlog_reader LOGIN REPLICATION")
+    behind.source("REVOKE ALL ON FUNCTION pg_logical_slot_peek_binary_changes FROM public")
+    behind.source("GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO backlog_reader")
+    assert STREAMS in catch_up(behind, "--endpos=now", "-ddbname=source user=backlog_reader")
+    assert_has_all(behind)
+
+
+@pytest.mark.parametrize("has_long_transaction", [False, True])
+def test_several_steps(own_pair, has_long_transaction):
+    db = own_pair()
+    db.source("CREATE TABLE t (id serial PRIMARY KEY, v text)")
+    db.capture()
+    with db.pg.connect("source").cursor() as other:
+        other.execute("BEGIN; INSERT INTO t (v) VALUES ('early')" + ("" if has_long_transaction else "; COMMIT"))
+        for _ in range(4):
+            fall_behind(db, 25)
+            db.source("CHECKPOINT")
+        other.execute("COMMIT")
+    said = catch_up(db)
+    assert CATCHES_UP in said and (STREAMS in said) == has_long_transaction
+    assert_has_all(db)
