@@ -25,7 +25,8 @@ static const named_query facts_query = {
     "  OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = $1 AND ev_enabled IN ('A', $3::\"char\")),"
     " has_table_privilege($1, 'TRUNCATE') AND NOT EXISTS (SELECT FROM pg_depend d JOIN pg_constraint c ON c.oid = objid"
     "  WHERE classid = 'pg_constraint'::regclass AND refclassid = 'pg_class'::regclass"
-    "  AND refobjid = ANY (ARRAY" WITH_PARTITIONS ") AND confrelid = refobjid AND conrelid <> confrelid)"};
+    "  AND refobjid = ANY (ARRAY" WITH_PARTITIONS ") AND confrelid = refobjid AND conrelid <> confrelid),"
+    " EXISTS (SELECT FROM pg_index WHERE indrelid = $1)"};
 
 /* The sequences that a column owns, here or in an ancestor, and those that its default draws from. */
 static const named_query sequences_query = {
@@ -142,6 +143,8 @@ static bool read_facts(target *on, bound_table *t, buffer *sql, cf_error *error)
     t->has_other_unique = field_flag(result, 0, 1);
     t->fires = field_flag(result, 0, 2);
     t->may_truncate = field_flag(result, 0, 3);
+    t->may_sweep = source->key_count == 0 && !field_flag(result, 0, 4) && !t->target.partitioned &&
+                   t->target.own_column_count == 0 && !on->options->fire_triggers;
     PQclear(result);
     return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, sql, error);
 }

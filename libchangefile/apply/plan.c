@@ -1,9 +1,15 @@
 /* Merges each table's changes, and chooses the statements for what is left. */
 #include "apply/plan.h"
 
-#include "merge/merge.h"
+#include "merge/bag.h"
 
 enum { FEWEST_FOR_ARRAYS = 4, FEWEST_FOR_COPY = 48, COPY_BYTES = 64 * 1024, NET_OP_COUNT = NET_PROBE + 1 };
+enum { FEWEST_FOR_SWEEP = 8 };
+
+#define CHOOSE_JOINS(hashed, nested)                                                                                   \
+    "SELECT pg_catalog.set_config('enable_seqscan', '" hashed                                                          \
+    "', true), pg_catalog.set_config('enable_hashjoin', '" hashed                                                      \
+    "', true), pg_catalog.set_config('enable_nestloop', '" nested "', true)"
 
 typedef struct planner {
     row_writer *writer;
@@ -144,6 +150,77 @@ static bool plan_net_effect(planner *p, bound_table *t)
     return plan_inserts(p, t);
 }
 
+/* With no key and no index, each row would take a scan of its own. */
+static bool is_for_sweep(const planner *p, const group *g)
+{
+    const bound_table *t = g->table;
+    size_t removals = 0;
+
+    if (!t->may_sweep || !t->writes_columns)
+        return false;
+    for (size_t i = 0; i < g->count; i++) {
+        const entry *e = window_entry(p->window, g->entries[i]);
+
+        if ((window_transaction_at(p->window, e->transaction)->transaction.flags & (CF_GUARDED | CF_UNORDERED)) ||
+            (e->old_row && !row_is_whole(e->old_row, t->target.source->column_count)))
+            return false;
+        removals += e->old_row != NULL;
+    }
+    return removals >= FEWEST_FOR_SWEEP;
+}
+
+/* Rows that differ in this column need not be printed. -1 if none will do. */
+static int narrowing_column(const bound_table *t, const row_pair *rows, size_t count)
+{
+    for (int c = 0; c < t->target.source->column_count; c++) {
+        size_t present = 0;
+
+        while (t->target.columns[c].indexable && present < count && value_present(&rows[present].old_row[c]))
+            present++;
+        if (present == count && !value_identical(&rows[0].old_row[c], &rows[count - 1].old_row[c]))
+            return c;
+    }
+    return -1;
+}
+
+static void plan_sweep(planner *p, bound_table *t)
+{
+    const row_pair *rows = BUFFER_ITEMS(&p->rows[NET_DELETE], row_pair);
+    size_t count = BUFFER_COUNT(&p->rows[NET_DELETE], row_pair);
+    shape *s = &p->writer->shape;
+
+    if (count == 0)
+        return;
+
+    int narrowing = narrowing_column(t, rows, count);
+
+    s->kind = STATEMENT_SWEEP;
+    memset(s->columns, 0, (size_t)t->target.source->column_count * sizeof *s->columns);
+    if (narrowing >= 0)
+        s->columns[narrowing].match = MATCH_KEY;
+    pipeline_add(p->out, CHOOSE_JOINS("on", "off"), 0, ANY_COUNT);
+    rows_add_arrays(p->writer, p->out, t, rows, count, (int64_t)count);
+    pipeline_add(p->out, CHOOSE_JOINS("off", "on"), 0, ANY_COUNT);
+}
+
+static bool plan_keyless_group(planner *p, const group *g)
+{
+    bag net = {.table = g->table->target.source};
+    bool done = true;
+
+    for (size_t i = 0; done && i < g->count; i++) {
+        cf_change change = entry_change(p->window, window_entry(p->window, g->entries[i]));
+
+        done = bag_add(&net, &change, &p->error);
+    }
+    done = done && bag_drain(&net, &(merge_output){p, collect, NULL}, &p->error);
+    if (done)
+        plan_sweep(p, g->table);
+    done = done && plan_inserts(p, g->table);
+    bag_free(&net);
+    return done;
+}
+
 static bool plan_group(planner *p, const group *g)
 {
     const window *w = p->window;
@@ -169,8 +246,6 @@ static bool plan_group(planner *p, const group *g)
     merge m;
 
     merge_init(&m, t->target.source, &p->space);
-    for (int i = 0; i < NET_OP_COUNT; i++)
-        p->rows[i].size = 0;
     for (size_t i = 0; done && i < g->count; i++) {
         cf_change change = entry_change(w, window_entry(w, g->entries[i]));
 
@@ -200,8 +275,13 @@ bool plan_groups(row_writer *rows, const window *w, const buffer *groups, collis
     bool done = true;
 
     sort_space_init(&p.space, 0);
-    for (size_t i = 0; done && i < BUFFER_COUNT(groups, group); i++)
-        done = plan_group(&p, &BUFFER_ITEMS(groups, group)[i]);
+    for (size_t i = 0; done && i < BUFFER_COUNT(groups, group); i++) {
+        const group *g = &BUFFER_ITEMS(groups, group)[i];
+
+        for (int op = 0; op < NET_OP_COUNT; op++)
+            p.rows[op].size = 0;
+        done = (is_for_sweep(&p, g) ? plan_keyless_group : plan_group)(&p, g);
+    }
     for (int i = 0; i < NET_OP_COUNT; i++)
         buffer_free(&p.rows[i]);
     return done;

@@ -41,6 +41,7 @@ typedef enum statement_kind {
     STATEMENT_COMPARE, /* locks the row with the key, and tells how each other column matches */
     STATEMENT_MOVE,    /* an update as a delete and an insert, so that updates do not collide among themselves */
     STATEMENT_STAGE,   /* a move whose insert goes to the table's staging table */
+    STATEMENT_SWEEP,   /* deletes many rows by all their values in one scan, which a column matched as a key narrows */
 } statement_kind;
 
 /*

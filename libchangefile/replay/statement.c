@@ -57,7 +57,7 @@ static void append_arrays(const builder *b, const char *keyword)
         return;
     buffer_printf(b->sql, "%s(SELECT ", keyword);
     for (int i = 0; i < b->column_count; i++) {
-        if (b->shape->columns[i].match == MATCH_KEY)
+        if (b->shape->columns[i].match == MATCH_KEY || b->shape->kind == STATEMENT_SWEEP)
             append_array(b, i, PARAMETER_OLD);
         if (b->shape->columns[i].assignment != ASSIGN_NOT || b->shape->columns[i].match == MATCH_NEW_VALUE)
             append_array(b, i, PARAMETER_NEW);
@@ -291,6 +291,50 @@ static void build_move(const builder *b)
     buffer_string(b->sql, " SELECT * FROM gone WHERE (SELECT pg_catalog.count(*) FROM gone) OPERATOR(pg_catalog.>) 0");
 }
 
+/* As in append_exact_match, but as one value that can be hashed. */
+static void append_printed_row(const builder *b, bool is_stored)
+{
+    for (int i = 0; i < b->column_count; i++) {
+        const target_column *c = &b->target->columns[i];
+
+        buffer_string(b->sql, i ? ", " : "ARRAY[");
+        if (is_stored) {
+            buffer_printf(b->sql, "CASE WHEN pg_catalog.num_nulls(t.%s)" EQUALS "0 THEN pg_catalog.concat(t.%s",
+                          c->name, c->name);
+        } else {
+            buffer_printf(b->sql, "CASE WHEN s.o%d IS NOT NULL THEN pg_catalog.concat(", i);
+            append_value(b, i, PARAMETER_OLD);
+            buffer_printf(b->sql, "::%s", c->exact_type);
+        }
+        buffer_string(b->sql, ") COLLATE pg_catalog.\"C\" END");
+    }
+    buffer_string(b->sql, "] AS printed");
+}
+
+/* Of several identical rows, as many go as are named. */
+static void build_sweep(const builder *b)
+{
+    append_arrays(b, "WITH s AS MATERIALIZED (SELECT * FROM ");
+    buffer_string(b->sql, "), named AS (SELECT printed, pg_catalog.count(*) AS copies,"
+                          " pg_catalog.row_number() OVER () AS id FROM (SELECT ");
+    append_printed_row(b, false);
+    buffer_string(b->sql, " FROM s) s GROUP BY printed), stored AS (SELECT t.ctid AS place, ");
+    append_printed_row(b, true);
+    buffer_printf(b->sql, " FROM ONLY %s t", b->target->name);
+    for (int i = 0; i < b->column_count; i++) {
+        if (b->shape->columns[i].match == MATCH_KEY) {
+            buffer_string(b->sql, " WHERE EXISTS (SELECT FROM s WHERE ");
+            append_equality(b, i, PARAMETER_OLD);
+            buffer_char(b->sql, ')');
+        }
+    }
+    buffer_printf(b->sql,
+                  " OFFSET 0) DELETE FROM ONLY %s t WHERE t.ctid" EQUALS "ANY (ARRAY(SELECT place FROM (SELECT place,"
+                  " copies, pg_catalog.row_number() OVER (PARTITION BY id) AS copy FROM stored JOIN named"
+                  " ON stored.printed" EQUALS "named.printed) found WHERE copy OPERATOR(pg_catalog.<=) copies))",
+                  b->target->name);
+}
+
 static void build(builder b)
 {
     b.column_count = b.target->source->column_count;
@@ -304,6 +348,8 @@ static void build(builder b)
         build_match(&b, "SELECT FROM ", ", ");
     else if (b.shape->kind == STATEMENT_COMPARE)
         build_comparison(&b);
+    else if (b.shape->kind == STATEMENT_SWEEP)
+        build_sweep(&b);
     else
         build_move(&b);
 }

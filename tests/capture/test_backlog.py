@@ -19,7 +19,7 @@ def fall_behind(db, segments=2):
 @pytest.fixture
 def behind(db):
     db.source("CREATE TABLE t (id serial PRIMARY KEY, v text, \"sécret's\" text DEFAULT 'hidden')")
-    db.capture("--exclude-column=t.\"sécret's\"")
+    db.capture('--exclude-column=t."sécret\'s"')
     db.source(FILL)
     fall_behind(db)
     return db
