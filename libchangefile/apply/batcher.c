@@ -7,6 +7,9 @@
 /* Windows start small, so that the server has work early. */
 enum { FIRST_WINDOW = 1024 * 1024, LARGEST_WINDOW = 24 * 1024 * 1024 };
 
+/* Each table in a window costs a few statements, so many tables want a large one. */
+enum { ROOM_FOR_TABLE = 128 * 1024 };
+
 static size_t fixed_limit(const batcher *b)
 {
     return b->runner.target->options->window_bytes;
@@ -96,6 +99,9 @@ bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
 
 bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error)
 {
+    if (!t->was_batched && !fixed_limit(b))
+        b->limit = b->limit + ROOM_FOR_TABLE < LARGEST_WINDOW ? b->limit + ROOM_FOR_TABLE : LARGEST_WINDOW;
+    t->was_batched = true;
     /* A transaction is split only if it would make the window much too large. */
     return window_add(b->window, t, change, b->runner.patch ? b->runner.patch->ordinal : 0, error) &&
            (b->window->bytes < b->limit + (fixed_limit(b) ? b->limit : LARGEST_WINDOW) / 2 || submit_full(b, error));

@@ -30,6 +30,7 @@ typedef struct bound_table {
     bool checks_fit;
     bool copies_binary;
     bool writes_columns;
+    bool was_batched;
     arena memory;
     map statements;                /* the row writer's, in `memory` */
     struct watched_table *watched; /* in a patch: the journal's */

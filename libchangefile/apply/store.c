@@ -15,6 +15,9 @@
 
 enum { LOCK_ATTEMPTS = 100, LOCK_PAUSE_MILLISECONDS = 50 };
 
+/* The row writer counts its statements from 1. */
+#define SAVE_TABLE_STATEMENT UINT64_MAX
+
 static const char create_tables[] =
     "CREATE TABLE IF NOT EXISTS changefile.positions (" KEY_COLUMNS
     ", selection text NOT NULL, end_lsn pg_lsn NOT NULL,"
@@ -303,7 +306,8 @@ static void add_table(position_store *s, pipeline *p, const tracked_table *track
             " excluded.target_columns, excluded.gone, excluded.target_names, excluded.stamp)",
             KEY_VALUES(s->keys), number_label(tracked->table->oid).text, text->data,
             number_label(tracked->target_oid).text, text->data + columns_at, tracked->gone ? "t" : "f",
-            buffer_text(&s->database_stamp), NULL);
+            buffer_text(&s->database_stamp), NULL)
+            ->number = SAVE_TABLE_STATEMENT;
     buffer_reset(text);
 }
 
