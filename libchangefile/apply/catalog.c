@@ -67,6 +67,9 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
         error->hint[0] = '\0';
         with_hint(error, "Apply must see every row. As a superuser, give its role the attribute BYPASSRLS.");
     }
+    if (!done && error_is(error, "0A000") && strstr(error->message, "uses its row type"))
+        with_hint(error,
+                  "If the source has dropped that column or its table, drop it on the target too, and apply again.");
     c->statement_count++;
     return done;
 }

@@ -104,12 +104,13 @@ static bool create_state(position_store *s, cf_error *error)
 
 static bool upgrade_state(position_store *s, cf_error *error)
 {
-    PGresult *result = session_query(&s->target->session, error,
-                                     "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 2 FROM pg_attribute"
-                                     "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
-"  ('changefile.positions'::regclass, 'spool_id')))"
-                                     " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
-                                     NULL);
+    PGresult *result =
+        session_query(&s->target->session, error,
+                      "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 2 FROM pg_attribute"
+                      "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
+                      "  ('changefile.positions'::regclass, 'spool_id')))"
+                      " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+                      NULL);
 
     if (!result)
         return hint_at_grant(s, true, error);
@@ -342,7 +343,9 @@ void store_save_tables(position_store *s, const buffer *events)
 static void queue_position(position_store *s, pipeline *p, position at, bool moves_only)
 {
 #define UPSERT                                                                                                         \
-    "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"  \
+    "INSERT INTO changefile.positions (system_identifier, database_oid, name, selection, end_lsn, xid, commit_time,"   \
+    " timeline, began_with_snapshot, has_whole_schema, epoch, input_selection, own_selection, left_out,"               \
+    " selection_version, spool_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"     \
     " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE"                                                   \
     " SET (end_lsn, xid, commit_time, timeline, has_whole_schema, epoch) = ($5, $6, $7, $8, $10, $11)"
     const stored_selection *selection = &s->selection.now;

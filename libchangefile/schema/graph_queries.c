@@ -35,13 +35,17 @@
 const named_query owners_query = {
     "object_owners", "SELECT DISTINCT whole.catalog, whole.oid" GIVEN WHOLE("given.catalog", "given.oid")};
 
-/* An extension stands for its members, but for its tables. The kinds are numbered as cf_need_kind. */
+/*
+ * An extension stands for its members, but for its tables. A table can do without one that only owns its schema. The
+ * kinds are numbered as cf_need_kind.
+ */
 const named_query needs_query = {
     "object_needs",
     "SELECT given.catalog, given.oid, needed.catalog, needed.oid, refobjsubid, min(CASE"
     "  WHEN deptype = 'a' AND (SELECT relkind = 'S' FROM pg_class WHERE given.catalog" IS("pg_class")
     "   AND oid = given.oid) THEN 2"
-    "  WHEN refclassid IN (" CLASS("pg_proc") ", " CLASS("pg_operator") ") THEN greatest(kind, 1) ELSE kind END)"
+    "  WHEN refclassid IN (" CLASS("pg_proc") ", " CLASS("pg_operator") ")"
+    "   OR refclassid" IS("pg_namespace") " AND extension.oid IS NOT NULL THEN greatest(kind, 1) ELSE kind END)"
     GIVEN "LATERAL (SELECT given.catalog, given.oid, 0"
     "  UNION ALL SELECT tableoid, oid, (SELECT CASE attgenerated WHEN '' THEN 2 ELSE 1 END FROM pg_attribute"
     "   WHERE attrelid = adrelid AND attnum = adnum) FROM pg_attrdef"

@@ -72,25 +72,21 @@ void table_create(ddl_plan *p, object_diff *d)
     }
 }
 
-/* Its rows are not carried while it is unlogged, and stale ones could break a constraint that comes later. */
-static void follow_logging(ddl_plan *p, object_diff *d)
-{
-    const char *unlogged = object_trait(d->after, "unlogged");
-
-    if (!unlogged == !object_trait(d->actual, "unlogged") ||
-        (d->level == FOLLOW_TABLES && !object_trait(d->previous, "unlogged")) ||
-        object_trait(d->actual, "partition_key"))
-        return;
-    if (unlogged)
-        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
-    ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q SET %s", unlogged ? "UNLOGGED" : "LOGGED");
-    set(p, d, "unlogged", unlogged);
-}
-
+/* Its rows are not carried while it is unlogged, and old ones may not fit a new type, or a later constraint. */
 void table_alter(ddl_plan *p, object_diff *d)
 {
+    const char *unlogged = object_trait(d->after, "unlogged");
+    bool changes_logging = !unlogged != !object_trait(d->actual, "unlogged") &&
+                           (d->level == FOLLOW_ALL || object_trait(d->previous, "unlogged")) &&
+                           !object_trait(d->actual, "partition_key");
+
+    if (changes_logging && unlogged)
+        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
     columns_alter(p, d);
-    follow_logging(p, d);
+    if (changes_logging) {
+        ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q SET %s", unlogged ? "UNLOGGED" : "LOGGED");
+        set(p, d, "unlogged", unlogged);
+    }
 }
 
 static bool has_other_place(const ddl_plan *p, const object_diff *d)

@@ -386,3 +386,16 @@ def test_a_script(two, level):
     two.assert_has_source_rows()
     if level == ALL:
         two.assert_same_schema()
+
+
+def test_work_tables_in_an_extensions_schema(two):
+    """As pg_repack makes them."""
+    two.source("CREATE EXTENSION citext; CREATE SCHEMA work; ALTER EXTENSION citext ADD SCHEMA work")
+    two.apply(SYNC, two.capture())
+    two.source("CREATE TABLE work.log AS SELECT a FROM a; DELETE FROM work.log")
+    two.source("DROP TABLE work.log")
+    two.source("ALTER TABLE a ALTER id TYPE int8")
+    assert "drop it on the target too" in two.refused_apply(SYNC, two.capture())
+    two.target("DROP TABLE work.log")
+    two.apply(SYNC, two.spool)
+    two.assert_has_source_rows()
