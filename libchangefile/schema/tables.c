@@ -72,21 +72,33 @@ void table_create(ddl_plan *p, object_diff *d)
     }
 }
 
-/* Its rows are not carried while it is unlogged, and old ones may not fit a new type, or a later constraint. */
-void table_alter(ddl_plan *p, object_diff *d)
+static bool changes_logging(const object_diff *d)
+{
+    return !object_trait(d->after, "unlogged") != !object_trait(d->actual, "unlogged") &&
+           (d->level != FOLLOW_TABLES || object_trait(d->previous, "unlogged")) &&
+           !object_trait(d->actual, "partition_key");
+}
+
+void table_empty_if_unlogged(ddl_plan *p, object_diff *d)
+{
+    if (object_trait(d->after, "unlogged") && changes_logging(d))
+        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
+}
+
+static void follow_logging(ddl_plan *p, object_diff *d)
 {
     const char *unlogged = object_trait(d->after, "unlogged");
-    bool changes_logging = !unlogged != !object_trait(d->actual, "unlogged") &&
-                           (d->level == FOLLOW_ALL || object_trait(d->previous, "unlogged")) &&
-                           !object_trait(d->actual, "partition_key");
 
-    if (changes_logging && unlogged)
-        ddl_add(p, WHOLE(d), DDL_ROWS | DDL_SCANS, "DELETE FROM ONLY %Q");
+    if (!changes_logging(d))
+        return;
+    ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q SET %s", unlogged ? "UNLOGGED" : "LOGGED");
+    set(p, d, "unlogged", unlogged);
+}
+
+void table_alter(ddl_plan *p, object_diff *d)
+{
     columns_alter(p, d);
-    if (changes_logging) {
-        ddl_add(p, WHOLE(d), 0, "ALTER TABLE %Q SET %s", unlogged ? "UNLOGGED" : "LOGGED");
-        set(p, d, "unlogged", unlogged);
-    }
+    follow_logging(p, d);
 }
 
 static bool has_other_place(const ddl_plan *p, const object_diff *d)
