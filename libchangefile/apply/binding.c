@@ -31,7 +31,8 @@ static const named_query facts_query = {
 static const named_query sequences_query = {
     "table_sequences",
     "SELECT DISTINCT attname, seqrelid::regclass, seqincrement < 0, seqmin, seqmax,"
-    " has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE'), nspname, relname"
+    " has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE'), nspname, relname,"
+    " has_schema_privilege(n.oid, 'USAGE')"
     " FROM (SELECT refobjid, refobjsubid, objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass"
     "   AND refobjid = ANY (ARRAY(SELECT $1::oid UNION ALL SELECT pg_partition_ancestors($1::oid)))"
     "   AND classid = 'pg_class'::regclass AND deptype IN ('a', 'i')"
@@ -198,9 +199,11 @@ static bool link_sequence(target *on, bound_table *t, buffer *sql, const PGresul
 
     if (column < 0 || !storage_is_number(t->target.source->columns[column].storage))
         return true;
-    if (!field_flag(result, row, 5)) {
+    if (!field_flag(result, row, 5) || !field_flag(result, row, 8)) {
         fail(error, CF_ERROR_REFUSED, "cannot keep sequence %s ahead of the values in table %s", sequence,
              t->actual->label);
+        if (!field_flag(result, row, 8))
+            return target_hint_at_schema(on, PQgetvalue(result, row, 6), error);
         escape_identifier(sql, PQuser(on->session.connection));
         return with_hint(error, "As its owner: GRANT SELECT, UPDATE ON SEQUENCE %s TO %s;", sequence, buffer_text(sql));
     }

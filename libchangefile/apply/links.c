@@ -227,7 +227,7 @@ void link_hint_at_privileges(const constraint_link *l, const target *on, cf_erro
     const char *other = l->side == LINK_PARENT ? l->child_relation : l->parent_relation;
     buffer role = {0};
 
-    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) || !strstr(error->message, "permission denied"))
+    if (!target_lacks_table_privilege(on, error))
         return;
     escape_identifier(&role, PQuser(on->session.connection));
     with_hint(error, "As its owner: GRANT SELECT%s ON %s TO %s;", l->side == LINK_CHILD ? ", UPDATE" : "",

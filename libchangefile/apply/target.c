@@ -125,11 +125,34 @@ bool target_find_table(target *t, const table_place *place, uint32_t oid, const 
     return done;
 }
 
+bool target_hint_at_schema(const target *t, const char *schema, cf_error *error)
+{
+    buffer names = {0};
+
+    escape_identifier(&names, schema);
+    buffer_string(&names, " TO ");
+    escape_identifier(&names, PQuser(t->session.connection));
+    with_hint(error, "As its owner: GRANT USAGE ON SCHEMA %s;", buffer_text(&names));
+    buffer_free(&names);
+    return false;
+}
+
+bool target_lacks_table_privilege(const target *t, cf_error *error)
+{
+    static const char for_schema[] = "permission denied for schema ";
+    const char *denied =
+        error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) ? strstr(error->message, "permission denied") : NULL;
+
+    if (denied && strncmp(denied, for_schema, strlen(for_schema)) == 0)
+        return target_hint_at_schema(t, denied + strlen(for_schema), error);
+    return denied != NULL;
+}
+
 void target_hint_at_privileges(const target *t, const cf_table *actual, cf_error *error)
 {
     buffer names = {0};
 
-    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) || !strstr(error->message, "permission denied"))
+    if (!target_lacks_table_privilege(t, error))
         return;
     escape_qualified(&names, actual->schema, actual->name);
     buffer_string(&names, " TO ");
