@@ -187,7 +187,7 @@ bool session_end_copy(session *s, cf_error *error)
     bool done = PQresultStatus(result) == PGRES_COMMAND_OK || session_fail(s, result, error);
 
     PQclear(result);
-    if (done)
+    if (!s->lost)
         PQclear(session_next_result(s));
     return done;
 }

@@ -6,6 +6,7 @@ import pytest
 
 from tests.conftest import stop
 from tests.harness.cluster import wait_for
+from tests.plugin.test_unprintable import BROKEN
 
 TABLES = """CREATE TABLE a (id int PRIMARY KEY, secret text); CREATE TABLE b (id int PRIMARY KEY); CREATE TABLE log (n int);
             INSERT INTO a VALUES (1, 'first'); INSERT INTO b VALUES (1); INSERT INTO log VALUES (1), (2)"""
@@ -36,6 +37,16 @@ def test_a_stale_table_is_copied_again(three):
     assert "stale     public.log" in three.changecat("status", three.spool)
     three.capture()
     assert copied(three) == ["log"] and not healing(three)["stale"]
+
+
+def test_a_copy_that_fails_keeps_no_other_table_stale(three):
+    three.source(BROKEN)
+    three.capture()
+    three.source("INSERT INTO t VALUES (1, '1'); DELETE FROM log WHERE n = 1")
+    three.capture()
+    assert [table["table"] for table in healing(three)["stale"]] == ["public.t"]
+    three.capture("--change-selection", "--exclude-column=t.v")
+    assert not healing(three)["stale"]
 
 
 def test_without_a_first_snapshot_it_takes_a_request(three):
