@@ -347,7 +347,9 @@ void store_save_tables(position_store *s, const buffer *events)
 static void queue_position(position_store *s, pipeline *p, position at, bool moves_only)
 {
 #define UPSERT                                                                                                         \
-    "INSERT INTO changefile.positions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"  \
+    "INSERT INTO changefile.positions (system_identifier, database_oid, name, selection, end_lsn, xid, commit_time,"   \
+    " timeline, began_with_snapshot, has_whole_schema, epoch, input_selection, own_selection, left_out,"               \
+    " selection_version, spool_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"     \
     " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE"                                                   \
     " SET (end_lsn, xid, commit_time, timeline, has_whole_schema, epoch) = ($5, $6, $7, $8, $10, $11)"
     const stored_selection *selection = &s->selection.now;
