@@ -416,6 +416,8 @@ bool applier_run(applier *a, cf_error *error)
         a->has_read_ahead = step == CF_MORE;
         done = step != CF_FAILED;
     }
+    if (done && is_whole && !a->is_held && !a->batcher.one_transaction)
+        done = unfinished_check_gone(&a->store.unfinished, error);
     if (!done && batcher_refusing_table(&a->batcher))
         router_hint_at_table(&a->router, batcher_refusing_table(&a->batcher), error);
     if (!done && a->context->is_undo && error->reason == CF_REASON_SCHEMA_DIFFERS) {

@@ -35,6 +35,7 @@ void batcher_free(batcher *b)
         job_free(&b->jobs[i]);
     }
     rows_free(&b->runner.rows);
+    lanes_close(&b->runner.lanes);
 }
 
 bool batcher_await(batcher *b, cf_error *error)
@@ -54,12 +55,12 @@ static bool submit_job(batcher *b, size_t first_transaction, size_t end_transact
     b->target_open = ending != ENDS_WITH_COMMIT;
     if (!batcher_await(b, error))
         return false;
-    if (!job_note_patch(j, error)) {
+    if (!job_note_patch(j, error) || !job_start(j, error)) {
         batcher_halt(b);
         return false;
     }
     b->running = j;
-    return job_start(j) || batcher_await(b, error);
+    return job_is_running(j) || batcher_await(b, error);
 }
 
 static bool submit(batcher *b, bool with_open, cf_error *error)
@@ -94,11 +95,17 @@ bool batcher_begin(batcher *b, const cf_change *begin, cf_error *error)
     b->open = (window_transaction){transaction_without_texts(begin->transaction), begin->source->timeline,
                                    begin->source->epoch, 0};
     b->in_transaction = true;
-    return window_begin(b->window, b->open, error);
+    return unfinished_begin(&b->runner.store->unfinished, begin, error) && window_begin(b->window, b->open, error);
 }
 
 bool batcher_add(batcher *b, bound_table *t, const cf_change *change, cf_error *error)
 {
+    bool is_done = false;
+
+    if (b->runner.store->unfinished.end && !unfinished_has_done(&b->runner.store->unfinished, change, &is_done, error))
+        return false;
+    if (is_done)
+        return true;
     if (!t->was_batched && !fixed_limit(b))
         b->limit = b->limit + ROOM_FOR_TABLE < LARGEST_WINDOW ? b->limit + ROOM_FOR_TABLE : LARGEST_WINDOW;
     t->was_batched = true;

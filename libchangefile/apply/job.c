@@ -5,7 +5,7 @@
 #include "codec/value.h"
 
 /* A smaller job is not worth a thread. */
-enum { FEWEST_FOR_THREAD = 64, BYTES_FOR_THREAD = 256 * 1024 };
+enum { FEWEST_FOR_THREAD = 64, BYTES_FOR_THREAD = 256 * 1024, BYTES_FOR_SPREAD = 512 * 1024 };
 
 void runner_rollback(job_runner *r)
 {
@@ -81,21 +81,53 @@ static guard guard_of(const job *j)
     return tables;
 }
 
-static bool make_plan(job *j)
+static bool plan_share(job *j, const buffer *groups, pipeline *plan)
 {
-    job_runner *r = j->runner;
-
-    /* A trigger may look at any table, and so must see every change in its turn. */
-    if (r->target->options->ordered_only || j->window->fires)
-        return false;
-
     guard tables = guard_of(j);
 
-    pipeline_reset(&j->plan);
-    pipeline_add(&j->plan, j->nested ? "SAVEPOINT job" : "BEGIN", 0, ANY_COUNT);
-    guard_queue(&tables, r->target, &j->plan);
-    pipeline_add(&j->plan, SET_TARGETS_PATH, 0, ANY_COUNT);
-    return plan_groups(&r->rows, j->window, &j->groups, &j->updates, &j->plan);
+    pipeline_reset(plan);
+    pipeline_add(plan, j->nested ? "SAVEPOINT job" : "BEGIN", 0, ANY_COUNT);
+    if (j->is_spread)
+        pipeline_add(plan, SET_PARTS_PATIENCE, 0, ANY_COUNT);
+    guard_queue(&tables, j->runner->target, plan);
+    pipeline_add(plan, SET_TARGETS_PATH, 0, ANY_COUNT);
+    return plan_groups(&j->runner->rows, j->window, groups, &j->updates, plan);
+}
+
+static bool plan_shares(job *j)
+{
+    int last = j->runner->target->options->jobs - 1;
+    buffer shares[CF_MAX_JOBS] = {{0}};
+    cf_error ignored;
+    bool done = split_choose(&j->spread.split, j->window, &j->groups, last + 1, &ignored);
+
+    if (done)
+        spread_share_out(&j->spread, j->window, &j->groups, shares, &j->memory);
+    for (int i = 0; i <= last; i++) {
+        done = done && !j->memory.failed && plan_share(j, &shares[i], i == last ? &j->plan : &j->spread.parts[i].plan);
+        buffer_free(&shares[i]);
+    }
+    return done;
+}
+
+static bool make_plan(job *j)
+{
+    /* A trigger may look at any table, and so must see every change in its turn. */
+    if (j->runner->target->options->ordered_only || j->window->fires)
+        return false;
+    return j->is_spread ? plan_shares(j) : plan_share(j, &j->groups, &j->plan);
+}
+
+/* A later run must be able to read the same changes again, from a position that is there. */
+static bool may_spread(const job *j)
+{
+    job_runner *r = j->runner;
+    const cf_apply_options *options = r->target->options;
+
+    return options->jobs > 1 && options->skip_xid_count == 0 && j->commits && !j->nested && r->store->has_position &&
+           !r->store->unfinished.end && j->position.epoch == r->store->stored.epoch &&
+           (j->window->bytes >= BYTES_FOR_SPREAD || options->window_bytes) && j->end > j->first + 1 &&
+           !window_has_snapshot(j->window) && lanes_are_worth_trying(&r->lanes);
 }
 
 static void describe(job *j, size_t end_transaction, job_ending ending)
@@ -122,7 +154,9 @@ void job_plan(job *j, window *w, size_t first_transaction, size_t end_transactio
     j->nested = nested;
     j->updates = UPDATE_IN_PLACE;
     describe(j, end_transaction, ending);
+    j->is_spread = may_spread(j);
     j->planned = !j->memory.failed && make_plan(j);
+    j->is_spread &= j->planned;
 }
 
 static void *run_job(void *argument)
@@ -130,8 +164,9 @@ static void *run_job(void *argument)
     job *j = argument;
 
     j->succeeded = pipeline_run(&j->plan, j->runner->target, &j->outcome);
-    j->in_tail = j->succeeded;
-    j->succeeded = j->succeeded && pipeline_run(&j->tail, j->runner->target, &j->outcome);
+    j->in_tail = j->succeeded && !j->is_spread;
+    if (j->in_tail)
+        j->succeeded = pipeline_run(&j->tail, j->runner->target, &j->outcome);
     return NULL;
 }
 
@@ -149,14 +184,16 @@ bool job_note_patch(job *j, cf_error *error)
     return true;
 }
 
-bool job_start(job *j)
+bool job_start(job *j, cf_error *error)
 {
+    if (j->is_spread && !spread_start(&j->spread, &j->runner->lanes, j->runner->target, error))
+        return false;
     make_tail(j);
-    if (j->planned && (j->end - j->first >= FEWEST_FOR_THREAD || j->window->bytes >= BYTES_FOR_THREAD))
+    if (j->planned && (j->is_spread || j->end - j->first >= FEWEST_FOR_THREAD || j->window->bytes >= BYTES_FOR_THREAD))
         task_start(&j->task, run_job, j);
     else if (j->planned)
         run_job(j);
-    return j->task.running;
+    return true;
 }
 
 static void note_done(const job *j)
@@ -247,11 +284,36 @@ static void save_whole_transactions(job *j, size_t stopped_at)
         note_done(j);
 }
 
+/* If a part has failed, the job begins again on one connection, which finds the cause. */
+static bool finish_parts(job *j, cf_error *error)
+{
+    job_runner *r = j->runner;
+
+    session_await_task(&r->target->session, &j->task);
+    j->is_spread = false;
+    if (spread_await(&j->spread, &r->lanes, j->succeeded)) {
+        if (!spread_commit(&j->spread, r->store, j->position.end_lsn, error))
+            return false;
+        j->in_tail = true;
+        j->succeeded = pipeline_run(&j->tail, r->target, &j->outcome);
+        return true;
+    }
+    if (r->target->session.lost)
+        return true;
+    target_rollback(r->target);
+    j->updates = UPDATE_IN_PLACE;
+    if ((j->planned = make_plan(j)))
+        task_start(&j->task, run_job, j);
+    return true;
+}
+
 bool job_finish(job *j, cf_error *error)
 {
     session *s = &j->runner->target->session;
     size_t stopped_at;
 
+    if (j->is_spread && !finish_parts(j, error))
+        return false;
     for (session_await_task(s, &j->task); j->planned && !j->succeeded; session_await_task(s, &j->task)) {
         const outcome *out = &j->outcome;
         bool collided = outcome_collided(out) || out->count != ANY_COUNT;
@@ -280,6 +342,7 @@ void job_free(job *j)
 {
     pipeline_free(&j->plan);
     pipeline_free(&j->tail);
+    spread_free(&j->spread);
     buffer_free(&j->groups);
     arena_free(&j->memory);
 }

@@ -7,7 +7,7 @@
 
 #include "apply/patch.h"
 #include "apply/plan.h"
-#include "apply/store.h"
+#include "apply/spread.h"
 #include "apply/tally.h"
 
 /* One connection, and what its jobs share. */
@@ -19,6 +19,7 @@ typedef struct job_runner {
     patch *patch;            /* or NULL */
     tally *tally;            /* NULL unless all is one transaction */
     row_writer rows;
+    lanes lanes;
     const cf_table
         *refusing_table; /* after a failure: the table that refused a value, as for want of an enum's label */
 } job_runner;
@@ -38,6 +39,8 @@ typedef struct job {
     arena memory;
 
     bool planned;
+    bool is_spread;
+    spread spread;
     collisions updates;
     pipeline plan;
     pipeline tail; /* sequences, the tables' state and the position */
@@ -53,8 +56,11 @@ typedef enum job_ending { ENDS_INSIDE, ENDS_WHOLE, ENDS_WITH_COMMIT } job_ending
 void job_plan(job *j, window *w, size_t first_transaction, size_t end_transaction, bool nested, job_ending ending);
 /* With the connection free, before it starts. */
 bool job_note_patch(job *j, cf_error *error);
-/* True if it is running on its thread. */
-bool job_start(job *j);
+bool job_start(job *j, cf_error *error);
+static inline bool job_is_running(const job *j)
+{
+    return j->task.running;
+}
 /* Waits for it. After a failure, the whole transactions before the failing one are committed. */
 bool job_finish(job *j, cf_error *error);
 void job_free(job *j);

@@ -93,7 +93,11 @@ static void read_position_line(char *line, buffer *keys, cf_target_status *statu
     char *epoch = line ? strchr(line + 1, '\t') : NULL;
 
     if (epoch) {
-        status->epoch = (uint32_t)strtoul(epoch, NULL, 10);
+        char *window_end;
+
+        status->epoch = (uint32_t)strtoul(epoch, &window_end, 10);
+        if (*window_end == '\t' && !cf_lsn_parse(window_end, &status->window_end))
+            status->window_end = 0;
         *epoch = '\0';
     }
     status->has_position = line && cf_lsn_parse(line, &status->position) &&
@@ -113,8 +117,8 @@ static bool inspect(session *s, buffer *keys, cf_target_status *status, cf_error
         return true;
 
     PGresult *epoch = session_query(
-        s, error, "SELECT FROM pg_attribute WHERE attrelid = 'changefile.positions'::regclass AND attname = 'epoch'",
-        NULL);
+        s, error,
+        "SELECT FROM pg_attribute WHERE attrelid = 'changefile.positions'::regclass AND attname = 'window_end'", NULL);
 
     if (!epoch)
         return false;
@@ -122,21 +126,16 @@ static bool inspect(session *s, buffer *keys, cf_target_status *status, cf_error
     buffer_printf(&s->sql,
                   "COPY changefile.positions (system_identifier, database_oid, name, xid, commit_time, end_lsn%s)"
                   " TO STDOUT",
-                  PQntuples(epoch) > 0 ? ", epoch" : "");
+                  PQntuples(epoch) > 0 ? ", epoch, window_end" : "");
     PQclear(epoch);
     if (!session_run_buffer(s, error))
         return false;
     for (char *line; session_next_row(s, &line) > 0; PQfreemem(line))
         read_position_line(line, keys, status);
 
-    PGresult *lock =
-        session_end_copy(s, error)
-            ? session_query(s, error,
-                            "SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
-                            " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-                            " AND (classid::int8 << 32 | objid::int8) = $1::int8",
-                            keys_lock_number(keys, false).text, NULL)
-            : NULL;
+    PGresult *lock = session_end_copy(s, error)
+                         ? session_query(s, error, LOCKS_NUMBERED("$1"), keys_lock_number(keys, false).text, NULL)
+                         : NULL;
 
     status->applier_running = PQntuples(lock) > 0;
     PQclear(lock);

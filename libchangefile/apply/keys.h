@@ -15,4 +15,10 @@ bool keys_make(buffer *keys, const cf_source *source, const char *name, cf_error
 cf_label keys_lock_number(buffer *keys, bool patch);
 bool keys_find_tables(session *s, bool *has_schema, bool *has_tables, cf_error *error);
 
+/* The holders of the advisory lock with that number. */
+#define LOCKS_NUMBERED(number)                                                                                         \
+    "SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"                                    \
+    " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"                                 \
+    " AND (classid::int8 << 32 | objid::int8) = " number "::int8"
+
 #endif

@@ -39,7 +39,8 @@ static const char create_tables[] =
     " ADD IF NOT EXISTS epoch bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS input_selection text,"                      \
     " ADD IF NOT EXISTS own_selection text, ADD IF NOT EXISTS left_out text NOT NULL DEFAULT '',"                      \
     " ADD IF NOT EXISTS selection_version bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS spool_id numeric NOT NULL "     \
-    "DEFAULT 0;"                                                                                                       \
+    "DEFAULT 0, ADD IF NOT EXISTS window_end pg_lsn, ADD IF NOT EXISTS window_split text,"                             \
+    " ADD IF NOT EXISTS window_parts_done integer;"                                                                    \
     " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
     " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
 
@@ -111,7 +112,7 @@ static bool upgrade_state(position_store *s, cf_error *error)
         session_query(&s->target->session, error,
                       "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 2 FROM pg_attribute"
                       "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
-                      "  ('changefile.positions'::regclass, 'spool_id')))"
+                      "  ('changefile.positions'::regclass, 'window_end')))"
                       " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
                       NULL);
 
@@ -146,6 +147,7 @@ static bool fail_partial_schema(position_store *s, cf_error *error)
 }
 
 enum { END_LSN, XID, TIME, TIMELINE, EPOCH, BEGAN, WHOLE_SCHEMA, SELECTION, INPUT, OWN, LEFT_OUT, VERSION, SPOOL_ID };
+enum { WINDOW_END = SPOOL_ID + 1, WINDOW_SPLIT, WINDOW_PARTS_DONE };
 
 static const char *text_or_null(const PGresult *result, int field)
 {
@@ -202,13 +204,25 @@ static bool resume_selection(position_store *s, const PGresult *row, cf_error *e
            ((stored.own && strcmp(stored.whole, s->selection.now.whole) == 0) || store_exclusions(s, error));
 }
 
+static bool load_unfinished(position_store *s, const PGresult *row, cf_error *error)
+{
+    if (PQgetisnull(row, 0, WINDOW_END))
+        return true;
+    s->unfinished = (unfinished_window){.epoch = s->stored.epoch,
+                                        .start = s->stored.end_lsn,
+                                        .end = field_lsn(row, 0, WINDOW_END),
+                                        .parts_done = (int)field_number(row, 0, WINDOW_PARTS_DONE)};
+    return split_parse(&s->unfinished.split, PQgetvalue(row, 0, WINDOW_SPLIT), error);
+}
+
+/* Locking the row waits out a killed applier's other connections, whose commits may still be on their way. */
 static bool load_position(position_store *s, cf_error *error)
 {
     // clang-format off
     static const char query[] =
         "SELECT end_lsn, xid, " SQL_TIME("commit_time") ", timeline, epoch, began_with_snapshot, has_whole_schema,"
-        " selection, input_selection, own_selection, left_out, selection_version, spool_id"
-        " FROM ONLY changefile.positions WHERE " KEY_MATCHES;
+        " selection, input_selection, own_selection, left_out, selection_version, spool_id,"
+        " window_end, window_split, window_parts_done FROM ONLY changefile.positions WHERE " KEY_MATCHES " FOR UPDATE";
     // clang-format on
     PGresult *result = session_query(&s->target->session, error, query, KEY_VALUES(s->keys), NULL);
     bool done = result || hint_at_grant(s, true, error);
@@ -219,7 +233,7 @@ static bool load_position(position_store *s, cf_error *error)
         s->stored = (position){field_lsn(result, 0, END_LSN), (uint32_t)field_number(result, 0, XID),
                                (cf_time)field_number(result, 0, TIME), (uint32_t)field_number(result, 0, TIMELINE),
                                (uint32_t)field_number(result, 0, EPOCH)};
-        done = resume_selection(s, result, error);
+        done = resume_selection(s, result, error) && load_unfinished(s, result, error);
     }
     s->has_whole_schema = s->has_position ? field_flag(result, 0, WHOLE_SCHEMA) : s->target->options->whole_schema;
     PQclear(result);
@@ -351,7 +365,8 @@ static void queue_position(position_store *s, pipeline *p, position at, bool mov
     " timeline, began_with_snapshot, has_whole_schema, epoch, input_selection, own_selection, left_out,"               \
     " selection_version, spool_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)"     \
     " ON CONFLICT (system_identifier, database_oid, name) DO UPDATE"                                                   \
-    " SET (end_lsn, xid, commit_time, timeline, has_whole_schema, epoch) = ($5, $6, $7, $8, $10, $11)"
+    " SET (end_lsn, xid, commit_time, timeline, has_whole_schema, epoch) = ($5, $6, $7, $8, $10, $11),"                \
+    " window_end = CASE WHEN positions.window_end > $5 AND positions.epoch = $11 THEN positions.window_end END"
     const stored_selection *selection = &s->selection.now;
     cf_value time = value_of_integer(CF_TIMESTAMPTZ, at.time);
     buffer text = {0};
@@ -368,6 +383,37 @@ static void queue_position(position_store *s, pipeline *p, position at, bool mov
                        number_label(selection->spool_id).text, NULL);
     p->memory.failed |= text.failed;
     buffer_free(&text);
+}
+
+/* While the row is locked no other run can load it, and while our own connection has its lock none has. */
+bool store_record_part(position_store *s, session *lane, cf_lsn end, const window_split *split, int parts_done,
+                       cf_error *error)
+{
+    buffer text = {0};
+
+    split_append_text(&text, split);
+    buffer_text(&text);
+
+    PGresult *result =
+        buffer_check(&text, error) && session_run(lane, SET_OWN_PATH, error)
+            ? session_query(lane, error,
+                            "UPDATE ONLY changefile.positions SET (window_end, window_split, window_parts_done)"
+                            " = ($4, $5, $6) WHERE " KEY_MATCHES
+                            " AND end_lsn = $7 RETURNING EXISTS (" LOCKS_NUMBERED("$8") " AND pid = $9)",
+                            KEY_VALUES(s->keys), cf_lsn_label(end).text, text.data,
+                            number_label((uint64_t)parts_done).text, cf_lsn_label(s->stored.end_lsn).text,
+                            keys_lock_number(s->keys, false).text,
+                            number_label((uint64_t)PQbackendPID(s->target->session.connection)).text, NULL)
+            : NULL;
+    bool is_ours = PQntuples(result) == 1 && field_flag(result, 0, 0);
+
+    if (result && !is_ours) {
+        fail(error, CF_ERROR_TEMPORARY, "the first connection has ended, or is to another server");
+        error_set_state(error, SQLSTATE_CONNECTION_LOST);
+    }
+    PQclear(result);
+    buffer_free(&text);
+    return is_ours;
 }
 
 bool store_find_other_claim(position_store *s, const cf_table *source, uint32_t target_oid, bool *found, buffer *hint,
@@ -469,6 +515,7 @@ void store_close(position_store *s)
         buffer_free(&s->keys[i]);
     target_selection_free(&s->selection);
     buffer_free(&s->database_stamp);
+    unfinished_free(&s->unfinished);
 }
 
 void store_note_begin(position_store *s, const cf_transaction *t)
@@ -481,9 +528,16 @@ void store_note_object(position_store *s)
     s->has_whole_schema &= s->target->options->whole_schema;
 }
 
-void store_note_commit(position_store *s, position at)
+static void move_to(position_store *s, position at)
 {
     s->stored = at;
+    if (at.end_lsn >= s->unfinished.end || at.epoch != s->unfinished.epoch)
+        unfinished_free(&s->unfinished);
+}
+
+void store_note_commit(position_store *s, position at)
+{
+    move_to(s, at);
     s->has_position = s->unflushed = true;
 }
 
@@ -499,7 +553,7 @@ bool store_flush(position_store *s, position at, cf_error *error)
     queue_position(s, &p, at, true);
     if (!run_and_free(s, &p, true, error))
         return false;
-    s->stored = at;
+    move_to(s, at);
     s->unflushed = false;
     return true;
 }

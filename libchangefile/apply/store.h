@@ -4,6 +4,7 @@
 
 #include "apply/guard.h"
 #include "apply/selection.h"
+#include "apply/unfinished.h"
 #include "stream/position.h"
 
 typedef struct position_store {
@@ -14,9 +15,10 @@ typedef struct position_store {
     buffer database_stamp; /* what the target's OIDs and column numbers are good for */
     bool has_position;
     position stored;
-    bool began_with_snapshot; /* so every table that has sent rows is tracked */
-    bool has_whole_schema;    /* no change to an object has been passed over */
-    bool unflushed;           /* a commit may not be on disk */
+    unfinished_window unfinished; /* as an earlier run left it */
+    bool began_with_snapshot;     /* so every table that has sent rows is tracked */
+    bool has_whole_schema;        /* no change to an object has been passed over */
+    bool unflushed;               /* a commit may not be on disk */
 } position_store;
 
 /* Takes the position's lock, and loads it and the tracked tables. With `stays_open`, so does the transaction. */
@@ -31,6 +33,9 @@ void store_note_object(position_store *s);
 void store_note_commit(position_store *s, position at);
 /* Commits do not wait for the disk, since the position is in each. This one does, and so makes them all durable. */
 bool store_flush(position_store *s, position at, cf_error *error);
+/* In the open transaction of the connection that has run that part. */
+bool store_record_part(position_store *s, session *lane, cf_lsn end, const window_split *split, int parts_done,
+                       cf_error *error);
 /* In the target's open transaction. */
 bool store_forget_tables(position_store *s, cf_error *error);
 /* At once, and if it can: the tables of these events as they were before them. */

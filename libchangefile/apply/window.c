@@ -43,6 +43,14 @@ bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ord
     return true;
 }
 
+bool window_has_snapshot(const window *w)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&w->transactions, window_transaction); i++)
+        if (window_transaction_at(w, i)->transaction.flags & (CF_SNAPSHOT | CF_RESNAPSHOT))
+            return true;
+    return false;
+}
+
 void window_clear(window *w)
 {
     arena_reset(&w->memory);

@@ -98,6 +98,7 @@ static int run(const arguments *args)
         .include_tables = option_list(args, OPT_INCLUDE_TABLE),
         .report_table = has_option(args, OPT_DRY_RUN) ? list_table : NULL,
         .consumer = option_value(args, OPT_APPLY_CONSUMER),
+        .jobs = option_jobs(args, OPT_APPLY_JOBS),
     };
     cf_time began = cf_time_now();
     cf_apply_result result = {0};
@@ -126,8 +127,8 @@ const command apply_command = {
     "Replay changes into a database, each transaction exactly once.",
     true,
     {OPT_TARGET, OPT_FOLLOW, OPT_APPLY_CONSUMER, OPT_ON_CONFLICT, OPT_SKIP_XID, OPT_INCLUDE_TABLE, OPT_MAP, OPT_NAME,
-     OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER, OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN, OPT_ORDERED,
-     OPT_WINDOW},
+     OPT_SYNC_SCHEMA, OPT_DROP, OPT_NO_OWNER, OPT_FIRE_TRIGGERS, OPT_TRUST, OPT_ACCEPT_GAPS, OPT_DRY_RUN,
+     OPT_APPLY_JOBS, OPT_ORDERED, OPT_WINDOW},
     "changecat apply -d target changes.chg\n"
     "changecat apply -d shop --on-conflict merge --dry-run fix.chg\n"
     "changecat apply -d replica --sync-schema=all --follow --consumer replica spool/\n"

@@ -67,6 +67,7 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPT_ACCEPT_GAPS] = {"accept-gaps", 0, NULL, "go on past the gaps that recover has marked"},
     [OPT_DRY_RUN] = {"dry-run", 0, NULL, "say what would happen, and change nothing"},
     [OPT_ORDERED] = {"ordered", 0, NULL, "one statement for each change; the result is the same, only slower"},
+    [OPT_APPLY_JOBS] = {"jobs", 'j', "N", "use N connections; readers may see their parts commit moments apart"},
     [OPT_WINDOW] = {"window", 0, "SIZE", "how much is merged at a time; the result is the same at any size"},
     [OPT_OUTPUT] = {"output", 'o', "FILE", "the file to write, or - for standard output"},
     [OPT_FORCE] = {"force", 0, NULL, "overwrite the file if it exists"},

@@ -227,6 +227,15 @@ uint64_t option_count(const arguments *args, option_id id)
     return count;
 }
 
+int option_jobs(const arguments *args, option_id id)
+{
+    uint64_t count = option_count(args, id);
+
+    if (count > CF_MAX_JOBS)
+        usage_error(args->command, "--jobs takes a number from 1 to %d", CF_MAX_JOBS);
+    return (int)count;
+}
+
 void refuse_together(const arguments *args, option_id a, option_id b)
 {
     if (has_option(args, a) && has_option(args, b))

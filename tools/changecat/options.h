@@ -68,6 +68,7 @@ typedef enum option_id {
     OPT_DRY_RUN,
     OPT_ORDERED,
     OPT_WINDOW,
+    OPT_APPLY_JOBS,
     OPT_OUTPUT,
     OPT_FORCE,
     OPT_MEMORY,
@@ -153,6 +154,7 @@ bool wants_whole_schema(const arguments *args);
 uint64_t option_bytes(const arguments *args, option_id id);
 double option_seconds(const arguments *args, option_id id);
 uint64_t option_count(const arguments *args, option_id id);
+int option_jobs(const arguments *args, option_id id);
 bool parse_bytes(const char *text, bool needs_unit, uint64_t *bytes);
 bool parse_seconds(const char *text, double *seconds);
 

@@ -79,6 +79,10 @@ static bool place_target(const char *directory, status *s, cf_error *error)
 {
     cf_lsn position = s->target.position;
 
+    if (s->target.window_end && !s->target.applier_running)
+        snprintf(s->target_problem, sizeof s->target_problem,
+                 "a window is unfinished: the changes up to %s are applied in part, until apply runs again",
+                 cf_position_label(s->target.epoch, s->target.window_end).text);
     if (s->target.has_position && s->target.epoch == s->spool.pruned_epoch && position > s->spool.pruned_from &&
         position < s->spool.pruned_to)
         snprintf(s->target_problem, sizeof s->target_problem,
@@ -159,6 +163,8 @@ static void add_target(cf_json *json, const status *s)
     cf_json_string(json, "position", cf_lsn_label(s->target.position).text, "UTF8");
     cf_json_unsigned(json, "epoch", s->target.epoch);
     cf_json_unsigned(json, "xid", s->target.xid);
+    if (s->target.window_end)
+        cf_json_string(json, "window_end", cf_lsn_label(s->target.window_end).text, "UTF8");
     add_lag(json, s->target_problem, s->target_lag_bytes, s->target_lag_seconds);
     add_problem(json, s->target_problem);
     cf_json_close(json, '}');

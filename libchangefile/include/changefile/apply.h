@@ -50,6 +50,8 @@ typedef struct cf_table_result {
     uint64_t conflicts;
 } cf_table_result;
 
+#define CF_MAX_JOBS 32
+
 /* Zeros are the defaults. */
 typedef struct cf_apply_options {
     const char *connection;  /* a database name, a connection string or a URI; NULL for libpq's defaults */
@@ -92,6 +94,9 @@ typedef struct cf_apply_options {
 
     /* Of the spool that is the only input. It is given each position that is durable on the target, in a real run. */
     const char *consumer;
+
+    /* Up to CF_MAX_JOBS connections share large windows, whose parts then commit moments apart. 0 is one. */
+    int jobs;
 } cf_apply_options;
 
 typedef struct cf_apply_result {
@@ -127,7 +132,8 @@ typedef struct cf_target_status {
     uint32_t xid;
     cf_time commit_time; /* on the source */
     bool applier_running;
-    uint32_t epoch; /* of the position */
+    uint32_t epoch;    /* of the position */
+    cf_lsn window_end; /* if not 0, the changes from the position up to here are applied in part */
 } cf_target_status;
 
 /* A target's position for a source and a name, which may be NULL. */

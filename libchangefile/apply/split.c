@@ -1,0 +1,113 @@
+/* By table, and a large table by key where no row's change can depend on another's. */
+#include "apply/split.h"
+
+#include "merge/row.h"
+
+#include <changefile/apply.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+/* A block is the keys that differ only in their last byte. It keeps two connections off one page of the index. */
+enum { BY_KEY = -1, BY_BLOCK = -2, FEWEST_FOR_BLOCKS = 8192 };
+
+typedef struct share {
+    uint32_t oid;
+    int part;
+} share;
+
+static bool add_share(window_split *s, share given, cf_error *error)
+{
+    share *kept = arena_copy(&s->memory, &given, sizeof given);
+
+    return (kept || fail_memory(error)) && map_put(&s->shares, given.oid, kept, error);
+}
+
+static bool rows_are_independent(const window *w, const group *g)
+{
+    const bound_table *t = g->table;
+
+    if (t->target.source->key_count == 0 || !t->key_is_unique || t->has_other_unique || t->target.own_column_count > 0)
+        return false;
+    for (size_t i = 0; i < g->count; i++) {
+        cf_change change = entry_change(w, window_entry(w, g->entries[i]));
+
+        if (change.op == CF_UPDATE && change_moves_key(&change))
+            return false;
+    }
+    return true;
+}
+
+bool split_choose(window_split *s, const window *w, const buffer *groups, int part_count, cf_error *error)
+{
+    const group *all = BUFFER_ITEMS(groups, group);
+    size_t loads[CF_MAX_JOBS] = {0};
+    size_t total = 0;
+
+    split_free(s);
+    s->part_count = part_count;
+    for (size_t i = 0; i < BUFFER_COUNT(groups, group); i++)
+        total += all[i].count;
+    for (const group *g = all; g < all + BUFFER_COUNT(groups, group); g++) {
+        int part = 0;
+
+        for (int other = 1; other < part_count; other++)
+            part = loads[other] < loads[part] ? other : part;
+        if (g->count * 4 * (size_t)part_count > total && rows_are_independent(w, g))
+            part = g->count >= FEWEST_FOR_BLOCKS ? BY_BLOCK : BY_KEY;
+        else
+            loads[part] += g->count;
+        if (!add_share(s, (share){g->table->target.source->oid, part}, error))
+            return false;
+    }
+    return true;
+}
+
+int split_part_of(window_split *s, const cf_change *change)
+{
+    const share *own = map_get(&s->shares, change->table->oid);
+
+    if (!own || own->part >= 0)
+        return own ? own->part : -1;
+    s->key.size = 0;
+    row_append_key(&s->key, change->table, change->old_row ? change->old_row : change->new_row, change->new_row);
+
+    size_t size = s->key.size - (own->part == BY_BLOCK && s->key.size > 1);
+
+    return (int)(XXH3_64bits(s->key.data, size) % (uint64_t)s->part_count);
+}
+
+void split_append_text(buffer *out, const window_split *s)
+{
+    const share *each;
+
+    buffer_printf(out, "%d", s->part_count);
+    for (size_t at = 0; (each = map_next(&s->shares, &at));)
+        buffer_printf(out, " %u:%d", each->oid, each->part);
+}
+
+bool split_parse(window_split *s, const char *text, cf_error *error)
+{
+    char *at;
+
+    split_free(s);
+    s->part_count = (int)strtol(text, &at, 10);
+    while (*at == ' ') {
+        share read = {(uint32_t)strtoul(at, &at, 10), 0};
+
+        read.part = *at == ':' ? (int)strtol(at + 1, &at, 10) : s->part_count;
+        if (read.part < BY_BLOCK || read.part >= s->part_count)
+            s->part_count = 0;
+        if (!add_share(s, read, error))
+            return false;
+    }
+    return (!*at && s->part_count > 1) ||
+           fail(error, CF_ERROR_REFUSED, "column window_split of changefile.positions on the target is damaged");
+}
+
+void split_free(window_split *s)
+{
+    map_free(&s->shares, NULL);
+    buffer_free(&s->key);
+    arena_free(&s->memory);
+    *s = (window_split){0};
+}

@@ -1,0 +1,103 @@
+"""Apply on several connections."""
+
+import json
+import random
+import time
+
+import pytest
+
+TABLES = """CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big SELECT i, 0 FROM generate_series(1, 300) i;
+            CREATE TABLE ranked (id int PRIMARY KEY, rank int UNIQUE); INSERT INTO ranked VALUES (1, 1), (2, 2);
+            CREATE TABLE log (id serial, n int); ALTER TABLE log REPLICA IDENTITY FULL"""
+WORK = """UPDATE big SET n = n + 1 WHERE id % 7 = {i} % 7; DELETE FROM big WHERE id = {i} + 1;
+          INSERT INTO big SELECT 1000 + {i} * 20 + k, 0 FROM generate_series(0, 19) k;
+          UPDATE ranked SET rank = rank + 2 WHERE rank = (SELECT min(rank) FROM ranked);
+          INSERT INTO log (n) VALUES ({i}), ({i}); DELETE FROM log WHERE id = {i}"""
+SMALL = "--window=100kB"
+REFUSE = """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''not now''; END';
+            CREATE TRIGGER refuse BEFORE UPDATE ON changefile.positions FOR EACH ROW WHEN ({}) EXECUTE FUNCTION refuse();
+            ALTER TABLE changefile.positions ENABLE ALWAYS TRIGGER refuse"""
+AT_SECOND_PART = "new.window_parts_done = 2"
+AT_LAST_PART = "new.end_lsn > old.end_lsn AND old.window_end IS NOT NULL"
+
+
+@pytest.fixture
+def busy(db):
+    db.both(TABLES)
+    db.capture("--no-snapshot")
+    db.source(WORK.format(i=0))
+    db.apply(db.capture())
+    db.ends = []
+    for i in range(1, 40):
+        db.source(WORK.format(i=i))
+        db.ends.append(db.pg.wal_end("source"))
+    db.capture()
+    return db
+
+
+def status(db):
+    done = db.pg.attempt("changecat", "status", "--target=target", "--format=json", db.spool)
+    return done.returncode, json.loads(done.stdout)["target"]
+
+
+def leave_unfinished(db, when=AT_LAST_PART):
+    db.target(REFUSE.format(when))
+    assert "not now" in db.refused_apply("-j3", SMALL, db.spool)
+    db.target("DROP FUNCTION refuse CASCADE")
+
+
+@pytest.mark.parametrize("when, jobs", [(AT_SECOND_PART, 1), (AT_LAST_PART, 1), (AT_SECOND_PART, 2), (AT_LAST_PART, 5)])
+def test_any_later_run_finishes_a_window(busy, when, jobs):
+    leave_unfinished(busy, when)
+    code, target = status(busy)
+    assert code == 1 and "a window is unfinished" in target["problem"] and target["window_end"]
+    assert "conflict" not in busy.apply("--dry-run", busy.spool)
+    busy.apply(f"--jobs={jobs}", "--window=30kB", busy.spool)
+    busy.assert_equal()
+    code, target = status(busy)
+    assert code == 0 and "window_end" not in target
+
+
+def test_no_run_ends_well_inside_a_window(busy):
+    leave_unfinished(busy)
+    assert "this one ends before that" in busy.refused_apply("--end", busy.ends[1], busy.spool)
+    busy.changecat("compact", "--start", status(busy)[1]["position"], "-o", busy.stream, busy.spool)
+    assert "has merged those with later ones" in busy.refused_apply(busy.stream)
+    busy.apply(busy.spool)
+    busy.assert_equal()
+
+
+def test_a_conflict_leaves_whole_transactions(busy):
+    busy.target("DELETE FROM big WHERE id = 1005")
+    said = busy.refused_apply("-j2", SMALL, busy.spool)
+    assert "update_missing" in said and status(busy)[0] == 0
+    busy.apply("-j2", SMALL, "--on-conflict=replace", busy.spool)
+    busy.assert_equal()
+
+
+def test_parts_that_wait_for_each_other_go_on_one_connection(db):
+    db.both("CREATE TABLE t (id numeric PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 50)")
+    db.capture("--no-snapshot")
+    db.source("INSERT INTO t VALUES (0)")
+    db.apply(db.capture())
+    db.source("DELETE FROM t; INSERT INTO t SELECT i + 0.0 FROM generate_series(1, 50) i")
+    db.apply("-j2", SMALL, db.capture())
+    db.assert_equal()
+
+
+def test_kills(busy, seed):
+    r = random.Random(seed)
+    for _ in range(8):
+        process = busy.pg.spawn("changecat", "apply", "-dtarget", f"-j{r.randint(2, 4)}", "--window=30kB", busy.spool)
+        before = busy.target("SELECT end_lsn, window_end FROM changefile.positions")
+        while process.poll() is None and busy.target("SELECT end_lsn, window_end FROM changefile.positions") == before:
+            continue
+        time.sleep(r.uniform(0, 0.003))
+        process.kill()
+        process.wait()
+    busy.apply(busy.spool)
+    busy.assert_equal()
+
+
+def test_too_many_jobs(db):
+    assert "from 1 to 32" in db.refused_apply("--jobs=33", db.spool, status=2)
