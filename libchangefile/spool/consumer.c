@@ -104,7 +104,8 @@ bool consumer_place_reader(cf_reader *reader, const char *name, const consumer_r
     cf_source source;
     batch place;
 
-    reader_resume_consumer(reader, (sample_mark){at->batch, at->samples}, record->start);
+    if (!reader_resume_consumer(reader, (sample_mark){at->batch, at->samples}, record->start, error))
+        return false;
     if (record->spool_id == 0)
         return true;
 

@@ -10,8 +10,8 @@ cf_lsn file_beginning(const sealed_ends *ends);
 
 /*
  * Gives the bounds their epochs, from the inputs that can be read out of turn. `complete` is what a spool's control
- * file says, or zeros. What cannot be read is passed over, and fails when its turn comes.
+ * file says, or zeros. What is damaged or gone is passed over, and fails when its turn comes.
  */
-void epochs_settle(bounds *b, input *const *inputs, size_t count, position complete);
+bool epochs_settle(bounds *b, input *const *inputs, size_t count, position complete, cf_error *error);
 
 #endif

@@ -112,22 +112,22 @@ static cf_step look_ahead(cf_reader *r, const frame *first, cf_error *error)
     return r->cleared || scanner_join(&r->main, &r->scout, error) ? CF_MORE : CF_FAILED;
 }
 
-void frames_settle_bounds(cf_reader *r)
+bool frames_settle_bounds(cf_reader *r, cf_error *error)
 {
     size_t count = BUFFER_COUNT(&r->inputs, input *) - r->first_input;
 
     r->bounds.start = r->selector->start.given ? r->selector->start : r->kept_start;
     r->bounds.end = r->selector->end;
-    if (count > 1)
-        epochs_settle(&r->bounds, BUFFER_ITEMS(&r->inputs, input *) + r->first_input, count, r->complete);
+    return count <= 1 ||
+           epochs_settle(&r->bounds, BUFFER_ITEMS(&r->inputs, input *) + r->first_input, count, r->complete, error);
 }
 
 static bool note_start(cf_reader *r, cf_error *error)
 {
     const decoder *d = &r->decoder;
 
-    if (d->start_count == 1)
-        frames_settle_bounds(r);
+    if (d->start_count == 1 && !frames_settle_bounds(r, error))
+        return false;
     if (d->place.is_base)
         r->counts.pruned_batches = d->place.number;
     if (!input_check_batch(scanner_input(&r->main), &d->place, error) ||

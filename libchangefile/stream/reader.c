@@ -87,13 +87,13 @@ bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_erro
     return continuity_resume(&r->continuity, source, last, error);
 }
 
-void reader_resume_consumer(cf_reader *r, sample_mark earlier, bound start)
+bool reader_resume_consumer(cf_reader *r, sample_mark earlier, bound start, cf_error *error)
 {
     r->continuity.is_consumer = true;
     r->continuity.earlier = earlier;
     r->kept_start = start;
     r->bounds.past_start &= !start.given;
-    frames_settle_bounds(r);
+    return frames_settle_bounds(r, error);
 }
 
 sample_mark reader_sample_mark(const cf_reader *r)

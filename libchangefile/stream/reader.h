@@ -26,7 +26,7 @@ cf_step reader_peek_start(cf_reader *r, cf_source *source, batch *place, cf_erro
 bool reader_resume(cf_reader *r, const cf_source *source, position last, cf_error *error);
 
 /* Before reading, for a consumer: leaves out the samples up to the mark, and takes `start` if the selector has none. */
-void reader_resume_consumer(cf_reader *r, sample_mark earlier, bound start);
+bool reader_resume_consumer(cf_reader *r, sample_mark earlier, bound start, cf_error *error);
 
 /* The samples that have been handed out whole, or left out. */
 sample_mark reader_sample_mark(const cf_reader *r);

@@ -66,7 +66,7 @@ static inline bool pipe_is_silent(const cf_reader *r)
 }
 
 /* Before the first start frame is taken: finds the epochs of the selector's start and end. */
-void frames_settle_bounds(cf_reader *r);
+bool frames_settle_bounds(cf_reader *r, cf_error *error);
 
 /* The main scanner's next frame. Inputs that it has passed are freed. */
 cf_step frames_peek(cf_reader *r, frame *f, cf_error *error);

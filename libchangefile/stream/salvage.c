@@ -324,9 +324,8 @@ bool reader_salvage(cf_reader *r, const salvage_sink *sink, cf_error *error)
 
     r->decoder.find_lost_table = find_lost_table;
     r->decoder.lost_context = &s;
-    frames_settle_bounds(r);
 
-    bool done = read_all(&s, error);
+    bool done = frames_settle_bounds(r, error) && read_all(&s, error);
     r->decoder.lost_context = NULL;
     r->bounds.past_end = true;
     cf_table_release(s.found_table);

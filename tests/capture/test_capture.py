@@ -200,7 +200,7 @@ def test_another_source_and_a_lost_or_advanced_slot(table):
     table.messages()
     assert "is ahead of spool" in refused_capture(table)
     table.changecat("capture", "-dsource", "--drop-slot", "-Ss")
-    assert "Start a new spool" in refused_capture(table)
+    assert "--reseed" in refused_capture(table)
     assert "ok" in table.changecat("verify", table.spool)
 
 
