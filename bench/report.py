@@ -19,6 +19,7 @@ RATIOS = [
     ("capture", "pgoutput", "capture", False),
     ("worker", "pgoutput", "worker", False),
     ("apply", "subscription", "apply", False),
+    ("apply -j2", "subscription", "apply -j2", False),
     ("library", "pgoutput", "library", False),
     ("JSON", "wal2json", "dump json", False),
     ("stream size", "pgoutput", "pgrepack_fmt", True),

@@ -83,6 +83,20 @@ def memory(pg: Cluster, scale: int) -> Rows:
         yield label, f"{usage.seconds:.1f} s, {usage.megabytes:.0f} MB"
 
 
+def keyless(pg: Cluster, scale: int) -> Rows:
+    begin(pg)
+    for rows in (scale * 10, scale * 100, scale * 1000):
+        name = f"t{rows}"
+        for database in ("source", "target"):
+            pg.rows(database, f"CREATE TABLE {name} AS SELECT i, 0 v, md5(i::text) FROM generate_series(1, {rows}) i")
+        pg.rows("source", f"ALTER TABLE {name} REPLICA IDENTITY FULL")
+        timed(pg, *capture(pg, name), "--no-snapshot", "-Enow")
+        pg.rows("source", f"UPDATE {name} SET v = 1")
+        timed(pg, *capture(pg, name), "-Enow")
+        usage = timed(pg, "changecat", "apply", "-dtarget", "--name", name, pg.root / name)
+        yield f"apply of an update of all {rows:,} rows, with no key", f"{usage.seconds:.2f} s"
+
+
 def resnapshot(pg: Cluster, scale: int) -> Rows:
     rows = scale * 10000
     begin(pg, f"CREATE TABLE t AS SELECT i AS id, 'row ' || i AS v FROM generate_series(1, {rows}) i; VACUUM t;")
@@ -214,5 +228,5 @@ def ddl(pg: Cluster, scale: int) -> Rows:
 
 SCENARIOS: dict[str, Callable[[Cluster, int], Rows]] = {
     scenario.__name__: scenario
-    for scenario in (snapshot, latency, memory, resnapshot, history, temporary, online_copy, source_cost, ddl)
+    for scenario in (snapshot, latency, memory, keyless, resnapshot, history, temporary, online_copy, source_cost, ddl)
 }

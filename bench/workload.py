@@ -26,7 +26,7 @@ class Workload:
         self.megabytes: dict[str, float] = {}
         self.stream = pg.root / "pgrepack_fmt.out"
         self.spool = pg.root / "spool"
-        self.checked = False
+        self.checked: set[tuple[str, ...]] = set()
         parts = sections(WORKLOADS / f"{name}.sql")
         pg.rows("postgres", "CREATE DATABASE start")
         pg.script("start", parts["both"] + b"CREATE TABLE finish (done bool);", "-v", f"n={scale}")
@@ -115,13 +115,13 @@ class Workload:
             cursor.execute("DROP SUBSCRIPTION copy")
         return seconds
 
-    def apply(self) -> float:
+    def apply(self, *options: str) -> float:
         with self.target():
-            usage = timed(self.pg, "changecat", "apply", "-dtarget", self.spool)
-            if not self.checked and self.pg.contents("target") != self.pg.contents("source"):
+            usage = timed(self.pg, "changecat", "apply", "-dtarget", *options, self.spool)
+            if options not in self.checked and self.pg.contents("target") != self.pg.contents("source"):
                 raise RuntimeError("the target differs from the source")
-            self.checked = True
-        self.megabytes["apply"] = usage.megabytes
+            self.checked.add(options)
+        self.megabytes[" ".join(("apply", *options))] = usage.megabytes
         return usage.seconds
 
     def changecat(self, *arguments: object) -> float:
@@ -142,6 +142,7 @@ class Workload:
             "worker": self.worker,
             "subscription": self.subscribe,
             "apply": self.apply,
+            "apply -j2": lambda: self.apply("-j2"),
             "library": lambda: timed(self.pg, "read_rows", self.stream).seconds,
             "dump json": lambda: self.changecat("dump", "--format=json", self.stream),
             "dump wal2json": lambda: self.changecat("dump", "--format=wal2json", self.stream),
