@@ -67,7 +67,7 @@ applier *applier_open(apply_context *context, cf_error *error)
     }
     a->epoch = a->store.has_position ? a->store.stored.epoch : context->source.epoch;
     catalog_note_selection(&a->catalog);
-    feed_init(&a->feed, context->options, context->reader, applier_position(a));
+    feed_init(&a->feed, context->options, context->reader, &context->drifts, applier_position(a));
     batcher_init(&a->batcher, &a->store, context->result, context->patch, &context->tally);
     a->sequences = (sequence_values){.options = context->options,
                                      .mapping = &context->mapping,
@@ -106,6 +106,11 @@ const position *applier_position(const applier *a)
 bool applier_has_read_ahead(const applier *a)
 {
     return a->has_read_ahead;
+}
+
+drift applier_drift(const applier *a)
+{
+    return a->batcher.runner.drift;
 }
 
 bool applier_claim_patch(applier *a, uint64_t checksum, bool *is_new, cf_error *error)
@@ -211,6 +216,11 @@ static bool begin_in_history(applier *a, const cf_change *begin, cf_error *error
 {
     bool is_new_epoch = begin->source->epoch != a->epoch && !(begin->transaction->flags & CF_SAMPLE);
 
+    if (a->feed.has_missed_history && !a->feed.is_promoted)
+        observer_log(a->observer,
+                     "warning: the input lacks what followed the target's position, as after a prune, and goes on with "
+                     "the snapshot at %s: only the tables that are loaded anew from it will be right",
+                     cf_position_label(begin->source->epoch, begin->transaction->end_lsn).text);
     a->is_cleared = lookahead_clears(&a->context->lookahead, a->feed.since);
     a->catalog.sync.joins_transactions = a->is_cleared || a->batcher.joins;
     a->epoch = is_new_epoch ? begin->source->epoch : a->epoch;
@@ -418,6 +428,9 @@ bool applier_run(applier *a, cf_error *error)
     }
     if (!done && batcher_refusing_table(&a->batcher))
         router_hint_at_table(&a->router, batcher_refusing_table(&a->batcher), error);
+    if (!done && a->feed.has_missed_history && error->reason == CF_REASON_CONFLICT &&
+        strcmp(error->facts[0], cf_conflict_name(CF_TABLE_NOT_EMPTY)) == 0)
+        error->reason = CF_REASON_BEHIND_SNAPSHOT;
     if (!done && a->context->is_undo && error->reason == CF_REASON_SCHEMA_DIFFERS) {
         error->hint[0] = '\0';
         error->reason = CF_REASON_STALE_PATCH;

@@ -23,6 +23,7 @@ typedef struct apply_context {
     cf_source source;
     uint64_t spool_id; /* 0 for other input */
     lookahead lookahead;
+    buffer drifts; /* of drift: those that a later snapshot mends */
     bool is_undo;
     mapping mapping;
     unfollowed unfollowed;
@@ -40,6 +41,8 @@ bool applier_run(applier *a, cf_error *error);
 /* After a run that went well: it has stopped before a stale stretch, and another must begin at the target's position.
  */
 bool applier_has_read_ahead(const applier *a);
+/* After a failure: where a row met a conflict, if that was the cause. */
+drift applier_drift(const applier *a);
 void applier_close(applier *a);
 
 #endif

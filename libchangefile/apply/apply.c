@@ -66,6 +66,25 @@ static bool start_over(apply_run *r, cf_error *error)
     return reader_rewind(r->context.reader, error) && await_source(r, error) != CF_FAILED;
 }
 
+/* Whether to go on past the conflict in `error`. A dry run, and a caller that resolves conflicts, have the last word.
+ */
+static bool passes_drift(apply_run *r, drift d, const position *stored, const cf_error *error)
+{
+    apply_context *c = &r->context;
+    const drift *last = c->drifts.size ? BUFFER_ITEMS(&c->drifts, drift) + BUFFER_COUNT(&c->drifts, drift) - 1 : NULL;
+    cf_error ignored;
+
+    if (!d.table_oid || c->options->dry_run || c->options->resolve || !reader_can_rewind(c->reader) ||
+        (last && last->table_oid == d.table_oid && !comes_before(last->at, d.at)) || !start_over(r, &ignored) ||
+        !resume(r, stored, &ignored) || !drift_is_mended(d, c->reader, r->observer))
+        return false;
+    BUFFER_PUSH(&c->drifts, d);
+    lookahead_free(&c->lookahead);
+    c->lookahead = (lookahead){0};
+    observer_log(r->observer, "%s; going on, since a later snapshot replaces that table's rows", error->message);
+    return !c->drifts.failed;
+}
+
 static bool apply_history(apply_run *r, cf_error *error)
 {
     bool has_connected = false;
@@ -78,9 +97,12 @@ static bool apply_history(apply_run *r, cf_error *error)
         bool done = connected && resume(r, applier_position(a), error) && applier_run(a, error);
 
         bool has_read_ahead = done && applier_has_read_ahead(a);
+        drift conflict = connected && !done ? applier_drift(a) : (drift){0};
+        position stored = connected && applier_position(a) ? *applier_position(a) : (position){0};
 
         applier_close(a);
         has_connected |= connected;
+        has_read_ahead |= passes_drift(r, conflict, stored.end_lsn ? &stored : NULL, error);
         if (has_read_ahead && !start_over(r, error))
             return false;
         if (has_read_ahead)
@@ -235,6 +257,7 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
 
     cf_consumer_close(r.context.consumer);
     lookahead_free(&r.context.lookahead);
+    buffer_free(&r.context.drifts);
 
     /* A dry run that a stale table holds has counts too. */
     if (result->transactions > 0 && !tally_report(&r.context.tally, options, done ? error : &(cf_error){0}))

@@ -56,3 +56,16 @@ bool excluded_columns_check(target_catalog *c, tracked_table *tracked, const cf_
     cf_table_release(actual);
     return done && excluded_forget(&c->sync, tracked, now, error);
 }
+
+bool excluded_release_missing(target_catalog *c, const cf_table *before, const cf_table *now, const cf_table *actual,
+                              cf_error *error)
+{
+    for (int i = 0; i < before->column_count; i++) {
+        const char *name = before->columns[i].name;
+        int column = cf_table_find_column(now, name) < 0 ? cf_table_find_column(actual, name) : -1;
+
+        if (column >= 0 && !release_column(c, actual, column, error))
+            return false;
+    }
+    return true;
+}

@@ -5,10 +5,11 @@
 #include "codec/object.h"
 #include "stream/reader.h"
 
-void feed_init(feed *f, const cf_apply_options *options, cf_reader *reader, const position *from)
+void feed_init(feed *f, const cf_apply_options *options, cf_reader *reader, const buffer *drifts, const position *from)
 {
     *f = (feed){.options = options,
                 .reader = reader,
+                .drifts = drifts,
                 .backfill = {reader, &options->observer},
                 .since = from ? position_end(*from) : (epoch_lsn){0},
                 .has_position = from != NULL,
@@ -45,6 +46,8 @@ static void begin(feed *f, const cf_change *change)
     if (!feed_goes_on(f))
         f->since = (epoch_lsn){change->source->epoch, t->end_lsn};
     f->skipping = options_skip(f->options, t);
+
+    f->has_missed_history = f->has_position && (t->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) == CF_SNAPSHOT;
 
     /* Prune has folded the reseed that the target has yet to meet. */
     f->is_promoted = f->has_position && (t->flags & CF_SNAPSHOT) && change->source->epoch > f->epoch;
@@ -108,6 +111,8 @@ static bool take(feed *f, const cf_change **change, cf_error *error)
     }
     if (is_postponed(f, *change) && !op_is_schema(op))
         return true;
+    if (f->drifts->size > 0 && op_is_row(op) && !f->skipping && drifts_have(f->drifts, *change))
+        return stale_enter(&f->stale, *change, "the target's rows have drifted from the source's", error);
     return (f->skipping && !op_is_schema(op)) || stale_take(&f->stale, *change, error);
 }
 

@@ -247,6 +247,17 @@ static void save_whole_transactions(job *j, size_t stopped_at)
         note_done(j);
 }
 
+static void note_drift(job *j, size_t stopped_at, const cf_error *error)
+{
+    if (error->reason != CF_REASON_CONFLICT || stopped_at >= j->end)
+        return;
+
+    const entry *e = window_entry(j->window, stopped_at);
+    const window_transaction *t = window_transaction_at(j->window, e->transaction);
+
+    j->runner->drift = (drift){e->table->target.source->oid, {t->epoch, t->transaction.end_lsn}};
+}
+
 bool job_finish(job *j, cf_error *error)
 {
     session *s = &j->runner->target->session;
@@ -269,6 +280,7 @@ bool job_finish(job *j, cf_error *error)
     pipeline_reset(&j->plan);
     j->runner->result->ordered_windows += !j->planned;
     if (!j->planned && !run_in_order(j, &stopped_at, error)) {
+        note_drift(j, stopped_at, error);
         save_whole_transactions(j, stopped_at);
         return false;
     }

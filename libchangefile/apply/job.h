@@ -5,6 +5,7 @@
 #ifndef APPLY_JOB_H
 #define APPLY_JOB_H
 
+#include "apply/drift.h"
 #include "apply/patch.h"
 #include "apply/plan.h"
 #include "apply/store.h"
@@ -21,6 +22,7 @@ typedef struct job_runner {
     row_writer rows;
     const cf_table
         *refusing_table; /* after a failure: the table that refused a value, as for want of an enum's label */
+    drift drift;         /* after a failure: the row's, if it was a conflict */
 } job_runner;
 
 /* Zeros, with the runner set. It can be used again. */

@@ -106,6 +106,36 @@ static bool excludes(const cf_selector *s, const char *entry)
     return false;
 }
 
+static bool same_part(const name_pattern *a, const name_pattern *b)
+{
+    return strcmp(a->folded, b->folded) == 0;
+}
+
+/* However it is quoted. A name without a schema stands for it in any. */
+static bool takes_back(const pattern *included, const pattern *entry)
+{
+    for (int i = 1; i <= included->part_count; i++)
+        if (i > entry->part_count ||
+            !same_part(&included->parts[included->part_count - i], &entry->parts[entry->part_count - i]))
+            return false;
+    return true;
+}
+
+static bool is_taken_back(const cf_selector *included, const pattern *entry)
+{
+    size_t count;
+    pattern *names = (pattern *)exclusions_of(included, &count);
+    bool is_taken = false;
+
+    for (size_t i = 0; i < count; i++) {
+        bool takes = takes_back(&names[i], entry);
+
+        names[i].matched |= takes;
+        is_taken |= takes;
+    }
+    return is_taken;
+}
+
 static bool keep_out(target_selection *s, const char *entry, cf_error *error)
 {
     if (excludes(s->selector, entry))
@@ -129,7 +159,7 @@ static bool sort_exclusions(target_selection *s, const cf_selector *earlier, con
     const pattern *entries = exclusions_of(earlier, &count);
 
     for (size_t i = 0; i < count; i++) {
-        if (excludes(included, entries[i].text))
+        if (is_taken_back(included, &entries[i]))
             buffer_printf(&s->returning, "%s%s", s->returning.size ? "," : "", entries[i].text);
         else if (!keep_out(s, entries[i].text, error))
             return false;
@@ -138,7 +168,7 @@ static bool sort_exclusions(target_selection *s, const cf_selector *earlier, con
     for (size_t i = 0; i < count; i++) {
         if (excludes(s->selector, entries[i].text))
             return fail(error, CF_ERROR_USAGE, "cannot both leave out \"%s\" and take it back in", entries[i].text);
-        if (!excludes(earlier, entries[i].text) && s->selector->excluded_tables.size > 0)
+        if (!entries[i].matched && s->selector->excluded_tables.size > 0)
             observer_log(&s->options->observer, "warning: nothing is left out as \"%s\", so nothing is taken back in",
                          entries[i].text);
     }

@@ -37,7 +37,8 @@ static const char create_tables[] =
     " ADD IF NOT EXISTS own_selection text, ADD IF NOT EXISTS left_out text NOT NULL DEFAULT '',"                      \
     " ADD IF NOT EXISTS selection_version bigint NOT NULL DEFAULT 0, ADD IF NOT EXISTS spool_id numeric NOT NULL "     \
     "DEFAULT 0;"                                                                                                       \
-    " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text;"              \
+    " ALTER TABLE changefile.tables ADD IF NOT EXISTS target_names text[], ADD IF NOT EXISTS stamp text,"              \
+    " ADD IF NOT EXISTS has_left boolean NOT NULL DEFAULT false;"                                                      \
     " CREATE INDEX IF NOT EXISTS tables_target ON changefile.tables (target)"
 
 /* The lock also waits out a killed applier's server process, whose last commit may still be on its way. */
@@ -104,12 +105,14 @@ static bool create_state(position_store *s, cf_error *error)
 
 static bool upgrade_state(position_store *s, cf_error *error)
 {
-    PGresult *result = session_query(&s->target->session, error,
-                                     "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 2 FROM pg_attribute"
-                                     "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
-"  ('changefile.positions'::regclass, 'spool_id')))"
-                                     " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
-                                     NULL);
+    PGresult *result =
+        session_query(&s->target->session, error,
+                      "SELECT system_identifier || '/' || d.oid || '/', (SELECT count(*) = 3 FROM pg_attribute"
+                      "  WHERE (attrelid, attname) IN (('changefile.tables'::regclass, 'stamp'),"
+                      "  ('changefile.tables'::regclass, 'has_left'),"
+                      "  ('changefile.positions'::regclass, 'spool_id')))"
+                      " FROM pg_control_system(), pg_database d WHERE datname = current_database()",
+                      NULL);
 
     if (!result)
         return hint_at_grant(s, true, error);
@@ -241,6 +244,7 @@ static bool load_table(position_store *s, const PGresult *result, int row, cf_er
     uint32_t target_oid = (uint32_t)field_number(result, row, 1);
 
     tracked->gone = field_flag(result, row, 3);
+    tracked->has_left = field_flag(result, row, 5);
     for (char *at = PQgetvalue(result, row, 2); *at && at[1] && at[1] != '}';) {
         int16_t number = (int16_t)strtol(at + 1, &at, 10);
         BUFFER_PUSH(&tracked->bindings, number);
@@ -260,7 +264,8 @@ static bool load_tables(position_store *s, cf_error *error)
         "SELECT definition, (SELECT oid FROM pg_class WHERE oid = target), CASE WHEN stamp <> $4 || target::oid"
         " THEN ARRAY(SELECT coalesce(attnum, 0::int2) FROM unnest(target_names) WITH ORDINALITY u(n, i)"
         "  LEFT JOIN pg_attribute ON attrelid = target AND attname = n::name ORDER BY i)"
-        " ELSE target_columns END, gone, stamp = $4 || target::oid FROM ONLY changefile.tables WHERE " KEY_MATCHES,
+        " ELSE target_columns END, gone, stamp = $4 || target::oid, has_left"
+        " FROM ONLY changefile.tables WHERE " KEY_MATCHES,
         KEY_VALUES(s->keys), buffer_text(&s->database_stamp), NULL);
     bool done = result != NULL;
 
@@ -293,16 +298,18 @@ static void add_table(position_store *s, pipeline *p, const tracked_table *track
     if (!text->failed)
         pipeline_add_query(
             p,
-            "INSERT INTO changefile.tables VALUES ($1, $2, $3, $4, decode($5, 'hex'), nullif($6::oid, 0), $7, $8,"
+            "INSERT INTO changefile.tables (system_identifier, database_oid, name, source_oid, definition, target,"
+            " target_columns, gone, target_names, stamp, has_left)"
+            " VALUES ($1, $2, $3, $4, decode($5, 'hex'), nullif($6::oid, 0), $7, $8,"
             " ARRAY(SELECT attname::text FROM unnest($7::int2[]) WITH ORDINALITY u(n, i) LEFT JOIN pg_attribute"
-            "  ON attrelid = $6::oid AND attnum = n AND NOT attisdropped ORDER BY i), $9::text || $6::oid)"
+            "  ON attrelid = $6::oid AND attnum = n AND NOT attisdropped ORDER BY i), $9::text || $6::oid, $10)"
             " ON CONFLICT (system_identifier, database_oid, name, source_oid) DO UPDATE"
-            " SET (definition, target, target_columns, gone, target_names, stamp) = (excluded.definition, "
-            "excluded.target,"
-            " excluded.target_columns, excluded.gone, excluded.target_names, excluded.stamp)",
+            " SET (definition, target, target_columns, gone, target_names, stamp, has_left) = (excluded.definition,"
+            " excluded.target, excluded.target_columns, excluded.gone, excluded.target_names, excluded.stamp,"
+            " excluded.has_left)",
             KEY_VALUES(s->keys), number_label(tracked->table->oid).text, text->data,
             number_label(tracked->target_oid).text, text->data + columns_at, tracked->gone ? "t" : "f",
-            buffer_text(&s->database_stamp), NULL);
+            buffer_text(&s->database_stamp), tracked->has_left ? "t" : "f", NULL);
     buffer_reset(text);
 }
 

@@ -57,6 +57,27 @@ static bool leaves_parent(const table_router *r, const schema_event *event, cons
     return true;
 }
 
+/* A table that was out of the selection during a reseed has no OID to be known by. */
+static bool welcome_back(table_router *r, tracked_table *tracked, const cf_table *table, cf_error *error)
+{
+    const cf_table *actual = NULL;
+    bool shared;
+
+    if (tracked->table || r->catalog->sync.claims.count == 0)
+        return true;
+    if (!catalog_find(r->catalog, table, &actual, &shared, error))
+        return false;
+
+    const tracked_table *earlier = actual ? sync_rival(&r->catalog->sync, tracked, actual->oid) : NULL;
+    bool done = !earlier || !earlier->has_left || !tracked_is_of_earlier_epoch(earlier) ||
+                !table_same_name(earlier->table, table) ||
+                (excluded_release_missing(r->catalog, earlier->table, table, actual, error) &&
+                 tracked_bind(&r->catalog->sync, tracked, table, actual, error));
+
+    cf_table_release(actual);
+    return done;
+}
+
 static bool check_event(table_router *r, const schema_event *event, const cf_change *next, cf_error *error)
 {
     if (transaction_is_later_snapshot(r->catalog->transaction) && event->op == CF_SCHEMA && !(event->flags & CF_LEFT) &&
@@ -76,6 +97,8 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
         return false;
     if (r->skipping || event->op == CF_DROP || (event->flags & CF_LEFT))
         return true;
+    if (transaction_is_later_snapshot(r->catalog->transaction) && !welcome_back(r, tracked, event->table, error))
+        return false;
     if ((event->flags & CF_ENTERED) && !is_replaced &&
         batcher_resolve(r->batcher, CF_HISTORY_MISSING, &change, error) == CF_STOP)
         return false;
@@ -84,10 +107,10 @@ static bool check_event(table_router *r, const schema_event *event, const cf_cha
     if (is_replaced || transaction_is_any_snapshot(r->catalog->transaction))
         return true;
 
-    /* The rows that a stale table has here will be replaced, and may not fit a partition's bounds. */
     if (stale_has(&r->feed->stale, event->table))
-        return r->catalog->sync.options.checks_only || !tracked->table || event->table->ancestor_count == 0 ||
-               table_same_parent(tracked->table, event->table) || truncate_early(&r->truncator, &change, error);
+        return r->catalog->sync.options.checks_only ||
+               !stale_rows_may_not_fit(&r->feed->stale, tracked->table, event->table) ||
+               truncate_early(&r->truncator, &change, error);
 
     bool done = catalog_find(r->catalog, event->table, &actual, &shared, error) &&
                 (!actual || shared ||
@@ -121,11 +144,10 @@ static bool is_news(void *router, const cf_change *change)
 
     const tracked_table *tracked = map_get(&r->catalog->sync.tracked, change->table->oid);
     bool differs = tracked && tracked->table ? tracked->gone || !table_identical(tracked->table, change->table)
-                                             : !r->catalog->sync.options.checks_only || change->previous ||
-                                                   (change->transaction->flags & CF_SNAPSHOT);
+                                             : !r->catalog->sync.options.checks_only || change->previous;
 
     /* A table that is only being described is looked at when its first row comes. */
-    return differs || change->flags || change->op == CF_DROP || transaction_is_later_snapshot(change->transaction);
+    return differs || change->flags || change->op == CF_DROP || transaction_is_any_snapshot(change->transaction);
 }
 
 static bool fail_unfit(table_router *r, const cf_table *table, const cf_table *actual, int column, cf_error *error)
@@ -228,6 +250,8 @@ static bool check_events(void *router, const cf_change *next, bool *alters, cf_e
     bool done = batcher_flush_all(r->batcher, error) && truncate_end_command(&r->truncator, next, error);
 
     *alters = !r->catalog->sync.options.checks_only && !r->skipping;
+    if (done && next->op == CF_REPLACE && transaction_is_any_snapshot(next->transaction) && !r->skipping)
+        done = absent_settle(&r->absentees, &r->order.events, error);
     /* Of a partitioned table's rewrite, the later partitions' rows have yet to come. */
     for (size_t i = 0; done && i < count; i++) {
         const tracked_table *tracked =
@@ -260,7 +284,7 @@ static bool pass_over_events(table_router *r, cf_error *error)
         tracked_table *tracked = map_get(&r->catalog->sync.tracked, event->table->oid);
 
         if (event->op == CF_DROP || (event->flags & CF_LEFT))
-            tracked_set_gone(&r->catalog->sync, tracked);
+            tracked_set_gone(&r->catalog->sync, tracked, event);
         else if (!tracked_bind_by_name(&r->catalog->sync, tracked, event->table, error))
             return false;
     }
@@ -349,6 +373,7 @@ bool router_take(table_router *r, const cf_change *change, cf_error *error)
     if (change->op != CF_BEGIN)
         return order_take(&r->order, change, error);
     r->skipping = false;
+    absent_clear(&r->absentees);
     if (t->flags & CF_SAMPLE)
         return true;
     r->skipping = options_skip(options, t);
@@ -367,6 +392,7 @@ bool router_forget_tables(table_router *r, cf_error *error)
     position_store *store = r->catalog->store;
 
     return batcher_flush_all(r->batcher, error) && router_unbind_all(r, error) &&
+           (!r->feed->has_missed_history || absent_remember(&r->absentees, error)) &&
            truncate_remember_columns(&r->truncator, error) && store_forget_tables(store, error) &&
            sync_forget_source(&r->catalog->sync, is_left_out, store->selection.selector, error);
 }
@@ -404,6 +430,7 @@ void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_
                         .catalog = catalog,
                         .batcher = b,
                         .truncator = {.catalog = catalog, .batcher = b},
+                        .absentees = {.catalog = catalog},
                         .order = {.context = r,
                                   .sync = &catalog->sync,
                                   .is_news = is_news,
@@ -418,5 +445,6 @@ void router_free(table_router *r)
 {
     map_free(&r->bound, binding_free);
     truncator_free(&r->truncator);
+    absent_clear(&r->absentees);
     order_free(&r->order);
 }

@@ -2,6 +2,7 @@
 #ifndef APPLY_TABLES_H
 #define APPLY_TABLES_H
 
+#include "apply/absent.h"
 #include "apply/feed.h"
 #include "apply/sequences.h"
 #include "apply/truncate.h"
@@ -11,6 +12,7 @@ typedef struct table_router {
     target_catalog *catalog;
     batcher *batcher;
     truncator truncator;
+    absentees absentees;
     replay_order order;
     sequence_values *sequences;
     const feed *feed;

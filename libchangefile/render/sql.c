@@ -93,6 +93,8 @@ static bool begin(cf_printer *p, const cf_change *change, cf_error *error)
 
     bool is_new_epoch = change->source->epoch != s->epoch;
 
+    s->sync.model.has_made_tables |=
+        !s->has_objects && (change->transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) == CF_SNAPSHOT;
     s->has_objects = true;
     s->epoch = change->source->epoch;
     s->sync.options.level = p->options.whole_schema && change->source->format >= 2 ? FOLLOW_ALL : FOLLOW_TABLES;
@@ -319,6 +321,9 @@ static bool check_events(void *printer, const cf_change *next, bool *alters, cf_
             return false;
         if (event->op == CF_SCHEMA && event->table->excluded_count > 0 && !(event->flags & CF_LEFT) &&
             !release_excluded_columns(printer, event, error))
+            return false;
+        if (event->op == CF_SCHEMA && stale_rows_may_not_fit(&s->stale, event->previous, event->table) &&
+            !empty_table(printer, event, error))
             return false;
     }
     return true;

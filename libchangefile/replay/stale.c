@@ -83,6 +83,11 @@ bool stale_take(stale_tables *s, const cf_change *change, cf_error *error)
     return true;
 }
 
+bool stale_rows_may_not_fit(const stale_tables *s, const cf_table *before, const cf_table *now)
+{
+    return stale_has(s, now) && before && now->ancestor_count > 0 && !table_same_parent(before, now);
+}
+
 const stale_table *stale_oldest(const stale_tables *s)
 {
     const stale_table *oldest = NULL;

@@ -44,6 +44,9 @@ static inline bool stale_hides(const stale_tables *s, const cf_change *change)
            ((op_is_row(change->op) || change->op == CF_TRUNCATE) && stale_has(s, change->table));
 }
 
+/* Whether a stale table becomes a partition, whose bounds its old rows may break. They will be replaced anyway. */
+bool stale_rows_may_not_fit(const stale_tables *s, const cf_table *before, const cf_table *now);
+
 /* The one that has been stale the longest, and its change without the rows. */
 const stale_table *stale_oldest(const stale_tables *s);
 cf_change stale_cause(const stale_table *stale);

@@ -62,6 +62,7 @@ typedef struct object_diff {
 typedef struct schema_diff {
     const follow_options *options;
     bool snapshot;
+    bool is_later;     /* a snapshot that describes again what an earlier one has */
     bool last;         /* of the transaction, so nothing waits */
     bool reloads;      /* tables get all their rows next */
     bool again;        /* the statements have been run, so what is left was not foreseen */

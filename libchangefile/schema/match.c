@@ -345,6 +345,9 @@ static void settle(matcher *m, object_diff *d)
         d->found = NULL;
     else if (d->is_row_type && !d->found && has_real_relation(m, d))
         d->followed = false;
+    else if (d->stand_in && d->host && !d->found && (!d->described || !d->host->found) &&
+             !m->diff->options->checks_only)
+        note_occupant(m, d);
     else if (!(d->stand_in && d->host) &&
              (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) &&
              !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))

@@ -3,6 +3,18 @@
 
 #include <stdlib.h>
 
+static const cf_object *as_made(const target_model *model, schema_diff *s, const object_diff *d)
+{
+    bool is_plain = model->has_made_tables && d->level == FOLLOW_TABLES && diff_is(d, KIND_TABLE);
+    cf_object *draft = is_plain ? draft_of(&s->memory, d->previous, 0) : NULL;
+
+    for (int i = 0; draft && i < draft->part_count; i++) {
+        draft_set(&s->memory, &draft_parts(draft)[i].traits, "generated", NULL);
+        draft_set(&s->memory, &draft_parts(draft)[i].traits, "identity", NULL);
+    }
+    return draft ? draft : d->previous;
+}
+
 static const cf_object *assumed_state(const target_model *model, schema_diff *s, const object_diff *d)
 {
     const cf_object *recorded = map_get(&model->objects, d->key);
@@ -12,7 +24,10 @@ static const cf_object *assumed_state(const target_model *model, schema_diff *s,
     if (!draft || !latest) {
         bool is_older = d->described && !s->snapshot && d->level == FOLLOW_ALL;
 
-        return map_get(&model->lacking, d->key) ? NULL : d->previous ? d->previous : is_older ? d->after : NULL;
+        return map_get(&model->lacking, d->key) ? NULL
+               : d->previous                    ? as_made(model, s, d)
+               : is_older                       ? d->after
+                                                : NULL;
     }
 
     /* Its table, its schema or its parent may have been renamed since. */

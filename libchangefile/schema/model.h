@@ -10,6 +10,7 @@ typedef struct target_model {
     map lacking; /* likewise */
     map kept;    /* by name: the keys of what the source has dropped */
     map schemas;
+    bool has_made_tables; /* all of them, so that it knows their columns to be plain ones in a new epoch too */
 } target_model;
 
 /* As match_target. */

@@ -45,8 +45,8 @@ static void note_unfollowed(schema_sync *f, const schema_diff *s, const object_d
 {
     const cf_object *state = d->previous && !kind_of(d->previous) ? d->previous : diff_state(d);
 
-    if (!state || (d->described && !s->snapshot) || d->stand_in || d->has_successor || d->previous == d->after ||
-        !f->target.pass_over)
+    if (!state || (d->described && (!s->snapshot || s->is_later)) || d->stand_in || d->has_successor ||
+        d->previous == d->after || !f->target.pass_over)
         return;
     for (int i = 0; diff_is(d, KIND_TABLE) && d->level == FOLLOW_TABLES && d->after && i < d->after->part_count; i++) {
         const cf_part *part = &d->after->parts[i];

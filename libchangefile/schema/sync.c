@@ -107,7 +107,7 @@ static bool bind_table(schema_sync *f, const schema_diff *s, const schema_event 
     if (!columns)
         return fail_memory(error);
     if (event->op == CF_DROP || (event->flags & CF_LEFT)) {
-        tracked_set_gone(f, tracked);
+        tracked_set_gone(f, tracked, event);
         return true;
     }
     if (!f->target.describer)
@@ -148,6 +148,7 @@ bool sync_follow(schema_sync *f, const buffer *events, const cf_change *next, cf
     bool changes_rows = next->op == CF_UPDATE || next->op == CF_DELETE;
     schema_diff s = {.options = &f->options,
                      .snapshot = is_snapshot || ((flags & CF_RESNAPSHOT) && next->op == CF_REPLACE),
+                     .is_later = flags & CF_RESNAPSHOT,
                      .reloads = next->op == CF_REPLACE,
                      .last =
                          sync_ends_with(f, next) || (f->options.checks_only && (next->op != CF_REPLACE || is_snapshot)),

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+enum { FIRST_USERS_OID = 16384 };
+
 int tracked_binding(const tracked_table *tracked, int source_number)
 {
     return (size_t)source_number < BUFFER_COUNT(&tracked->bindings, int16_t)
@@ -91,7 +93,7 @@ bool tracked_bind(schema_sync *f, tracked_table *tracked, const cf_table *table,
 {
     if (!tracked->table || !table_identical(tracked->table, table) || tracked->gone)
         tracked_note_change(f, tracked);
-    tracked->gone = false;
+    tracked->gone = tracked->has_left = false;
     table_assign(&tracked->table, table);
     if (actual && actual->oid != tracked->target_oid) {
         tracked_table *rival = sync_rival(f, tracked, actual->oid);
@@ -114,10 +116,17 @@ bool tracked_bind(schema_sync *f, tracked_table *tracked, const cf_table *table,
     return buffer_check(&tracked->bindings, error) && buffer_check(&f->unsaved, error);
 }
 
-void tracked_set_gone(schema_sync *f, tracked_table *tracked)
+void tracked_set_gone(schema_sync *f, tracked_table *tracked, const schema_event *event)
 {
+    /* One that leaves by a rename gives its name up. */
+    tracked->has_left = event->op != CF_DROP && tracked->table && table_same_name(tracked->table, event->table);
     tracked->gone = true;
     tracked_note_change(f, tracked);
+}
+
+bool tracked_is_of_earlier_epoch(const tracked_table *tracked)
+{
+    return tracked->gone && tracked->table && tracked->table->oid < FIRST_USERS_OID;
 }
 
 static void tracked_free(void *entry)
@@ -170,7 +179,6 @@ tracked_table *sync_track(schema_sync *f, const schema_event *event, cf_error *e
 
 static bool keep_as_gone(schema_sync *f, const tracked_table *old, cf_error *error)
 {
-    enum { FIRST_USERS_OID = 16384 };
     cf_table description = *old->table;
 
     description.oid = (uint32_t)f->tracked.count + 1;
@@ -181,7 +189,9 @@ static bool keep_as_gone(schema_sync *f, const tracked_table *old, cf_error *err
 
     if (!kept || !(kept->table = cf_table_create(&description, error)))
         return false;
-    tracked_set_gone(f, kept);
+    kept->gone = true;
+    kept->has_left = !old->gone || old->has_left;
+    tracked_note_change(f, kept);
     return tracked_claim(f, kept, old->target_oid, error) && buffer_check(&f->unsaved, error);
 }
 

@@ -14,6 +14,7 @@ typedef struct tracked_table {
     buffer bindings;     /* of int16_t: for each source column number, the target's, or 0; dropped ones stay */
     bool is_new;         /* created in this run, so that a namesake on the target is another table */
     bool gone;
+    bool has_left; /* it is gone only from the selection, and may come back */
     bool unsaved;
 } tracked_table;
 
@@ -66,7 +67,10 @@ bool tracked_bind(schema_sync *f, tracked_table *tracked, const cf_table *table,
 bool tracked_bind_by_name(schema_sync *f, tracked_table *tracked, const cf_table *table, cf_error *error);
 bool tracked_claim(schema_sync *f, tracked_table *tracked, uint32_t target_oid, cf_error *error);
 void tracked_note_change(schema_sync *f, tracked_table *tracked);
-void tracked_set_gone(schema_sync *f, tracked_table *tracked);
+/* For the event that drops its table, or takes it out of the selection. */
+void tracked_set_gone(schema_sync *f, tracked_table *tracked, const schema_event *event);
+/* Whether it was kept by sync_forget_source. */
+bool tracked_is_of_earlier_epoch(const tracked_table *tracked);
 
 /* Another source table that the target's table stands for, or NULL. */
 tracked_table *sync_rival(const schema_sync *f, const tracked_table *asking, uint32_t target_oid);

@@ -386,3 +386,84 @@ def test_a_script(two, level):
     two.assert_has_source_rows()
     if level == ALL:
         two.assert_same_schema()
+
+
+PARTITIONS = """CREATE TABLE p (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY RANGE (id);
+                CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (10);
+                CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (10) TO (20); INSERT INTO p VALUES (1), (11)"""
+OTHER_PARTITION = (
+    "DROP TABLE p2; CREATE TABLE p3 PARTITION OF p FOR VALUES FROM (5 + 5) TO (30); INSERT INTO p VALUES (12)"
+)
+
+
+def test_a_later_snapshot_gets_a_target_past_a_conflict(two):
+    two.apply(SYNC, two.capture())
+    two.target("DELETE FROM a")
+    two.source("UPDATE a SET v = 'new'; INSERT INTO log VALUES (3)")
+    assert "changecat resnapshot" in two.refused_apply(two.capture())
+    assert "update_missing" in two.refused_apply(resnapshot(two, "log"))
+    assert "a later snapshot replaces" in two.apply(resnapshot(two, "a"))
+    two.assert_equal()
+
+
+@pytest.mark.parametrize("level, chooser", [(SYNC, "capture"), (ALL, "capture"), (SYNC, "apply")])
+def test_tables_that_were_out_during_a_reseed_come_back_in_place(two, level, chooser):
+    two.source(PARTITIONS)
+    two.apply(level, two.capture())
+    if chooser == "capture":
+        two.apply(level, two.capture("--change-selection", "--table=a"))
+    else:
+        two.apply(level, "--exclude-table=public.p,public.log", two.spool)
+    two.source(f"{DROP_SLOT}; DELETE FROM p WHERE id = 1; INSERT INTO log VALUES (7)")
+    two.apply(level, two.capture("--reseed"))
+    said = two.apply(level, "--include-table=p,log", two.capture("--change-selection"))
+    assert "_old_" not in said and "not followed" not in said
+    two.assert_equal()
+
+
+def test_a_table_that_lost_a_column_while_it_was_out(two):
+    two.source("ALTER TABLE a ALTER v SET NOT NULL")
+    two.apply(SYNC, two.capture())
+    two.capture("--change-selection", "--table=log")
+    two.source(f"{DROP_SLOT}; ALTER TABLE a DROP v; INSERT INTO a VALUES (2)")
+    two.capture("--reseed")
+    two.apply(SYNC, two.capture("--change-selection"))
+    assert two.target("TABLE a ORDER BY 1") == [(1, "one"), (2, None)]
+
+
+@pytest.mark.parametrize("unseen", ["deselected", "pruned", "pruned reseed"])
+def test_a_partition_that_was_dropped_unseen_is_detached(two, unseen):
+    two.source(PARTITIONS)
+    two.apply(SYNC, two.capture())
+    if unseen == "deselected":
+        two.capture("--change-selection", "--table=a")
+    two.source(OTHER_PARTITION + (f"; {DROP_SLOT}" if unseen == "pruned reseed" else ""))
+    two.capture("--change-selection", "--reseed")
+    if unseen != "deselected":
+        two.changecat("prune", "--before=now", two.spool)
+    if unseen == "pruned":
+        said = two.refused_apply(SYNC, two.spool)
+        assert "--on-conflict replace loads" in said and "--on-conflict skip" not in said
+    two.apply(SYNC, "--on-conflict=replace", two.spool)
+    assert ids(two, "p") == [1, 12] and ids(two, "p2") == [11]
+
+
+def test_a_key_whose_name_another_table_has(two):
+    two.apply(SYNC, two.capture())
+    two.target("ALTER TABLE a RENAME TO mine")
+    two.source(DROP_SLOT)
+    two.apply(SYNC, two.capture("--reseed"))
+    assert ids(two) == ids(two, "mine") == [1]
+
+
+def test_a_script_with_partitions(two):
+    two.source(PARTITIONS)
+    two.capture()
+    two.source(
+        """CREATE TABLE logs (n int) PARTITION BY LIST (n); DELETE FROM log WHERE n = 2;
+           ALTER TABLE logs ATTACH PARTITION log FOR VALUES IN (1)"""
+    )
+    two.capture()
+    two.source(f"{DROP_SLOT}; ALTER TABLE p1 RENAME TO first")
+    replay(two, SYNC, two.capture("--reseed"))
+    two.assert_has_source_rows()

@@ -70,6 +70,8 @@ static const char *const advice[] = {
                                "done so by now. Or give --exclude-table %1 to go on without it."),
     [CF_REASON_END_IN_STRETCH] = ("Give an --end before that, or at or after the snapshot. Or give --exclude-table %1 "
                                   "to go on without it."),
+    [CF_REASON_BEHIND_SNAPSHOT] = ("--on-conflict replace loads the target's tables anew from the snapshot. With "
+                                   "--consumer NAME, prune waits for this target from then on."),
     [CF_REASON_NO_ACTOR] = "--start %1 takes the transactions from where they are recorded.",
     [CF_REASON_MAYBE_A_COPY] =
         ("These files stay readable. If they are a copy, give -D the original, which the slot may "
@@ -131,9 +133,14 @@ const char *advice_for(const cf_error *error)
     static char text[512 + 8 * sizeof error->facts];
     char *end = put_advice(text, (size_t)error->reason < LENGTH(advice) ? advice[error->reason] : NULL, error);
 
-    for (cf_conflict_kind kind = 0; error->reason == CF_REASON_CONFLICT && kind < CF_CONFLICT_KINDS; kind++)
-        if (strcmp(cf_conflict_name(kind), error->facts[0]) == 0)
-            end = put_advice(end, conflict_advice[kind], error);
+    for (cf_conflict_kind kind = 0; error->reason == CF_REASON_CONFLICT && kind < CF_CONFLICT_KINDS; kind++) {
+        if (strcmp(cf_conflict_name(kind), error->facts[0]) != 0)
+            continue;
+        end = put_advice(end, conflict_advice[kind], error);
+        if (kind <= CF_DELETE_MISSING && error->facts[1][0])
+            end = put_advice(
+                end, "\nOr copy the table into the spool again, with changecat resnapshot, and apply again.", error);
+    }
     if (error->reason == CF_REASON_CONFLICT && error->facts[1][0])
         end = put_advice(end, "\n--skip-xid %2 passes over the whole transaction. --dry-run lists every conflict.",
                          error);

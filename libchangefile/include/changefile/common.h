@@ -79,6 +79,7 @@ typedef enum cf_reason {
     CF_REASON_NO_ACTOR,           /* the first fact is a start from which the actors are recorded */
     CF_REASON_CANNOT_MERGE,       /* the input is no patch from undo */
     CF_REASON_KEY_TAKEN,          /* undo may be partial, and leave the row out */
+    CF_REASON_BEHIND_SNAPSHOT,    /* a first snapshot stands for what the target has missed, and may replace its rows */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
