@@ -388,11 +388,12 @@ def test_a_script(two, level):
         two.assert_same_schema()
 
 
-PARTITIONS = """CREATE TABLE p (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY RANGE (id);
+PARTITIONS = """CREATE TABLE p (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)
+                    PARTITION BY RANGE (id);
                 CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (10);
                 CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (10) TO (20); INSERT INTO p VALUES (1), (11)"""
 OTHER_PARTITION = (
-    "DROP TABLE p2; CREATE TABLE p3 PARTITION OF p FOR VALUES FROM (5 + 5) TO (30); INSERT INTO p VALUES (12)"
+    "DROP TABLE p2; CREATE TABLE p3 PARTITION OF p FOR VALUES FROM (10) TO (30); INSERT INTO p VALUES (12)"
 )
 
 
@@ -466,4 +467,17 @@ def test_a_script_with_partitions(two):
     two.capture()
     two.source(f"{DROP_SLOT}; ALTER TABLE p1 RENAME TO first")
     replay(two, SYNC, two.capture("--reseed"))
+    two.assert_has_source_rows()
+
+
+def test_work_tables_in_an_extensions_schema(two):
+    """As pg_repack makes them."""
+    two.source("CREATE EXTENSION citext; CREATE SCHEMA work; ALTER EXTENSION citext ADD SCHEMA work")
+    two.apply(SYNC, two.capture())
+    two.source("CREATE TABLE work.log AS SELECT a FROM a; DELETE FROM work.log")
+    two.source("DROP TABLE work.log")
+    two.source("ALTER TABLE a ALTER id TYPE int8")
+    assert "drop it on the target too" in two.refused_apply(SYNC, two.capture())
+    two.target("DROP TABLE work.log")
+    two.apply(SYNC, two.spool)
     two.assert_has_source_rows()
