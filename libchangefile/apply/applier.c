@@ -216,11 +216,13 @@ static bool begin_in_history(applier *a, const cf_change *begin, cf_error *error
 {
     bool is_new_epoch = begin->source->epoch != a->epoch && !(begin->transaction->flags & CF_SAMPLE);
 
-    if (a->feed.has_missed_history && !a->feed.is_promoted)
+    if (a->feed.has_missed_history && !a->feed.is_promoted && !a->context->has_told_of_missed_history) {
+        a->context->has_told_of_missed_history = true;
         observer_log(a->observer,
                      "warning: the input lacks what followed the target's position, as after a prune, and goes on with "
                      "the snapshot at %s: only the tables that are loaded anew from it will be right",
                      cf_position_label(begin->source->epoch, begin->transaction->end_lsn).text);
+    }
     a->is_cleared = lookahead_clears(&a->context->lookahead, a->feed.since);
     a->catalog.sync.joins_transactions = a->is_cleared || a->batcher.joins;
     a->epoch = is_new_epoch ? begin->source->epoch : a->epoch;

@@ -25,6 +25,7 @@ typedef struct apply_context {
     lookahead lookahead;
     buffer drifts; /* of drift: those that a later snapshot mends */
     bool is_undo;
+    bool has_told_of_missed_history;
     mapping mapping;
     unfollowed unfollowed;
     patch *patch; /* or NULL */
