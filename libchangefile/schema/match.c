@@ -338,6 +338,15 @@ static void note_occupant(matcher *m, const object_diff *d)
     }
 }
 
+static bool needs_its_name(const matcher *m, const object_diff *d)
+{
+    /* A table that was put aside, or renamed by hand, still has the key that we named. */
+    if (d->stand_in && d->host)
+        return !d->found && (!d->described || !d->host->found) && !m->diff->options->checks_only;
+    return (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) &&
+           !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA));
+}
+
 static void settle(matcher *m, object_diff *d)
 {
     /* A schema that is there under both names is no place to move to. */
@@ -345,12 +354,7 @@ static void settle(matcher *m, object_diff *d)
         d->found = NULL;
     else if (d->is_row_type && !d->found && has_real_relation(m, d))
         d->followed = false;
-    else if (d->stand_in && d->host && !d->found && (!d->described || !d->host->found) &&
-             !m->diff->options->checks_only)
-        note_occupant(m, d);
-    else if (!(d->stand_in && d->host) &&
-             (d->found || !d->described || m->diff->snapshot || d->has_rows || d->kind->level == FOLLOW_TABLES) &&
-             !(d->level == FOLLOW_TABLES && diff_is(d, KIND_SCHEMA)))
+    else if (needs_its_name(m, d))
         note_occupant(m, d);
     if (diff_is(d, KIND_TABLE))
         check_parents(m, d);
