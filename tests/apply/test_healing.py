@@ -158,10 +158,12 @@ def test_a_net_effect_that_holds_later_snapshots(two, level):
 
 
 FAMILY = """CREATE TABLE parent (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
-            CREATE TABLE low PARTITION OF parent FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF parent DEFAULT;
+            CREATE TABLE low PARTITION OF parent FOR VALUES FROM (0) TO (10);
+            CREATE TABLE high PARTITION OF parent DEFAULT;
             CREATE TABLE child (id int PRIMARY KEY REFERENCES parent ON DELETE CASCADE); CREATE TABLE audit (n int);
             INSERT INTO parent VALUES (1, 1), (11, 11); INSERT INTO child VALUES (1)"""
-AUDIT = """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit VALUES (1); RETURN NULL; END';
+AUDIT = """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN INSERT INTO audit VALUES (1); RETURN NULL; END';
            CREATE TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON low FOR EACH ROW EXECUTE FUNCTION note();
            ALTER TABLE low ENABLE ALWAYS TRIGGER note"""
 
@@ -195,7 +197,8 @@ def test_columns_of_a_table_with_no_key(two):
 def test_merged_tables_are_replaced_only_all_together(db):
     for number, schema in enumerate("abc", 1):
         db.source(
-            f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.t (id int PRIMARY KEY); INSERT INTO {schema}.t VALUES ({number})"
+            f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.t (id int PRIMARY KEY);"
+            f"INSERT INTO {schema}.t VALUES ({number})"
         )
     merge = (SYNC, "--map=*.*=m.*")
     db.apply(*merge, db.capture("--table=a.t,b.t"))
@@ -223,7 +226,8 @@ def test_partitions_that_hash_an_enum(db):
     assert db.target("TABLE h ORDER BY 1") == db.source("TABLE h ORDER BY 1")
 
 
-SECRETS = """CREATE TABLE p (id int PRIMARY KEY, secret int NOT NULL CHECK (secret IS NOT NULL)) PARTITION BY RANGE (id);
+SECRETS = """CREATE TABLE p (id int PRIMARY KEY, secret int NOT NULL CHECK (secret IS NOT NULL))
+             PARTITION BY RANGE (id);
              CREATE TABLE p1 PARTITION OF p DEFAULT; CREATE TABLE k (secret int PRIMARY KEY, id int)"""
 
 

@@ -15,7 +15,8 @@ WORK = """UPDATE big SET n = n + 1 WHERE id % 7 = {i} % 7; DELETE FROM big WHERE
           INSERT INTO log (n) VALUES ({i}), ({i}); DELETE FROM log WHERE id = {i}"""
 SMALL = "--window=100kB"
 REFUSE = """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''not now''; END';
-            CREATE TRIGGER refuse BEFORE UPDATE ON changefile.positions FOR EACH ROW WHEN ({}) EXECUTE FUNCTION refuse();
+            CREATE TRIGGER refuse BEFORE UPDATE ON changefile.positions
+            FOR EACH ROW WHEN ({}) EXECUTE FUNCTION refuse();
             ALTER TABLE changefile.positions ENABLE ALWAYS TRIGGER refuse"""
 AT_SECOND_PART = "new.window_parts_done = 2"
 AT_LAST_PART = "new.end_lsn > old.end_lsn AND old.window_end IS NOT NULL"

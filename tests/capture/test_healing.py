@@ -8,7 +8,8 @@ from tests.conftest import stop
 from tests.harness.cluster import wait_for
 from tests.plugin.test_unprintable import BROKEN
 
-TABLES = """CREATE TABLE a (id int PRIMARY KEY, secret text); CREATE TABLE b (id int PRIMARY KEY); CREATE TABLE log (n int);
+TABLES = """CREATE TABLE a (id int PRIMARY KEY, secret text); CREATE TABLE b (id int PRIMARY KEY);
+            CREATE TABLE log (n int);
             INSERT INTO a VALUES (1, 'first'); INSERT INTO b VALUES (1); INSERT INTO log VALUES (1), (2)"""
 
 

@@ -150,7 +150,8 @@ def test_pgbench_through_everything(db, long):
             \set aid random(1, 2000)
             BEGIN; UPDATE pgbench_accounts SET abalance = abalance + :delta WHERE aid = :aid;
             UPDATE pgbench_tellers SET tbalance = tbalance + :delta WHERE tid = 1 + :aid % 10;
-            UPDATE pgbench_branches SET bbalance = bbalance + :delta; INSERT INTO pgbench_history (delta) VALUES (:delta);
+            UPDATE pgbench_branches SET bbalance = bbalance + :delta;
+            INSERT INTO pgbench_history (delta) VALUES (:delta);
             INSERT INTO side VALUES (:aid); END;"""
     )
     db.capture()
