@@ -133,7 +133,7 @@ static void on_shutdown(LogicalDecodingContext *decoding)
 /* An entry of exclude-columns whose table does not exist is likely a typo, though the table may be yet to come. */
 static void check_exclusions(producer *p)
 {
-    const char *idle = exclusions_find_idle(p->options.selector, false);
+    const char *idle = exclusions_find_idle(p->options.selector);
 
     if (idle)
         report_warning(ERRCODE_UNDEFINED_TABLE, psprintf("exclude-columns entry \"%s\" matches no table", idle));

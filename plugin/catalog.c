@@ -6,10 +6,7 @@
 #include "report.h"
 #include "row_maker.h"
 
-#include "codec/frame.h"
 #include "codec/table.h"
-#include "codec/value.h"
-#include "schema/describe.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
@@ -86,12 +83,9 @@ static bool read_type(void *context, uint32_t oid, type_row *row)
     return true;
 }
 
-static void add_flaw(description *d, const cf_column *column, bool of_added_value, const char *why)
+static void add_flaw(description *d, column_flaw flaw)
 {
-    column_flaw *flaw = palloc(sizeof *flaw);
-
-    *flaw = (column_flaw){column->number, of_added_value, why};
-    d->flaws = lappend(d->flaws, flaw);
+    d->flaws = lappend(d->flaws, memcpy(palloc(sizeof flaw), &flaw, sizeof flaw));
 }
 
 /* A part of a column that the type's own code prints. */
@@ -109,9 +103,9 @@ static void print_safely(description *d, risky_work print, printing *p, bool is_
 
     rethrow_if_passing(thrown);
     if (thrown)
-        add_flaw(d, p->column, is_added_value,
-                 psprintf("its %s cannot be printed: %s", is_added_value ? "default" : "type",
-                          server_to_utf8(thrown->message)));
+        add_flaw(d, (column_flaw){p->column->number, is_added_value,
+                                  psprintf("its %s cannot be printed: %s", is_added_value ? "default" : "type",
+                                           server_to_utf8(thrown->message))});
 }
 
 static void print_type(void *context)
@@ -359,46 +353,8 @@ void catalog_complete(description *d, bool former, const cf_table *present)
         d->table.partition_bound = present->partition_bound;
 }
 
-static size_t added_value_size(const cf_column *column)
-{
-    return column->added_value.cell == CF_BYTES ? column->added_value.size : 0;
-}
-
-static size_t labels_size(const cf_column *column)
-{
-    enum { LABEL_OVERHEAD = 12 };
-    size_t size = 0;
-
-    for (int i = 0; i < column->label_count; i++)
-        size += LABEL_OVERHEAD + strlen(column->labels[i].name);
-    return size;
-}
-
 void catalog_fit(description *d)
 {
-    for (;;) {
-        cf_column *largest = NULL;
-        size_t most = 0;
-        size_t total = 0;
-
-        for (int i = 0; i < d->table.column_count; i++) {
-            size_t size = added_value_size(&d->columns[i]) + labels_size(&d->columns[i]);
-
-            total += size;
-            largest = size >= most ? &d->columns[i] : largest;
-            most = Max(most, size);
-        }
-        if (!largest || total <= DEFINITION_SIZE_LIMIT)
-            return;
-
-        bool of_added_value = added_value_size(largest) * 2 > most;
-
-        add_flaw(d, largest, of_added_value,
-                 of_added_value ? "its default is too large for the table's definition"
-                                : "its labels are too many for the table's definition");
-        if (of_added_value)
-            largest->added_value = value_without(largest->storage, CF_NULL);
-        else
-            largest->label_count = 0;
-    }
+    for (column_flaw flaw; describe_trim(&d->table, d->columns, &flaw);)
+        add_flaw(d, flaw);
 }

@@ -4,14 +4,7 @@
 
 #include "serial_view.h"
 
-#include <changefile/table.h>
-
-/* A part of a column's description that is missing. */
-typedef struct column_flaw {
-    int number;
-    bool of_added_value; /* which only the transaction that adds the column needs */
-    const char *why;     /* in UTF-8 */
-} column_flaw;
+#include "schema/describe.h"
 
 /*
  * It is read through a snapshot and past the caches, so that it can also be had as it was before the transaction that

@@ -109,7 +109,6 @@ exclusions *exclusions_create(cf_selector *selector, const serial_view *view)
     return x;
 }
 
-/* A partition has its parent's columns, under their names but not their numbers. */
 static const named_columns *hold(exclusions *x, const description *d, const char **lacking)
 {
     map *held = &x->selector->held;
@@ -121,12 +120,11 @@ static const named_columns *hold(exclusions *x, const description *d, const char
     cf_error error;
     bool lacks = !selector_mark_columns(x->selector, &n->table, n->is_named, &error);
     bool has_renamed = false;
+    cf_error failure;
 
+    report_unless(!parent || selector_inherit_holds(x->selector, &parent->table, &n->table, &failure), &failure);
     for (int i = 0; i < n->table.column_count; i++) {
-        int place = parent ? cf_table_find_column(&parent->table, n->table.columns[i].name) : -1;
-
-        if (n->is_named[i] || (place >= 0 && map_get(held, key_at(parent, place))) ||
-            (lacks && map_get(&x->named_at_start, key_at(n, i))))
+        if (n->is_named[i] || (lacks && map_get(&x->named_at_start, key_at(n, i))))
             add_column(held, n, i);
         has_renamed |= !n->is_named[i] && map_get(held, key_at(n, i));
     }
@@ -158,20 +156,35 @@ hold_news exclusions_hold(exclusions *x, const description *d)
     return news;
 }
 
-static void require_columns(void *selector, const description *d)
+static void check_table(void *context, const description *d)
 {
+    exclusion_check *check = context;
     cf_error error;
 
-    if (d->logged && selector_takes_name(selector, &d->table)) {
-        named_columns *n = read_names(selector, d);
-
-        report_unless(selector_mark_columns(selector, &n->table, n->is_named, &error), &error);
-    }
+    report_unless(exclusion_check_table(check, &read_names(check->wanted, d)->table, d->logged, &error), &error);
 }
 
-const char *exclusions_find_idle(cf_selector *selector, bool needs_columns)
+static void release_check(void *check)
+{
+    exclusion_check_free(check);
+}
+
+void exclusions_check(exclusion_check settings, option_list options)
+{
+    exclusion_check *check = palloc(sizeof *check);
+    cf_error error;
+
+    *check = settings;
+    release_with_context(CurrentMemoryContext, release_check, check);
+    report_unless(exclusion_check_begin(check, options, &error), &error);
+    if (selector_excludes_columns(check->wanted))
+        each_table(check->wanted, check_table, check);
+    report_unless(exclusion_check_finish(check, &error), &error);
+}
+
+const char *exclusions_find_idle(cf_selector *selector)
 {
     if (selector_idle_exclusion(selector))
-        each_table(selector, needs_columns ? require_columns : NULL, selector);
+        each_table(selector, NULL, NULL);
     return selector_idle_exclusion(selector);
 }

@@ -4,7 +4,7 @@
 
 #include "catalog.h"
 
-#include "stream/selector.h"
+#include "spool/exclusion_check.h"
 
 typedef struct exclusions exclusions;
 
@@ -24,10 +24,10 @@ typedef struct hold_news {
 /* Before the selector sees a table's columns: has it hold those that were excluded before, or are in an ancestor. */
 hold_news exclusions_hold(exclusions *x, const description *d);
 
-/*
- * Shows the selector every table, and gives its first entry that names none, or NULL. With `needs_columns`, it is an
- * error if a selected table lacks the column.
- */
-const char *exclusions_find_idle(cf_selector *selector, bool needs_columns);
+/* Runs a check that has not begun over the database's tables, and throws what it refuses. */
+void exclusions_check(exclusion_check settings, option_list options);
+
+/* Shows the selector every table, and gives its first entry that names none, or NULL. */
+const char *exclusions_find_idle(cf_selector *selector);
 
 #endif

@@ -114,9 +114,9 @@ static bool prepare_source(capture *c, cf_error *error)
 static bool begin_spool(capture *c, cf_error *error)
 {
     const cf_capture_options *o = c->options;
+    exclusion_check check = {.needs_tables = o->create_slot && !o->no_snapshot && !o->from_slot};
 
-    return selection_check_exclusions(NULL, c->wanted, &c->source.server.sql,
-                                      o->create_slot && !o->no_snapshot && !o->from_slot, error) &&
+    return selection_check_exclusions(check, c->wanted, &c->source.server.sql, error) &&
            capture_begin(&c->source, c->spool, o, error);
 }
 

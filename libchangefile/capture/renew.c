@@ -9,14 +9,17 @@ static bool is_wanted_already(const capture_source *source, const spool_writer *
 }
 
 /* The columns that the spool holds out are known by number, and so only in the same database. */
-static bool change_selection(capture_source *source, spool_writer *spool, option_list options, cf_error *error)
+static bool change_selection(capture_source *source, spool_writer *spool, option_list options, bool is_reseed,
+                             cf_error *error)
 {
     const control *c = spool_control(spool);
     const char *own = spool_wanted_selection(c);
     const char *next = source->server.identity.selection;
+    exclusion_check check = {.spool = source_is_now(&c->source, &source->server.identity) ? c : NULL,
+                             .is_reseed = is_reseed,
+                             .needs_tables = true};
 
-    if (!selection_check_exclusions(source_is_now(&c->source, &source->server.identity) ? c : NULL, options,
-                                    &source->server.sql, true, error))
+    if (!selection_check_exclusions(check, options, &source->server.sql, error))
         return false;
     if (is_wanted_already(source, spool))
         return true;
@@ -30,7 +33,7 @@ bool renew_selection(capture_source *source, spool_writer *spool, option_list op
     bool has_format = spool_control(spool)->source.format >= 2 && source->newest_format >= 2;
 
     return is_wanted_already(source, spool) || ((has_format || heal_check_format(source, source->slot, error)) &&
-                                                change_selection(source, spool, options, error));
+                                                change_selection(source, spool, options, false, error));
 }
 
 /* The spool's own slot is of no more use. Another's is never touched. */
@@ -62,6 +65,6 @@ bool renew_slot(healing *h, option_list options, cf_error *error)
     if (!spool_check_source(spool, &source->server.identity, error) && error->reason != CF_REASON_OTHER_SOURCE)
         return false;
     source->sequences.due_at = 0;
-    return spool_abandon(spool, error) && change_selection(source, spool, options, error) &&
+    return spool_abandon(spool, error) && change_selection(source, spool, options, true, error) &&
            clear_slot(source, spool, error) && heal_reseed(h, error);
 }

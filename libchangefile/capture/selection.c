@@ -30,42 +30,37 @@ bool selection_describe(cf_selector *selector, session *sql, uint32_t oid, arena
     arena_reset(scratch);
     if (!session_describe(sql, oid, false, scratch, &description, &columns, error))
         return false;
-    if (columns)
-        selector_note_table(selector, &description);
     if (!columns || schema_is_reserved(description.schema) || !selector_takes_name(selector, &description))
         return true;
     return selector_exclude_columns(selector, &description, columns, error) &&
            (*table = cf_table_create(&description, error));
 }
 
-static bool describe_all(cf_selector *selector, session *sql, cf_error *error)
+static bool check_tables(exclusion_check *check, session *sql, cf_error *error)
 {
     PGresult *result = session_query(sql, error, SNAPSHOT_TABLES_SQL, NULL);
     bool done = result != NULL;
     arena scratch = {0};
 
     for (int i = 0; done && i < PQntuples(result); i++) {
-        const cf_table *table;
+        cf_table table;
+        cf_column *columns;
 
-        done = selection_describe(selector, sql, (uint32_t)field_number(result, i, 0), &scratch, &table, error);
-        cf_table_release(table);
+        arena_reset(&scratch);
+        done = session_describe(sql, (uint32_t)field_number(result, i, 0), false, &scratch, &table, &columns, error) &&
+               (!columns || exclusion_check_table(check, &table, !schema_is_reserved(table.schema), error));
     }
     arena_free(&scratch);
     PQclear(result);
     return done;
 }
 
-bool selection_check_exclusions(const control *spool, option_list options, session *sql, bool needs_tables,
-                                cf_error *error)
+bool selection_check_exclusions(exclusion_check check, option_list options, session *sql, cf_error *error)
 {
-    cf_selector *selector = exclusions_to_check(spool, options, error);
-    bool done = selector && (!selector_excludes_columns(selector) || describe_all(selector, sql, error));
+    bool done = exclusion_check_begin(&check, options, error) &&
+                (!selector_excludes_columns(check.wanted) || check_tables(&check, sql, error)) &&
+                exclusion_check_finish(&check, error);
 
-    if (done && needs_tables && selector_idle_exclusion(selector)) {
-        fail(error, CF_ERROR_REFUSED, "exclude-columns entry \"%s\" matches no table",
-             selector_idle_exclusion(selector));
-        done = with_hint(error, "Correct the entry, so that the column cannot leak.");
-    }
-    cf_selector_free(selector);
+    exclusion_check_free(&check);
     return done;
 }

@@ -3,7 +3,7 @@
 #define CAPTURE_SELECTION_H
 
 #include "client/session.h"
-#include "spool/selection.h"
+#include "spool/exclusion_check.h"
 
 /* Zeros are none yet. */
 typedef struct table_selection {
@@ -20,11 +20,7 @@ void selection_free(table_selection *selection);
 bool selection_describe(cf_selector *selector, session *sql, uint32_t oid, arena *scratch, const cf_table **table,
                         cf_error *error);
 
-/*
- * Refuses an excluded column that its table lacks, as exclusions_to_check has them; with `needs_tables`, also one whose
- * table does not exist.
- */
-bool selection_check_exclusions(const control *spool, option_list options, session *sql, bool needs_tables,
-                                cf_error *error);
+/* Runs a check that has not begun over the source's tables. */
+bool selection_check_exclusions(exclusion_check check, option_list options, session *sql, cf_error *error);
 
 #endif

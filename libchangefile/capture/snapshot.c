@@ -8,11 +8,14 @@
 #include "client/catalog.h"
 #include "client/trust.h"
 #include "codec/table.h"
+#include "schema/describe.h"
 #include "schema/snapshot_objects.h"
 #include "spool/snapshot.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+#define SQLSTATE_PROGRAM_LIMIT_EXCEEDED "54000"
 
 enum { ROWS_BETWEEN_REPORTS = 4096 };
 
@@ -28,6 +31,7 @@ typedef struct snapshot {
     buffer released; /* the same, of those that leave the selection */
     buffer oids;     /* of uint32_t: those whose objects are described */
     buffer oid_array;
+    map flaws; /* OID to a column_flaw, of the tables whose description was trimmed */
     snapshot_objects objects;
     cf_transaction transaction;
     cf_progress progress;
@@ -37,12 +41,50 @@ typedef struct snapshot {
     cf_value row[CF_MAX_COLUMNS];
 } snapshot;
 
-static bool keep_table(buffer *list, cf_selector *selector, cf_table *description, cf_column *columns, cf_error *error)
+/* A partition may have come while the spool took nothing of it. */
+static bool inherit_holds(snapshot *s, const cf_table *table, cf_error *error)
 {
-    const cf_table *table = (buffer_reserve(list, sizeof(cf_table *)) || fail_memory(error)) &&
-                                    selector_exclude_columns(selector, description, columns, error)
-                                ? cf_table_create(description, error)
-                                : NULL;
+    for (int i = 0; s->healer && i < table->ancestor_count; i++) {
+        uint32_t oid = table->ancestors[i].oid;
+        cf_table ancestor;
+        cf_column *columns;
+
+        if (map_get(&spool_control(s->spool)->ledger.held, oid) &&
+            (!session_describe(s->sql, oid, false, &s->scratch, &ancestor, &columns, error) ||
+             (columns && !selector_inherit_holds(s->selector, &ancestor, table, error))))
+            return false;
+    }
+    return true;
+}
+
+static bool find_table(void *context, uint32_t oid, cf_table *description, cf_column **columns, cf_error *error)
+{
+    snapshot *s = context;
+
+    arena_reset(&s->scratch);
+    return session_describe(s->sql, oid, false, &s->scratch, description, columns, error) &&
+           (!*columns || inherit_holds(s, description, error));
+}
+
+static bool fit_description(snapshot *s, const cf_table *description, cf_column *columns, cf_error *error)
+{
+    for (column_flaw flaw; s->identity->format >= 2 && describe_trim(description, columns, &flaw);) {
+        column_flaw *kept = map_ensure(&s->flaws, description->oid, sizeof flaw, error);
+
+        if (!kept)
+            return false;
+        *kept = flaw;
+    }
+    return true;
+}
+
+static bool keep_table(snapshot *s, buffer *list, cf_selector *selector, cf_table *description, cf_column *columns,
+                       cf_error *error)
+{
+    bool is_ready = (buffer_reserve(list, sizeof(cf_table *)) || fail_memory(error)) &&
+                    selector_exclude_columns(selector, description, columns, error) &&
+                    fit_description(s, description, columns, error);
+    const cf_table *table = is_ready ? cf_table_create(description, error) : NULL;
 
     buffer_append(list, &table, table ? sizeof(cf_table *) : 0);
     return table != NULL;
@@ -53,8 +95,7 @@ static bool list_table(snapshot *s, uint32_t oid, uint64_t rows, cf_error *error
     cf_table description;
     cf_column *columns;
 
-    arena_reset(&s->scratch);
-    if (!session_describe(s->sql, oid, false, &s->scratch, &description, &columns, error))
+    if (!find_table(s, oid, &description, &columns, error))
         return false;
     if (!columns || schema_is_reserved(description.schema))
         return true;
@@ -67,10 +108,11 @@ static bool list_table(snapshot *s, uint32_t oid, uint64_t rows, cf_error *error
     if (verdict == HEALER_COPIES || (is_selected && !s->objects.only_of_tables))
         BUFFER_PUSH(&s->oids, oid);
     if (verdict != HEALER_COPIES)
-        return verdict == HEALER_PASSES || keep_table(&s->released, s->healer->decoding, &description, columns, error);
+        return verdict == HEALER_PASSES ||
+               keep_table(s, &s->released, s->healer->decoding, &description, columns, error);
     buffer_printf(&s->oid_array, "%s%u", s->tables.size ? "," : "", oid);
     s->progress.total += description.partition_strategy ? 0 : rows;
-    return keep_table(&s->tables, s->selector, &description, columns, error);
+    return keep_table(s, &s->tables, s->selector, &description, columns, error);
 }
 
 static bool list_tables(snapshot *s, cf_error *error)
@@ -167,14 +209,6 @@ static bool ask_catalog(void *context, const catalog_request *request, cf_error 
     return (done || snapshot_may_ask_on(error)) && session_run(s->sql, "ROLLBACK TO locked", error) && done;
 }
 
-static bool find_table(void *context, uint32_t oid, cf_table *description, cf_column **columns, cf_error *error)
-{
-    snapshot *s = context;
-
-    arena_reset(&s->scratch);
-    return session_describe(s->sql, oid, false, &s->scratch, description, columns, error);
-}
-
 static bool take_row(snapshot *s, const cf_table *table, copy_form form, span bytes, cf_error *error)
 {
     const cf_observer *observer = s->source->observer;
@@ -254,10 +288,22 @@ static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
     return session_end_copy(sql, error) || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
+static bool check_description(const snapshot *s, const cf_table *table, cf_error *error)
+{
+    const column_flaw *flaw = map_get(&s->flaws, table->oid);
+    char why[sizeof error->message];
+
+    if (!flaw)
+        return true;
+    snprintf(why, sizeof why, "column %s: %s", table_column_label(table, table_column_numbered(table, flaw->number)),
+             flaw->why);
+    return snapshot_fail_table(table, why, SQLSTATE_PROGRAM_LIMIT_EXCEEDED, error);
+}
+
 /* One table must not keep the others stale. */
 static bool copy_table(snapshot *s, const cf_table *table, cf_error *error)
 {
-    if (put(s, CF_REPLACE, table, NULL, error) && copy_rows(s, table, error))
+    if (put(s, CF_REPLACE, table, NULL, error) && check_description(s, table, error) && copy_rows(s, table, error))
         return true;
     return s->healer && !snapshot_met_ddl(error) && healer_may_give_up(s->healer, table, error) &&
            healer_give_up(s->healer, table, error, error) && session_run(s->sql, "ROLLBACK TO locked", error);
@@ -307,8 +353,8 @@ static bool write_tables(snapshot *s, bool *changed, cf_error *error)
 
 static bool finish(snapshot *s, cf_error *error)
 {
-    return (s->identity->format < 2 ||
-            (sampling_read(s->sql, s->sequences, error) && sampler_write_all(s->sequences, &s->transaction, error))) &&
+    return (s->identity->format < 2 || (s->healer && !healer_has_news(s->healer)) ||
+            (sampling_read(s->sql, s->sequences, error) && sampler_write_all(s->sequences, put_change, s, error))) &&
            (s->healer ? healer_commit(s->healer, error) : put(s, CF_COMMIT, NULL, NULL, error));
 }
 
@@ -394,6 +440,7 @@ bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
     release_tables(&s->released);
     buffer_free(&s->oids);
     buffer_free(&s->oid_array);
+    map_free(&s->flaws, free);
     snapshot_objects_free(&s->objects);
     buffer_free(&s->trusted_roles);
     session_close(&s->present);

@@ -72,6 +72,11 @@ static inline uint32_t source_present_oid(const cf_source *s)
     return s->successor_database_oid ? s->successor_database_oid : s->database_oid;
 }
 
+static inline bool source_same_present(const cf_source *a, const cf_source *b)
+{
+    return source_present_system(a) == source_present_system(b) && source_present_oid(a) == source_present_oid(b);
+}
+
 static inline bool source_is_now(const cf_source *history, const cf_source *database)
 {
     return source_present_system(history) == database->system_identifier &&

@@ -1,7 +1,9 @@
 /* Decides what of the catalogs goes into a table's description. It holds nothing, so a lookup may throw. */
 #include "schema/describe.h"
 
+#include "codec/frame.h"
 #include "codec/table.h"
+#include "codec/value.h"
 
 bool describe_ancestors(const describer *d)
 {
@@ -98,4 +100,44 @@ void describe_index(const describer *d, const index_row *index)
         if (column >= 0 && is_identity)
             d->columns[column].in_replica_identity = true;
     }
+}
+
+static size_t added_value_size(const cf_column *column)
+{
+    return column->added_value.cell == CF_BYTES ? column->added_value.size : 0;
+}
+
+static size_t labels_size(const cf_column *column)
+{
+    enum { LABEL_OVERHEAD = 12 };
+    size_t size = 0;
+
+    for (int i = 0; i < column->label_count; i++)
+        size += LABEL_OVERHEAD + strlen(column->labels[i].name);
+    return size;
+}
+
+bool describe_trim(const cf_table *table, cf_column *columns, column_flaw *flaw)
+{
+    cf_column *largest = NULL;
+    size_t most = 0;
+    size_t total = 0;
+
+    for (int i = 0; i < table->column_count; i++) {
+        size_t size = added_value_size(&columns[i]) + labels_size(&columns[i]);
+
+        total += size;
+        largest = size >= most ? &columns[i] : largest;
+        most = size > most ? size : most;
+    }
+    if (!largest || total <= DEFINITION_SIZE_LIMIT)
+        return false;
+    if (added_value_size(largest) * 2 > most) {
+        *flaw = (column_flaw){largest->number, true, "its default is too large for the table's definition"};
+        largest->added_value = value_without(largest->storage, CF_NULL);
+    } else {
+        *flaw = (column_flaw){largest->number, false, "its labels are too many for the table's definition"};
+        largest->label_count = 0;
+    }
+    return true;
 }

@@ -62,4 +62,14 @@ bool describe_ancestors(const describer *d);
 bool describe_column(const describer *d, const attribute_row *attribute);
 void describe_index(const describer *d, const index_row *index);
 
+/* A part of a column's description that is missing. */
+typedef struct column_flaw {
+    int number;
+    bool of_added_value; /* which only the transaction that adds the column needs */
+    const char *why;     /* in UTF-8 */
+} column_flaw;
+
+/* Leaves out the largest added value or list of labels, and says which. False once a frame can hold the description. */
+bool describe_trim(const cf_table *table, cf_column *columns, column_flaw *flaw);
+
 #endif

@@ -160,7 +160,7 @@ void sampler_schedule(sampler *s, cf_lsn lsn)
     s->due_at = lsn;
 }
 
-static bool write_reading(sampler *s, const sequence_reading *r, const cf_transaction *t, cf_error *error)
+static bool write_reading(const sequence_reading *r, change_sink sink, void *context, cf_error *error)
 {
     char value[24];
 
@@ -174,48 +174,60 @@ static bool write_reading(sampler *s, const sequence_reading *r, const cf_transa
                                                             .name = r->name,
                                                             .traits = {traits, 1 + r->called}},
                                                error);
-    cf_change change = {
-        .op = CF_SEQUENCE, .source = &spool_control(s->spool)->source, .transaction = t, .object = object};
-    bool done = object && spool_write(s->spool, &change, error);
+    bool done = object && sink(context, &(cf_change){.op = CF_SEQUENCE, .object = object}, error);
 
     cf_object_release(object);
     return done;
 }
 
-static bool write_news(sampler *s, const cf_transaction *t, cf_error *error)
+static bool write_news(const sampler *s, change_sink sink, void *context, cf_error *error)
 {
     size_t count;
     const sequence_reading *readings = readings_of(s, &count);
 
     for (size_t i = 0; i < count; i++)
-        if (readings[i].is_news && !write_reading(s, &readings[i], t, error))
+        if (readings[i].is_news && !write_reading(&readings[i], sink, context, error))
             return false;
     return true;
 }
 
-bool sampler_write_all(sampler *s, const cf_transaction *snapshot, cf_error *error)
+bool sampler_write_all(sampler *s, change_sink sink, void *context, cf_error *error)
 {
     bool has_news;
 
     map_free(&s->written, NULL);
-    return mark_news(s, &has_news, error) && write_news(s, snapshot, error) && remember(s, error);
+    return mark_news(s, &has_news, error) && write_news(s, sink, context, error) && remember(s, error);
+}
+
+typedef struct lone_sample {
+    spool_writer *spool;
+    cf_transaction transaction;
+} lone_sample;
+
+static bool put_in_sample(void *context, const cf_change *bare, cf_error *error)
+{
+    const lone_sample *sample = context;
+    cf_change change = *bare;
+
+    change.source = &spool_control(sample->spool)->source;
+    change.transaction = &sample->transaction;
+    return spool_write(sample->spool, &change, error);
 }
 
 static bool write_sample(sampler *s, cf_error *error)
 {
-    cf_transaction t;
-    cf_change mark = {.op = CF_BEGIN, .source = &spool_control(s->spool)->source, .transaction = &t};
-    bool fits = spool_place_sample(s->spool, &t) && t.end_lsn <= s->due_at;
+    lone_sample sample = {.spool = s->spool};
+    bool fits = spool_place_sample(s->spool, &sample.transaction) && sample.transaction.end_lsn <= s->due_at;
 
     s->due_at = 0;
     if (!fits)
         return true;
-    if (!spool_write(s->spool, &mark, error) || !write_news(s, &t, error))
+    if (!put_in_sample(&sample, &(cf_change){.op = CF_BEGIN}, error) || !write_news(s, put_in_sample, &sample, error))
         return false;
-    mark.op = CF_COMMIT;
 
     /* What is only in memory is given up with a transaction that breaks off, and no stream repeats a sample. */
-    return spool_write(s->spool, &mark, error) && spool_flush(s->spool, error) && remember(s, error);
+    return put_in_sample(&sample, &(cf_change){.op = CF_COMMIT}, error) && spool_flush(s->spool, error) &&
+           remember(s, error);
 }
 
 static int compare_oids(const void *oid, const void *reading)

@@ -65,8 +65,8 @@ bool sampler_find_news(sampler *s, bool *has_news, cf_error *error);
 /* `lsn` is the end of the WAL after the values were read. */
 void sampler_schedule(sampler *s, cf_lsn lsn);
 
-/* In place of the last two: writes the readings into the open transaction, which is a snapshot. */
-bool sampler_write_all(sampler *s, const cf_transaction *snapshot, cf_error *error);
+/* In place of the last two: gives the readings to a snapshot, as changes with no source or transaction. */
+bool sampler_write_all(sampler *s, change_sink sink, void *context, cf_error *error);
 
 /* Before each change of the stream is written. */
 bool sampler_meet_change(sampler *s, const cf_change *change, cf_error *error);

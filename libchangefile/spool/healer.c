@@ -126,7 +126,6 @@ static void take_over(healer *h, const cf_source *present)
 {
     bool is_first = source_same_database(&h->source, present);
 
-    h->forgets_holds |= !source_is_now(&h->source, present);
     h->source.epoch++;
     h->source.timeline = present->timeline;
     h->source.server_version = present->server_version;
@@ -137,16 +136,11 @@ static void take_over(healer *h, const cf_source *present)
 static bool make_selectors(healer *h, option_list wanted, const cf_source *present, cf_error *error)
 {
     const control *c = control_of(h);
-    cf_selector *bare = selector_of_options(wanted, error);
 
-    if (!bare)
-        return false;
-    h->decoding = selector_of_options(spool_decoding_options(c, CF_FORMAT_VERSION, &h->memory), error);
-    h->forgets_holds = h->decoding && selector_has_more_exclusions(h->decoding, bare);
-    cf_selector_free(bare);
     if (present)
         take_over(h, present);
-    return h->decoding &&
+    return spool_forgets_holds(c, &h->source, &h->forgets_holds, error) &&
+           (h->decoding = selector_of_options(spool_decoding_options(c, CF_FORMAT_VERSION, &h->memory), error)) &&
            (h->selector = selector_of_options(
                 options_with_holds(wanted, h->forgets_holds ? &(ledger){0} : &c->ledger, &h->memory), error)) &&
            (present || !h->request_id || h->request.size == 0 ||
@@ -162,9 +156,8 @@ static bool begin_succession(healer *h, cf_lsn lsn, cf_error *error)
     h->succession =
         (succession){.selector = h->selector,
                      .encoding = h->source.encoding,
-                     .trusts_oids = source_present_system(before) == source_present_system(&h->source) &&
-                                    source_present_oid(before) == source_present_oid(&h->source) &&
-                                    before->timeline == h->source.timeline && lsn > spool_reached(h->spool).last_lsn};
+                     .trusts_oids = source_same_present(before, &h->source) && before->timeline == h->source.timeline &&
+                                    lsn > spool_reached(h->spool).last_lsn};
     return spool_seal(h->spool, error) && last_schema_read(&h->succession.old, h->directory, error);
 }
 
@@ -307,12 +300,17 @@ bool healer_give_up(healer *h, const cf_table *table, const cf_error *cause, cf_
     return healer_write(h, &(cf_change){.op = CF_STALE, .table = table, .content = reason}, error);
 }
 
-bool healer_commit(healer *h, cf_error *error)
+bool healer_has_news(const healer *h)
 {
     const control *c = control_of(h);
-    bool is_news = is_reseed(h) || c->selection_is_changing || h->copied > h->given_up ||
-                   h->given_up != c->ledger.stale.count || has_untried_table(h);
-    bool done = !is_news || healer_write(h, &(cf_change){.op = CF_COMMIT}, error);
+
+    return is_reseed(h) || c->selection_is_changing || h->copied > h->given_up ||
+           h->given_up != c->ledger.stale.count || has_untried_table(h);
+}
+
+bool healer_commit(healer *h, cf_error *error)
+{
+    bool done = !healer_has_news(h) || healer_write(h, &(cf_change){.op = CF_COMMIT}, error);
 
     healer_cancel(h);
     return done;

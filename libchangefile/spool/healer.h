@@ -83,6 +83,9 @@ bool healer_write(void *context, const cf_change *change, cf_error *error);
 bool healer_may_give_up(healer *h, const cf_table *table, const cf_error *cause);
 bool healer_give_up(healer *h, const cf_table *table, const cf_error *cause, cf_error *error);
 
+/* After the last table. If not, healer_commit throws the snapshot away, so it must get no samples. */
+bool healer_has_news(const healer *h);
+
 bool healer_commit(healer *h, cf_error *error);
 void healer_cancel(healer *h); /* it may be called at any time */
 void healer_free(healer *h);

@@ -28,7 +28,7 @@ static bool publish(spool_writer *w, const cf_change *commit, cf_error *error)
     const sealer *file = writer_result(w->snapshot);
     const cf_transaction *t = commit->transaction;
 
-    if (!cf_writer_finish(w->snapshot, error) || !ledger_take(&w->control.ledger, commit, error))
+    if (!cf_writer_finish(w->snapshot, error))
         return false;
     spool_note_sealed(w, file);
     w->received_lsn = t->end_lsn > w->received_lsn ? t->end_lsn : w->received_lsn;
@@ -36,7 +36,8 @@ static bool publish(spool_writer *w, const cf_change *commit, cf_error *error)
     w->control.complete_lsn = t->end_lsn > w->control.complete_lsn ? t->end_lsn : w->control.complete_lsn;
     w->control.complete_time = w->received_time;
     w->control.sample_digest = w->sample_digest;
-    return spool_follow_file(w, &file->source, error) && spool_save_control(w, error);
+    return spool_follow_file(w, &file->source, error) && ledger_take(&w->control.ledger, commit, error) &&
+           spool_save_control(w, error);
 }
 
 bool spool_write_snapshot(spool_writer *w, const cf_change *change, cf_error *error)

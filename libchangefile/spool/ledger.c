@@ -9,8 +9,8 @@
 typedef struct news {
     const cf_table *table;
     bool is_gone;
-    bool drops_holds;
-    char *staleness; /* or NULL, for a description */
+    bool drops_holds; /* and its description has none that count */
+    char *staleness;  /* or NULL, for a description */
 } news;
 
 static void free_held(void *columns)
@@ -61,7 +61,7 @@ static bool enter_staleness(ledger *l, const news *n, const cf_transaction *t, c
     return stale != NULL;
 }
 
-/* A table that a rename takes out of the selection may come back, with the same columns. */
+/* A table that leaves the selection may come back, with the same columns. */
 static bool enter(ledger *l, const news *n, const cf_transaction *t, cf_error *error)
 {
     uint32_t oid = n->table->oid;
@@ -79,7 +79,7 @@ static bool enter(ledger *l, const news *n, const cf_transaction *t, cf_error *e
         return true;
     if (n->drops_holds || n->table->excluded_count > 0)
         free_held(map_remove(&l->held, oid));
-    for (int i = 0; !(n->is_gone && n->drops_holds) && i < n->table->excluded_count; i++)
+    for (int i = 0; !n->drops_holds && i < n->table->excluded_count; i++)
         if (!hold(l, held_column(oid, n->table->excluded[i]), error))
             return false;
     return true;
@@ -88,13 +88,21 @@ static bool enter(ledger *l, const news *n, const cf_transaction *t, cf_error *e
 static bool commit(ledger *l, const cf_transaction *t, cf_error *error)
 {
     bool done = true;
+    bool is_snapshot = t->flags & (CF_SNAPSHOT | CF_RESNAPSHOT);
+    bool forgets = is_snapshot && l->forgets_holds;
 
-    if (t->flags & (CF_SNAPSHOT | CF_RESNAPSHOT))
+    if (is_snapshot)
         map_free(&l->stale, free);
-    if (t->flags & CF_SNAPSHOT)
+    if (forgets)
         map_free(&l->held, free_held);
-    for (size_t i = 0; done && i < BUFFER_COUNT(&l->news, news); i++)
-        done = enter(l, &BUFFER_ITEMS(&l->news, news)[i], t, error);
+    for (size_t i = 0; done && i < BUFFER_COUNT(&l->news, news); i++) {
+        news *n = &BUFFER_ITEMS(&l->news, news)[i];
+
+        /* A table that leaves is described by the selection before. */
+        n->drops_holds |= forgets && n->is_gone;
+        done = enter(l, n, t, error);
+    }
+    l->forgets_holds &= !is_snapshot;
     forget_news(l);
     return done;
 }
@@ -134,7 +142,7 @@ bool ledger_take(ledger *l, const cf_change *change, cf_error *error)
     const char *staleness = cf_change_staleness(change);
     news described = {.table = change->table,
                       .is_gone = change->op == CF_DROP || (change->flags & CF_LEFT),
-                      .drops_holds = change->op == CF_DROP || (change->transaction->flags & CF_RESNAPSHOT)};
+                      .drops_holds = change->op == CF_DROP};
 
     return (!is_news(l, change, NULL) || add_news(l, described, error)) &&
            (!staleness || !is_news(l, change, staleness) ||

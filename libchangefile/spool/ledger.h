@@ -9,10 +9,11 @@
 
 /* Zeros are an empty one. */
 typedef struct ledger {
-    map stale;   /* OID to cf_stale_table */
-    map held;    /* OID to a buffer of uint64_t, as held_column gives them */
-    buffer news; /* of the open transaction */
-    map news_of; /* the OIDs that it has made stale */
+    map stale;          /* OID to cf_stale_table */
+    map held;           /* OID to a buffer of uint64_t, as held_column gives them */
+    buffer news;        /* of the open transaction */
+    map news_of;        /* the OIDs that it has made stale */
+    bool forgets_holds; /* at the next snapshot, but for those that it describes */
 } ledger;
 
 /* A transaction counts from its commit. Taking some again, and then all after them, gives the same. */

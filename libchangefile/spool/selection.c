@@ -1,7 +1,5 @@
-/* While a selection changes, the control's options are the new ones, and the old ones under FORMER_PREFIX. */
+/* The selectors and options that follow from a control file. */
 #include "spool/selection.h"
-
-#include "spool/writer_state.h"
 
 #include <inttypes.h>
 
@@ -74,7 +72,7 @@ option_list spool_decoding_options(const control *c, int format, arena *memory)
     return format >= 2 || c->ledger.held.count > 0 ? options_with_holds(own, &c->ledger, memory) : own;
 }
 
-static bool has_exclusion(const cf_selector *s, const char *text)
+bool selector_has_exclusion(const cf_selector *s, const char *text)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++)
         if (strcmp(BUFFER_ITEMS(&s->excluded_columns, pattern)[i].text, text) == 0)
@@ -86,70 +84,21 @@ bool selector_has_more_exclusions(const cf_selector *s, const cf_selector *other
 {
     for (; s; s = s->former)
         for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++)
-            if (!has_exclusion(other, BUFFER_ITEMS(&s->excluded_columns, pattern)[i].text))
+            if (!selector_has_exclusion(other, BUFFER_ITEMS(&s->excluded_columns, pattern)[i].text))
                 return true;
     return false;
 }
 
-cf_selector *exclusions_to_check(const control *c, option_list options, cf_error *error)
+bool spool_forgets_holds(const control *c, const cf_source *next, bool *forgets, cf_error *error)
 {
-    cf_selector *old = selector_of_options(c ? (option_list){c->options, c->option_count} : (option_list){0}, error);
-    cf_selector *s = old ? selector_of_options(options, error) : NULL;
+    arena memory = {0};
+    cf_selector *layers = selector_of_options((option_list){c->options, c->option_count}, error);
+    cf_selector *wanted = layers ? selector_of_options(spool_wanted_options(c, &memory), error) : NULL;
+    bool done = wanted && (!memory.failed || fail_memory(error));
 
-    if (s && !selector_has_more_exclusions(old, s)) {
-        pattern *entries = BUFFER_ITEMS(&s->excluded_columns, pattern);
-        size_t count = 0;
-
-        for (size_t i = 0; i < BUFFER_COUNT(&s->excluded_columns, pattern); i++)
-            if (!has_exclusion(old, entries[i].text))
-                entries[count++] = entries[i];
-        s->excluded_columns.size = count * sizeof *entries;
-    }
-    cf_selector_free(old);
-    return s;
-}
-
-static const char *joined(arena *memory, const char *first, const char *between, const char *second)
-{
-    buffer text = {0};
-
-    buffer_printf(&text, "%s%s%s", first, *first && *second ? between : "", second);
-
-    const char *kept = arena_take_text(memory, &text);
-
-    buffer_free(&text);
-    return kept;
-}
-
-bool spool_change_selection(spool_writer *w, option_list options, cf_error *error)
-{
-    control *c = &w->control;
-    const char *next = spool_seal(w, error) ? selection_text(options, &c->memory, error) : NULL;
-    cf_plugin_option *layers = arena_zeroed(&c->memory, c->option_count + options.count + 1, sizeof *layers);
-    size_t count = 0;
-
-    if (!next || !(layers || fail_memory(error)))
-        return false;
-    for (size_t i = 0; i < options.count; i++)
-        layers[count++] = (cf_plugin_option){arena_string(&c->memory, options.items[i].name),
-                                             arena_string(&c->memory, options.items[i].value)};
-    for (size_t i = 0; i < c->option_count; i++)
-        layers[count++] =
-            (cf_plugin_option){joined(&c->memory, FORMER_PREFIX, "", c->options[i].name), c->options[i].value};
-
-    /* A selection of everything is a layer too. */
-    layers[count++] = (cf_plugin_option){FORMER_PREFIX HELD_COLUMNS_OPTION, ""};
-
-    const char *both = joined(&c->memory, c->source.selection, " ", next);
-
-    if (c->memory.failed)
-        return fail_memory(error);
-    c->options = layers;
-    c->option_count = count;
-    c->source.selection = both;
-    c->source.selection_version++;
-    c->next_selection = next;
-    c->selection_is_changing = true;
-    c->selection_changed_lsn = w->last.end_lsn;
-    return spool_save_control(w, error);
+    *forgets = done && (selector_has_more_exclusions(layers, wanted) || !source_same_present(&c->source, next));
+    cf_selector_free(layers);
+    cf_selector_free(wanted);
+    arena_free(&memory);
+    return done;
 }

@@ -31,14 +31,13 @@ option_list options_with_holds(option_list options, const ledger *holder, arena 
 /* For the plugin: with the former selection while that counts, and with the held columns. */
 option_list spool_decoding_options(const control *c, int format, arena *memory);
 
+bool selector_has_exclusion(const cf_selector *s, const char *text);
+
 /* Whether the first excludes a column by an entry that the second lacks. */
 bool selector_has_more_exclusions(const cf_selector *s, const cf_selector *other);
 
-/*
- * The entries of exclude-columns that must name a column of the source before the spool takes these options: the new
- * ones, or all if the held columns will be forgotten. `c` may be NULL for a spool that holds none.
- */
-cf_selector *exclusions_to_check(const control *c, option_list options, cf_error *error);
+/* Whether a later snapshot with the source `next` ends all holds: it takes out an entry, or is of another database. */
+bool spool_forgets_holds(const control *c, const cf_source *next, bool *forgets, cf_error *error);
 
 /* From here on the files have what both selections take. A healer's snapshot then completes the change. */
 bool spool_change_selection(spool_writer *w, option_list options, cf_error *error);

@@ -44,6 +44,13 @@ bool snapshot_may_ask_on(const cf_error *error)
            error_is(error, "0A") || error_is(error, "58P01") || error_is(error, "42883");
 }
 
+bool snapshot_fail_table(const cf_table *table, const char *why, const char *sqlstate, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "could not copy table %s: %s", table->label, why);
+    error_set_state(error, sqlstate);
+    return with_facts(error, CF_REASON_CANNOT_COPY, table->label, "");
+}
+
 cf_transaction snapshot_transaction(const control *c)
 {
     return (cf_transaction){

@@ -37,6 +37,9 @@ bool snapshot_met_ddl(const cf_error *error);
 /* The same, or whether a query of the catalogs has met something that the server cannot print. */
 bool snapshot_may_ask_on(const cf_error *error);
 
+/* For what is in a table, so that a selection can get past it. */
+bool snapshot_fail_table(const cf_table *table, const char *why, const char *sqlstate, cf_error *error);
+
 /* The one that holds the snapshot, at the spool's start. */
 cf_transaction snapshot_transaction(const control *c);
 

@@ -1,7 +1,7 @@
 /* What writing and recovery both record: a sealed file, and the control file. */
 #include "spool/writer_state.h"
 
-#include "stream/selector.h"
+#include "spool/selection.h"
 
 bool spool_save_control(spool_writer *w, cf_error *error)
 {
@@ -32,23 +32,26 @@ bool spool_follow_file(spool_writer *w, const cf_source *file, cf_error *error)
 {
     control *c = &w->control;
     bool is_reseed = file->epoch > c->source.epoch;
+    bool changes_selection = file->selection_version > c->source.selection_version;
     size_t count = 0;
 
+    if (!is_reseed && !changes_selection)
+        return true;
+    if (!spool_forgets_holds(c, file, &c->ledger.forgets_holds, error))
+        return false;
     if (is_reseed) {
         w->received_lsn = c->complete_lsn = c->start_lsn = w->last.end_lsn;
         w->received_time = c->complete_time = w->last.time;
         c->selection_changed_lsn = 0;
         c->snapshot = true;
     }
-    if (file->selection_version > c->source.selection_version) {
+    if (changes_selection) {
         for (size_t i = 0; i < c->option_count; i++)
             if (!option_is_former(c->options[i].name))
                 c->options[count++] = c->options[i];
         c->option_count = count;
         c->selection_is_changing = false;
         c->selection_changed_lsn = w->last.end_lsn;
-    } else if (!is_reseed) {
-        return true;
     }
     c->source = *file;
     c->source.selection = arena_string(&c->memory, file->selection);

@@ -38,7 +38,10 @@ typedef struct spool_writer {
 bool spool_save_control(spool_writer *w, cf_error *error);
 void spool_note_sealed(spool_writer *w, const sealer *file);
 
-/* A later snapshot's file takes effect before the control file says so. `w->last` is that file's end. */
+/*
+ * A later snapshot's file takes effect before the control file says so. `w->last` is that file's end, and the ledger
+ * has yet to take its commit.
+ */
 bool spool_follow_file(spool_writer *w, const cf_source *file, cf_error *error);
 bool spool_open_snapshot(spool_writer *w, const cf_source *source, cf_error *error); /* after a seal */
 bool spool_write_snapshot(spool_writer *w, const cf_change *change, cf_error *error);

@@ -116,6 +116,20 @@ static void hold_columns(cf_selector *s, cf_table *description, bool *excluded)
     }
 }
 
+bool selector_inherit_holds(cf_selector *s, const cf_table *ancestor, const cf_table *partition, cf_error *error)
+{
+    for (int i = 0; i < ancestor->column_count; i++) {
+        const cf_column *column = &ancestor->columns[i];
+        int place = map_get(&s->held, held_column(ancestor->oid, column->number))
+                        ? cf_table_find_column(partition, column->name)
+                        : -1;
+
+        if (place >= 0 && !map_put(&s->held, held_column(partition->oid, partition->columns[place].number), s, error))
+            return false;
+    }
+    return true;
+}
+
 bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error)
 {
     bool excluded[CF_MAX_COLUMNS] = {false};

@@ -87,6 +87,9 @@ bool selector_finish(const cf_selector *s, cf_error *error);
  */
 bool selector_exclude_columns(cf_selector *s, cf_table *description, cf_column *columns, cf_error *error);
 
+/* A partition has its ancestors' columns, under their names but not their numbers. Both must have all columns. */
+bool selector_inherit_holds(cf_selector *s, const cf_table *ancestor, const cf_table *partition, cf_error *error);
+
 /* Only sets `excluded` for the columns that an entry names. `error` is as above. */
 bool selector_mark_columns(cf_selector *s, const cf_table *table, bool *excluded, cf_error *error);
 

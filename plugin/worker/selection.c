@@ -1,7 +1,6 @@
 /* Turning spool_start's selection into options, listing its tables, and checking privileges. */
 #include "worker/selection.h"
 
-#include "exclusions.h"
 #include "report.h"
 
 #include "codec/table.h"
@@ -105,19 +104,6 @@ cf_selector *selector_in_context(cf_selector *made, cf_error *error)
     report_unless(made != NULL, error);
     release_with_context(CurrentMemoryContext, free_selector, made);
     return made;
-}
-
-void check_new_exclusions(const control *spool, option_list options, bool needs_tables)
-{
-    cf_error error;
-    cf_selector *selector = selector_in_context(exclusions_to_check(spool, options, &error), &error);
-    const char *idle = exclusions_find_idle(selector, true);
-
-    if (!idle || !needs_tables)
-        return;
-    error_set(&error, CF_ERROR_REFUSED, "exclude-columns entry \"%s\" matches no table", idle);
-    error_add_hint(&error, "Correct the entry, so that the column cannot leak.");
-    report_error(&error);
 }
 
 List *selected_tables(cf_selector *selector)

@@ -14,9 +14,6 @@ List *add_options(List *options, const char *name, ArrayType *values);
 /* The same tables with commas between them, in UTF-8. */
 const char *tables_as_list(ArrayType *tables);
 
-/* Refuses an excluded column that its table lacks; with `needs_tables`, also one whose table does not exist. */
-void check_new_exclusions(const control *spool, option_list options, bool needs_tables);
-
 /* It lives as long as the current memory context. */
 cf_selector *selector_in_context(cf_selector *made, cf_error *error);
 

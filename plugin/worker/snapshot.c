@@ -196,13 +196,6 @@ static void copy_rows(void *context)
     table_close(relation, NoLock);
 }
 
-static bool fail_column(const cf_table *table, const char *why, const char *sqlstate, cf_error *error)
-{
-    fail(error, CF_ERROR_REFUSED, "could not copy table %s: %s", table->label, why);
-    error_set_state(error, sqlstate);
-    return with_facts(error, CF_REASON_CANNOT_COPY, table->label, "");
-}
-
 static bool copy_table(snapshot *s, const description *d, cf_error *error)
 {
     const char *why;
@@ -210,7 +203,7 @@ static bool copy_table(snapshot *s, const description *d, cf_error *error)
 
     put(s, &(cf_change){.op = CF_REPLACE, .table = s->table});
     if (flaw && !flaw->of_added_value)
-        return fail_column(s->table, why, unpack_sql_state(ERRCODE_PROGRAM_LIMIT_EXCEEDED), error);
+        return snapshot_fail_table(s->table, why, unpack_sql_state(ERRCODE_PROGRAM_LIMIT_EXCEEDED), error);
 
     ErrorData *thrown = catch_in_subtransaction(copy_rows, s);
 
@@ -218,7 +211,7 @@ static bool copy_table(snapshot *s, const description *d, cf_error *error)
         return true;
     rethrow_if_passing(thrown);
     if ((why = row_maker_explain(s->rows, s->table, thrown)))
-        return fail_column(s->table, why, unpack_sql_state(ERRCODE_DATA_EXCEPTION), error);
+        return snapshot_fail_table(s->table, why, unpack_sql_state(ERRCODE_DATA_EXCEPTION), error);
     error_from_server(error, thrown);
     return false;
 }
@@ -325,8 +318,10 @@ static cf_step write_tables(snapshot *s, cf_error *error)
                             done ? " was changed by DDL" : "", s->worker->spool->name));
         return CF_MORE;
     }
+    if (s->healer && !healer_has_news(s->healer))
+        return CF_DONE;
     sampling_read(sequences);
-    return sampler_write_all(sequences, s->transaction, error) ? CF_DONE : CF_FAILED;
+    return sampler_write_all(sequences, put_change, s, error) ? CF_DONE : CF_FAILED;
 }
 
 cf_step snapshot_write_first(worker *w, List *locked_tables, cf_error *error)

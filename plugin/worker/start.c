@@ -1,6 +1,7 @@
 /* spool_start, and the end of a session's temporary spools. */
 #include "worker/own_worker.h"
 
+#include "exclusions.h"
 #include "report.h"
 #include "worker/asking.h"
 #include "worker/selection.h"
@@ -144,7 +145,7 @@ static void check_new(const worker_spool *spool, const request *r)
     check_no_batches(spool);
     if (r->from_slot)
         check_slot_to_copy(r->from_slot);
-    check_new_exclusions(NULL, r->options, r->snapshot);
+    exclusions_check((exclusion_check){.needs_tables = r->snapshot}, r->options);
     check_tables(r, r->snapshot);
 }
 
@@ -162,7 +163,9 @@ static void check_other_selection(const worker_spool *spool, const request *r)
 
     if (r->change_selection && !r->temporary) {
         require_no_writes("change a spool's selection");
-        check_new_exclusions(c->ready && worker_spool_is_of_this_database(spool) ? c : NULL, r->options, true);
+        exclusions_check((exclusion_check){.spool = c->ready && worker_spool_is_of_this_database(spool) ? c : NULL,
+                                           .needs_tables = true},
+                         r->options);
         check_tables(r, true);
         return;
     }
@@ -178,16 +181,12 @@ static void check_other_selection(const worker_spool *spool, const request *r)
     report_error(&error);
 }
 
-/* Neither the spool's role nor the numbers of its excluded columns mean anything in another database. */
-static void check_takeover(worker_spool *spool, const request *r)
+/* The spool's role means nothing in another database. */
+static void check_takeover(const worker_spool *spool)
 {
-    control *c = &spool->control;
-
     if (!superuser())
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("must be superuser to reseed spool \"%s\" from another database", spool->name));
-    if (!differs(spool, r))
-        check_new_exclusions(NULL, spool_wanted_options(c, &c->memory), true);
 }
 
 static void check_resumable(worker_spool *spool, const request *r)
@@ -195,7 +194,7 @@ static void check_resumable(worker_spool *spool, const request *r)
     bool may_reseed = r->reseed && !spool->note.session_pid;
 
     if (may_reseed && worker_spool_may_be_restored(spool))
-        check_takeover(spool, r);
+        check_takeover(spool);
     else
         worker_spool_check_access(spool);
     if (!may_reseed)
@@ -290,6 +289,9 @@ static void prepare_reseed(worker_spool *spool)
     cf_error error;
 
     require_no_writes("reseed a spool");
+    exclusions_check(
+        (exclusion_check){.spool = is_own_database ? &spool->control : NULL, .is_reseed = true, .needs_tables = true},
+        spool_wanted_options(&spool->control, &spool->control.memory));
     if (slot && !(is_own_database && slot_has_our_plugin(slot)))
         report_foreign_slot(spool->name);
     if (slot)
