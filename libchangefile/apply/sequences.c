@@ -58,7 +58,7 @@ bool sequences_gather(sequence_values *s, const cf_change *change, cf_error *err
     table_place place = mapping_place(s->mapping, &named, -1, &(bool){false});
     const char *schema = strcmp(place.name, object->name) == 0 ? place.schema : object->schema;
 
-    s->selects_tables |= change->source->selection[0] || s->options->map_count > 0;
+    s->input_selects = change->source->selection[0];
     free(map_remove(&s->gathered, object->oid));
 
     sampled_value *v =
@@ -123,8 +123,9 @@ static bool advance_some(sequence_values *s, session *connection, const sampled_
         (is_apart && !session_run(connection, "BEGIN", error)))
         return false;
 
-    PGresult *found = session_prepared(connection, &find_query, error, buffer_text(schemas), buffer_text(names),
-                                       s->selects_tables ? "f" : "t", NULL);
+    PGresult *found =
+        session_prepared(connection, &find_query, error, buffer_text(schemas), buffer_text(names),
+                         s->selects_tables || s->input_selects || s->options->map_count > 0 ? "f" : "t", NULL);
     bool done = found != NULL;
 
     for (int row = 0; done && row < PQntuples(found); row++) {

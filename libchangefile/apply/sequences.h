@@ -11,7 +11,8 @@
 typedef struct sequence_values {
     const cf_apply_options *options;
     mapping *mapping;
-    bool selects_tables; /* the reader does; the input's own selection and the mapping are seen here */
+    bool selects_tables; /* the reader does */
+    bool input_selects;  /* as of the last sample, since a spool's selection can change */
 
     map gathered; /* by the source's OID */
     map warned;   /* by the target's */

@@ -1,8 +1,11 @@
 """What the later snapshots of capture and of the worker must do alike."""
 
+import signal
+
 import psycopg2
 import pytest
 
+from tests.conftest import stop
 from tests.harness.cluster import wait_for
 from tests.plugin.test_unprintable import BROKEN
 
@@ -157,10 +160,10 @@ def test_a_snapshot_that_is_thrown_away_does_not_count_as_a_sample(db):
     db.capture()
     db.source("INSERT INTO t VALUES (1, '1')")
     db.capture()
-    locker = db.pg.connect("source")
-    locker.cursor().execute("BEGIN; SELECT txid_current()")
-    run = db.pg.spawn("changecat", *db.capture_command("--endpos=now"))
-    wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted"))
-    locker.cursor().execute("SELECT setval('alone', 4242); COMMIT")
-    assert run.wait() == 0
-    assert "4242" in db.changecat("dump", "--op=sequence", db.capture())
+    running = db.start_capture()
+    db.refused("resnapshot", db.spool)
+    db.source("SELECT setval('alone', 4242)")
+    db.refused("resnapshot", db.spool)
+    running.send_signal(signal.SIGHUP)
+    wait_for(lambda: "4242" in db.changecat("dump", "--op=sequence", db.spool), 5)
+    stop(running)
