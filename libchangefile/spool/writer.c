@@ -388,6 +388,19 @@ bool spool_record_worker(spool_writer *w, uint32_t role, bool wanted, cf_error *
     return !w->control.exists || spool_save_control(w, error);
 }
 
+/* It may come inside a transaction, when the ledger in memory can be ahead of what a crash would leave. */
+static bool save_command(spool_writer *w, cf_error *error)
+{
+    control saved = {0};
+    bool done = control_read(w->directory, &saved, error);
+    control mixed = w->control;
+
+    mixed.ledger = saved.ledger;
+    done = done && control_write(w->directory, &mixed, &w->access, error);
+    control_free(&saved);
+    return done;
+}
+
 bool spool_record_command(spool_writer *w, bool in_use, uint64_t handed_number, int status, cf_error *error)
 {
     control *c = &w->control;
@@ -398,5 +411,5 @@ bool spool_record_command(spool_writer *w, bool in_use, uint64_t handed_number, 
     c->handed_number = handed_number;
     c->command_failing_since = status == 0 ? 0 : c->command_status ? c->command_failing_since : cf_time_now();
     c->command_status = status;
-    return !c->exists || spool_save_control(w, error);
+    return !c->exists || (is_sound(w, error) && stays_sound(w, save_command(w, error), error));
 }
