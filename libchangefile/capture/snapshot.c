@@ -433,9 +433,12 @@ bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
     bool done = trust_find_roles(s->sql, job->trust, &s->trusted_roles, error) && take_snapshot(s, changed, error);
 
     s->sql->patience_seconds = source->server.address.patience_seconds;
-    if (done && !*changed)
-        observer_log(source->observer, "copied %llu rows of %zu tables", (unsigned long long)s->progress.changes,
-                     BUFFER_COUNT(&s->tables, cf_table *));
+
+    size_t table_count = BUFFER_COUNT(&s->tables, cf_table *);
+
+    if (done && !*changed && table_count > 0)
+        observer_log(source->observer, "copied %llu row%s of %zu table%s", (unsigned long long)s->progress.changes,
+                     s->progress.changes == 1 ? "" : "s", table_count, table_count == 1 ? "" : "s");
     release_tables(&s->tables);
     release_tables(&s->released);
     buffer_free(&s->oids);

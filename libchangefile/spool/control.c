@@ -24,7 +24,8 @@ enum { CHECKSUM_SIZE = 8 };
      (to)->worker_wanted = (from)->worker_wanted, (to)->has_command = (from)->has_command,                             \
      (to)->command_status = (from)->command_status, (to)->command_failing_since = (from)->command_failing_since,       \
      (to)->sample_digest = (from)->sample_digest, (to)->selection_is_changing = (from)->selection_is_changing,         \
-     (to)->selection_changed_lsn = (from)->selection_changed_lsn, (to)->answered_request = (from)->answered_request)
+     (to)->selection_changed_lsn = (from)->selection_changed_lsn, (to)->answered_request = (from)->answered_request,   \
+     (to)->witness_lsn = (from)->witness_lsn, (to)->witness_time = (from)->witness_time)
 
 void problem_from_error(healing_problem *problem, const cf_error *error)
 {

@@ -44,6 +44,8 @@ typedef struct control {
     bool selection_is_changing;
     const char *next_selection;
     cf_lsn selection_changed_lsn;
+    cf_lsn witness_lsn;
+    cf_time witness_time;
     uint64_t answered_request;
     healing_problem request_problem;
     healing_problem healing_problem;

@@ -13,6 +13,12 @@ bool spool_open_snapshot(spool_writer *w, const cf_source *source, cf_error *err
                    .start_lsn = source->epoch == w->control.source.epoch ? w->last.end_lsn : 0};
     spool_path path = batch_file(w->directory, place.number, BATCH_SEALED);
 
+    if (w->last.xid != 0) {
+        w->control.witness_lsn = w->last.end_lsn;
+        w->control.witness_time = w->last.time;
+        if (!spool_save_control(w, error))
+            return false;
+    }
     return (w->snapshot = writer_create(&(cf_output){.path = path.text}, source, &place, &w->access, error)) != NULL;
 }
 

@@ -197,6 +197,8 @@ bool spool_resume(spool_writer *w, cf_lsn confirmed, cf_error *error)
 
     /* No slot repeats a snapshot, nor need it repeat what another selection took. */
     w->order.lenient = (w->last.xid == 0 && w->last.time != 0) || w->last.end_lsn <= w->control.selection_changed_lsn;
+    w->awaits_witness = w->order.lenient && confirmed < w->control.witness_lsn &&
+                        w->control.witness_lsn > w->control.selection_changed_lsn;
     return true;
 }
 
@@ -224,7 +226,11 @@ static bool fail_restored(const spool_writer *w, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED,
          "the source lacks the last transaction of spool \"%s\": it was restored to an earlier point", w->directory);
-    with_detail(error, "That is transaction %u, which ends at %s.", w->last.xid, cf_lsn_label(w->last.end_lsn).text);
+    if (w->awaits_witness)
+        with_detail(error, "That is the one that ends at %s.", cf_lsn_label(w->control.witness_lsn).text);
+    else
+        with_detail(error, "That is transaction %u, which ends at %s.", w->last.xid,
+                    cf_lsn_label(w->last.end_lsn).text);
     return with_reason(error, CF_REASON_SPOOL_IS_OVER);
 }
 
@@ -247,7 +253,8 @@ static bool begin(spool_writer *w, const cf_transaction *t, cf_error *error)
     cf_step news = w->control.ready && !(t->flags & CF_SAMPLE) ? continuity_check(&w->order, t, error) : CF_MORE;
 
     w->repeating = news == CF_DONE;
-    if (news == CF_FAILED)
+    w->awaits_witness &= t->end_lsn != w->control.witness_lsn || t->time != w->control.witness_time;
+    if (news == CF_FAILED || (w->awaits_witness && !(t->flags & CF_SAMPLE) && t->end_lsn >= w->control.witness_lsn))
         return fail_restored(w, error);
     return w->repeating || w->fd >= 0 || stays_sound(w, open_file(w, error), error);
 }
@@ -296,7 +303,8 @@ bool spool_advance(spool_writer *w, cf_lsn lsn, cf_time time, cf_error *error)
 {
     if (!is_sound(w, error))
         return false;
-    if (w->order.behind && lsn >= w->last.end_lsn && !w->order.lenient)
+    if ((w->order.behind && lsn >= w->last.end_lsn && !w->order.lenient) ||
+        (w->awaits_witness && lsn >= w->control.witness_lsn))
         return fail_restored(w, error);
     w->order.behind &= lsn < w->last.end_lsn;
     w->received_lsn = lsn > w->received_lsn ? lsn : w->received_lsn;

@@ -42,7 +42,7 @@ bool spool_follow_file(spool_writer *w, const cf_source *file, cf_error *error)
     if (is_reseed) {
         w->received_lsn = c->complete_lsn = c->start_lsn = w->last.end_lsn;
         w->received_time = c->complete_time = w->last.time;
-        c->selection_changed_lsn = 0;
+        c->selection_changed_lsn = c->witness_lsn = 0;
         c->snapshot = true;
     }
     if (changes_selection) {

@@ -21,6 +21,7 @@ typedef struct spool_writer {
     cf_time received_time;
     bool repeating; /* the open transaction is in the spool already */
     continuity order;
+    bool awaits_witness;
     uint64_t sample_digest; /* for the control, once the sample is durable */
 
     int fd; /* of the open file, or -1 */

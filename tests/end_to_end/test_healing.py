@@ -48,16 +48,13 @@ AFTER = """CREATE TABLE other (id int PRIMARY KEY); CREATE INDEX future ON other
            ALTER TABLE t ADD found text, ALTER n TYPE int8; INSERT INTO t VALUES (7, 'low', 7, 'x')"""
 
 
-def test_a_source_that_was_restored_to_an_earlier_point(own_pair):
-    db = own_pair()
-    db.source(BEFORE)
-    db.capture()
+def back_up(db):
     db.pg.control("stop")
     shutil.copytree(db.pg.data, db.pg.root / "backup")
     db.pg.control("start")
-    db.source(LOST)
-    db.apply(ALL, db.capture())
-    follower = db.pg.run("pg_dump", "target")
+
+
+def restore(db):
     db.pg.control("stop")
     db.pg.run(
         "sh",
@@ -67,6 +64,32 @@ def test_a_source_that_was_restored_to_an_earlier_point(own_pair):
         db.pg.data,
     )
     db.pg.control("start")
+
+
+def test_a_restore_is_noticed_behind_a_later_snapshot(own_pair):
+    db = own_pair()
+    db.source("CREATE TABLE log (n int); CREATE TABLE t (n int); INSERT INTO log VALUES (1)")
+    db.capture()
+    db.source("SELECT pg_copy_logical_replication_slot('s', 'early')")
+    back_up(db)
+    db.source("INSERT INTO t VALUES (1); DELETE FROM log")
+    db.capture()
+    db.source(DROP_SLOT + "; SELECT pg_copy_logical_replication_slot('early', 's')")
+    db.capture()
+    restore(db)
+    db.source("INSERT INTO t SELECT generate_series(2, 9000)")
+    assert "restored to an earlier point" in db.refused(*db.capture_command("--endpos=now"))
+
+
+def test_a_source_that_was_restored_to_an_earlier_point(own_pair):
+    db = own_pair()
+    db.source(BEFORE)
+    db.capture()
+    back_up(db)
+    db.source(LOST)
+    db.apply(ALL, db.capture())
+    follower = db.pg.run("pg_dump", "target")
+    restore(db)
     db.pg.script("target", follower)
     db.source(AFTER)
     assert "--reseed" in db.refused(*db.capture_command())
