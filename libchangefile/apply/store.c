@@ -402,8 +402,7 @@ bool store_record_part(position_store *s, session *lane, cf_lsn end, const windo
                             " AND end_lsn = $7 RETURNING EXISTS (" LOCKS_NUMBERED("$8") " AND pid = $9)",
                             KEY_VALUES(s->keys), cf_lsn_label(end).text, text.data,
                             number_label((uint64_t)parts_done).text, cf_lsn_label(s->stored.end_lsn).text,
-                            keys_lock_number(s->keys, false).text,
-                            number_label((uint64_t)PQbackendPID(s->target->session.connection)).text, NULL)
+                            keys_lock_number(s->keys, false).text, number_label(s->target->backend).text, NULL)
             : NULL;
     bool is_ours = PQntuples(result) == 1 && field_flag(result, 0, 0);
 

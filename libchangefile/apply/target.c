@@ -30,12 +30,13 @@ static bool configure_session(target *t, cf_error *error)
         return false;
 
     PGresult *result = session_query(s, error,
-                                     "SELECT current_setting('session_replication_role') = 'replica', reset_val <> '0'"
-                                     " FROM pg_settings WHERE name = 'lock_timeout'",
+                                     "SELECT current_setting('session_replication_role') = 'replica', reset_val <> '0',"
+                                     " pg_backend_pid() FROM pg_settings WHERE name = 'lock_timeout'",
                                      NULL);
 
     t->as_replica = result && field_flag(result, 0, 0);
     t->has_lock_timeout = result && field_flag(result, 0, 1);
+    t->backend = result ? (uint32_t)field_number(result, 0, 2) : 0;
     PQclear(result);
     return result && trust_find_roles(s, t->options->trust, &t->trusted_roles, error) &&
            session_prepare(s, &trust_query, error);

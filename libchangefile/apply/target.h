@@ -23,7 +23,8 @@ typedef struct target {
     const cf_apply_options *options;
     const cf_source *source;
     session session;
-    session side; /* for what must be committed at once */
+    session side;     /* for what must be committed at once */
+    uint32_t backend; /* its process id, for which a pooler gives libpq a made-up one */
     bool as_replica;
     bool has_lock_timeout;
     buffer trusted_roles;

@@ -192,6 +192,13 @@ def test_a_session_pooler(db, pooler, size):
     assert db.lines("status", "-d", through("source"), db.spool)[0]["source"]["slot_exists"]
 
 
+def test_jobs_behind_a_session_pooler(db, pooler):
+    db.apply("--sync-schema", db.spool)
+    db.source("INSERT INTO t SELECT generate_series(2, 50), 'a'")
+    db.changecat("apply", "-d", pooler("pool_mode = session")("target"), "-j2", "--window=100kB", db.capture())
+    db.assert_equal()
+
+
 @pytest.mark.parametrize("settings", ["transaction", "transaction\nserver_round_robin = 1", "statement"])
 def test_a_transaction_pooler_gets_no_setting(db, pooler, settings):
     through = pooler(f"pool_mode = {settings}")
