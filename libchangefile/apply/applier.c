@@ -214,7 +214,8 @@ static bool begin_in_history(applier *a, const cf_change *begin, cf_error *error
     a->is_cleared = lookahead_clears(&a->context->lookahead, a->feed.since);
     a->catalog.sync.joins_transactions = a->is_cleared || a->batcher.joins;
     a->epoch = is_new_epoch ? begin->source->epoch : a->epoch;
-    return router_take(&a->router, begin, error) && (!is_new_epoch || router_forget_tables(&a->router, error));
+    return (!a->feed.skipping || unfinished_check_skip(&a->store.unfinished, begin, error)) &&
+           router_take(&a->router, begin, error) && (!is_new_epoch || router_forget_tables(&a->router, error));
 }
 
 /* Input that cannot be read ahead is trusted to end the stretch, unless it is a stream, which may have no end. */
@@ -366,6 +367,7 @@ static bool run_history(applier *a, cf_error *error)
     a->is_held = context->options->dry_run && !context->lookahead.has_looked && reader_can_rewind(context->reader);
     return (returning->size == 0 ||
             feed_take_back(&a->feed, buffer_text(returning), &context->source, a->store.stored, error)) &&
+           (!backfill_is_coming(&a->feed.backfill) || unfinished_check_backfill(&a->store.unfinished, error)) &&
            read_changes(a, error);
 }
 

@@ -127,7 +127,7 @@ static bool may_spread(const job *j)
     return options->jobs > 1 && options->skip_xid_count == 0 && j->commits && !j->nested && r->store->has_position &&
            !r->store->unfinished.end && j->position.epoch == r->store->stored.epoch &&
            (j->window->bytes >= BYTES_FOR_SPREAD || options->window_bytes) && j->end > j->first + 1 &&
-           !window_has_snapshot(j->window) && lanes_are_worth_trying(&r->lanes);
+           !window_has_summary(j->window) && lanes_are_worth_trying(&r->lanes);
 }
 
 static void describe(job *j, size_t end_transaction, job_ending ending)
@@ -298,7 +298,7 @@ static bool finish_parts(job *j, cf_error *error)
         j->succeeded = pipeline_run(&j->tail, r->target, &j->outcome);
         return true;
     }
-    if (r->target->session.lost)
+    if (r->target->session.lost && !j->succeeded)
         return true;
     target_rollback(r->target);
     j->updates = UPDATE_IN_PLACE;

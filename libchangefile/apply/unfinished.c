@@ -19,12 +19,33 @@ bool unfinished_begin(unfinished_window *u, const cf_change *begin, cf_error *er
     return true;
 }
 
-bool unfinished_has_done(unfinished_window *u, const cf_change *change, bool *is_done, cf_error *error)
+static bool is_inside(const unfinished_window *u, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
-    bool is_inside = t->end_lsn > u->start && t->end_lsn <= u->end && change->source->epoch == u->epoch &&
-                     !(t->flags & (CF_SNAPSHOT | CF_RESNAPSHOT));
-    int part = is_inside ? split_part_of(&u->split, change) : -1;
+
+    return t->end_lsn > u->start && t->end_lsn <= u->end && change->source->epoch == u->epoch &&
+           !(t->flags & (CF_SNAPSHOT | CF_RESNAPSHOT));
+}
+
+bool unfinished_check_skip(const unfinished_window *u, const cf_change *begin, cf_error *error)
+{
+    if (!is_inside(u, begin))
+        return true;
+    fail_unfinished(u, "a transaction among those cannot be skipped", error);
+    return with_hint(error, "Apply without skipping transaction %u.", begin->transaction->xid);
+}
+
+bool unfinished_check_backfill(const unfinished_window *u, cf_error *error)
+{
+    if (!u->end)
+        return true;
+    fail_unfinished(u, "no table can be taken back in before the rest is", error);
+    return with_hint(error, "Apply up to that point or beyond, and then take the table back in.");
+}
+
+bool unfinished_has_done(unfinished_window *u, const cf_change *change, bool *is_done, cf_error *error)
+{
+    int part = is_inside(u, change) ? split_part_of(&u->split, change) : -1;
 
     *is_done = part >= 0 && part < u->parts_done;
     return buffer_check(&u->split.key, error);

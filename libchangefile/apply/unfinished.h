@@ -16,6 +16,10 @@ typedef struct unfinished_window {
 
 /* Refuses a net effect that mixes the window's changes with later ones. */
 bool unfinished_begin(unfinished_window *u, const cf_change *begin, cf_error *error);
+/* Refuses to skip a transaction of which a part may be there. */
+bool unfinished_check_skip(const unfinished_window *u, const cf_change *begin, cf_error *error);
+/* A backfill would take a table back to before the parts that count as done. */
+bool unfinished_check_backfill(const unfinished_window *u, cf_error *error);
 bool unfinished_has_done(unfinished_window *u, const cf_change *change, bool *is_done, cf_error *error);
 
 /* For a run that has come to the end of its input. */

@@ -43,10 +43,10 @@ bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ord
     return true;
 }
 
-bool window_has_snapshot(const window *w)
+bool window_has_summary(const window *w)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&w->transactions, window_transaction); i++)
-        if (window_transaction_at(w, i)->transaction.flags & (CF_SNAPSHOT | CF_RESNAPSHOT))
+        if (window_transaction_at(w, i)->transaction.flags & (CF_SNAPSHOT | CF_RESNAPSHOT | CF_UNORDERED))
             return true;
     return false;
 }

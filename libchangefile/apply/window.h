@@ -37,7 +37,8 @@ typedef struct window {
 
 bool window_begin(window *w, window_transaction t, cf_error *error);
 bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ordinal, cf_error *error);
-bool window_has_snapshot(const window *w);
+/* Snapshots and net effects, which another input may give as other changes. */
+bool window_has_summary(const window *w);
 void window_clear(window *w);
 void window_free(window *w);
 

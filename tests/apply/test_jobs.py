@@ -40,9 +40,9 @@ def status(db):
     return done.returncode, json.loads(done.stdout)["target"]
 
 
-def leave_unfinished(db, when=AT_LAST_PART):
+def leave_unfinished(db, when=AT_LAST_PART, input=None):
     db.target(REFUSE.format(when))
-    assert "not now" in db.refused_apply("-j3", SMALL, db.spool)
+    assert "not now" in db.refused_apply("-j3", SMALL, input or db.spool)
     db.target("DROP FUNCTION refuse CASCADE")
 
 
@@ -65,6 +65,46 @@ def test_no_run_ends_well_inside_a_window(busy):
     assert "has merged those with later ones" in busy.refused_apply(busy.stream)
     busy.apply(busy.spool)
     busy.assert_equal()
+
+
+def test_no_table_is_taken_back_inside_a_window(db):
+    db.source(TABLES)
+    db.apply("--sync-schema", db.capture())
+    db.source(WORK.format(i=0))
+    first = db.pg.wal_end("source")
+    db.source(WORK.format(i=1))
+    db.capture()
+    leave_unfinished(db)
+    db.refused_apply("--exclude-table=public.big", "--end", first, db.spool)
+    said = db.refused_apply("--include-table=public.big", db.spool)
+    assert "no table can be taken back in" in said
+    db.apply(db.spool)
+    db.apply("--include-table=public.big", db.spool)
+    db.assert_equal()
+
+
+def test_no_transaction_is_skipped_in_part(db):
+    db.source(TABLES)
+    db.apply("--sync-schema", db.capture())
+    db.source(WORK.format(i=1))
+    db.capture()
+    leave_unfinished(db)
+    [(xid,)] = db.source("SELECT xmin::text FROM big WHERE id = 1020")
+    assert "cannot be skipped" in db.refused_apply(f"--skip-xid={xid}", db.spool)
+    db.apply(db.spool)
+    db.assert_equal()
+
+
+def test_a_net_effect_is_not_spread(db):
+    db.both("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture("--no-snapshot")
+    db.source("INSERT INTO t VALUES (0)")
+    db.apply(db.capture())
+    db.source("INSERT INTO t SELECT generate_series(1, 50); UPDATE t SET id = id + 100 WHERE id > 0")
+    db.changecat("compact", "--start", status(db)[1]["position"], "-o", db.stream, db.capture())
+    leave_unfinished(db, "new.end_lsn > old.end_lsn", db.stream)
+    db.apply(db.spool)
+    db.assert_equal()
 
 
 def test_a_conflict_leaves_whole_transactions(busy):
