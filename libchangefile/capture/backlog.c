@@ -50,7 +50,10 @@ static bool find_flushed(backlog *b, cf_lsn *flushed, cf_error *error)
     for (int attempt = 1;; attempt++) {
         PGresult *result = session_query(
             &s->source->server.sql, error,
-            "SELECT " SQL_TIME("clock_timestamp()") ", pg_current_wal_flush_lsn(), pg_current_wal_insert_lsn()", NULL);
+            "SELECT " SQL_TIME(
+                "clock_timestamp()") ", pg_current_wal_flush_lsn(), pg_current_wal_insert_lsn(),"
+                                     " has_function_privilege('pg_replication_slot_advance(name, pg_lsn)', 'EXECUTE')",
+            NULL);
 
         if (!result)
             return false;
@@ -60,6 +63,7 @@ static bool find_flushed(backlog *b, cf_lsn *flushed, cf_error *error)
         b->now = (cf_time)field_number(result, 0, 0);
         *flushed = field_lsn(result, 0, 1);
         b->is_present = inserted <= *flushed;
+        b->is_refused = !field_flag(result, 0, 3);
         PQclear(result);
         if (s->end_lsn <= *flushed || s->end_lsn > inserted || attempt == FLUSH_ATTEMPTS ||
             !observer_sleep(s->source->observer, FLUSH_PAUSE_MILLISECONDS))
@@ -80,8 +84,8 @@ static bool plan_step(backlog *b, cf_error *error)
     cf_lsn from = b->slot.confirmed;
     cf_lsn goal = s->end_lsn && s->end_lsn < flushed ? s->end_lsn : flushed;
 
-    if (!b->slot.exists || from > spool_control(s->spool)->complete_lsn || goal <= from + SHORTEST_BACKLOG ||
-        from >= b->slot.restart + STEP)
+    if (b->is_refused || !b->slot.exists || from > spool_control(s->spool)->complete_lsn ||
+        goal <= from + SHORTEST_BACKLOG || from >= b->slot.restart + STEP)
         return true;
     b->upto = goal - from > STEP + STEP / 2 ? from + STEP : goal;
     b->is_present &= b->upto == flushed;

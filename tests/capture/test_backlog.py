@@ -68,11 +68,12 @@ def test_a_stream_goes_on_with_a_transaction_that_was_open(behind):
     assert_has_all(behind)
 
 
-def test_it_streams_where_the_functions_are_refused(behind):
-    behind.source("CREATE ROLE backlog_reader LOGIN REPLICATION")
-    behind.source("REVOKE ALL ON FUNCTION pg_logical_slot_peek_binary_changes FROM public")
-    behind.source("GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO backlog_reader")
-    assert STREAMS in catch_up(behind, "--endpos=now", "-ddbname=source user=backlog_reader")
+@pytest.mark.parametrize("function", ["pg_logical_slot_peek_binary_changes", "pg_replication_slot_advance"])
+def test_it_streams_where_a_function_is_refused(behind, function):
+    role = f"without_{function}"
+    behind.source(f"CREATE ROLE {role} LOGIN REPLICATION; REVOKE ALL ON FUNCTION {function} FROM public")
+    behind.source(f"GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO {role}")
+    assert STREAMS in catch_up(behind, "--endpos=now", f"-ddbname=source user={role}")
     assert_has_all(behind)
 
 
