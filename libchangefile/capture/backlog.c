@@ -7,6 +7,7 @@
 
 #define MEGABYTES(count) ((cf_lsn)(count) << 20)
 #define SHORTEST_BACKLOG MEGABYTES(8)
+#define SMALLEST_PROBE (512 * 1024)
 #define STEP MEGABYTES(1024)
 
 enum { FIELD_HEADER_SIZE = 6, SCHEDULE_BYTES = 64 * 1024, FLUSH_ATTEMPTS = 200, FLUSH_PAUSE_MILLISECONDS = 5 };
@@ -38,8 +39,7 @@ static bool is_worth_a_look(const streamer *s, cf_lsn confirmed)
     const source_server *server = &s->source->server;
 
     return server->wal_end > confirmed + SHORTEST_BACKLOG && !server->on_standby &&
-           advances_safely(server->identity.server_version) && s->source->newest_format == CF_FORMAT_VERSION &&
-           spool_control(s->spool)->source.format == CF_FORMAT_VERSION;
+           advances_safely(server->identity.server_version) && s->source->newest_format == CF_FORMAT_VERSION;
 }
 
 /* The functions read only what is flushed. An end that is about to be is waited for. */
@@ -96,30 +96,58 @@ static bool plan_step(backlog *b, cf_error *error)
 static bool open_reader(backlog *b, cf_error *error)
 {
     const source_server *server = &b->streamer->source->server;
+    session *s = &b->reader;
 
-    return session_open(&b->reader, &server->address, SESSION_LASTING, error) &&
-           session_set_encoding(&b->reader, PQparameterStatus(server->replication.connection, "client_encoding"),
-                                error);
+    if (!session_open(s, &server->address, SESSION_LASTING, error) ||
+        !session_set_encoding(s, PQparameterStatus(server->replication.connection, "client_encoding"), error))
+        return false;
+    buffer_printf(&s->sql, "SET work_mem = '64MB'; SET statement_timeout = %d", server->address.patience_seconds * 500);
+    return session_run_buffer(s, error);
+}
+
+static bool append_peek(backlog *b, cf_lsn upto, const char *most_rows, cf_error *error)
+{
+    capture_source *source = b->streamer->source;
+
+    buffer_printf(&b->reader.sql, " FROM pg_logical_slot_peek_binary_changes('%s', '%s', %s", source->slot,
+                  cf_lsn_label(upto).text, most_rows);
+
+    bool done = source->type->append_arguments(source, &b->reader.sql, error);
+
+    buffer_char(&b->reader.sql, ')');
+    return done;
+}
+
+/* Large values make few records and much output, which a stream lets us pack while the server decodes. */
+static bool probe(backlog *b, cf_error *error)
+{
+    b->is_refused = !open_reader(b, error);
+    if (b->is_refused)
+        return true;
+    buffer_printf(&b->reader.sql, "SELECT sum(length(data)) * 2 > greatest(max(lsn) - '%s', %d)",
+                  cf_lsn_label(b->slot.confirmed).text, SMALLEST_PROBE);
+    if (!append_peek(b, b->slot.confirmed + SHORTEST_BACKLOG, "200", error))
+        return false;
+
+    PGresult *result = session_query_buffer(&b->reader, error);
+
+    b->is_refused = !result || field_flag(result, 0, 0);
+    PQclear(result);
+    return true;
 }
 
 /* The slot is free between calls. The subquery runs after the function, and gives NULL if someone has moved it. */
 static bool ask_for_step(backlog *b, cf_error *error)
 {
-    capture_source *source = b->streamer->source;
     session *s = &b->reader;
 
-    b->is_refused = !s->connection && !open_reader(b, error);
-    if (b->is_refused)
-        return true;
     buffer_printf(&s->sql,
-                  "SET work_mem = '64MB'; SET statement_timeout = %d;"
                   "COPY (SELECT CASE WHEN (SELECT confirmed_flush_lsn = '%s' FROM pg_replication_slots"
-                  " WHERE slot_name = '%s') THEN data END FROM pg_logical_slot_peek_binary_changes('%s', '%s', NULL",
-                  source->server.address.patience_seconds * 500, cf_lsn_label(b->slot.confirmed).text, source->slot,
-                  source->slot, cf_lsn_label(b->upto).text);
-    if (!source->type->append_arguments(source, &s->sql, error))
+                  " WHERE slot_name = '%s') THEN data END",
+                  cf_lsn_label(b->slot.confirmed).text, b->streamer->source->slot);
+    if (!append_peek(b, b->upto, "NULL", error))
         return false;
-    buffer_string(&s->sql, ")) TO STDOUT (FORMAT binary)");
+    buffer_string(&s->sql, ") TO STDOUT (FORMAT binary)");
     b->is_refused = !session_run_buffer(s, error);
     return true;
 }
@@ -130,7 +158,8 @@ static bool take_row(backlog *b, span row, cf_error *error)
         return true;
     b->is_refused = row.size <= FIELD_HEADER_SIZE;
     return b->is_refused ||
-           intake_take(&b->in, (span){row.data + FIELD_HEADER_SIZE, row.size - FIELD_HEADER_SIZE}, b->now, error);
+           (spool_set_format(b->streamer->spool, CF_FORMAT_VERSION, error) &&
+            intake_take(&b->in, (span){row.data + FIELD_HEADER_SIZE, row.size - FIELD_HEADER_SIZE}, b->now, error));
 }
 
 static bool take_rows(backlog *b, cf_error *error)
@@ -175,7 +204,8 @@ static bool close_step(backlog *b, cf_error *error)
     if (b->is_refused || s->finished)
         return true;
     s->finished = b->upto == s->end_lsn;
-    return spool_advance(s->spool, b->upto, b->is_present ? b->now : 0, error);
+    return spool_set_format(s->spool, CF_FORMAT_VERSION, error) &&
+           spool_advance(s->spool, b->upto, b->is_present ? b->now : 0, error);
 }
 
 /* The restart position follows only over what was confirmed before, so a second call spares the next reader a step. */
@@ -209,8 +239,10 @@ bool backlog_read(streamer *s, cf_lsn *confirmed, cf_error *error)
     if (!is_worth_a_look(s, *confirmed))
         return true;
 
-    bool done = plan_step(&b, error);
+    bool done = plan_step(&b, error) && (!b.upto || probe(&b, error));
 
+    if (b.is_refused)
+        b.upto = 0;
     if (done && b.upto)
         observer_log(source->observer, "catching up from slot \"%s\" at %s", source->slot,
                      cf_lsn_label(b.slot.confirmed).text);

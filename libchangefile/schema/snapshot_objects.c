@@ -107,7 +107,7 @@ static bool note_needs(snapshot_objects *s, const cf_object *object, cf_error *e
         if (!map_put(&s->keys, key, &only_needed, error))
             return false;
     }
-    return true;
+    return buffer_check(&s->hosts, error) && buffer_check(&s->needed, error);
 }
 
 static bool belongs_to_host(const cf_object *object)

@@ -278,7 +278,7 @@ def test_the_state_of_an_earlier_release_takes_an_exclusion(two):
     two.apply(SYNC, "--exclude-table=other", two.capture())
     two.target(
         """ALTER TABLE changefile.positions DROP epoch, DROP input_selection, DROP own_selection, DROP left_out,
-           DROP selection_version, DROP spool_id"""
+           DROP selection_version, DROP spool_id, DROP window_end, DROP window_split, DROP window_parts_done"""
     )
     two.changecat("status", "-dtarget", two.spool)
     two.source(STALE)

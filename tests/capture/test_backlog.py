@@ -45,6 +45,25 @@ def test_it_reaches_the_present_with_no_stream(behind):
     assert_has_all(behind)
 
 
+def test_a_new_spool_on_a_slot_that_is_behind(db):
+    db.both("CREATE TABLE t (id serial PRIMARY KEY, v text)")
+    db.create_slot()
+    fall_behind(db)
+    said = db.said("capture", "-dsource", "-Ss", "-Enow", "-D", db.spool)
+    assert CATCHES_UP in said and STREAMS not in said
+    assert_has_all(db)
+
+
+def test_large_values_are_streamed(db):
+    db.source("CREATE TABLE t (id serial PRIMARY KEY, v bytea)")
+    db.capture()
+    db.source("INSERT INTO t (v) SELECT string_agg(sha256(int4send(i)), '') FROM generate_series(1, 40000) i")
+    fall_behind(db)
+    assert CATCHES_UP not in catch_up(db)
+    db.apply("--sync-schema", db.spool)
+    db.assert_equal()
+
+
 @pytest.mark.parametrize("short_by", [0, 1])
 def test_an_end_at_a_commit_or_inside_its_record(behind, short_by):
     behind.source("SELECT pg_copy_logical_replication_slot('s', 'probe', false, 'test_decoding')")
