@@ -4,13 +4,17 @@
 #include "capture/copy.h"
 #include "capture/intake.h"
 #include "capture/slot.h"
+#include "codec/change.h"
+#include "codec/value.h"
 
 #define MEGABYTES(count) ((cf_lsn)(count) << 20)
 #define SHORTEST_BACKLOG MEGABYTES(8)
-#define SMALLEST_PROBE (512 * 1024)
+#define PROBE MEGABYTES(4)
 #define STEP MEGABYTES(1024)
 
 enum { FIELD_HEADER_SIZE = 6, SCHEDULE_BYTES = 64 * 1024, FLUSH_ATTEMPTS = 200, FLUSH_PAUSE_MILLISECONDS = 5 };
+
+enum { CELL_WEIGHT = 8, HEAVY_ROW = 200 };
 
 typedef struct backlog {
     streamer *streamer;
@@ -118,22 +122,64 @@ static bool append_peek(backlog *b, cf_lsn upto, const char *most_rows, cf_error
     return done;
 }
 
-/* Large values make few records and much output, which a stream lets us pack while the server decodes. */
+/* The message in a row of the COPY. It has no data if the row is the trailer, or NULL. */
+static span message_in(const char *bytes, int size, bool is_first)
+{
+    int skipped = (is_first ? copy_header_size(COPY_BINARY) : 0) + FIELD_HEADER_SIZE;
+
+    return size > skipped ? (span){bytes + skipped, (size_t)(size - skipped)} : (span){0};
+}
+
+typedef struct row_weights {
+    uint64_t count;
+    uint64_t sum;
+} row_weights;
+
+static bool weigh(const source_type *type, void *state, span message, row_weights *weights, cf_error *error)
+{
+    const cf_change *change;
+    cf_step step = type->load(state, message, error) ? CF_MORE : CF_FAILED;
+
+    while (step == CF_MORE && (step = type->next(state, &change, error)) == CF_MORE) {
+        if (!op_is_row(change->op))
+            continue;
+        weights->count++;
+        weights->sum +=
+            row_size(change->new_row, change->table->column_count) + (size_t)change->table->column_count * CELL_WEIGHT;
+    }
+    return step == CF_DONE;
+}
+
+/* The functions save time for each row. A stream lets us pack while the server decodes, which wins on heavy rows. */
 static bool probe(backlog *b, cf_error *error)
 {
+    const source_type *type = b->streamer->source->type;
+    row_weights weights = {0};
+    char *bytes;
+
     b->is_refused = !open_reader(b, error);
     if (b->is_refused)
         return true;
-    buffer_printf(&b->reader.sql, "SELECT sum(length(data)) * 2 > greatest(max(lsn) - '%s', %d)",
-                  cf_lsn_label(b->slot.confirmed).text, SMALLEST_PROBE);
-    if (!append_peek(b, b->slot.confirmed + SHORTEST_BACKLOG, "200", error))
+    buffer_string(&b->reader.sql, "COPY (SELECT data");
+    if (!append_peek(b, b->slot.confirmed + PROBE, "8", error))
         return false;
+    buffer_string(&b->reader.sql, ") TO STDOUT (FORMAT binary)");
+    b->is_refused = !session_run_buffer(&b->reader, error);
 
-    PGresult *result = session_query_buffer(&b->reader, error);
+    void *state = type->open(error);
+    bool done = state != NULL;
 
-    b->is_refused = !result || field_flag(result, 0, 0);
-    PQclear(result);
-    return true;
+    for (int row = 0, size; done && !b->is_refused && (size = session_next_row(&b->reader, &bytes)) >= 0; row++) {
+        span message = message_in(bytes, size, row == 0);
+
+        done = !message.data || weigh(type, state, message, &weights, error);
+        PQfreemem(bytes);
+    }
+    if (state)
+        type->close(state);
+    b->is_refused =
+        !done || b->is_refused || !session_end_copy(&b->reader, error) || weights.sum > weights.count * HEAVY_ROW;
+    return done;
 }
 
 /* The slot is free between calls. The subquery runs after the function, and gives NULL if someone has moved it. */

@@ -124,6 +124,7 @@ bool blockers_add(object_describer *describer, const ddl_plan *p, bool *added, c
     }
     for (size_t first = 0, end; done && first < (end = BUFFER_COUNT(&x.pieces, altered_piece)); first = end)
         done = judge_dependents(&x, describer, first, error);
+    done = done && buffer_check(&x.pieces, error);
     *added = x.added;
     map_free(&x.claims, NULL);
     map_free(&x.dropped, NULL);

@@ -57,8 +57,8 @@ def test_a_new_spool_on_a_slot_that_is_behind(db):
 def test_large_values_are_streamed(db):
     db.source("CREATE TABLE t (id serial PRIMARY KEY, v bytea)")
     db.capture()
-    db.source("INSERT INTO t (v) SELECT string_agg(sha256(int4send(i)), '') FROM generate_series(1, 40000) i")
-    fall_behind(db)
+    for _ in range(8):
+        db.source("INSERT INTO t (v) SELECT string_agg(sha256(int4send(i)), '') FROM generate_series(1, 40000) i")
     assert CATCHES_UP not in catch_up(db)
     db.apply("--sync-schema", db.spool)
     db.assert_equal()

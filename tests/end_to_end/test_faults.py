@@ -19,7 +19,7 @@ FULL_DISK = ("write", "link")
 
 # Every other failure ends the command with status 3. These, by the function they happen in, leave its result right.
 SURVIVED = {
-    "alloc": "make_plan",  # with no memory for a plan, apply takes the changes in their order
+    "alloc": "plan_share",  # with no memory for a plan, apply takes the changes in their order
     "io": "file_temporary",  # a name that cannot be removed stays behind in TMPDIR
 }
 
