@@ -12,7 +12,7 @@ from tests.harness.cluster import Cluster, sections, wait_for
 
 WORKLOADS = Path(__file__).parent / "workloads"
 OPTIONS: dict[str, dict[str, str]] = {
-    "pgoutput": {"proto_version": "1", "publication_names": "everything", "binary": "true"},
+    "pgoutput": {"proto_version": "2", "publication_names": "everything", "binary": "true", "streaming": "on"},
     "wal2json": {"format-version": "2"},
     "decoderbufs": {},
     "pgrepack_fmt": {},
@@ -107,7 +107,8 @@ class Workload:
         with self.target(), self.slot("pgoutput"), self.pg.connect("target").cursor() as cursor:
             cursor.execute(
                 f"""CREATE SUBSCRIPTION copy CONNECTION '{self.pg.address("source")}' PUBLICATION everything
-                    WITH (create_slot = false, copy_data = false, binary = true, enabled = false)"""
+                    WITH (create_slot = false, copy_data = false, binary = true, streaming = on,
+                          enabled = false)"""
             )
             cursor.execute("ALTER SUBSCRIPTION copy ENABLE")
             seconds = stopwatch(lambda: wait_for(finished, seconds=900, pause=0.005))

@@ -57,7 +57,7 @@ static void sweep(actor_finder *f)
     size_t at = 0;
 
     for (const waiting_actor *w; (w = map_next(&f->waiting, &at));)
-        if (!hash_search(f->decoding->reorder->by_txn, &w->xid, HASH_FIND, NULL))
+        if (!open_transaction(f->decoding, w->xid))
             ended[count++] = w->xid;
     while (count > 0)
         forget(f, ended[--count]);

@@ -2,10 +2,10 @@
 #include "callbacks.h"
 
 #include "actor_finder.h"
+#include "output.h"
 #include "report.h"
 #include "settings.h"
-
-#include "codec/encoder.h"
+#include "staging.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
@@ -14,6 +14,7 @@
 #include "replication/origin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 enum { CHANGES_BETWEEN_KEEPALIVES = 100 };
 
@@ -24,41 +25,20 @@ typedef struct plugin {
     producer *producer;
     saved_settings *settings;
     actor_finder *actors;
-    encoder encoder;
+    staging *staged;
+    output *out; /* NULL in the worker */
     bool checked_exclusions;
     bool has_shut_down;
-    bool skipping; /* the transaction's origin is not selected */
+    bool skipping;     /* the transaction's origin is not selected */
+    bool is_described; /* all of a streamed transaction is out, but for its commit */
     unsigned changes;
     char *origin; /* its name */
     char *origin_utf8;
 } plugin;
 
-static bool write_message(void *context, span frame, bool closing, cf_error *error)
-{
-    LogicalDecodingContext *decoding = ((plugin *)context)->decoding;
-
-    /* Only a transaction's last frame has a position, or a client could confirm one that it has only in part. */
-    (void)error;
-    OutputPluginPrepareWrite(decoding, closing);
-    appendBinaryStringInfo(decoding->out, frame.data, (int)frame.size);
-    OutputPluginWrite(decoding, closing);
-    return true;
-}
-
-static bool encode_change(void *context, const cf_change *change, cf_error *error)
-{
-    plugin *self = context;
-
-    /* The startup callback cannot write, so the start frame waits for the first transaction. */
-    return (self->encoder.start_count > 0 || encoder_start(&self->encoder, change->source, NULL, error)) &&
-           encoder_write(&self->encoder, change, error);
-}
-
 static void release(void *argument)
 {
     plugin *self = argument;
-
-    encoder_free(&self->encoder);
 
     /* After an error in an SQL function, the server would leave its WAL file open for the rest of the session. */
     if (!self->has_shut_down && self->decoding->reader->seg.ws_file >= 0)
@@ -75,7 +55,7 @@ static producer *create_producer(plugin *self)
         StartTransactionCommand();
     MemoryContextSwitchTo(caller);
 
-    producer *p = producer_create(self->decoding->output_plugin_options, encode_change, self);
+    producer *p = producer_create(self->decoding->output_plugin_options, output_write, self->out);
 
     if (!in_transaction)
         CommitTransactionCommand();
@@ -94,10 +74,27 @@ static void beat(void *context)
     decoding->end_xact = is_at_commit;
 }
 
+void confirm_slot(XLogRecPtr lsn)
+{
+    if (lsn <= MyReplicationSlot->data.confirmed_flush)
+        return;
+    LogicalConfirmReceivedLocation(lsn);
+    ReplicationSlotMarkDirty();
+    ReplicationSlotSave();
+}
+
+static void check_confirmation(XLogRecPtr lsn)
+{
+    if (lsn > compat_wal_end(NULL))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("cannot confirm %s, which is past the end of the WAL", cf_lsn_label(lsn).text));
+}
+
 static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *options, bool is_init)
 {
     options->output_type = OUTPUT_PLUGIN_BINARY_OUTPUT;
     options->receive_rewrites = true;
+    decoding->streaming &= !is_init;
     if (is_init)
         return;
 
@@ -107,14 +104,17 @@ static void on_startup(LogicalDecodingContext *decoding, OutputPluginOptions *op
     self->decoding = decoding;
     self->producer = hosted_producer;
     if (!self->producer) {
+        self->out = output_create(decoding);
         self->producer = create_producer(self);
-        self->encoder.frames =
-            (frame_writer){.sink = write_message, .context = self, .level = self->producer->options.compression_level};
+        output_configure(self->out, &self->producer->options);
+        check_confirmation(self->producer->options.confirm);
+        confirm_slot(self->producer->options.confirm);
         self->settings = settings_pin();
     }
     if (self->producer->options.format >= 2 && selector_takes_op(self->producer->options.selector, CF_OBJECT))
         announcer_track_objects(self->producer->announcer, (heartbeat){beat, decoding});
     self->actors = actor_finder_create(decoding, !selector_withholds_values(self->producer->options.selector));
+    self->staged = staging_create(decoding);
     decoding->output_plugin_private = self;
     MemoryContextSwitchTo(caller);
 }
@@ -125,6 +125,8 @@ static void on_shutdown(LogicalDecodingContext *decoding)
 
     if (!self)
         return;
+    if (self->out)
+        output_finish(self->out);
     self->has_shut_down = true;
     if (self->settings)
         settings_restore(self->settings);
@@ -174,17 +176,20 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
     producer *p = self->producer;
     MemoryContext caller = enter(self);
 
+    /* That of the commit record, since streaming puts a change's origin in the transaction's place. */
+    RepOriginId origin = XLogRecGetOrigin(decoding->reader);
+
     p->printing.owner = NULL;
     serial_view_begin(&p->view, decoding, txn);
     if (!self->checked_exclusions)
         check_exclusions(p);
     self->checked_exclusions = true;
-    name_origin(self, txn->origin_id);
+    name_origin(self, origin);
     p->transaction = (cf_transaction){.xid = txn->xid,
                                       .commit_lsn = txn->final_lsn,
                                       .end_lsn = txn->end_lsn,
                                       .time = compat_commit_time(txn),
-                                      .origin_id = txn->origin_id,
+                                      .origin_id = origin,
                                       .origin = self->origin,
                                       .actor = actor_finder_take(self->actors, txn->xid)};
     self->skipping = !selector_takes_origin(p->options.selector, self->origin_utf8);
@@ -193,93 +198,89 @@ static void on_begin(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
     leave(self, caller);
 }
 
-static void on_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
+static void describe_at_commit(plugin *self)
 {
-    plugin *self = decoding->output_plugin_private;
+    if (!self->producer->view.in_force)
+        return;
+
     MemoryContext caller = enter(self);
 
-    (void)txn;
-    (void)commit_lsn;
-    if (self->producer->view.in_force) {
-        serial_view_resume(&self->producer->view);
-        (self->skipping ? announcer_skip : announcer_commit)(self->producer->announcer);
-    }
-    compat_update_progress(decoding, !emitter_has_begun(self->producer->out));
+    serial_view_resume(&self->producer->view);
+    (self->skipping ? announcer_skip : announcer_commit)(self->producer->announcer);
+    leave(self, caller);
+}
+
+static void send_commit(plugin *self, const ReorderBufferTXN *txn)
+{
+    MemoryContext caller = enter(self);
+
+    staging_forget(self->staged, txn);
+    compat_update_progress(self->decoding, !emitter_has_begun(self->producer->out));
     emitter_commit(self->producer->out);
     leave(self, caller);
 }
 
-static void keep_alive(plugin *self)
+static void on_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
+{
+    (void)commit_lsn;
+    describe_at_commit(decoding->output_plugin_private);
+    send_commit(decoding->output_plugin_private, txn);
+}
+
+/* Of a transaction that has committed. */
+static inline void send_change(plugin *self, Relation relation, const decoded_change *change)
+{
+    if (self->skipping)
+        return;
+
+    MemoryContext caller = enter(self);
+
+    /* A commit is in the WAL before it is in the commit log, and until then the server would refuse our scans. */
+    CheckXidAlive = InvalidTransactionId;
+    producer_take(self->producer, relation, change);
+    leave(self, caller);
+}
+
+static inline bool has_committed(const ReorderBufferTXN *txn)
+{
+    return txn->end_lsn != InvalidXLogRecPtr;
+}
+
+static inline void take_change(plugin *self, const ReorderBufferTXN *txn, TransactionId xid, XLogRecPtr lsn,
+                               Relation relation, const decoded_change *change)
 {
     if (COMPAT_PLUGIN_KEEPS_ALIVE && ++self->changes % CHANGES_BETWEEN_KEEPALIVES == 0)
         compat_update_progress(self->decoding, false);
-}
-
-/* For a row of a transaction that changed the catalogs, or overlapped one that did. False to pass over the row. */
-static bool catch_up(producer *p, Relation relation, cf_op op)
-{
-    Oid table = op == CF_ROW ? relation->rd_rel->relrewrite : RelationGetRelid(relation);
-
-    serial_view_resume(&p->view);
-    if (announcer_passes_over(p->announcer, selector_takes_op(p->options.selector, op) ? table : InvalidOid))
-        return false;
-    if (op != CF_ROW)
-        announce_ddl(p->announcer);
-    return true;
+    if (has_committed(txn))
+        send_change(self, relation, change);
+    else
+        staging_add(self->staged, xid, lsn, relation, change);
 }
 
 static void on_change(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, Relation relation,
                       ReorderBufferChange *change)
 {
-    plugin *self = decoding->output_plugin_private;
-    producer *p = self->producer;
-    cf_op op = OidIsValid(relation->rd_rel->relrewrite)         ? CF_ROW
-               : change->action == REORDER_BUFFER_CHANGE_INSERT ? CF_INSERT
-               : change->action == REORDER_BUFFER_CHANGE_UPDATE ? CF_UPDATE
-                                                                : CF_DELETE;
+    decoded_change row = {.op = OidIsValid(relation->rd_rel->relrewrite)         ? CF_ROW
+                                : change->action == REORDER_BUFFER_CHANGE_INSERT ? CF_INSERT
+                                : change->action == REORDER_BUFFER_CHANGE_UPDATE ? CF_UPDATE
+                                                                                 : CF_DELETE,
+                          .old_tuple = COMPAT_TUPLE(change->data.tp.oldtuple),
+                          .new_tuple = COMPAT_TUPLE(change->data.tp.newtuple)};
 
-    (void)txn;
-    keep_alive(self);
-    if (self->skipping)
-        return;
-
-    MemoryContext caller = enter(self);
-    if ((!p->view.in_force || catch_up(p, relation, op)) && selector_takes_op(p->options.selector, op)) {
-        table_entry *entry = op == CF_ROW ? announce_rewrite(p->announcer, relation)
-                                          : announce_table(p->announcer, RelationGetRelid(relation));
-
-        if (entry->table)
-            producer_emit_row(p, entry, op, RelationGetDescr(relation), COMPAT_TUPLE(change->data.tp.oldtuple),
-                              COMPAT_TUPLE(change->data.tp.newtuple));
-    }
-    leave(self, caller);
+    take_change(decoding->output_plugin_private, txn, change->txn->xid, change->lsn, relation, &row);
 }
 
 static void on_truncate(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, int count, Relation relations[],
                         ReorderBufferChange *change)
 {
-    plugin *self = decoding->output_plugin_private;
-    producer *p = self->producer;
-    uint32 flags = (change->data.truncate.cascade ? CF_CASCADE : 0) |
-                   (change->data.truncate.restart_seqs ? CF_RESTART_IDENTITY : 0);
+    decoded_change truncate = {.op = CF_TRUNCATE,
+                               .flags = (change->data.truncate.cascade ? CF_CASCADE : 0) |
+                                        (change->data.truncate.restart_seqs ? CF_RESTART_IDENTITY : 0)};
 
-    (void)txn;
-    keep_alive(self);
-    if (self->skipping || !selector_takes_op(p->options.selector, CF_TRUNCATE))
-        return;
-
-    MemoryContext caller = enter(self);
-    for (int i = 0; i < count; i++) {
-        /* Each partition is listed too. */
-        const table_entry *entry = relations[i]->rd_rel->relkind == RELKIND_RELATION &&
-                                           (!p->view.in_force || catch_up(p, relations[i], CF_TRUNCATE))
-                                       ? announce_table(p->announcer, RelationGetRelid(relations[i]))
-                                       : NULL;
-
-        if (entry && entry->table)
-            emitter_send(p->out, &(cf_change){.op = CF_TRUNCATE, .flags = flags, .table = entry->table});
-    }
-    leave(self, caller);
+    /* Each partition is listed too. */
+    for (int i = 0; i < count; i++)
+        if (relations[i]->rd_rel->relkind == RELKIND_RELATION)
+            take_change(decoding->output_plugin_private, txn, change->txn->xid, change->lsn, relations[i], &truncate);
 }
 
 static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr lsn, bool transactional,
@@ -287,17 +288,75 @@ static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, 
 {
     plugin *self = decoding->output_plugin_private;
     producer *p = self->producer;
+    decoded_change message = {.op = CF_MESSAGE, .prefix = prefix, .content = {content, size}};
 
-    (void)txn;
-    keep_alive(self);
-    if (!selector_takes_op(p->options.selector, CF_MESSAGE) ||
-        (transactional ? self->skipping : !selector_takes_origin(p->options.selector, NULL)))
-        return;
-    if (!transactional)
+    if (transactional) {
+        /* Only this tells a streamed message's subtransaction. It is not set for one that has committed for good. */
+        TransactionId xid = TransactionIdIsValid(CheckXidAlive) ? CheckXidAlive : txn->xid;
+
+        /* A message's position is its record's end. */
+        take_change(self, txn, xid, lsn - 1, NULL, &message);
+    } else if (selector_takes_origin(p->options.selector, NULL)) {
         p->transaction = (cf_transaction){.flags = CF_NONTRANSACTIONAL, .commit_lsn = lsn, .end_lsn = lsn};
-    emitter_send(p->out, &(cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content, .content_size = size});
-    if (!transactional)
+        producer_take(p, NULL, &message);
         emitter_commit(p->out);
+    }
+}
+
+static void send_staged(void *context, Relation relation, const decoded_change *change)
+{
+    plugin *self = context;
+
+    if (++self->changes % CHANGES_BETWEEN_KEEPALIVES == 0)
+        beat(self->decoding);
+    if (change)
+        send_change(self, relation, change);
+}
+
+static void on_stream_start(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
+{
+    plugin *self = decoding->output_plugin_private;
+
+    if (!has_committed(txn)) {
+        staging_begin_block(self->staged, txn);
+        return;
+    }
+    on_begin(decoding, txn);
+    staging_replay(self->staged, &self->producer->view, send_staged, self);
+}
+
+static void on_stream_stop(LogicalDecodingContext *decoding, ReorderBufferTXN *txn)
+{
+    plugin *self = decoding->output_plugin_private;
+
+    if (!has_committed(txn)) {
+        staging_end_block(self->staged, txn);
+        return;
+    }
+
+    /* The server swallows an error that looks like a concurrent abort, and the rest of the block with it. */
+    if (!HistoricSnapshotActive())
+        elog(ERROR, "decoding of transaction %u broke off after its commit", txn->xid);
+    CheckXidAlive = InvalidTransactionId;
+    describe_at_commit(self);
+    self->is_described = true;
+}
+
+static void on_stream_commit(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
+{
+    plugin *self = decoding->output_plugin_private;
+
+    (void)commit_lsn;
+    if (!self->is_described)
+        elog(ERROR, "no block followed the commit of transaction %u", txn->xid);
+    self->is_described = false;
+    send_commit(self, txn);
+}
+
+static void on_stream_abort(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, XLogRecPtr abort_lsn)
+{
+    (void)abort_lsn;
+    staging_forget(((plugin *)decoding->output_plugin_private)->staged, txn);
 }
 
 /*
@@ -311,6 +370,7 @@ static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origi
 
     if (!self)
         return false;
+    staging_see_record(self->staged);
     if (actor_finder_intercept(self->actors))
         return true;
 
@@ -330,5 +390,12 @@ void _PG_output_plugin_init(OutputPluginCallbacks *callbacks)
     callbacks->change_cb = on_change;
     callbacks->truncate_cb = on_truncate;
     callbacks->message_cb = on_message;
+    callbacks->stream_start_cb = on_stream_start;
+    callbacks->stream_stop_cb = on_stream_stop;
+    callbacks->stream_commit_cb = on_stream_commit;
+    callbacks->stream_abort_cb = on_stream_abort;
+    callbacks->stream_change_cb = on_change;
+    callbacks->stream_truncate_cb = on_truncate;
+    callbacks->stream_message_cb = on_message;
     callbacks->filter_by_origin_cb = filter_by_origin;
 }

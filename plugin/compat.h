@@ -198,6 +198,22 @@ static inline Snapshot compat_builder_snapshot(LogicalDecodingContext *decoding,
 #endif
 }
 
+/* The transaction or subtransaction, if the server is still collecting its changes. */
+static inline ReorderBufferTXN *open_transaction(const LogicalDecodingContext *decoding, TransactionId xid)
+{
+    ReorderBuffer *reorder = decoding->reorder;
+
+    if (xid == reorder->by_txn_last_xid)
+        return reorder->by_txn_last_txn;
+
+    const struct {
+        TransactionId xid;
+        ReorderBufferTXN *txn;
+    } *entry = hash_search(reorder->by_txn, &xid, HASH_FIND, NULL);
+
+    return entry ? entry->txn : NULL;
+}
+
 /* Sets up a function that returns its rows in a tuplestore. */
 static inline ReturnSetInfo *compat_materialize(FunctionCallInfo fcinfo)
 {

@@ -33,11 +33,29 @@ static bool set_format_version(plugin_options *options, const char *value, cf_er
     return with_hint(error, "Valid values are 1 and 2.");
 }
 
+static bool set_lsn(cf_lsn *lsn, const char *value, cf_error *error)
+{
+    return (cf_lsn_parse(value, lsn) && *lsn != 0) || fail(error, CF_ERROR_USAGE, "\"%s\" is not an LSN", value);
+}
+
+static bool set_copy_from(plugin_options *options, const char *value, cf_error *error)
+{
+    return set_lsn(&options->copy_from, value, error);
+}
+
+static bool set_confirm(plugin_options *options, const char *value, cf_error *error)
+{
+    return set_lsn(&options->confirm, value, error);
+}
+
 /* Those beside the selector's. */
 static const struct {
     const char *name;
     bool (*set)(plugin_options *options, const char *value, cf_error *error);
-} own_options[] = {{"compression", set_compression}, {"format-version", set_format_version}};
+} own_options[] = {{"compression", set_compression},
+                   {"format-version", set_format_version},
+                   {"copy-from", set_copy_from},
+                   {"confirm", set_confirm}};
 
 static bool set_option(plugin_options *options, const char *typed, const char *value, cf_error *error)
 {

@@ -3,6 +3,7 @@
 
 #include "report.h"
 
+#include "catalog/pg_class.h"
 #include "commands/dbcommands.h"
 #include "mb/pg_wchar.h"
 #include "utils/inval.h"
@@ -152,4 +153,59 @@ void producer_emit_row(producer *p, table_entry *entry, cf_op op, TupleDesc layo
     else if (!fill_row_safely(&(row_job){p, entry, layout, old_tuple, new_tuple, &change}))
         return;
     emitter_send(p->out, &change);
+}
+
+/* For a row of a transaction that changed the catalogs, or overlapped one that did. False to pass over the row. */
+static bool catch_up(producer *p, Relation relation, cf_op op)
+{
+    Oid table = op == CF_ROW ? relation->rd_rel->relrewrite : RelationGetRelid(relation);
+
+    serial_view_resume(&p->view);
+    if (announcer_passes_over(p->announcer, selector_takes_op(p->options.selector, op) ? table : InvalidOid))
+        return false;
+    if (op != CF_ROW)
+        announce_ddl(p->announcer);
+    return true;
+}
+
+static void send_row(producer *p, Relation relation, const decoded_change *change)
+{
+    if ((p->view.in_force && !catch_up(p, relation, change->op)) || !selector_takes_op(p->options.selector, change->op))
+        return;
+
+    table_entry *entry = change->op == CF_ROW ? announce_rewrite(p->announcer, relation)
+                                              : announce_table(p->announcer, RelationGetRelid(relation));
+
+    if (entry->table)
+        producer_emit_row(p, entry, change->op, RelationGetDescr(relation), change->old_tuple, change->new_tuple);
+}
+
+static void send_truncate(producer *p, Relation relation, uint32 flags)
+{
+    if (!selector_takes_op(p->options.selector, CF_TRUNCATE) ||
+        (p->view.in_force && !catch_up(p, relation, CF_TRUNCATE)))
+        return;
+
+    const table_entry *entry = announce_table(p->announcer, RelationGetRelid(relation));
+
+    if (entry->table)
+        emitter_send(p->out, &(cf_change){.op = CF_TRUNCATE, .flags = flags, .table = entry->table});
+}
+
+static void send_message(producer *p, const char *prefix, span content)
+{
+    if (selector_takes_op(p->options.selector, CF_MESSAGE))
+        emitter_send(
+            p->out,
+            &(cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content.data, .content_size = content.size});
+}
+
+void producer_take(producer *p, Relation relation, const decoded_change *change)
+{
+    if (change->op == CF_MESSAGE)
+        send_message(p, change->prefix, change->content);
+    else if (change->op == CF_TRUNCATE)
+        send_truncate(p, relation, change->flags);
+    else
+        send_row(p, relation, change);
 }

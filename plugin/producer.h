@@ -4,6 +4,7 @@
 
 #include "announcer.h"
 #include "catcher.h"
+#include "decoded_change.h"
 #include "options.h"
 
 #include "lib/ilist.h"
@@ -27,6 +28,9 @@ cf_source present_source(const char *selection, int format);
 
 /* So does this. It lives as long as the current memory context. `options` is of DefElem. */
 producer *producer_create(List *options, change_sink sink, void *sink_context);
+
+/* Sends a change of the transaction that has begun, after what DDL has changed. `relation` is NULL for a message. */
+void producer_take(producer *p, Relation relation, const decoded_change *change);
 
 /* Either tuple may be NULL. `layout` is theirs. A row that cannot be printed leaves its table stale. */
 void producer_emit_row(producer *p, table_entry *entry, cf_op op, TupleDesc layout, HeapTuple old_tuple,

@@ -38,13 +38,18 @@ void serial_view_begin(serial_view *view, LogicalDecodingContext *decoding, Reor
     view->snapshot.copied = true;
     view->snapshot.active_count = 1;
     view->snapshot.regd_count = 0;
-    serial_view_resume(view);
+    serial_view_seek(view, FirstCommandId);
+}
+
+void serial_view_seek(serial_view *view, CommandId command)
+{
+    view->snapshot.curcid = command;
+    SetupHistoricSnapshot(&view->snapshot, HistoricSnapshotGetTupleCids());
 }
 
 void serial_view_resume(serial_view *view)
 {
-    view->snapshot.curcid = GetCatalogSnapshot(RelationRelationId)->curcid;
-    SetupHistoricSnapshot(&view->snapshot, HistoricSnapshotGetTupleCids());
+    serial_view_seek(view, GetCatalogSnapshot(RelationRelationId)->curcid);
 }
 
 bool serial_view_owns(const serial_view *view, TransactionId xid)

@@ -20,6 +20,7 @@ void serial_view_begin(serial_view *view, LogicalDecodingContext *decoding, Reor
 void serial_view_resume(serial_view *view);
 
 /* These too are only for a view that is in force. */
+void serial_view_seek(serial_view *view, CommandId command);
 bool serial_view_owns(const serial_view *view, TransactionId xid);
 Snapshot serial_view_before(const serial_view *view); /* the transaction; in the current memory context */
 

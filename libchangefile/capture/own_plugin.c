@@ -74,6 +74,12 @@ static bool try_format(capture_source *source, const char *slot, cf_error *error
     return session_run_buffer(s, error) || lowers_format(source, error);
 }
 
+/* The frames are packed anew here, so the server is spared their compression on a local socket. */
+static bool is_local(const capture_source *source)
+{
+    return PQhost(source->server.replication.connection)[0] == '/';
+}
+
 static bool start_streaming(capture_source *source, cf_error *error)
 {
     const option_list *selection = &source->selection.options;
@@ -82,9 +88,8 @@ static bool start_streaming(capture_source *source, cf_error *error)
     if (!selection_load(&source->selection, source->spool, source->server.identity.format, error))
         return false;
 
-    /* The frames are packed anew here, so the server is spared their compression on a local socket. */
     buffer_printf(&options, "\"format-version\" '%d'%s", source->server.identity.format,
-                  PQhost(source->server.replication.connection)[0] == '/' ? ", compression 'none'" : "");
+                  is_local(source) ? ", compression 'none'" : "");
     for (size_t i = 0; i < selection->count; i++) {
         buffer_printf(&options, ", \"%s\" '", selection->items[i].name);
         for (const char *at = selection->items[i].value; *at; at++)
@@ -107,20 +112,32 @@ static bool start(capture_source *source, cf_error *error)
     return true;
 }
 
-/* The frames stay compressed, since the server keeps them all until the call ends. */
-static bool append_arguments(capture_source *source, buffer *sql, cf_error *error)
+static bool append_peek(capture_source *source, cf_lsn from, cf_lsn upto, buffer *sql, cf_error *error)
 {
     const option_list *selection = &source->selection.options;
 
     source->server.identity.format = source->newest_format;
     if (!selection_load(&source->selection, source->spool, source->newest_format, error))
         return false;
-    buffer_printf(sql, ", 'format-version', '%d'", source->newest_format);
+    buffer_printf(sql,
+                  "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes('%s', '%s', NULL, 'copy-from', '%s',"
+                  " 'format-version', '%d'%s",
+                  source->slot, cf_lsn_label(upto).text, cf_lsn_label(from).text, source->newest_format,
+                  is_local(source) ? ", 'compression', 'none'" : "");
     for (size_t i = 0; i < selection->count; i++) {
         buffer_printf(sql, ", '%s', ", selection->items[i].name);
         escape_literal(sql, span_of(selection->items[i].value));
     }
+    buffer_string(sql, ")) TO STDOUT");
     return true;
+}
+
+/* Unlike pg_replication_slot_advance, this reads no WAL but the first record. */
+static bool confirm(capture_source *source, cf_lsn lsn, cf_error *error)
+{
+    buffer_string(&source->server.sql.sql,
+                  "SELECT FROM pg_logical_slot_peek_binary_changes($1, '0/1', NULL, 'confirm', $2)");
+    return slot_run_when_free(source, lsn, error);
 }
 
 static void *open_decoder(cf_error *error)
@@ -160,7 +177,8 @@ const source_type own_plugin_source = {
     .drop_slot = slot_drop,
     .try_format = try_format,
     .start = start,
-    .append_arguments = append_arguments,
+    .append_peek = append_peek,
+    .confirm = confirm,
     .open = open_decoder,
     .load = load,
     .next = next,

@@ -148,6 +148,11 @@ bool slot_make_failover(capture_source *source, cf_error *error)
     return run_when_free(source, &source->server.replication, NULL, NULL, error);
 }
 
+bool slot_run_when_free(capture_source *source, cf_lsn lsn, cf_error *error)
+{
+    return run_when_free(source, &source->server.sql, source->slot, cf_lsn_label(lsn).text, error);
+}
+
 bool slot_advance(capture_source *source, cf_lsn lsn, cf_error *error)
 {
     session *s = &source->server.sql;
@@ -157,7 +162,7 @@ bool slot_advance(capture_source *source, cf_lsn lsn, cf_error *error)
     buffer_string(&s->sql, "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots"
                            " WHERE slot_name = $1 AND confirmed_flush_lsn <= $2::pg_lsn");
 
-    bool done = run_when_free(source, s, source->slot, cf_lsn_label(lsn).text, error);
+    bool done = slot_run_when_free(source, lsn, error);
 
     s->patience_seconds = source->server.address.patience_seconds;
     return done;

@@ -28,11 +28,13 @@ bool slot_check_room(capture_source *source, int needed, cf_error *error);
 /* It waits for the transactions that are running. For a snapshot, the slot is temporary and exports one. */
 PGresult *slot_create(capture_source *source, const char *name, bool for_snapshot, cf_error *error);
 
-/* These are for the source's own slot. The last four wait a while if it is in use, as it is after a kill. */
+/* These are for the source's own slot. All but the first wait a while if it is in use, as it is after a kill. */
 bool slot_copy(capture_source *source, const char *from, cf_error *error);
 bool slot_start_streaming(capture_source *source, const char *plugin_options, cf_error *error);
 bool slot_make_failover(capture_source *source, cf_error *error);
 bool slot_advance(capture_source *source, cf_lsn lsn, cf_error *error);
 bool slot_drop(capture_source *source, cf_error *error);
+/* Runs what is in the buffer of the SQL session, with the slot's name as $1 and the LSN as $2. */
+bool slot_run_when_free(capture_source *source, cf_lsn lsn, cf_error *error);
 
 #endif

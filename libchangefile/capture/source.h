@@ -31,8 +31,10 @@ typedef struct source_type {
 
     /* Starts streaming, and sets the identity's format. */
     bool (*start)(capture_source *source, cf_error *error);
-    /* The plugin's options for the newest format, as further arguments of the server's SQL functions. */
-    bool (*append_arguments)(capture_source *source, buffer *sql, cf_error *error);
+    /* A COPY whose rows are the messages up to there, in the newest format. It fails unless the slot is at `from`. */
+    bool (*append_peek)(capture_source *source, cf_lsn from, cf_lsn upto, buffer *sql, cf_error *error);
+    /* Moves the slot, which is not being streamed. */
+    bool (*confirm)(capture_source *source, cf_lsn lsn, cf_error *error);
 
     /* For each run of decoding. It gives the state that the calls below take, or NULL. */
     void *(*open)(cf_error *error);

@@ -10,6 +10,7 @@
 enum {
     MEGABYTE = 1024 * 1024,
     STREAM_BLOCK_WEIGHT = 4 * MEGABYTE,
+    GATHERED_BLOCK_WEIGHT = MEGABYTE,
     STORED_BLOCK_BYTES = 96 * 1024,        /* such a block is not compressed, so it may as well stay in the caches */
     PACKED_BLOCK_WEIGHT = 8 * MEGABYTE,    /* cut at the next commit */
     HEAVIEST_BLOCK_WEIGHT = 12 * MEGABYTE, /* cut at once */
@@ -395,7 +396,10 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
         e->in_transaction = false;
 
         /* A reader waits for a frame that ends between transactions, so one follows each that does not. */
-        return (e->packed && !e->continues && e->weight < PACKED_BLOCK_WEIGHT) || encoder_flush(e, error);
+        return (!e->continues && e->weight < (e->packed    ? PACKED_BLOCK_WEIGHT
+                                              : e->gathers ? GATHERED_BLOCK_WEIGHT
+                                                           : 0)) ||
+               encoder_flush(e, error);
     }
     e->starts_run |= change->starts_run && e->frames.has_objects;
     if (!write_change(e, change, error))

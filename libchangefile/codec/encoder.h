@@ -11,7 +11,8 @@
 /* Start with zeros, and set `packed` and the sink, level and sealing in `frames`. */
 typedef struct encoder {
     frame_writer frames;
-    bool packed; /* hold transactions until a frame is full, and expand stored TOAST; otherwise write at each commit */
+    bool packed;  /* hold transactions until a frame is full, and expand stored TOAST; otherwise write at each commit */
+    bool gathers; /* only hold transactions, and for a smaller frame */
 
     map tables; /* OID to encoder_table */
     uint64_t start_count;

@@ -49,7 +49,7 @@ static uint32_t actor_place(encoder *e)
         return count;
 
     /* A stream's block has one transaction. Otherwise, all that a collision or a lack of memory costs is a repeat. */
-    if (e->packed) {
+    if (e->packed || e->gathers) {
         uint64_t hash = XXH3_64bits(e->actor.data, e->actor.size);
         uint32_t *known = map_get(&e->actors_by_hash, hash);
 

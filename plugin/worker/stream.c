@@ -99,15 +99,6 @@ static void acquire_slot(worker *w)
                   &error);
 }
 
-static void confirm(XLogRecPtr durable)
-{
-    if (durable <= MyReplicationSlot->data.confirmed_flush)
-        return;
-    LogicalConfirmReceivedLocation(durable);
-    ReplicationSlotMarkDirty();
-    ReplicationSlotSave();
-}
-
 /* `caught_up_at` is when there was no more WAL than has been read, or 0. */
 static void sync_and_confirm(stream *s, TimestampTz caught_up_at)
 {
@@ -124,7 +115,7 @@ static void sync_and_confirm(stream *s, TimestampTz caught_up_at)
                            .heard_at = clock_milliseconds()};
     report_unless(sampler_run_schedule(sequences, demand, &synced, &error), &error);
     if (synced)
-        confirm(spool_reached(writer).durable_lsn);
+        confirm_slot(spool_reached(writer).durable_lsn);
     cut_at = demand.seal ? 0 : cut_at;
     if (cut_asked_at && !cut_at && !sampler_owes_seal(sequences)) {
         s->worker->spool->note.cut_asked_at = cut_asked_at;
@@ -252,7 +243,7 @@ static void leave(const stream *s)
     report_unless(spool_advance(w->writer, s->decoding->reader->EndRecPtr, 0, &error) &&
                       sampler_catch_up(&w->sequences, &error) && spool_sync(w->writer, &error),
                   &error);
-    confirm(spool_reached(w->writer).durable_lsn);
+    confirm_slot(spool_reached(w->writer).durable_lsn);
     FreeDecodingContext(s->decoding);
     ReplicationSlotRelease();
 }

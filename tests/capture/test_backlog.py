@@ -1,5 +1,8 @@
 """Catching up through the SQL functions."""
 
+import subprocess
+
+import psycopg2
 import pytest
 
 from tests.conftest import stop
@@ -54,12 +57,12 @@ def test_a_new_spool_on_a_slot_that_is_behind(db):
     assert_has_all(db)
 
 
-def test_large_values_are_streamed(db):
+def test_large_values(db):
     db.source("CREATE TABLE t (id serial PRIMARY KEY, v bytea)")
     db.capture()
     for _ in range(8):
         db.source("INSERT INTO t (v) SELECT string_agg(sha256(int4send(i)), '') FROM generate_series(1, 40000) i")
-    assert CATCHES_UP not in catch_up(db)
+    assert CATCHES_UP in catch_up(db)
     db.apply("--sync-schema", db.spool)
     db.assert_equal()
 
@@ -110,3 +113,26 @@ def test_several_steps(own_pair, has_long_transaction):
     said = catch_up(db)
     assert CATCHES_UP in said and (STREAMS in said) == has_long_transaction
     assert_has_all(db)
+
+
+def peek_into_copy(db, start):
+    return f"""COPY (SELECT data FROM pg_logical_slot_peek_binary_changes('s', NULL, NULL, 'copy-from', '{start}',
+               'compression', 'none')) TO STDOUT"""
+
+
+def test_the_options_for_it_refuse_what_could_lose_changes(behind):
+    [(start,)] = behind.source("SELECT confirmed_flush_lsn FROM pg_replication_slots")
+    for options, complaint in {f"'copy-from', '{start}'": "only in COPY", "'confirm', 'FF/0'": "past the end"}.items():
+        with pytest.raises(psycopg2.Error, match=complaint):
+            behind.messages(options=f", {options}")
+    assert f"is at {start}" in behind.pg.attempt("psql", "source", "-c", peek_into_copy(behind, "0/1")).stderr.decode()
+    assert behind.source("SELECT confirmed_flush_lsn FROM pg_replication_slots") == [(start,)]
+
+
+def test_a_client_that_does_not_read_is_cut_off(behind):
+    behind.source("INSERT INTO t (v) SELECT repeat(md5(i::text), 50) FROM generate_series(1, 4000) i")
+    [(start,)] = behind.source("SELECT confirmed_flush_lsn FROM pg_replication_slots")
+    commands = ("-cSET statement_timeout = '1s'", "-c", peek_into_copy(behind, start))
+    behind.pg.spawn("psql", "source", *commands, stdout=subprocess.PIPE)
+    wait_for(lambda: behind.source("SELECT FROM pg_stat_activity WHERE wait_event = 'ClientWrite'"))
+    behind.await_idle_slots()
