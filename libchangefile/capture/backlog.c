@@ -6,6 +6,7 @@
 
 #define MEGABYTES(count) ((cf_lsn)(count) << 20)
 #define SHORTEST_BACKLOG MEGABYTES(8)
+#define SHORTEST_TO_LEAVE_A_STREAM MEGABYTES(64)
 #define STEP MEGABYTES(1024)
 
 enum { FLUSH_ATTEMPTS = 200, FLUSH_PAUSE_MILLISECONDS = 5 };
@@ -32,12 +33,12 @@ static bool advances_safely(uint32_t version)
     return true;
 }
 
-static bool is_worth_a_look(const streamer *s, cf_lsn confirmed)
+static bool is_possible(const streamer *s)
 {
     const source_server *server = &s->source->server;
 
-    return server->wal_end > confirmed + SHORTEST_BACKLOG && !server->on_standby &&
-           advances_safely(server->identity.server_version) && s->source->newest_format == CF_FORMAT_VERSION;
+    return !server->on_standby && advances_safely(server->identity.server_version) &&
+           s->source->newest_format == CF_FORMAT_VERSION;
 }
 
 /* The functions read only what is flushed. An end that is about to be is waited for. */
@@ -103,13 +104,15 @@ static bool open_reader(backlog *b, cf_error *error)
     return session_run_buffer(s, error);
 }
 
+/* After a kill or a stream, the slot may be in use for a moment. A COPY would say so only once it has begun. */
 static bool ask_for_step(backlog *b, cf_error *error)
 {
     capture_source *source = b->streamer->source;
 
+    b->is_refused = b->slot.active && !source->type->confirm(source, b->slot.confirmed, error);
     if (!source->type->append_peek(source, b->slot.confirmed, b->upto, &b->reader.sql, error))
         return false;
-    b->is_refused = !session_run_buffer(&b->reader, error);
+    b->is_refused = b->is_refused || !session_run_buffer(&b->reader, error);
     return true;
 }
 
@@ -182,13 +185,13 @@ bool backlog_read(streamer *s, cf_lsn *confirmed, cf_error *error)
     backlog b = {.streamer = s, .in.streamer = s};
     capture_source *source = s->source;
 
-    if (!is_worth_a_look(s, *confirmed))
+    if (!is_possible(s) || source->server.wal_end <= *confirmed + SHORTEST_BACKLOG)
         return true;
 
     bool done = plan_step(&b, error);
 
-    if (done && b.upto && !open_reader(&b, error))
-        b.upto = 0;
+    b.is_refused |= done && b.upto && !open_reader(&b, error);
+    b.upto = b.is_refused ? 0 : b.upto;
     if (done && b.upto)
         observer_log(source->observer, "catching up from slot \"%s\" at %s", source->slot,
                      cf_lsn_label(b.slot.confirmed).text);
@@ -200,6 +203,7 @@ bool backlog_read(streamer *s, cf_lsn *confirmed, cf_error *error)
         done = plan_step(&b, error);
     }
     session_close(&b.reader);
+    s->only_streams = b.is_refused;
     if (!done || s->finished || observer_stops(source->observer))
         return done;
     done = slot_read_own(source, &b.slot, error) &&
@@ -207,4 +211,19 @@ bool backlog_read(streamer *s, cf_lsn *confirmed, cf_error *error)
                             b.slot.confirmed, UINT64_MAX, error);
     *confirmed = b.slot.confirmed;
     return done;
+}
+
+bool backlog_has_grown(streamer *s)
+{
+    source_server *server = &s->source->server;
+    backlog b = {.streamer = s};
+    cf_error ignored;
+
+    if (!is_possible(s) || s->only_streams)
+        return false;
+    if (!server->sql.connection && !server_open_sql(server, &ignored)) {
+        session_close(&server->sql);
+        return false;
+    }
+    return plan_step(&b, &ignored) && b.upto > spool_reached(s->spool).received_lsn + SHORTEST_TO_LEAVE_A_STREAM;
 }

@@ -10,4 +10,7 @@
  */
 bool backlog_read(streamer *s, cf_lsn *confirmed, cf_error *error);
 
+/* While streaming: whether it would pay to leave the stream for that. */
+bool backlog_has_grown(streamer *s);
+
 #endif

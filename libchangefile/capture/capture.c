@@ -13,6 +13,7 @@ typedef struct capture {
     const cf_capture_options *options;
     const cf_observer *observer;
     spool_writer *spool;
+    task compressing;
     capture_source source;
     seal_command command;
     streamer streamer;
@@ -62,12 +63,24 @@ static bool choose_selection(capture *c, cf_error *error)
            (!spool->ready || o->change_selection || spool_check_selection(c->spool, *text, error));
 }
 
+static void start_compressing(void *compressing, void *(*work)(void *), void *argument)
+{
+    task_start(compressing, work, argument);
+}
+
+static void join_compressing(void *compressing)
+{
+    while (!task_join(compressing, 1000))
+        continue;
+}
+
 static bool open_spool(capture *c, cf_error *error)
 {
     const cf_capture_options *o = c->options;
+    frame_helper helper = {start_compressing, join_compressing, &c->compressing};
 
-    c->spool = spool_open(o->directory, &(spool_settings){o->seal_bytes, o->seal_seconds, o->group_access, o->observer},
-                          error);
+    c->spool = spool_open(
+        o->directory, &(spool_settings){o->seal_bytes, o->seal_seconds, o->group_access, o->observer, helper}, error);
     c->source.spool = c->spool;
     return c->spool && choose_slot(c, error) && choose_selection(c, error);
 }

@@ -15,6 +15,7 @@ enum {
     REPORT_MILLISECONDS = 1000,
     GATHER_MICROSECONDS = 1000,
     LAGGING_GATHER_MICROSECONDS = 150,
+    BACKLOG_LOOK_MILLISECONDS = 2000,
     GOODBYE_MILLISECONDS = 1000,
     LAST_SAMPLE_MILLISECONDS = 1000,
 };
@@ -26,6 +27,7 @@ typedef struct stream {
     session *session;
     spool_writer *spool;
     int64_t reported_at;
+    int64_t backlog_looked_at;
     bool small_messages;
     bool reply_wanted; /* by the server */
     bool asked;        /* by us */
@@ -174,6 +176,16 @@ static bool is_time_to_stop(stream *st)
     return clock_milliseconds() >= st->stops_at || !(st->in.seal_wanted || sampler_owes_seal(&st->source->sequences));
 }
 
+static bool has_fallen_behind(stream *st)
+{
+    if (!st->in.lagging || st->in.unproven_timeline || spool_in_transaction(st->spool) ||
+        clock_milliseconds() - st->backlog_looked_at < BACKLOG_LOOK_MILLISECONDS)
+        return false;
+    st->backlog_looked_at = clock_milliseconds();
+    st->in.lagging = false; /* until the next transaction says so again */
+    return backlog_has_grown(st->streamer);
+}
+
 static bool run(stream *st, cf_error *error)
 {
     streamer *s = st->streamer;
@@ -183,7 +195,7 @@ static bool run(stream *st, cf_error *error)
             return false;
         s->needs_healing = s->healer && !st->stops_at && !spool_in_transaction(st->spool) &&
                            !st->in.unproven_timeline && healer_is_due(s->healer, false);
-        if (s->finished || s->needs_healing || is_time_to_stop(st) ||
+        if (s->finished || s->needs_healing || is_time_to_stop(st) || has_fallen_behind(st) ||
             feedback_needs_new_connection(&s->feedback, spool_in_transaction(st->spool)))
             return leave(st, error);
         if (!sync_and_report(st, error))
@@ -234,7 +246,7 @@ bool stream_run(streamer *s, stream_start start, cf_error *error)
             observer_log(source->observer, "streaming from slot \"%s\" at %s", source->slot,
                          cf_lsn_label(start.confirmed).text);
         s->has_streamed = true;
-        st.reported_at = clock_milliseconds();
+        st.reported_at = st.backlog_looked_at = clock_milliseconds();
         feedback_start(&s->feedback, source, start.confirmed);
         done = follow_format(s, error) && run(&st, error);
         feedback_end(&s->feedback);

@@ -18,6 +18,7 @@ typedef struct streamer {
     bool has_streamed;
     bool finished; /* it has reached end_lsn */
     bool needs_healing;
+    bool only_streams; /* the source has refused the last attempt to catch up otherwise */
     slot_feedback feedback;
 } streamer;
 

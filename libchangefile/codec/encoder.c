@@ -60,7 +60,7 @@ static bool write_large(encoder *e, span bytes, bool compressed, cf_error *error
 static Chg__Event *add_event(encoder *e, Chg__Event__Kind kind, uint32_t flags, cf_error *error)
 {
     /* One change may bring many definitions. */
-    if (e->weight >= HEAVIEST_BLOCK_WEIGHT && e->large_count == 0 && !encoder_flush(e, error))
+    if (e->weight >= HEAVIEST_BLOCK_WEIGHT && e->large_count == 0 && !end_block(e, error))
         return NULL;
 
     Chg__Event *event = arena_alloc(&e->memory, sizeof *event);
@@ -202,7 +202,7 @@ static bool lighten_row(encoder *e, const cf_value **row, int count, size_t *inl
             *inline_bytes += value->size;
             continue;
         }
-        if ((e->large_count == 0 && !encoder_flush(e, error)) ||
+        if ((e->large_count == 0 && !end_block(e, error)) ||
             !write_large(e, value_span(value), value->cell != CF_BYTES, error))
             return false;
         value->cell += TAG_LARGE_BYTES - TAG_BYTES;
@@ -260,7 +260,7 @@ static bool write_message(encoder *e, const cf_change *change, cf_error *error)
     bool large_content = content.size > INLINE_ROW_BYTES;
     bool large_prefix = prefix.size > INLINE_ROW_BYTES;
 
-    if (((large_content || large_prefix) && !encoder_flush(e, error)) ||
+    if (((large_content || large_prefix) && !end_block(e, error)) ||
         (large_content && !write_large(e, content, false, error)) ||
         (large_prefix && !write_large(e, prefix, false, error)))
         return false;
@@ -399,7 +399,7 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
         return (!e->continues && e->weight < (e->packed    ? PACKED_BLOCK_WEIGHT
                                               : e->gathers ? GATHERED_BLOCK_WEIGHT
                                                            : 0)) ||
-               encoder_flush(e, error);
+               end_block(e, error);
     }
     e->starts_run |= change->starts_run && e->frames.has_objects;
     if (!write_change(e, change, error))
@@ -407,7 +407,7 @@ bool encoder_write(encoder *e, const cf_change *change, cf_error *error)
     e->in_run &= op_is_schema(change->op);
     return (e->large_count == 0 && e->stored_bytes < STORED_BLOCK_BYTES &&
             e->weight < (e->packed ? HEAVIEST_BLOCK_WEIGHT : STREAM_BLOCK_WEIGHT)) ||
-           encoder_flush(e, error);
+           end_block(e, error);
 }
 
 uint32_t encoder_table_version(const encoder *e, uint32_t oid)

@@ -200,9 +200,14 @@ static void clear_block(encoder *e)
     arena_reset(&e->memory);
 }
 
-bool encoder_holds_changes(const encoder *e)
+static bool has_block(const encoder *e)
 {
     return e->in_transaction || e->fields[0].size > 0 || e->fields[0].failed;
+}
+
+bool encoder_holds_changes(const encoder *e)
+{
+    return has_block(e) || e->frames.is_deferred;
 }
 
 /* A stream is compressed on the source's time. Its numbers are packed tightly as they are, and so is stored TOAST. */
@@ -214,9 +219,9 @@ static bool is_worth_compressing(const encoder *e)
     return e->packed || e->frames.level > 1 || (e->stored_bytes * 2 < size && (size >= LARGE_PAYLOAD || !only_numbers));
 }
 
-bool encoder_flush(encoder *e, cf_error *error)
+bool end_block(encoder *e, cf_error *error)
 {
-    if (!encoder_holds_changes(e))
+    if (!has_block(e))
         return true;
     if (e->in_transaction)
         record_transaction(e);
@@ -233,11 +238,17 @@ bool encoder_flush(encoder *e, cf_error *error)
         .cut_count = e->packed || e->payload.size >= LARGE_PAYLOAD ? BUFFER_COUNT(&e->streams.cuts, size_t) : 0,
     };
     clear_block(e);
-    return frame_write(&e->frames, &draft, error);
+    return frame_write_soon(&e->frames, &draft, &e->payload, error);
+}
+
+bool encoder_flush(encoder *e, cf_error *error)
+{
+    return end_block(e, error) && frame_write_deferred(&e->frames, error);
 }
 
 void encoder_discard(encoder *e)
 {
+    frame_drop_deferred(&e->frames);
     e->in_transaction = false;
     clear_block(e);
 }

@@ -49,4 +49,7 @@ static inline void record_change(encoder *e, int64_t code)
 /* Notes the open transaction, with as much of it as this block holds. */
 void record_transaction(encoder *e);
 
+/* Its frame may be deferred. */
+bool end_block(encoder *e, cf_error *error);
+
 #endif

@@ -15,6 +15,7 @@ enum {
     MUST_UNDERSTAND = 0xFF,
     KNOWN_FLAGS = FRAME_ZSTD | FRAME_MASKED | FRAME_SEALED | FRAME_CONTINUES | FRAME_OPEN,
     SMALLEST_COMPRESSED = 1024,
+    SMALLEST_DEFERRED = 256 * 1024,
     LONG_PAYLOAD = 1024 * 1024,
     LONG_WINDOW_LOG = 23,
 };
@@ -248,11 +249,12 @@ static void mask(buffer *b, size_t start, bool masked, uint64_t checksum)
     apply_mask(b->data + b->size - MASK_SIZE, MASK_SIZE, key);
 }
 
-bool frame_write(frame_writer *writer, const frame_draft *draft, cf_error *error)
+static bool begin_frame(frame_writer *writer, const frame_draft *draft, cf_error *error)
 {
     buffer *b = &writer->bytes;
-    uint16_t flags = draft->flags | (writer->sealed ? FRAME_SEALED : 0);
 
+    if (writer->is_deferred && !frame_write_deferred(writer, error))
+        return false;
     if (draft->payload.size > FRAME_PAYLOAD_LIMIT - MASK_SIZE)
         return fail(error, CF_ERROR_REFUSED, "cannot write a frame of %zu bytes", draft->payload.size);
     buffer_reset(b);
@@ -261,32 +263,94 @@ bool frame_write(frame_writer *writer, const frame_draft *draft, cf_error *error
         writer->offset = writer->checksum = 0;
         buffer_append(b, frame_marker, MARKER_SIZE);
     }
-
-    size_t start = b->size;
     if (!buffer_reserve(b, FRAME_HEADER_SIZE + draft->payload.size + MASK_SIZE + FRAME_TRAILER_SIZE + 1))
         return fail_memory(error);
     b->size += FRAME_HEADER_SIZE;
-    if (!(flags & FRAME_ZSTD) || writer->level == 0 || draft->payload.size < SMALLEST_COMPRESSED ||
-        !compress(writer, draft)) {
-        flags &= (uint16_t)~FRAME_ZSTD;
-        buffer_append(b, draft->payload.data, draft->payload.size);
-    }
+    writer->draft = *draft;
+    return true;
+}
 
-    uint64_t checksum = enclose(writer, start, draft->kind, flags);
+static void *fill_frame(void *argument)
+{
+    frame_writer *writer = argument;
+    frame_draft *draft = &writer->draft;
+
+    if (!(draft->flags & FRAME_ZSTD) || writer->level == 0 || draft->payload.size < SMALLEST_COMPRESSED ||
+        !compress(writer, draft)) {
+        draft->flags &= (uint16_t)~FRAME_ZSTD;
+        buffer_append(&writer->bytes, draft->payload.data, draft->payload.size);
+    }
+    return NULL;
+}
+
+static bool end_frame(frame_writer *writer, cf_error *error)
+{
+    buffer *b = &writer->bytes;
+    frame_kind kind = writer->draft.kind;
+    uint16_t flags = writer->draft.flags | (writer->sealed ? FRAME_SEALED : 0);
+    size_t start = kind == FRAME_START ? MARKER_SIZE : 0;
+    uint64_t checksum = enclose(writer, start, kind, flags);
+
     while (holds_marker(b->data + start, b->data + b->size)) {
         mask(b, start, flags & FRAME_MASKED, checksum);
         flags |= FRAME_MASKED;
-        checksum = enclose(writer, start, draft->kind, flags);
+        checksum = enclose(writer, start, kind, flags);
     }
     writer->sequence++;
     writer->offset += b->size;
     writer->checksum = frame_chain(writer->checksum, checksum);
-    return writer->sink(writer->context, buffer_span(b), draft->kind != FRAME_START && !(flags & FRAME_OPEN), error);
+    return writer->sink(writer->context, buffer_span(b), kind != FRAME_START && !(flags & FRAME_OPEN), error);
+}
+
+bool frame_write(frame_writer *writer, const frame_draft *draft, cf_error *error)
+{
+    if (!begin_frame(writer, draft, error))
+        return false;
+    fill_frame(writer);
+    return end_frame(writer, error);
+}
+
+bool frame_write_soon(frame_writer *writer, const frame_draft *draft, buffer *payload, cf_error *error)
+{
+    if (!writer->helper.start || draft->payload.size < SMALLEST_DEFERRED)
+        return frame_write(writer, draft, error);
+    if (!begin_frame(writer, draft, error))
+        return false;
+
+    buffer spare = writer->payload;
+
+    writer->payload = *payload;
+    *payload = spare;
+    writer->cuts.size = 0;
+    buffer_append(&writer->cuts, draft->cuts, draft->cut_count * sizeof *draft->cuts);
+    writer->draft.cuts = BUFFER_ITEMS(&writer->cuts, size_t);
+    writer->is_deferred = buffer_check(&writer->cuts, error);
+    if (writer->is_deferred)
+        writer->helper.start(writer->helper.context, fill_frame, writer);
+    return writer->is_deferred;
+}
+
+void frame_drop_deferred(frame_writer *writer)
+{
+    if (writer->is_deferred)
+        writer->helper.join(writer->helper.context);
+    writer->is_deferred = false;
+}
+
+bool frame_write_deferred(frame_writer *writer, cf_error *error)
+{
+    bool has_frame = writer->is_deferred;
+
+    frame_drop_deferred(writer);
+    return !has_frame || end_frame(writer, error);
 }
 
 void frame_writer_free(frame_writer *writer)
 {
+    frame_drop_deferred(writer);
     ZSTD_freeCCtx(writer->zstd);
     buffer_free(&writer->bytes);
+    buffer_free(&writer->payload);
+    buffer_free(&writer->cuts);
     writer->zstd = NULL;
 }

@@ -78,20 +78,6 @@ void frame_opener_free(frame_opener *opener);
 /* Takes one frame; `closing` says that it ends between transactions. It may leave by longjmp. */
 typedef bool (*frame_sink)(void *context, span bytes, bool closing, cf_error *error);
 
-typedef struct frame_writer {
-    frame_sink sink;
-    void *context;
-    int level; /* of zstd; 0 for no compression */
-    bool sealed;
-    bool has_objects; /* and so is format 2 */
-
-    uint32_t sequence;
-    uint64_t offset;   /* bytes since the marker */
-    uint64_t checksum; /* of the frames since then */
-    ZSTD_CCtx *zstd;
-    buffer bytes;
-} frame_writer;
-
 typedef struct frame_draft {
     frame_kind kind;
     uint16_t flags; /* FRAME_ZSTD asks for compression, where it helps */
@@ -101,7 +87,43 @@ typedef struct frame_draft {
     size_t cut_count;
 } frame_draft;
 
+/* Does work on another thread, one piece at a time. The server has none. */
+typedef struct frame_helper {
+    void (*start)(void *context, void *(*work)(void *), void *argument);
+    void (*join)(void *context);
+    void *context;
+} frame_helper;
+
+typedef struct frame_writer {
+    frame_sink sink;
+    void *context;
+    int level; /* of zstd; 0 for no compression */
+    bool sealed;
+    bool has_objects;    /* and so is format 2 */
+    frame_helper helper; /* or zeros */
+
+    uint32_t sequence;
+    uint64_t offset;   /* bytes since the marker */
+    uint64_t checksum; /* of the frames since then */
+    ZSTD_CCtx *zstd;
+    buffer bytes;
+    frame_draft draft; /* of the frame in `bytes` */
+
+    bool is_deferred; /* the helper has that frame, and these two */
+    buffer payload;
+    buffer cuts;
+} frame_writer;
+
 bool frame_write(frame_writer *writer, const frame_draft *draft, cf_error *error);
+
+/*
+ * The same, but with a helper a large frame is compressed meanwhile, and is written by the next call of any of these
+ * three. `payload` holds the draft's, and may be swapped for another buffer.
+ */
+bool frame_write_soon(frame_writer *writer, const frame_draft *draft, buffer *payload, cf_error *error);
+bool frame_write_deferred(frame_writer *writer, cf_error *error);
+void frame_drop_deferred(frame_writer *writer);
+
 void frame_writer_free(frame_writer *writer);
 
 #endif

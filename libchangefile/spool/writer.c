@@ -74,6 +74,7 @@ spool_writer *spool_open(const char *directory, const spool_settings *settings, 
     w->settings.seal_bytes = settings->seal_bytes ? settings->seal_bytes : DEFAULT_SEAL_BYTES;
     w->settings.seal_seconds = settings->seal_seconds ? settings->seal_seconds : DEFAULT_SEAL_SECONDS;
     sealer_init(&w->sealer, write_frame, w);
+    w->sealer.encoder.frames.helper = settings->helper;
     if ((size_t)snprintf(w->directory, sizeof w->directory, "%s", directory) >= sizeof w->directory)
         fail(error, CF_ERROR_USAGE, "the name of the spool's directory is too long");
     else if (take_over(w, error))

@@ -1,6 +1,8 @@
 """Catching up through the SQL functions."""
 
+import signal
 import subprocess
+import time
 
 import psycopg2
 import pytest
@@ -88,6 +90,21 @@ def test_a_stream_goes_on_with_a_transaction_that_was_open(behind):
     wait_for(lambda: "open" in behind.changecat("dump", behind.spool))
     stop(capture)
     assert_has_all(behind)
+
+
+def test_a_stream_that_falls_behind_gives_way(db):
+    db.source("CREATE TABLE t (id serial PRIMARY KEY, v text)")
+    with (db.directory / "said").open("w") as said:
+        capture = db.start_capture(stderr=said)
+    capture.send_signal(signal.SIGSTOP)
+    db.pg.script("source", "INSERT INTO t (v) SELECT repeat(md5(i::text), 50) FROM generate_series(1, 50) i;" * 20)
+    fall_behind(db, 6)
+    time.sleep(2)
+    capture.send_signal(signal.SIGCONT)
+    wait_for(lambda: db.changecat("dump", db.spool).count("between") == 6)
+    stop(capture)
+    assert CATCHES_UP in (db.directory / "said").read_text()
+    assert_has_all(db)
 
 
 @pytest.mark.parametrize("function", ["pg_logical_slot_peek_binary_changes", "pg_replication_slot_advance"])
