@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.cluster import Cluster, CommandFailed, wait_for
+from tests.harness.cluster import Cluster, CommandFailed, drop_database, wait_for
+from tests.harness.timing import OneAtATime, slowest_files
 
 
 class Pair:
@@ -21,24 +22,32 @@ class Pair:
         self.spool = self.directory / "spool"
         self.stream = self.directory / "changes.chg"
         self.target_encoding = encoding if encoding == "SQL_ASCII" else "UTF8"
-        pg.rows("postgres", f"CREATE DATABASE source TEMPLATE template0 ENCODING '{encoding}'")
-        self.new_database("target")
+        with pg.session("postgres") as rows:
+            self.create_database(rows, "source", "template0", encoding)
+            drop_database(rows, "target")
+            self.create_database(rows, "target", "template0", self.target_encoding)
+
+    def create_database(self, rows, name, template, encoding):
+        # The default from 15 on is slower, and writes megabytes of WAL that every slot must then read.
+        strategy = "STRATEGY file_copy" if self.pg.major >= 15 else ""
+        rows(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING '{encoding}' {strategy}")
 
     def new_database(self, name, template="template0"):
-        self.pg.drop_database(name)
-        self.pg.rows("postgres", f"CREATE DATABASE {name} TEMPLATE {template} ENCODING '{self.target_encoding}'")
+        with self.pg.session("postgres") as rows:
+            drop_database(rows, name)
+            self.create_database(rows, name, template, self.target_encoding)
 
     def close(self):
         self.pg.end_children()
-        if self.source("SELECT FROM pg_extension WHERE extname = 'pgrepack_fmt'"):
-            self.source("SELECT pgrepack_fmt.spool_drop(name, true) FROM pgrepack_fmt.spools WHERE NOT temporary")
-        for (name,) in self.pg.rows(
-            "postgres", "SELECT datname FROM pg_database WHERE datname !~ '^(template|postgres)'"
-        ):
-            self.pg.drop_database(name)
-        self.pg.rows("postgres", "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
-        for (name,) in self.pg.rows("postgres", "SELECT rolname FROM pg_roles WHERE oid >= 16384"):
-            self.pg.rows("postgres", f"DROP OWNED BY {name}; DROP ROLE {name}")
+        with self.pg.session("source") as rows:
+            if rows("SELECT FROM pg_extension WHERE extname = 'pgrepack_fmt'"):
+                rows("SELECT pgrepack_fmt.spool_drop(name, true) FROM pgrepack_fmt.spools WHERE NOT temporary")
+        with self.pg.session("postgres") as rows:
+            for (name,) in rows("SELECT datname FROM pg_database WHERE datname !~ '^(template|postgres)'"):
+                drop_database(rows, name)
+            rows("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+            for (name,) in rows("SELECT rolname FROM pg_roles WHERE oid >= 16384"):
+                rows(f"DROP OWNED BY {name}; DROP ROLE {name}")
         shutil.rmtree(self.directory)
         shutil.rmtree(self.pg.data / "pgrepack_fmt", ignore_errors=True)
 
@@ -170,12 +179,14 @@ def db(pairs):
 
 
 @pytest.fixture
-def own_pair():
+def own_pair(tmp_path_factory):
     """Makes pairs in clusters of their own, for tests that restart or reconfigure the server."""
     clusters = []
 
     def make(**settings):
-        clusters.append(Cluster(**settings))
+        # Only the first is a copy, so that no two clusters of a test share a system identifier.
+        blank = None if clusters else tmp_path_factory.getbasetemp() / "blank-cluster"
+        clusters.append(Cluster(blank=blank, **settings))
         return Pair(clusters[-1])
 
     yield make
@@ -186,13 +197,19 @@ def own_pair():
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="the long forms of the random and the limit tests")
     parser.addoption("--seed", type=int, help="only this seed of the random tests")
+    parser.addoption("--file-durations", type=int, default=0, metavar="N", help="show the N slowest files")
     parser.addoption("--tally", type=Path, help="a file to which the counts are appended")
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.option.seed
-        metafunc.parametrize("seed", range(1, 41 if metafunc.config.option.long else 3) if chosen is None else [chosen])
+        metafunc.parametrize("seed", range(1, 41 if metafunc.config.option.long else 2) if chosen is None else [chosen])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    return OneAtATime(config, log) if config.option.dist == "load" else None
 
 
 @pytest.fixture
@@ -205,6 +222,9 @@ def pytest_terminal_summary(terminalreporter, config):
     if config.option.tally and not hasattr(config, "workerinput"):
         with config.option.tally.open("a") as file:
             file.write(f"{counts[0]} {counts[1] + counts[2]}\n")
+    if count := config.option.file_durations:
+        terminalreporter.write_sep("=", f"slowest {count} files")
+        terminalreporter.write_line("\n".join(slowest_files(terminalreporter.stats)[:count]))
     reports = terminalreporter.stats.get("passed", [])
     if faults := sum(value for report in reports for name, value in report.user_properties if name == "faults"):
         terminalreporter.write_line(f"faults injected: {faults}")

@@ -253,11 +253,11 @@ def test_reconnects_after_a_crash(own_pair):
     assert b"trying again" in process.stderr.read()
 
 
-def test_every_flipped_bit_is_found(table):
+def test_every_flipped_bit_is_found(table, long):
     table.source("INSERT INTO t SELECT i, md5(i::text) FROM generate_series(1, 300) i")
     grow(table, 3)
     r = random.Random(1)
-    for _ in range(1000):
+    for _ in range(1000 if long else 250):
         file = r.choice([*table.batches(), table.spool / "control"])
         whole = file.read_bytes()
         damaged = bytearray(whole)

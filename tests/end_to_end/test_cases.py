@@ -12,44 +12,31 @@ CASES = sorted((TOP / "tests" / "cases").glob("*.sql"))
 
 
 def stream(db):
-    db.create_slot()
-    yield
-    db.changecat("verify", db.receive())
+    db.changecat("verify", db.stream)
     db.changecat("apply", "-dtarget", db.stream)
 
 
 def ordered(db):
-    db.create_slot()
-    yield
-    db.changecat("apply", "-dtarget", "--ordered", "-", stdin=b"".join(db.messages()))
+    db.changecat("apply", "-dtarget", "--ordered", "-", stdin=b"".join(db.messages("queried")))
 
 
 def script(db):
-    db.create_slot()
-    yield
-    db.pg.script("target", db.pg.run("changecat", "dump", "--format=sql", db.receive()))
+    db.pg.script("target", db.pg.run("changecat", "dump", "--format=sql", db.stream))
 
 
 def capture(db):
-    db.capture("--no-snapshot")
-    yield
     db.changecat("verify", db.capture())
     db.changecat("apply", "-dtarget", db.spool)
 
 
 def compact(db):
-    db.create_slot()
-    yield
-    db.changecat("compact", "-o", db.directory / "net.chg", db.receive())
+    db.changecat("compact", "-o", db.directory / "net.chg", db.stream)
     db.changecat("apply", "-dtarget", db.directory / "net.chg")
 
 
 def worker(db):
-    db.source("CREATE EXTENSION pgrepack_fmt")
-    [(directory,)] = db.source("SELECT pgrepack_fmt.spool_start('s', snapshot => false)")
-    yield
     db.source("SELECT pgrepack_fmt.spool_cut('s')")
-    db.changecat("apply", "-dtarget", directory)
+    db.changecat("apply", "-dtarget", db.pg.data / "pgrepack_fmt" / "s")
 
 
 class Case:
@@ -63,35 +50,48 @@ class Case:
     def play(self, database, *names):
         self.db.pg.script(database, b"".join(self.parts.get(name, b"") for name in names))
 
+    def replay(self, *routes):
+        """Each route into a target of its own."""
+        expected = None if "refusal" in self.options else self.db.pg.contents("source")
+        for route in routes:
+            if route is not routes[0]:
+                self.db.new_database("target")
+            self.play("target", "both", "target")
+            if "refusal" in self.options:
+                expected = self.db.pg.contents("target")
+                with pytest.raises(CommandFailed, match=self.options["refusal"]):
+                    route(self.db)
+            else:
+                route(self.db)
+            assert self.db.pg.contents("target") == expected, route.__name__
+
 
 def refuses(path):
     return b"\n-- refusal:" in path.read_bytes()
 
 
-def routes():
-    for route in (stream, ordered, script, capture, compact, worker):
-        # A script cannot notice that a row is missing.
-        for path in CASES:
-            if not (route is script and refuses(path)):
-                yield pytest.param(route, path, id=f"{route.__name__}-{path.stem}")
-
-
-@pytest.mark.parametrize("route, path", routes())
-def test_replay(pairs, route, path):
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_replay_without_the_extension(pairs, path):
     case = Case(pairs, path)
     case.play("source", "both", "source")
-    case.play("target", "both", "target")
-    before = case.db.pg.contents("target")
-    steps = route(case.db)
-    next(steps)
+    case.db.create_slot("received")
+    case.db.create_slot("queried")
+    case.db.capture("--no-snapshot")
     case.play("source", "changes")
-    if refuses(path):
-        with pytest.raises(CommandFailed, match=case.options["refusal"]):
-            next(steps, None)
-        assert case.db.pg.contents("target") == before
-    else:
-        next(steps, None)
-        case.db.assert_equal()
+    case.db.receive(slot="received")
+
+    # A script cannot notice that a row is missing.
+    case.replay(stream, ordered, capture, compact, *([] if refuses(path) else [script]))
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_replay_by_the_worker(pairs, path):
+    case = Case(pairs, path)
+    case.play("source", "both", "source")
+    case.db.source("CREATE EXTENSION pgrepack_fmt")
+    case.db.source("SELECT pgrepack_fmt.spool_start('s', snapshot => false)")
+    case.play("source", "changes")
+    case.replay(worker)
 
 
 @pytest.mark.parametrize("path", [path for path in CASES if not refuses(path)], ids=lambda path: path.stem)

@@ -20,17 +20,10 @@ def shell(script, cwd, **env):
 
 
 @needs_git
-def test_the_demo_from_a_clone(tmp_path):
-    shell(f"git clone -q file://{TOP} clone", tmp_path)
-    assert shell("scripts/demo", tmp_path / "clone", CFLAGS="-O0").endswith("The two databases are equal.\n")
-
-
-@needs_git
-def test_packages_from_the_tarball(db, tmp_path):
-    shell(
-        f"make -s -C {TOP} dist BUILD={tmp_path}; tar xf *.tar.gz; cd pgrepack_fmt-*/; make -s -j2 deb CFLAGS=-O0",
-        tmp_path,
-    )
+def test_the_demo_and_packages_from_the_tarball(db, tmp_path):
+    shell(f"make -s -C {TOP} dist BUILD={tmp_path}; tar xf *.tar.gz", tmp_path)
+    assert shell("pgrepack_fmt-*/scripts/demo", tmp_path, CFLAGS="-O0").endswith("The two databases are equal.\n")
+    shell("cd pgrepack_fmt-*/; make -s -j2 deb CFLAGS=-O0", tmp_path)
     shell("for package in pgrepack_fmt-*/build/*.deb; do dpkg-deb -x $package root; done", tmp_path)
     assert len(list(tmp_path.glob("*/build/*.deb"))) == 4
     assert "libpq" not in shell(

@@ -68,7 +68,7 @@ def test_wide_rows_that_are_mostly_null(db):
 
 def test_many_tables(own_pair, long):
     db = own_pair(max_locks_per_transaction=1024)
-    count = 10000 if long else 1000
+    count = 10000 if long else 400
     db.capture()
     db.source(
         f"""DO $$ BEGIN FOR i IN 1..{count} LOOP
@@ -136,7 +136,8 @@ def test_walsender_and_worker_stay_flat(own_pair, long):
     assert len(sizes[0]) == 2 and all(last - early < 8 for early, last in zip(sizes[1], sizes[-1])), sizes
 
 
-def test_failed_calls_leak_nothing(db):
+def test_failed_calls_leak_nothing(db, long):
+    repeats = 100 if long else 25
     db.source("CREATE EXTENSION pgrepack_fmt; CREATE TABLE t (v text, secret text)")
     db.create_slot()
     db.source("INSERT INTO t SELECT md5(i::text) FROM generate_series(1, 3000) i; CREATE TABLE u AS SELECT 1 AS n")
@@ -151,11 +152,11 @@ def test_failed_calls_leak_nothing(db):
     ]
     sizes = []
     for _ in range(11):
-        for query, argument in calls * 100:
+        for query, argument in calls * repeats:
             with pytest.raises(psycopg2.Error):
                 connection.cursor().execute(query, [argument])
         sizes.append(private_megabytes(connection.info.backend_pid))
-    assert sizes[-1] - sizes[0] < 3, sizes
+    assert sizes[-1] - sizes[0] < 0.03 * repeats, sizes
 
 
 def test_a_long_filtered_transaction_causes_no_timeout(own_pair):

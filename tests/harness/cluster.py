@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psycopg2
 
 T = TypeVar("T")
+Rows = list[tuple[Any, ...]]
+Session = Callable[[str], Rows]
 
 AS_ROOT = os.geteuid() == 0
 PLUGINS = "pgoutput, test_decoding, wal2json, decoderbufs, pgrepack_fmt"
@@ -48,11 +51,12 @@ class CommandFailed(Exception):
 
 
 def wait_for(condition: Callable[[], T], seconds: float = 30, pause: float = 0.01) -> T:
-    deadline = time.monotonic() + seconds
+    """Looks less often as the wait grows long, since each look may cost a connection."""
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"still waiting after {seconds} s")
-        time.sleep(pause)
+        time.sleep(max(pause, min(waited / 20, 5 * pause)))
     return result
 
 
@@ -71,8 +75,17 @@ def server_environment() -> dict[str, str]:
     return {}
 
 
+def drop_database(rows: Session, name: str) -> None:
+    in_use = f"SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active AND database = '{name}'"
+    wait_for(lambda: not rows(in_use))
+    rows(f"DROP DATABASE IF EXISTS {name} (FORCE)")
+
+
 class Cluster:
-    def __init__(self, bindir: str | None = None, copy_of: Cluster | None = None, **settings: object) -> None:
+    def __init__(
+        self, bindir: str | None = None, copy_of: Cluster | None = None, blank: Path | None = None, **settings: object
+    ) -> None:
+        """`blank` is where initdb's result is kept, so clusters with the same one share a system identifier."""
         self.bin = Path(bindir or os.environ["PG_BINDIR"])
         self.root = Path(tempfile.mkdtemp(prefix="pgrepack-"))
         self.data = self.root / "data"
@@ -84,8 +97,12 @@ class Cluster:
             shutil.chown(self.root, "postgres")
         if copy_of:
             self.as_owner("pg_basebackup", "-h", copy_of.root, "-D", self.data, "-c", "fast", "--no-sync", "-R")
+        elif blank and blank.exists():
+            self.run("cp", "-a", blank, self.data)
         else:
             self.as_owner("initdb", "-N", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", self.data)
+            if blank:
+                self.run("cp", "-a", self.data, blank)
         self.major = int((self.data / "PG_VERSION").read_text())
 
         # A server that lacks the setting would refuse to start with it.
@@ -151,15 +168,21 @@ class Cluster:
     def address(self, database: str, user: str = "postgres") -> str:
         return f"host={self.root} dbname={database} user={user}"
 
-    def rows(self, database: str, query: str, user: str = "postgres") -> list[tuple[Any, ...]]:
+    @contextlib.contextmanager
+    def session(self, database: str, user: str = "postgres") -> Iterator[Session]:
+        """Like `rows`, for several queries in one connection, which costs more than most queries do."""
+
+        def rows(query: str) -> Rows:
+            cursor.execute(query)
+            return list(cursor) if cursor.description is not None else []
+
+        with contextlib.closing(self.connect(database, user)) as connection, connection.cursor() as cursor:
+            yield rows
+
+    def rows(self, database: str, query: str, user: str = "postgres") -> Rows:
         """Runs the statements as one transaction, and gives the rows of the last."""
-        connection = self.connect(database, user)
-        try:
-            with connection.cursor() as cursor:
-                cursor.execute(query)
-                return list(cursor) if cursor.description is not None else []
-        finally:
-            connection.close()
+        with self.session(database, user) as rows:
+            return rows(query)
 
     def value(self, database: str, query: str, user: str = "postgres") -> Any:
         return self.rows(database, query, user)[0][0]
@@ -173,15 +196,13 @@ class Cluster:
 
     def wal_end(self, database: str) -> str:
         """The end of WAL, after a commit that flushes all before it."""
-        self.rows(database, "SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')")
-        return str(self.value(database, "SELECT pg_current_wal_flush_lsn()"))
+        with self.session(database) as rows:
+            rows("SET synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', '')")
+            return str(rows("SELECT pg_current_wal_flush_lsn()")[0][0])
 
     def drop_database(self, name: str) -> None:
-        in_use = (
-            f"SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active AND database = '{name}'"
-        )
-        wait_for(lambda: not self.rows("postgres", in_use))
-        self.rows("postgres", f"DROP DATABASE IF EXISTS {name} (FORCE)")
+        with self.session("postgres") as rows:
+            drop_database(rows, name)
 
     def schema(self, database: str, *options: str) -> list[str]:
         """What pg_dump says of it, without apply's own state."""
@@ -193,16 +214,16 @@ class Cluster:
 
         With `like`, only the tables and columns that this other database has are taken.
         """
-        tables = self.rows(like or database, f"{EXACT_OUTPUT}; {USER_TABLES}")
-        encoding = "SQL_ASCII" if self.value(database, "SHOW server_encoding") == "SQL_ASCII" else "UTF8"
-        digests = [
-            f"""SELECT {place}, count(*), sum(('x' || left(md5(convert_to(ROW({", ".join(columns)})::text,
-               '{encoding}')),
-                15))::bit(60)::bigint) FROM ONLY {name}"""
-            for place, (name, columns) in enumerate(tables)
-        ]
-        found: dict[str, tuple[Any, ...]] = {}
-        for first in range(0, len(digests), 200):
-            query = f"{EXACT_OUTPUT}; " + " UNION ALL ".join(digests[first:][:200])
-            found |= {tables[place][0]: tuple(rest) for place, *rest in self.rows(database, query)}
-        return found
+        with self.session(database) as rows:
+            [(encoding,)] = rows(f"{EXACT_OUTPUT}; SHOW server_encoding")
+            tables = self.rows(like, f"{EXACT_OUTPUT}; {USER_TABLES}") if like else rows(USER_TABLES)
+            digests = [
+                f"""SELECT {place}, count(*), sum(('x' || left(md5(convert_to(ROW({", ".join(columns)})::text,
+                    '{encoding if encoding == "SQL_ASCII" else "UTF8"}')), 15))::bit(60)::bigint) FROM ONLY {name}"""
+                for place, (name, columns) in enumerate(tables)
+            ]
+            found: dict[str, tuple[Any, ...]] = {}
+            for first in range(0, len(digests), 200):
+                query = " UNION ALL ".join(digests[first:][:200])
+                found |= {tables[place][0]: tuple(rest) for place, *rest in rows(query)}
+            return found
