@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.cluster import Cluster, CommandFailed, drop_database, wait_for
+from tests.harness.cluster import Cluster, CommandFailed, CopiedCluster, drop_database, wait_for
 from tests.harness.timing import OneAtATime, slowest_files
 
 
@@ -185,8 +185,8 @@ def own_pair(tmp_path_factory):
 
     def make(**settings):
         # Only the first is a copy, so that no two clusters of a test share a system identifier.
-        blank = None if clusters else tmp_path_factory.getbasetemp() / "blank-cluster"
-        clusters.append(Cluster(blank=blank, **settings))
+        blank = tmp_path_factory.getbasetemp() / "blank-cluster"
+        clusters.append(Cluster(**settings) if clusters else CopiedCluster(blank, **settings))
         return Pair(clusters[-1])
 
     yield make

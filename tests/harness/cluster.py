@@ -82,10 +82,7 @@ def drop_database(rows: Session, name: str) -> None:
 
 
 class Cluster:
-    def __init__(
-        self, bindir: str | None = None, copy_of: Cluster | None = None, blank: Path | None = None, **settings: object
-    ) -> None:
-        """`blank` is where initdb's result is kept, so clusters with the same one share a system identifier."""
+    def __init__(self, bindir: str | None = None, copy_of: Cluster | None = None, **settings: object) -> None:
         self.bin = Path(bindir or os.environ["PG_BINDIR"])
         self.root = Path(tempfile.mkdtemp(prefix="pgrepack-"))
         self.data = self.root / "data"
@@ -97,12 +94,8 @@ class Cluster:
             shutil.chown(self.root, "postgres")
         if copy_of:
             self.as_owner("pg_basebackup", "-h", copy_of.root, "-D", self.data, "-c", "fast", "--no-sync", "-R")
-        elif blank and blank.exists():
-            self.run("cp", "-a", blank, self.data)
         else:
-            self.as_owner("initdb", "-N", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", self.data)
-            if blank:
-                self.run("cp", "-a", self.data, blank)
+            self.initialize()
         self.major = int((self.data / "PG_VERSION").read_text())
 
         # A server that lacks the setting would refuse to start with it.
@@ -119,6 +112,9 @@ class Cluster:
         if (self.data / "postmaster.pid").exists():
             self.control("stop", "-m", "immediate")
         shutil.rmtree(self.root)
+
+    def initialize(self) -> None:
+        self.as_owner("initdb", "-N", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", self.data)
 
     def configure(self, **settings: object) -> None:
         with (self.data / "postgresql.conf").open("a") as file:
@@ -227,3 +223,18 @@ class Cluster:
                 query = " UNION ALL ".join(digests[first:][:200])
                 found |= {tables[place][0]: tuple(rest) for place, *rest in rows(query)}
             return found
+
+
+class CopiedCluster(Cluster):
+    """Runs initdb once, and keeps its result in `blank`. All that are made from it have one system identifier."""
+
+    def __init__(self, blank: Path, **settings: Any) -> None:
+        self.blank = blank
+        super().__init__(**settings)
+
+    def initialize(self) -> None:
+        if self.blank.exists():
+            self.run("cp", "-a", self.blank, self.data)
+        else:
+            super().initialize()
+            self.run("cp", "-a", self.data, self.blank)
