@@ -6,12 +6,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import report
+from bench import report, scenarios
+from bench.features import features
 from bench.measure import SETTINGS
-from bench.scenarios import SCENARIOS
 from bench.workload import WORKLOADS, Workload
 from tests.harness.cluster import Cluster
 
+SCENARIOS = scenarios.SCENARIOS | {"features": features}
 HEADLINE = ["bulk", "oltp", "churn", "docs"]
 SLOW_PEERS = {"wal2json", "decoderbufs"}
 
