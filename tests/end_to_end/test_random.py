@@ -288,7 +288,9 @@ def test_pgbench_through_kills_and_crashes(own_pair, long):
                      0) FROM pgbench_history)"""
     db.spool.mkdir()
     load, follower, looks = db.pg.spawn(*bench), db.pg.spawn(*follow), 0
-    for kill in range(100 if long else 25):
+    for kill in range(300):
+        if looks and kill >= (100 if long else 25):
+            break
         process = db.pg.spawn(*capture)
         time.sleep(r.uniform(0.01, 0.03 * (kill + 1)) if kill < 10 else r.uniform(0.01, 0.4))
         if kill % 20 == 15:
