@@ -252,8 +252,7 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
     bool done = (!options->whole_schema || options->map_count == 0 ||
                  fail(error, CF_ERROR_USAGE,
                       "cannot follow the whole schema under a mapping: definitions have the source's names")) &&
-                ((options->jobs >= 0 && options->jobs <= CF_MAX_JOBS) ||
-                 fail(error, CF_ERROR_USAGE, "cannot run %d jobs: the most is %d", options->jobs, CF_MAX_JOBS)) &&
+                task_check_jobs(options->jobs, error) &&
                 mapping_parse(&r.context.mapping, options->maps, options->map_count, error) &&
                 open_consumer(&r, error) && apply(&r, error);
 

@@ -136,6 +136,13 @@ void escape_identifier(buffer *out, const char *name)
     buffer_char(out, '"');
 }
 
+void escape_regclass(buffer *out, const char *schema, const char *name)
+{
+    escape_quoted(out, schema, '"');
+    buffer_char(out, '.');
+    escape_quoted(out, name, '"');
+}
+
 void escape_qualified(buffer *out, const char *schema, const char *name)
 {
     escape_identifier(out, schema);

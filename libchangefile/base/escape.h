@@ -19,6 +19,8 @@ void escape_json_bytes(buffer *out, span text);
 /* SQL on one line, which means the same under any standard_conforming_strings. Any server encoding will do. */
 void escape_identifier(buffer *out, const char *name);
 void escape_qualified(buffer *out, const char *schema, const char *name);
+/* As to_regclass takes it, which is not all that SQL does. */
+void escape_regclass(buffer *out, const char *schema, const char *name);
 void escape_literal(buffer *out, span text);
 
 /* In double quotes, with `escape` before each of those and before itself. */

@@ -21,7 +21,7 @@ static bool create_spool(new_spool *n, bool snapshot, cf_error *error)
 static bool try_snapshot(void *context, bool *changed, cf_error *error)
 {
     new_spool *n = context;
-    snapshot_job job = {n->source, &n->source->sequences, n->spool, NULL, n->options->trust};
+    snapshot_job job = {n->source, &n->source->sequences, n->spool, NULL, n->options->trust, n->options->jobs};
     snapshot_slot slot;
 
     if (!create_spool(n, true, error) || !snapshot_open(n->source, &slot, error) ||

@@ -304,7 +304,8 @@ static bool run(capture *c, cf_error *error)
         (streamer){.source = &c->source, .spool = c->spool, .command = &c->command, .should_seal = o->should_seal};
     c->healing = (healing){.healer = {.spool = c->spool, .directory = o->directory, .observer = c->observer},
                            .source = &c->source,
-                           .trust = o->trust};
+                           .trust = o->trust,
+                           .jobs = o->jobs};
     c->end_lsn = o->end_lsn;
     c->may_reseed = o->reseed;
     c->started_at = spool_control(c->spool)->complete_lsn;
@@ -368,6 +369,7 @@ bool cf_capture(const cf_capture_options *options, cf_error *error)
 {
     capture c = capture_of(options);
     bool done = check_slot_name(options->slot, error) && check_slot_name(options->from_slot, error) &&
+                task_check_jobs(options->jobs, error) &&
                 (options->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) &&
                 open_spool(&c, error) && run(&c, error);
 

@@ -1,8 +1,15 @@
-/* Writing a COPY statement, and parsing its rows. */
+/* Writing a COPY statement, and receiving and parsing its rows. */
 #include "capture/copy.h"
 
 #include "base/escape.h"
 #include "codec/wire.h"
+
+void copy_append_import(buffer *sql, const char *snapshot)
+{
+    buffer_string(sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
+    escape_literal(sql, span_of(snapshot));
+    buffer_char(sql, ';');
+}
 
 bool copy_needs_query(const cf_table *table)
 {
@@ -27,10 +34,12 @@ copy_form copy_best_form(const cf_table *table)
     return copy_needs_query(table) || (printed && better_in_binary) ? COPY_QUERY : printed ? COPY_TEXT : COPY_BINARY;
 }
 
-void copy_append_statement(buffer *sql, const cf_table *table, copy_form form)
+void copy_append_statement(buffer *sql, const cf_table *table, copy_form form, page_range pages)
 {
-    buffer_string(sql, form == COPY_QUERY ? "COPY (SELECT " : "COPY ");
-    if (form != COPY_QUERY) {
+    bool is_query = form == COPY_QUERY || !range_is_whole(pages);
+
+    buffer_string(sql, is_query ? "COPY (SELECT " : "COPY ");
+    if (!is_query) {
         escape_qualified(sql, table->schema, table->name);
         buffer_string(sql, " (");
     }
@@ -47,11 +56,34 @@ void copy_append_statement(buffer *sql, const cf_table *table, copy_form form)
         escape_identifier(sql, table->columns[i].name);
         buffer_string(sql, printed ? ") END" : "");
     }
-    if (form == COPY_QUERY) {
+    if (is_query) {
         buffer_string(sql, " FROM ONLY ");
         escape_qualified(sql, table->schema, table->name);
     }
+    if (!range_is_whole(pages))
+        buffer_printf(sql, " WHERE ctid OPERATOR(pg_catalog.>=) '(%u,0)'::pg_catalog.tid", pages.first);
+    if (pages.end)
+        buffer_printf(sql, " AND ctid OPERATOR(pg_catalog.<) '(%u,0)'::pg_catalog.tid", pages.end);
     buffer_string(sql, form == COPY_TEXT ? ") TO STDOUT" : ") TO STDOUT (FORMAT binary)");
+}
+
+bool copy_hint_at_access(session *sql, cf_error *error)
+{
+    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE))
+        return false;
+    escape_identifier(&sql->sql, PQuser(sql->connection));
+    with_hint(error,
+              strstr(error->message, "row-level")
+                  ? "A snapshot must see every row: ALTER ROLE %s BYPASSRLS;"
+                  : "A snapshot reads every selected table: GRANT pg_read_all_data TO %s;",
+              buffer_text(&sql->sql));
+    buffer_reset(&sql->sql);
+    return false;
+}
+
+bool copy_may_go_on(const cf_observer *observer, cf_error *error)
+{
+    return !observer_stops(observer) || fail(error, CF_ERROR_TEMPORARY, "the snapshot was stopped");
 }
 
 int copy_header_size(copy_form form)
@@ -62,6 +94,26 @@ int copy_header_size(copy_form form)
 bool copy_is_trailer(copy_form form, span message)
 {
     return form != COPY_TEXT && message.size == 2 && load_be16(message.data) == UINT16_MAX;
+}
+
+bool copy_receive(session *sql, const cf_table *table, copy_form form, copy_sink sink, void *context, cf_error *error)
+{
+    /* The server sends each row as one message, and the header with the first. */
+    for (int skipped = copy_header_size(form);; skipped = 0) {
+        char *bytes;
+        int size = session_next_row(sql, &bytes);
+
+        if (size < 0)
+            break;
+
+        span message = {bytes + skipped, size > skipped ? (size_t)(size - skipped) : 0};
+        bool taken = copy_is_trailer(form, message) || sink(context, message, error);
+
+        PQfreemem(bytes);
+        if (!taken)
+            return false;
+    }
+    return session_end_copy(sql, error) || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
 static bool parse_binary(const cf_table *table, span bytes, arena *memory, cf_value *row)
@@ -132,7 +184,20 @@ static bool parse_text(const cf_table *table, span line, arena *memory, cf_value
     return true;
 }
 
-bool copy_parse_row(const cf_table *table, copy_form form, span message, arena *memory, cf_value *row)
+const cf_value *copy_parse_row(copy_parser *p, const cf_table *table, copy_form form, span message, cf_error *error)
 {
-    return (form == COPY_TEXT ? parse_text : parse_binary)(table, message, memory, row);
+    if (p->memory.size > 0)
+        arena_reset(&p->memory);
+    if ((form == COPY_TEXT ? parse_text : parse_binary)(table, message, &p->memory, p->row))
+        return p->row;
+    if (p->memory.failed)
+        fail_memory(error);
+    else
+        fail(error, CF_ERROR_TEMPORARY, "a row of table %s does not match its columns", table->label);
+    return NULL;
+}
+
+void copy_parser_free(copy_parser *p)
+{
+    arena_free(&p->memory);
 }

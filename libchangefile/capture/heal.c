@@ -71,7 +71,7 @@ bool heal_prepare(healing *h, bool has_patience, cf_error *error)
 static bool copy(healing *h, capture_source *from, const cf_source *present, bool *changed, cf_error *error)
 {
     healer *shared = &h->healer;
-    snapshot_job job = {from, &h->source->sequences, shared->spool, shared, h->trust};
+    snapshot_job job = {from, &h->source->sequences, shared->spool, shared, h->trust, h->jobs};
     bool done = healer_begin(shared, h->lsn, h->time, present, error) && snapshot_copy(&job, changed, error);
 
     healer_cancel(shared);

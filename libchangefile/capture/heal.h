@@ -5,11 +5,12 @@
 #include "capture/source.h"
 #include "spool/healer.h"
 
-/* Zeros, with `healer`, `source` and `trust` set. */
+/* Zeros, with `healer`, `source`, `trust` and `jobs` set. */
 typedef struct healing {
     healer healer;
     capture_source *source;
     const char *trust;
+    int jobs;
 
     capture_source side; /* its session holds the snapshot while the stream goes on */
     cf_lsn lsn;          /* where that belongs; 0 if none is held */

@@ -1,4 +1,5 @@
 /* Asks a spool's writer for a snapshot, or becomes that writer for a moment. */
+#include "client/task.h"
 #include "spool/directory.h"
 #include "spool/request.h"
 
@@ -12,7 +13,8 @@ static cf_step write_it(const cf_capture_options *options, const snapshot_reques
                                .directory = options->directory,
                                .end_now = true,
                                .observer = options->observer,
-                               .trust = options->trust};
+                               .trust = options->trust,
+                               .jobs = options->jobs};
 
     /* Another writer may have come first. */
     if (!cf_capture(&once, error))
@@ -30,6 +32,7 @@ bool cf_resnapshot(const cf_capture_options *options, const char *tables, cf_err
 {
     snapshot_request request = {.lock = -1};
     bool is_posted = (options->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) &&
+                     task_check_jobs(options->jobs, error) &&
                      request_post(&request, options->directory, tables, &options->observer, error);
     cf_step step = is_posted ? CF_MORE : CF_FAILED;
 

@@ -2,11 +2,10 @@
 #include "capture/snapshot.h"
 
 #include "base/escape.h"
-#include "capture/copy.h"
 #include "capture/sampling.h"
 #include "capture/slot.h"
+#include "capture/snapshot_rows.h"
 #include "client/catalog.h"
-#include "client/trust.h"
 #include "codec/table.h"
 #include "schema/describe.h"
 #include "schema/snapshot_objects.h"
@@ -16,8 +15,6 @@
 #include <stdlib.h>
 
 #define SQLSTATE_PROGRAM_LIMIT_EXCEEDED "54000"
-
-enum { ROWS_BETWEEN_REPORTS = 4096 };
 
 typedef struct snapshot {
     capture_source *source;
@@ -34,11 +31,10 @@ typedef struct snapshot {
     map flaws; /* OID to a column_flaw, of the tables whose description was trimmed */
     snapshot_objects objects;
     cf_transaction transaction;
-    cf_progress progress;
-    session present; /* sees the catalogs as the planner does, and not as of the snapshot */
-    buffer trusted_roles;
+    int jobs;
+    copy_guard guard;
+    snapshot_rows rows;
     arena scratch;
-    cf_value row[CF_MAX_COLUMNS];
 } snapshot;
 
 /* A partition may have come while the spool took nothing of it. */
@@ -111,7 +107,7 @@ static bool list_table(snapshot *s, uint32_t oid, uint64_t rows, cf_error *error
         return verdict == HEALER_PASSES ||
                keep_table(s, &s->released, s->healer->decoding, &description, columns, error);
     buffer_printf(&s->oid_array, "%s%u", s->tables.size ? "," : "", oid);
-    s->progress.total += description.partition_strategy ? 0 : rows;
+    s->rows.progress.total += description.partition_strategy ? 0 : rows;
     return keep_table(s, &s->tables, s->selector, &description, columns, error);
 }
 
@@ -138,22 +134,6 @@ static bool list_tables(snapshot *s, cf_error *error)
            (!s->healer || healer_check_request(s->healer, error));
 }
 
-static bool hint_at_access(const snapshot *s, cf_error *error)
-{
-    session *sql = s->sql;
-
-    if (!error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE))
-        return false;
-    escape_identifier(&sql->sql, PQuser(sql->connection));
-    with_hint(error,
-              strstr(error->message, "row-level")
-                  ? "A snapshot must see every row: ALTER ROLE %s BYPASSRLS;"
-                  : "A snapshot reads every selected table: GRANT pg_read_all_data TO %s;",
-              buffer_text(&sql->sql));
-    buffer_reset(&sql->sql);
-    return false;
-}
-
 static bool lock_tables(snapshot *s, cf_error *error)
 {
     session *sql = s->sql;
@@ -166,7 +146,7 @@ static bool lock_tables(snapshot *s, cf_error *error)
     }
     buffer_string(&sql->sql, s->tables.size ? " IN ACCESS SHARE MODE" : "SELECT");
 
-    return session_run_buffer(sql, error) || hint_at_access(s, error);
+    return session_run_buffer(sql, error) || copy_hint_at_access(sql, error);
 }
 
 static bool find_changed(snapshot *s, bool *changed, cf_error *error)
@@ -191,9 +171,9 @@ static bool put_change(void *context, const cf_change *bare, cf_error *error)
     return s->healer ? healer_write(s->healer, bare, error) : spool_write(s->spool, &change, error);
 }
 
-static bool put(snapshot *s, cf_op op, const cf_table *table, const cf_value *row, cf_error *error)
+static bool put(snapshot *s, cf_op op, const cf_table *table, cf_error *error)
 {
-    return put_change(s, &(cf_change){.op = op, .table = table, .new_row = row}, error);
+    return put_change(s, &(cf_change){.op = op, .table = table}, error);
 }
 
 /* The savepoint gives back the locks that printing takes. */
@@ -201,91 +181,12 @@ static bool ask_catalog(void *context, const catalog_request *request, cf_error 
 {
     snapshot *s = context;
 
-    if (observer_stops(s->source->observer))
-        return fail(error, CF_ERROR_TEMPORARY, "the snapshot was stopped");
+    if (!copy_may_go_on(s->source->observer, error))
+        return false;
 
     bool done = session_ask_catalog(s->sql, request, error);
 
     return (done || snapshot_may_ask_on(error)) && session_run(s->sql, "ROLLBACK TO locked", error) && done;
-}
-
-static bool take_row(snapshot *s, const cf_table *table, copy_form form, span bytes, cf_error *error)
-{
-    const cf_observer *observer = s->source->observer;
-
-    if (copy_is_trailer(form, bytes))
-        return true;
-    if (s->scratch.size > 0)
-        arena_reset(&s->scratch);
-    if (!copy_parse_row(table, form, bytes, &s->scratch, s->row))
-        return s->scratch.failed
-                   ? fail_memory(error)
-                   : fail(error, CF_ERROR_TEMPORARY, "a row of table %s does not match its columns", table->label);
-    if (++s->progress.changes % ROWS_BETWEEN_REPORTS == 0 || bytes.size > UINT16_MAX) {
-        s->progress.done = s->progress.changes;
-        if (observer->progress)
-            observer->progress(observer->context, &s->progress);
-        if (observer_stops(observer))
-            return fail(error, CF_ERROR_TEMPORARY, "the snapshot was stopped");
-    }
-    return put(s, CF_ROW, table, s->row, error);
-}
-
-/* Planning a query evaluates parts of the table's index and statistics expressions, with our rights. */
-static bool choose_form(snapshot *s, const cf_table *table, copy_form *form, cf_error *error)
-{
-    trust_subject subject = {0};
-
-    *form = copy_best_form(table);
-    if (*form != COPY_QUERY)
-        return true;
-    if (!s->present.connection && !(session_open(&s->present, &s->source->server.address, SESSION_LASTING, error) &&
-                                    session_set_encoding(&s->present, s->source->server.identity.encoding, error)))
-        return false;
-    trust_add_table(&subject, table->schema, table->name, NULL);
-
-    PGresult *result = trust_ask(&s->present, &subject, &s->trusted_roles, TRUST_TO_READ, error);
-    bool done = result != NULL;
-
-    if (PQntuples(result) > 0 && copy_needs_query(table)) {
-        trust_fail(&s->present, result, error);
-        done = with_prefix(error, "cannot copy table %s, which needs a query: ", table->label);
-    }
-    *form = PQntuples(result) > 0 ? COPY_TEXT : *form;
-    PQclear(result);
-    trust_subject_free(&subject);
-    return done;
-}
-
-static bool copy_rows(snapshot *s, const cf_table *table, cf_error *error)
-{
-    session *sql = s->sql;
-    copy_form form;
-
-    if (!choose_form(s, table, &form, error))
-        return false;
-    /* The savepoint gives back the locks on indexes and TOAST tables. */
-    buffer_string(&sql->sql, "ROLLBACK TO locked;");
-    copy_append_statement(&sql->sql, table, form);
-    if (!session_run_buffer(sql, error))
-        return hint_at_access(s, error);
-    /* The server sends each row as one message, and the header with the first. */
-    for (int skipped = copy_header_size(form);; skipped = 0) {
-        char *bytes;
-        int size = session_next_row(sql, &bytes);
-
-        if (size < 0)
-            break;
-
-        bool taken =
-            take_row(s, table, form, (span){bytes + skipped, size > skipped ? (size_t)(size - skipped) : 0}, error);
-
-        PQfreemem(bytes);
-        if (!taken)
-            return false;
-    }
-
-    return session_end_copy(sql, error) || with_prefix(error, "could not copy table %s: ", table->label);
 }
 
 static bool check_description(const snapshot *s, const cf_table *table, cf_error *error)
@@ -303,7 +204,7 @@ static bool check_description(const snapshot *s, const cf_table *table, cf_error
 /* One table must not keep the others stale. */
 static bool copy_table(snapshot *s, const cf_table *table, cf_error *error)
 {
-    if (put(s, CF_REPLACE, table, NULL, error) && check_description(s, table, error) && copy_rows(s, table, error))
+    if (put(s, CF_REPLACE, table, error) && check_description(s, table, error) && rows_copy(&s->rows, table, error))
         return true;
     return s->healer && !snapshot_met_ddl(error) && healer_may_give_up(s->healer, table, error) &&
            healer_give_up(s->healer, table, error, error) && session_run(s->sql, "ROLLBACK TO locked", error);
@@ -319,7 +220,7 @@ static bool describe_schema(snapshot *s, cf_error *error)
                         error))
             return false;
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
-        if (!put(s, CF_SCHEMA, BUFFER_ITEMS(&s->tables, const cf_table *)[i], NULL, error))
+        if (!put(s, CF_SCHEMA, BUFFER_ITEMS(&s->tables, const cf_table *)[i], error))
             return false;
     return snapshot_send_objects(&s->objects, &s->oids, error) && sampler_list(s->sequences, ask_catalog, s, error);
 }
@@ -329,19 +230,39 @@ static bool copy_tables(snapshot *s, cf_error *error)
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
 
-        if ((s->identity->format < 2 && !put(s, CF_SCHEMA, table, NULL, error)) ||
+        if ((s->identity->format < 2 && !put(s, CF_SCHEMA, table, error)) ||
             (!table->partition_strategy && !copy_table(s, table, error)))
             return false;
     }
     return snapshot_check_types(&s->objects, &s->oids, error);
 }
 
+/* They copy while the schema is described. */
+static bool start_helpers(snapshot *s, cf_error *error)
+{
+    buffer with_rows = {0};
+
+    for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
+        const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
+
+        if (!table->partition_strategy && !map_get(&s->flaws, table->oid))
+            buffer_append(&with_rows, &table, sizeof(cf_table *));
+    }
+
+    bool done =
+        buffer_check(&with_rows, error) && rows_start_helpers(&s->rows, &with_rows, s->jobs, &s->transaction, error);
+
+    buffer_free(&with_rows);
+    return done;
+}
+
 static bool write_tables(snapshot *s, bool *changed, cf_error *error)
 {
     const char *spoiled_by = s->objects.spoiled_by;
 
-    if (!session_run(s->sql, "SAVEPOINT locked", error) || (!s->healer && !put(s, CF_BEGIN, NULL, NULL, error)) ||
-        (s->identity->format >= 2 && !describe_schema(s, error)) || (!*spoiled_by && !copy_tables(s, error)))
+    if ((s->jobs > 1 && !start_helpers(s, error)) || !session_run(s->sql, "SAVEPOINT locked", error) ||
+        (!s->healer && !put(s, CF_BEGIN, NULL, error)) || (s->identity->format >= 2 && !describe_schema(s, error)) ||
+        (!*spoiled_by && !copy_tables(s, error)))
         return false;
     *changed = *spoiled_by;
     if (*changed)
@@ -355,15 +276,17 @@ static bool finish(snapshot *s, cf_error *error)
 {
     return (s->identity->format < 2 || (s->healer && !healer_has_news(s->healer)) ||
             (sampling_read(s->sql, s->sequences, error) && sampler_write_all(s->sequences, put_change, s, error))) &&
-           (s->healer ? healer_commit(s->healer, error) : put(s, CF_COMMIT, NULL, NULL, error));
+           (s->healer ? healer_commit(s->healer, error) : put(s, CF_COMMIT, NULL, error));
 }
 
 static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
 {
     session *sql = s->sql;
+    bool done = list_tables(s, error) && lock_tables(s, error) && find_changed(s, changed, error) &&
+                (*changed || write_tables(s, changed, error));
 
-    if (list_tables(s, error) && lock_tables(s, error) && find_changed(s, changed, error) &&
-        (*changed || write_tables(s, changed, error)))
+    rows_end(&s->rows);
+    if (done)
         return session_run(sql, "ROLLBACK", error) && (*changed || finish(s, error));
     *changed = snapshot_met_ddl(error);
     if (*changed)
@@ -383,8 +306,7 @@ bool snapshot_open(capture_source *source, snapshot_slot *slot, cf_error *error)
 
     if (done) {
         slot->lsn = field_lsn(created, 0, 1);
-        buffer_string(&sql->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
-        escape_literal(&sql->sql, span_of(PQgetvalue(created, 0, 2)));
+        copy_append_import(&sql->sql, PQgetvalue(created, 0, 2));
     }
     PQclear(created);
     return done && session_run_buffer(sql, error);
@@ -425,28 +347,35 @@ bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
                                     .sink = put_change,
                                     .sink_context = s,
                                     .only_of_tables = s->healer && !healer_takes_all_objects(s->healer)};
+    s->jobs = job->jobs;
+    s->rows.server = &source->server;
+    s->rows.observer = source->observer;
+    s->rows.spool = s->spool;
+    s->rows.guard = &s->guard;
+    s->rows.sink = put_change;
+    s->rows.sink_context = s;
     observer_log(source->observer, "taking a snapshot at %s", cf_lsn_label(s->transaction.end_lsn).text);
 
     /* A lock or a table's first row may take any time. */
     s->sql->patience_seconds = 0;
 
-    bool done = trust_find_roles(s->sql, job->trust, &s->trusted_roles, error) && take_snapshot(s, changed, error);
+    bool done = copy_guard_init(&s->guard, &source->server, job->trust, error) && take_snapshot(s, changed, error);
 
     s->sql->patience_seconds = source->server.address.patience_seconds;
 
     size_t table_count = BUFFER_COUNT(&s->tables, cf_table *);
+    unsigned long long row_count = s->rows.progress.changes;
 
     if (done && !*changed && table_count > 0)
-        observer_log(source->observer, "copied %llu row%s of %zu table%s", (unsigned long long)s->progress.changes,
-                     s->progress.changes == 1 ? "" : "s", table_count, table_count == 1 ? "" : "s");
+        observer_log(source->observer, "copied %llu row%s of %zu table%s", row_count, row_count == 1 ? "" : "s",
+                     table_count, table_count == 1 ? "" : "s");
     release_tables(&s->tables);
     release_tables(&s->released);
     buffer_free(&s->oids);
     buffer_free(&s->oid_array);
     map_free(&s->flaws, free);
     snapshot_objects_free(&s->objects);
-    buffer_free(&s->trusted_roles);
-    session_close(&s->present);
+    copy_guard_free(&s->guard);
     arena_free(&s->scratch);
     free(s);
     return done;

@@ -26,7 +26,8 @@ typedef struct snapshot_job {
     sampler *sequences;
     spool_writer *spool;
     healer *healer;    /* after healer_begin; NULL for a spool's first snapshot */
-    const char *trust; /* that of cf_capture_options */
+    const char *trust; /* these two as in cf_capture_options */
+    int jobs;
 } snapshot_job;
 
 /* Sets `*changed` if DDL slipped in, and the snapshot must be taken again. */

@@ -43,6 +43,12 @@ void session_close(session *s)
     *s = (session){0};
 }
 
+void session_take_over(session *s, const cf_observer *observer)
+{
+    s->observer = observer;
+    s->owner = pthread_self();
+}
+
 bool session_set_encoding(session *s, const char *encoding, cf_error *error)
 {
     buffer_string(&s->sql, "SET client_encoding = ");

@@ -34,6 +34,8 @@ typedef struct session {
 /* Takes over a connection that is made. `observer` may be NULL. */
 bool session_adopt(session *s, PGconn *connection, const cf_observer *observer, cf_error *error);
 void session_close(session *s);
+/* Makes this thread the one that heeds a stop, by that observer. */
+void session_take_over(session *s, const cf_observer *observer);
 bool session_set_encoding(session *s, const char *encoding, cf_error *error);
 
 /* Fills the error from a result, which may be NULL, and returns false. It keeps the server's detail and hint. */

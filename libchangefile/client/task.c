@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-void task_start(task *t, void *(*work)(void *), void *argument)
+bool task_try_start(task *t, void *(*work)(void *), void *argument)
 {
     sigset_t all;
     sigset_t before;
@@ -15,21 +15,52 @@ void task_start(task *t, void *(*work)(void *), void *argument)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     t->running = pthread_create(&t->thread, NULL, work, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!t->running)
+    return t->running;
+}
+
+void task_start(task *t, void *(*work)(void *), void *argument)
+{
+    if (!task_try_start(t, work, argument))
         work(argument);
+}
+
+static struct timespec deadline_in(int milliseconds)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    long nanoseconds = now.tv_nsec + milliseconds * 1000000L;
+
+    return (struct timespec){now.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
 }
 
 bool task_join(task *t, int milliseconds)
 {
-    struct timespec deadline;
+    struct timespec deadline = deadline_in(milliseconds);
 
-    clock_gettime(CLOCK_REALTIME, &deadline);
-
-    long nanoseconds = deadline.tv_nsec + milliseconds * 1000000L;
-
-    deadline = (struct timespec){deadline.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
     t->running = t->running && pthread_timedjoin_np(t->thread, NULL, &deadline) != 0;
     return !t->running;
+}
+
+bool task_lock(pthread_mutex_t *lock, int milliseconds)
+{
+    struct timespec deadline = deadline_in(milliseconds);
+
+    return pthread_mutex_timedlock(lock, &deadline) == 0;
+}
+
+void task_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int milliseconds)
+{
+    struct timespec deadline = deadline_in(milliseconds);
+
+    pthread_cond_timedwait(condition, lock, &deadline);
+}
+
+bool task_check_jobs(int jobs, cf_error *error)
+{
+    return (jobs >= 0 && jobs <= CF_MAX_JOBS) ||
+           fail(error, CF_ERROR_USAGE, "cannot run %d jobs: the most is %d", jobs, CF_MAX_JOBS);
 }
 
 struct errand {

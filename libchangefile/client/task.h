@@ -2,8 +2,9 @@
 #ifndef CLIENT_TASK_H
 #define CLIENT_TASK_H
 
+#include "base/error.h"
+
 #include <pthread.h>
-#include <stdbool.h>
 
 typedef struct task {
     pthread_t thread;
@@ -12,8 +13,16 @@ typedef struct task {
 
 /* Signals stay with the caller's thread. If there is no thread to be had, the work is done before this returns. */
 void task_start(task *t, void *(*work)(void *), void *argument);
-/* Waits that long at most. True if the work is done. */
-bool task_join(task *t, int milliseconds);
+/* False, with nothing run, in that case. */
+bool task_try_start(task *t, void *(*work)(void *), void *argument);
+
+/* These wait that long at most. */
+bool task_join(task *t, int milliseconds);               /* true if the work is done */
+bool task_lock(pthread_mutex_t *lock, int milliseconds); /* true if it is taken */
+void task_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int milliseconds);
+
+/* Refuses a number of jobs that a caller may not ask for. */
+bool task_check_jobs(int jobs, cf_error *error);
 
 /*
  * For work that cannot be interrupted, and that the caller may leave behind. `release` gets the argument once the work

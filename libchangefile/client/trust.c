@@ -109,14 +109,11 @@ static const char *array_end(buffer *array)
     return buffer_text(array);
 }
 
-/* As to_regclass takes it, which is not all that SQL does. */
 static void add_name(buffer *array, const char *schema, const char *name)
 {
     buffer qualified = {0};
 
-    escape_quoted(&qualified, schema, '"');
-    buffer_char(&qualified, '.');
-    escape_quoted(&qualified, name, '"');
+    escape_regclass(&qualified, schema, name);
     escape_array_element(array, buffer_text(&qualified));
     array->failed |= qualified.failed;
     buffer_free(&qualified);

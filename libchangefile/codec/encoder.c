@@ -413,6 +413,44 @@ uint32_t encoder_table_version(const encoder *e, uint32_t oid)
     return entry ? entry->version : 0;
 }
 
+uint32_t encoder_next_version(const encoder *e, const cf_table *table)
+{
+    const encoder_table *entry = map_get(&e->tables, table->oid);
+
+    return entry ? entry->version + (entry->table != table && !table_identical(entry->table, table)) : 1;
+}
+
+bool encoder_join(encoder *e, const cf_transaction *t, const cf_table *table, uint32_t version, cf_error *error)
+{
+    encoder_discard(e);
+    map_free(&e->tables, free_table);
+
+    encoder_table *entry = map_ensure(&e->tables, table->oid, sizeof *entry, error);
+
+    if (!entry)
+        return false;
+    *entry = (encoder_table){.table = cf_table_retain(table), .version = version, .described_in = e->start_count};
+    e->continues = true;
+    return encoder_write(e, &(cf_change){.op = CF_BEGIN, .transaction = t}, error);
+}
+
+bool encoder_cut(encoder *e, cf_error *error)
+{
+    return (e->continues && e->changes == 0) || encoder_flush(e, error);
+}
+
+bool encoder_splice(encoder *e, span frame_bytes, cf_error *error)
+{
+    frame f;
+    frame_state state = frame_parse(frame_bytes, &f);
+
+    if (state != FRAME_WHOLE)
+        return frame_fail(state, &f, error);
+    return encoder_cut(e, error) &&
+           frame_write(&e->frames,
+                       &(frame_draft){.kind = f.kind, .flags = f.flags, .payload = f.stored, .is_stored = true}, error);
+}
+
 void encoder_free(encoder *e)
 {
     buffer *buffers[] = {&e->origin,   &e->heap,   &e->run_codes, &e->run_lengths,

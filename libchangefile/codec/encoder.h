@@ -62,6 +62,17 @@ void encoder_discard(encoder *e);
 
 /* The version that the encoder gave to the table's present definition. */
 uint32_t encoder_table_version(const encoder *e, uint32_t oid);
+/* The one that it would give to this definition. */
+uint32_t encoder_next_version(const encoder *e, const cf_table *table);
+
+/*
+ * Drops what is held, and goes on in the midst of another encoder's transaction, with rows of a table that the other
+ * describes. That one takes each frame with encoder_splice.
+ */
+bool encoder_join(encoder *e, const cf_transaction *t, const cf_table *table, uint32_t version, cf_error *error);
+bool encoder_splice(encoder *e, span frame_bytes, cf_error *error);
+/* Inside a transaction: as encoder_flush, but it writes no block that says nothing. */
+bool encoder_cut(encoder *e, cf_error *error);
 void encoder_free(encoder *e);
 
 #endif

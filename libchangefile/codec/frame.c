@@ -266,8 +266,10 @@ bool frame_write(frame_writer *writer, const frame_draft *draft, cf_error *error
     if (!buffer_reserve(b, FRAME_HEADER_SIZE + draft->payload.size + MASK_SIZE + FRAME_TRAILER_SIZE + 1))
         return fail_memory(error);
     b->size += FRAME_HEADER_SIZE;
-    if (!(flags & FRAME_ZSTD) || writer->level == 0 || draft->payload.size < SMALLEST_COMPRESSED ||
-        !compress(writer, draft)) {
+    if (draft->is_stored) {
+        buffer_append(b, draft->payload.data, draft->payload.size);
+    } else if (!(flags & FRAME_ZSTD) || writer->level == 0 || draft->payload.size < SMALLEST_COMPRESSED ||
+               !compress(writer, draft)) {
         flags &= (uint16_t)~FRAME_ZSTD;
         buffer_append(b, draft->payload.data, draft->payload.size);
     }

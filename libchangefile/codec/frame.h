@@ -99,6 +99,7 @@ typedef struct frame_draft {
     int level;          /* in place of the writer's, unless it is 0 */
     const size_t *cuts; /* rising offsets at which the payload's statistics change */
     size_t cut_count;
+    bool is_stored; /* the payload is another frame's, compressed and masked as the flags say */
 } frame_draft;
 
 bool frame_write(frame_writer *writer, const frame_draft *draft, cf_error *error);

@@ -112,9 +112,14 @@ bool spool_in_transaction(const spool_writer *w)
     return w->sealer.encoder.in_transaction || w->repeating;
 }
 
+static const encoder *present_encoder(const spool_writer *w)
+{
+    return &(w->snapshot ? writer_result(w->snapshot) : &w->sealer)->encoder;
+}
+
 uint64_t spool_open_file_size(const spool_writer *w)
 {
-    return (w->snapshot ? writer_result(w->snapshot) : &w->sealer)->encoder.frames.offset;
+    return present_encoder(w)->frames.offset;
 }
 
 static bool create(spool_writer *w, const cf_source *source, const char *slot, bool snapshot,
@@ -285,6 +290,18 @@ bool spool_write(spool_writer *w, const cf_change *change, cf_error *error)
                      error))
         return false;
     return change->op != CF_COMMIT || commit(w, change->transaction, error);
+}
+
+uint32_t spool_table_version(const spool_writer *w, const cf_table *table)
+{
+    return encoder_next_version(present_encoder(w), table);
+}
+
+bool spool_splice(spool_writer *w, const spliced_rows *rows, cf_error *error)
+{
+    if (w->snapshot)
+        return writer_splice(w->snapshot, rows, error);
+    return is_sound(w, error) && stays_sound(w, sealer_splice(&w->sealer, rows, error), error);
 }
 
 bool spool_place_sample(const spool_writer *w, cf_transaction *sample)

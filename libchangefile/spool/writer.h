@@ -5,6 +5,7 @@
 #include "spool/control.h"
 #include "spool/directory.h"
 #include "spool/settings.h"
+#include "stream/sealed.h"
 
 /*
  * Files are only ever appended to, renamed or removed, and spool_open finishes whatever a kill left. A failed fsync
@@ -56,6 +57,11 @@ void spool_expect_last_again(spool_writer *w); /* the source is refused unless i
 void spool_set_server_version(spool_writer *w, uint32_t version);
 bool spool_set_format(spool_writer *w, int format, cf_error *error); /* of the files to come */
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
+
+/* For a snapshot's rows that are encoded elsewhere, with the version that the table has, or would get if written now.
+ */
+uint32_t spool_table_version(const spool_writer *w, const cf_table *table);
+bool spool_splice(spool_writer *w, const spliced_rows *rows, cf_error *error);
 
 /*
  * In a spool that is ready, between transactions. The changes that follow go to a file of their own, which is part of

@@ -1,11 +1,15 @@
 /* Writes sealed files, and reads their two ends. */
 #include "stream/sealed.h"
 
+void sealer_init_encoder(encoder *e, frame_sink sink, void *context)
+{
+    e->packed = true;
+    e->frames = (frame_writer){.sink = sink, .context = context, .level = SEALED_COMPRESSION_LEVEL, .sealed = true};
+}
+
 void sealer_init(sealer *s, frame_sink sink, void *context)
 {
-    s->encoder.packed = true;
-    s->encoder.frames =
-        (frame_writer){.sink = sink, .context = context, .level = SEALED_COMPRESSION_LEVEL, .sealed = true};
+    sealer_init_encoder(&s->encoder, sink, context);
 }
 
 bool sealer_start(sealer *s, const cf_source *source, const batch *place, cf_error *error)
@@ -38,6 +42,12 @@ bool sealer_write(sealer *s, const cf_change *change, cf_error *error)
     cf_change first = *change;
     first.source = &s->source;
     return summary_add_encoded(&s->summary, &first, &s->encoder, error);
+}
+
+bool sealer_splice(sealer *s, const spliced_rows *rows, cf_error *error)
+{
+    return (rows->frame.size == 0 || encoder_splice(&s->encoder, rows->frame, error)) &&
+           summary_add_rows(&s->summary, rows->table, rows->tally, &s->encoder, error);
 }
 
 bool sealer_finish(sealer *s, cf_error *error)

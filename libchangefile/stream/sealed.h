@@ -19,12 +19,23 @@ typedef struct sealer {
 } sealer;
 
 void sealer_init(sealer *s, frame_sink sink, void *context);
+/* Sets up an encoder as a sealer's is. */
+void sealer_init_encoder(encoder *e, frame_sink sink, void *context);
 
 /* The source's selection must last until the file is finished. */
 bool sealer_start(sealer *s, const cf_source *source, const batch *place, cf_error *error);
 bool sealer_write(sealer *s, const cf_change *change, cf_error *error);
 bool sealer_finish(sealer *s, cf_error *error);
 void sealer_free(sealer *s);
+
+/* Rows after a REPLACE that another encoder has made: a frame, or the tally of some, or both. */
+typedef struct spliced_rows {
+    const cf_table *table;
+    span frame;
+    row_tally tally;
+} spliced_rows;
+
+bool sealer_splice(sealer *s, const spliced_rows *rows, cf_error *error);
 
 /* The two ends of a sealed file, read without what lies between. Zeros are ready for use. */
 typedef struct sealed_ends {

@@ -153,6 +153,19 @@ bool summary_add_encoded(cf_summary *summary, const cf_change *change, const enc
     return true;
 }
 
+bool summary_add_rows(cf_summary *summary, const cf_table *table, row_tally tally, const encoder *e, cf_error *error)
+{
+    if (summary->index->definition_bytes > FOOTER_TABLES_LIMIT)
+        return true;
+
+    cf_table_counts *counts = counts_of(summary, table, e, error);
+    if (!counts)
+        return false;
+    counts->rows += tally.rows;
+    counts->bytes += tally.bytes;
+    return true;
+}
+
 bool cf_summary_add(cf_summary *summary, const cf_change *change, cf_error *error)
 {
     return summary_add_encoded(summary, change, NULL, error);

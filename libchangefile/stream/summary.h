@@ -13,4 +13,12 @@ bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *
 /* Adds all that the footer counts. */
 bool summary_add_footer(cf_summary *summary, const cf_source *source, const Chg__Footer *footer, cf_error *error);
 
+typedef struct row_tally {
+    uint64_t rows;
+    uint64_t bytes; /* by row_size */
+} row_tally;
+
+/* For rows that follow the table's REPLACE. */
+bool summary_add_rows(cf_summary *summary, const cf_table *table, row_tally tally, const encoder *e, cf_error *error);
+
 #endif

@@ -91,6 +91,11 @@ bool writer_write(cf_writer *w, const cf_change *change, cf_error *error)
     return has_not_failed(&w->failure, error) && stays_sound(w, sealer_write(&w->sealer, change, error), error);
 }
 
+bool writer_splice(cf_writer *w, const spliced_rows *rows, cf_error *error)
+{
+    return has_not_failed(&w->failure, error) && stays_sound(w, sealer_splice(&w->sealer, rows, error), error);
+}
+
 static bool check_row(const cf_table *table, const cf_value *row, cf_error *error)
 {
     for (int i = 0; row && i < table->column_count; i++)

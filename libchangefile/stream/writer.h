@@ -38,6 +38,7 @@ cf_writer *writer_create(const cf_output *output, const cf_source *source, const
 
 /* Without the checks that changes from outside need. */
 bool writer_write(cf_writer *writer, const cf_change *change, cf_error *error);
+bool writer_splice(cf_writer *writer, const spliced_rows *rows, cf_error *error);
 
 /* After cf_writer_finish. */
 const sealer *writer_result(const cf_writer *writer);

@@ -49,6 +49,7 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPT_RECEIVE_TIMEOUT] = {"receive-timeout", 0, "TIME",
                              "connect again if the source is silent this long (default 60s)"},
     [OPT_TRUST] = {"trust", 0, "ROLES", "let code by these roles, such as a CHECK's function, run with your rights"},
+    [OPT_SNAPSHOT_JOBS] = {"jobs", 'j', "N", "copy a snapshot on N connections at once"},
     [OPT_EITHER_DATABASE] = {"dbname", 'd', "CONN", "the spool's source, for its slot; or a target, for its position"},
     [OPT_STATUS_TARGET] = {"target", 0, "CONN", "a target, when -d is the source"},
     [OPT_MAX_LAG] = {"max-lag", 0, "LAG", "fail if the lag is above this size or time, such as 1GB or 5min"},

@@ -51,6 +51,7 @@ typedef enum option_id {
     OPT_NO_LOOP,
     OPT_RECEIVE_TIMEOUT,
     OPT_TRUST,
+    OPT_SNAPSHOT_JOBS,
     OPT_EITHER_DATABASE,
     OPT_STATUS_TARGET,
     OPT_MAX_LAG,

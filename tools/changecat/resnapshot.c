@@ -10,7 +10,8 @@ static int run(const arguments *args)
     cf_capture_options options = {.connection = option_value(args, OPT_SOURCE),
                                   .directory = args->operands[0],
                                   .observer = terminal_observer(),
-                                  .trust = option_list(args, OPT_TRUST)};
+                                  .trust = option_list(args, OPT_TRUST),
+                                  .jobs = option_jobs(args, OPT_SNAPSHOT_JOBS)};
     cf_error error;
 
     if (!cf_resnapshot(&options, option_list(args, OPT_TABLE), &error))
@@ -20,7 +21,11 @@ static int run(const arguments *args)
 }
 
 const command resnapshot_command = {
-    "resnapshot", "-d CONN [--table NAMES] DIR",      "Copy tables into a spool again, with all that are stale.",
-    false,        {OPT_SOURCE, OPT_TABLE, OPT_TRUST}, "changecat resnapshot -d source --table orders spool/",
+    "resnapshot",
+    "-d CONN [--table NAMES] DIR",
+    "Copy tables into a spool again, with all that are stale.",
+    false,
+    {OPT_SOURCE, OPT_TABLE, OPT_TRUST, OPT_SNAPSHOT_JOBS},
+    "changecat resnapshot -d source --table orders spool/",
     run,
 };

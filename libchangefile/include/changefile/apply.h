@@ -50,8 +50,6 @@ typedef struct cf_table_result {
     uint64_t conflicts;
 } cf_table_result;
 
-#define CF_MAX_JOBS 32
-
 /* Zeros are the defaults. */
 typedef struct cf_apply_options {
     const char *connection;  /* a database name, a connection string or a URI; NULL for libpq's defaults */

@@ -35,6 +35,8 @@ typedef struct cf_capture_options {
 
     bool change_selection; /* the plugin options, even none, take the place of the spool's; what joins is copied */
     bool reseed;           /* if the slot is lost or the source was restored, go on with a new slot and snapshot */
+
+    int jobs; /* up to CF_MAX_JOBS further connections copy each snapshot; with 0 or 1, the first does it alone */
 } cf_capture_options;
 
 /* Runs until the end is reached or the observer says to stop, and seals what it has. */
@@ -43,7 +45,7 @@ CF_API bool cf_capture(const cf_capture_options *options, cf_error *error);
 /*
  * Copies the tables, named as in a selector, into the spool again, and with them all that are stale; with NULL, only
  * those. It asks a running writer and waits, or else captures up to the present itself. It uses `connection`,
- * `directory`, `trust` and `observer`.
+ * `directory`, `trust`, `jobs` and `observer`.
  */
 CF_API bool cf_resnapshot(const cf_capture_options *options, const char *tables, cf_error *error);
 

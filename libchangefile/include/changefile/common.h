@@ -14,6 +14,7 @@
 
 #define CF_VERSION "0.2.0"
 #define CF_FORMAT_VERSION 2 /* the newest */
+#define CF_MAX_JOBS 32
 
 /* The release of the library that is running. */
 CF_API const char *cf_version(void);

@@ -1,0 +1,26 @@
+/* Cuts a snapshot's tables into the pieces that its helpers copy. */
+#ifndef CAPTURE_COPY_PLAN_H
+#define CAPTURE_COPY_PLAN_H
+
+#include "capture/copy_guard.h"
+#include "spool/writer.h"
+
+typedef struct copy_piece {
+    const cf_table *table;
+    uint32_t version; /* that the file will give the table */
+    page_range pages;
+    bool is_small; /* too small for frames of its own */
+} copy_piece;
+
+typedef struct copy_planner {
+    session *sql; /* it has the tables locked */
+    copy_guard *guard;
+    const spool_writer *spool;
+    const cf_observer *observer;
+    int jobs;
+} copy_planner;
+
+/* Appends to `pieces`, in the order of the tables and their pages. A table may get none, and is then the leader's. */
+bool copy_plan(const copy_planner *planner, const buffer *tables, buffer *pieces, cf_error *error);
+
+#endif
