@@ -42,6 +42,9 @@ def snapshot(pg: Cluster, scale: int) -> Rows:
     dump = min(timed(pg, "pg_dump", "-Fc", "-f", pg.root / "dump", "source").seconds for _ in range(2))
     ours = min(timed(pg, *capture(pg, name), "-Enow").seconds for name in ("one", "two"))
     yield "capture's snapshot of bulk, and pg_dump -Fc", beside(ours, dump)
+    in_parts = timed(pg, "pg_dump", "-Fd", "-j2", "-f", pg.root / "parts", "source").seconds
+    with_jobs = min(timed(pg, *capture(pg, name), "-Enow", "-j2").seconds for name in ("three", "four"))
+    yield "the same with --jobs 2, and pg_dump -Fd -j2", beside(with_jobs, in_parts)
     by_worker = stopwatch(
         lambda: pg.rows("source", "SELECT pgrepack_fmt.spool_start('w'), pgrepack_fmt.spool_cut('w')")
     )

@@ -86,12 +86,15 @@ static bool keep_table(snapshot *s, buffer *list, cf_selector *selector, cf_tabl
     return table != NULL;
 }
 
-static bool list_table(snapshot *s, uint32_t oid, uint64_t rows, cf_error *error)
+static bool list_table(snapshot *s, const catalog_batch *batch, int place, uint64_t rows, cf_error *error)
 {
+    uint32_t oid = batch->oids[place];
     cf_table description;
     cf_column *columns;
 
-    if (!find_table(s, oid, &description, &columns, error))
+    arena_reset(&s->scratch);
+    if (!catalog_batch_describe(batch, place, s->sql, &s->scratch, &description, &columns, error) ||
+        (columns && !inherit_holds(s, &description, error)))
         return false;
     if (!columns || schema_is_reserved(description.schema))
         return true;
@@ -111,18 +114,34 @@ static bool list_table(snapshot *s, uint32_t oid, uint64_t rows, cf_error *error
     return keep_table(s, &s->tables, s->selector, &description, columns, error);
 }
 
+/* Goes on from row `*at` of SNAPSHOT_TABLES_SQL. */
+static bool list_batch(snapshot *s, const PGresult *all, int *at, cf_error *error)
+{
+    catalog_batch batch = {0};
+    uint64_t rows[CATALOG_BATCH_SIZE] = {0};
+
+    for (; *at < PQntuples(all) && batch.count < CATALOG_BATCH_SIZE; ++*at) {
+        batch.oids[batch.count] = (uint32_t)field_number(all, *at, 0);
+        rows[batch.count] = field_number(all, *at, 2);
+        batch.count += !s->healer || healer_may_concern(s->healer, batch.oids[batch.count]);
+    }
+
+    bool done = catalog_batch_fetch(&batch, s->sql, error);
+
+    for (int i = 0; done && i < batch.count; i++)
+        done = list_table(s, &batch, i, rows[i], error);
+    catalog_batch_clear(&batch);
+    return done;
+}
+
 static bool list_tables(snapshot *s, cf_error *error)
 {
     PGresult *result = session_query(s->sql, error, SNAPSHOT_TABLES_SQL, NULL);
     bool done = result != NULL;
 
     buffer_char(&s->oid_array, '{');
-    for (int i = 0; done && i < PQntuples(result); i++) {
-        uint32_t oid = (uint32_t)field_number(result, i, 0);
-
-        done =
-            (s->healer && !healer_may_concern(s->healer, oid)) || list_table(s, oid, field_number(result, i, 2), error);
-    }
+    for (int at = 0; done && at < PQntuples(result);)
+        done = list_batch(s, result, &at, error);
     buffer_char(&s->oid_array, '}');
     PQclear(result);
 

@@ -1,6 +1,7 @@
-/* Fetches the catalog rows of a table's description by SQL. Most tables take two round trips. */
+/* Fetches the catalog rows of a table's description by SQL. Most tables take two queries. */
 #include "client/catalog.h"
 
+#include "base/clock.h"
 #include "schema/describe.h"
 
 #include <stdlib.h>
@@ -39,7 +40,7 @@ typedef struct catalog_client {
     arena *memory;
     cf_error *error;
     const cf_table *table;
-    PGresult *attributes;
+    const PGresult *attributes;
     int attribute; /* the row in hand */
 } catalog_client;
 
@@ -144,9 +145,9 @@ static const cf_enum_label *read_labels(void *context, uint32_t type, int *count
 
 static bool read_columns(catalog_client *c, describer *d)
 {
-    PGresult *result = c->attributes = ask(c, COLUMN_QUERY, d->table->oid);
+    const PGresult *result = c->attributes;
 
-    d->table->columns = d->columns = result ? take_memory(c, (size_t)PQntuples(result) * sizeof(cf_column)) : NULL;
+    d->table->columns = d->columns = take_memory(c, (size_t)PQntuples(result) * sizeof(cf_column));
 
     bool done = d->columns != NULL;
     for (int i = 0; done && i < PQntuples(result); i++) {
@@ -159,23 +160,21 @@ static bool read_columns(catalog_client *c, describer *d)
                                                    .generated = *PQgetvalue(result, i, 5),
                                                    .identity = *PQgetvalue(result, i, 6)});
     }
-    PQclear(result);
     return done;
 }
 
-bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, cf_table *description,
-                      cf_column **columns, cf_error *error)
+/* `rows` are the results of TABLE_QUERY and COLUMN_QUERY. */
+static bool describe(session *s, uint32_t oid, PGresult *const *rows, bool as_target, arena *memory,
+                     cf_table *description, cf_column **columns, cf_error *error)
 {
     static const catalog_lookups lookups = {read_parent, read_type, read_type_text, read_labels, take_memory};
-    catalog_client c = {.session = s, .memory = memory, .error = error, .table = description};
+    catalog_client c = {.session = s, .memory = memory, .error = error, .table = description, .attributes = rows[1]};
     describer d = {.lookups = &lookups, .context = &c, .table = description, .with_virtual = as_target};
-    PGresult *result = ask(&c, TABLE_QUERY, oid); /* a row for each index, or one with none */
+    const PGresult *result = rows[0]; /* a row for each index, or one with none */
 
     *columns = NULL;
-    if (PQntuples(result) == 0) {
-        PQclear(result);
-        return result != NULL;
-    }
+    if (PQntuples(result) == 0)
+        return true;
     *description = (cf_table){
         .oid = oid,
         .schema = keep(&c, result, 0, 0),
@@ -197,9 +196,77 @@ bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, c
         index.key = keep_numbers(&c, result, i, 12, &index.key_count);
         describe_index(&d, &index);
     }
-    PQclear(result);
     *columns = d.columns;
     return done && (!memory->failed || fail_memory(error));
+}
+
+bool session_describe(session *s, uint32_t oid, bool as_target, arena *memory, cf_table *description,
+                      cf_column **columns, cf_error *error)
+{
+    catalog_client c = {.session = s, .error = error};
+    PGresult *rows[2] = {ask(&c, TABLE_QUERY, oid)};
+
+    *columns = NULL;
+
+    bool done = rows[0] && (PQntuples(rows[0]) == 0 || (rows[1] = ask(&c, COLUMN_QUERY, oid))) &&
+                describe(s, oid, rows, as_target, memory, description, columns, error);
+
+    PQclear(rows[0]);
+    PQclear(rows[1]);
+    return done;
+}
+
+static const int batched_queries[] = {TABLE_QUERY, COLUMN_QUERY};
+
+/* They are short, so the socket takes them all while nobody reads the answers. */
+static bool send_batch(const catalog_batch *batch, PGconn *connection)
+{
+    bool sent = PQenterPipelineMode(connection);
+
+    for (int i = 0; i < batch->count; i++) {
+        cf_label oid = number_label(batch->oids[i]);
+
+        for (size_t q = 0; sent && q < LENGTH(batched_queries); q++)
+            sent = PQsendQueryPrepared(connection, queries[batched_queries[q]].name, 1, &(const char *){oid.text}, NULL,
+                                       NULL, 0);
+    }
+    return sent && PQpipelineSync(connection);
+}
+
+bool catalog_batch_fetch(catalog_batch *batch, session *s, cf_error *error)
+{
+    bool done = true;
+
+    for (size_t q = 0; q < LENGTH(batched_queries); q++)
+        if (!session_prepare(s, &queries[batched_queries[q]], error))
+            return false;
+    if (!send_batch(batch, s->connection))
+        return session_fail(s, NULL, error);
+    s->heard_at = clock_milliseconds();
+    for (int i = 0; i < batch->count; i++) {
+        for (size_t q = 0; !s->lost && q < LENGTH(batched_queries); q++) {
+            PGresult *result = batch->results[i][q] = session_next_result(s);
+
+            done = done && (PQresultStatus(result) == PGRES_TUPLES_OK || session_fail(s, result, error));
+            PQclear(s->lost ? NULL : session_next_result(s));
+        }
+    }
+    PQclear(s->lost ? NULL : session_next_result(s));
+    return (PQexitPipelineMode(s->connection) && !s->lost) ? done : done && session_fail(s, NULL, error);
+}
+
+bool catalog_batch_describe(const catalog_batch *batch, int place, session *s, arena *memory, cf_table *description,
+                            cf_column **columns, cf_error *error)
+{
+    return describe(s, batch->oids[place], batch->results[place], false, memory, description, columns, error);
+}
+
+void catalog_batch_clear(catalog_batch *batch)
+{
+    for (int i = 0; i < batch->count; i++)
+        for (size_t q = 0; q < LENGTH(batched_queries); q++)
+            PQclear(batch->results[i][q]);
+    *batch = (catalog_batch){0};
 }
 
 bool session_ask_catalog(void *connection, const catalog_request *request, cf_error *error)

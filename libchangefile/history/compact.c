@@ -7,6 +7,7 @@
 #include "history/narrowing.h"
 #include "history/net_rows.h"
 #include "history/new_labels.h"
+#include "spool/pruned_tables.h"
 
 #include <stdlib.h>
 
@@ -306,7 +307,7 @@ static bool follow_staleness(compaction *c, compacted_table *t, const cf_change 
         t->lacks_rows = false;
     }
     if (!is_kept(c, t, change->table) && !reason && (empties || op_is_row(change->op) || c->is_snapshot))
-        reason = "a prune has left out its rows";
+        reason = PRUNED_TABLE_REASON;
     return !reason || change->table->partition_strategy || make_stale(t, change, reason, error);
 }
 

@@ -108,7 +108,8 @@ bool healer_close(healer *h, const cf_error *mishap, cf_error *error)
     } else if (mishap) {
         with_prefix(&cause, "could not take a snapshot: ");
     }
-    if (mishap)
+    /* Whoever asked reports it. */
+    if (mishap && !answered)
         observer_log(h->observer, "warning: %s%s%s", cause.message, *cause.hint ? ". " : "", cause.hint);
     h->request_id = 0;
 

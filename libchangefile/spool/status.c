@@ -1,4 +1,5 @@
 /* A spool's state, as its control file and its directory show it. */
+#include "spool/pruned_tables.h"
 #include "spool/reading.h"
 
 #include <stdio.h>
@@ -58,7 +59,10 @@ bool cf_spool_list_stale(const char *directory, void (*visit)(void *context, con
     control c = {0};
     buffer sorted = {0};
     const cf_stale_table *stale;
-    bool done = control_read(directory, &c, error) && (c.exists || fail_not_a_spool(directory, error));
+    listing files;
+    bool done = spool_list(directory, &files, error) && control_read(directory, &c, error) &&
+                (c.exists || fail_not_a_spool(directory, error)) &&
+                pruned_tables_add(directory, &files, &c.ledger.stale, error);
 
     for (size_t at = 0; done && (stale = map_next(&c.ledger.stale, &at));)
         buffer_append(&sorted, &stale, sizeof(cf_stale_table *));
@@ -94,13 +98,14 @@ bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *
             .command_status = c.command_status,
             .command_failing_since = c.command_failing_since,
             .discard_unfinished = base_is_owed(&files) && !spool_is_locked(directory, ROLE_PRUNER),
-            .stale_count = c.ledger.stale.count,
             .selection_is_changing = c.selection_is_changing,
         };
         status->source.selection = "";
         memcpy(status->slot, c.slot, strnlen(c.slot, sizeof status->slot - 1));
         snprintf(status->directory, sizeof status->directory, "%s", directory);
         spool_find_healing_problem(&c, &status->healing_problem);
+        done = pruned_tables_add(directory, &files, &c.ledger.stale, error);
+        status->stale_count = c.ledger.stale.count;
         note_pruned(directory, &files, status);
     }
     control_free(&c);

@@ -55,7 +55,7 @@ def test_without_a_first_snapshot_it_takes_a_request(three):
     assert "none that is stale" in three.refused("resnapshot", "-dsource", three.spool, status=2)
     three.source("UPDATE log SET n = 3")
     assert "changecat resnapshot" in three.refused("status", three.capture())
-    assert 'matches "c"' in three.refused("resnapshot", "-dsource", "--table=c", three.spool)
+    assert three.refused("resnapshot", "-dsource", "--table=c", three.spool).count('matches "c"') == 1
     three.changecat("resnapshot", "-dsource", "--table=b", three.spool)
     assert copied(three) == ["b", "log"]
     three.changecat("status", three.spool)
