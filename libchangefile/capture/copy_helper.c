@@ -179,8 +179,11 @@ static void *help(void *context)
         bool is_whole = copy_piece_rows(h, piece, &error);
 
         queue_end_piece(queue, h->number, is_whole);
-        h->locked = is_whole ? h->locked : NULL;
-        is_sound = is_whole || (!h->sql.lost && session_run(&h->sql, "ROLLBACK TO unlocked", &(cf_error){0}));
+        if (is_whole && !queue_is_far_ahead(queue, h->number))
+            continue;
+        /* No lock may be held while we wait for the leader. */
+        h->locked = NULL;
+        is_sound = !h->sql.lost && session_run(&h->sql, "ROLLBACK TO unlocked", is_whole ? &error : &(cf_error){0});
     }
     queue_leave(queue, h->number, is_sound || should_stop(h) ? NULL : &error);
     session_close(&h->sql);

@@ -6,7 +6,13 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { MOST_HELD_BYTES = 64 * 1024 * 1024, LOOK_MILLISECONDS = 50, CONNECT_MILLISECONDS = 2000 };
+enum {
+    FAR_AHEAD_BYTES = 32 * 1024 * 1024, /* a helper takes no further piece */
+    MOST_HELD_BYTES = 96 * 1024 * 1024, /* it waits in the midst of one */
+    LOOK_MILLISECONDS = 50,
+    CONNECT_MILLISECONDS = 2000,
+    SILENT_LEADER_MILLISECONDS = 10000,
+};
 
 typedef struct held_parcel {
     parcel contents;
@@ -34,6 +40,7 @@ struct copy_queue {
     size_t count;
     int64_t created_at;
     atomic_bool is_stopped;
+    _Atomic int64_t leader_heard_at;
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t has_news;
@@ -57,7 +64,7 @@ copy_queue *queue_create(const buffer *pieces, int helpers, cf_error *error)
         return NULL;
     q->pieces = BUFFER_ITEMS(pieces, const copy_piece);
     q->count = count;
-    q->created_at = clock_milliseconds();
+    q->leader_heard_at = q->created_at = clock_milliseconds();
     q->connecting = helpers;
     q->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     q->has_news = q->has_room = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
@@ -69,7 +76,7 @@ static parcel *pop(copy_queue *q, piece_output *output)
     held_parcel *held = output->first;
     size_t *held_bytes = &q->helpers[output->helper].held_bytes;
 
-    if (*held_bytes > MOST_HELD_BYTES)
+    if (*held_bytes > FAR_AHEAD_BYTES)
         pthread_cond_broadcast(&q->has_room);
     *held_bytes -= sizeof *held + held->contents.bytes.size;
     output->first = held->next;
@@ -115,6 +122,16 @@ static void tell_leader_and_unlock(copy_queue *q, bool concerns_it)
         pthread_cond_signal(&q->has_news);
 }
 
+bool queue_is_far_ahead(copy_queue *q, int helper)
+{
+    pthread_mutex_lock(&q->lock);
+
+    bool is_far = q->helpers[helper].held_bytes > FAR_AHEAD_BYTES;
+
+    pthread_mutex_unlock(&q->lock);
+    return is_far;
+}
+
 const copy_piece *queue_take_piece(copy_queue *q, int helper)
 {
     helper_state *h = &q->helpers[helper];
@@ -124,6 +141,8 @@ const copy_piece *queue_take_piece(copy_queue *q, int helper)
     q->connecting -= !h->has_connected;
     q->working += !h->has_connected;
     h->has_connected = true;
+    while (h->held_bytes > FAR_AHEAD_BYTES && q->untaken < q->count && !q->is_stopped)
+        pthread_cond_wait(&q->has_room, &q->lock);
     if (q->untaken < q->count && !q->is_stopped) {
         h->piece = q->untaken++;
         q->outputs[h->piece].helper = helper;
@@ -131,6 +150,17 @@ const copy_piece *queue_take_piece(copy_queue *q, int helper)
     }
     pthread_mutex_unlock(&q->lock);
     return piece;
+}
+
+/* The helper holds locks meanwhile, and the leader may be waiting for a transaction that waits for those. */
+static bool await_room(copy_queue *q, const helper_state *h)
+{
+    while (h->held_bytes > MOST_HELD_BYTES && !q->is_stopped) {
+        if (clock_milliseconds() - q->leader_heard_at > SILENT_LEADER_MILLISECONDS)
+            return false;
+        task_wait(&q->has_room, &q->lock, LOOK_MILLISECONDS);
+    }
+    return true;
 }
 
 bool queue_put(copy_queue *q, int helper, const parcel *contents, cf_error *error)
@@ -144,12 +174,11 @@ bool queue_put(copy_queue *q, int helper, const parcel *contents, cf_error *erro
     *held = (held_parcel){.contents = *contents};
     held->contents.bytes.data = size ? memcpy(held->bytes, contents->bytes.data, size) : "";
     pthread_mutex_lock(&q->lock);
-    while (h->held_bytes > MOST_HELD_BYTES && !q->is_stopped)
-        pthread_cond_wait(&q->has_room, &q->lock);
 
+    bool has_room = contents->kind == PARCEL_TALLY || await_room(q, h);
     piece_output *output = &q->outputs[h->piece];
 
-    if (h->piece < q->head || q->is_stopped) {
+    if (h->piece < q->head || q->is_stopped || !has_room) {
         free(held);
     } else {
         *(output->first ? &output->last->next : &output->first) = held;
@@ -157,7 +186,21 @@ bool queue_put(copy_queue *q, int helper, const parcel *contents, cf_error *erro
         h->held_bytes += sizeof *held + size;
     }
     tell_leader_and_unlock(q, h->piece == q->head);
-    return true;
+    return has_room ||
+           fail(error, CF_ERROR_TEMPORARY, "a job gave up its locks, since the first connection is held up");
+}
+
+/* The leader will copy their rows. */
+static void drop_untallied(copy_queue *q, piece_output *output)
+{
+    held_parcel **rest = &output->first;
+
+    for (held_parcel *held = output->first; held; held = held->next)
+        rest = held->contents.kind == PARCEL_FRAME ? rest : &held->next;
+    for (held_parcel *held; (held = *rest); free(held)) {
+        q->helpers[output->helper].held_bytes -= sizeof *held + held->contents.bytes.size;
+        *rest = held->next;
+    }
 }
 
 void queue_end_piece(copy_queue *q, int helper, bool is_whole)
@@ -165,6 +208,8 @@ void queue_end_piece(copy_queue *q, int helper, bool is_whole)
     size_t piece = q->helpers[helper].piece;
 
     pthread_mutex_lock(&q->lock);
+    if (!is_whole)
+        drop_untallied(q, &q->outputs[piece]);
     q->outputs[piece].state = is_whole ? PIECE_WHOLE : PIECE_FAILED;
     tell_leader_and_unlock(q, piece == q->head);
 }
@@ -211,8 +256,14 @@ static queue_answer look(copy_queue *q, const cf_table *table, uint32_t version,
     return QUEUE_YOURS;
 }
 
+void queue_note_progress(copy_queue *q)
+{
+    q->leader_heard_at = clock_milliseconds();
+}
+
 queue_answer queue_next(copy_queue *q, const cf_table *table, uint32_t version, parcel **next)
 {
+    queue_note_progress(q);
     pthread_mutex_lock(&q->lock);
 
     queue_answer answer = look(q, table, version, next);

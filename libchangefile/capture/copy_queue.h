@@ -28,8 +28,9 @@ void queue_stop(copy_queue *q);
 bool queue_is_stopped(const copy_queue *q);
 
 /* For a helper, by its number. It ends with queue_leave, whose `cause` is NULL unless it has failed. */
-const copy_piece *queue_take_piece(copy_queue *q, int helper);                      /* NULL if none is left */
-bool queue_put(copy_queue *q, int helper, const parcel *contents, cf_error *error); /* waits if it is far ahead */
+bool queue_is_far_ahead(copy_queue *q, int helper);
+const copy_piece *queue_take_piece(copy_queue *q, int helper); /* waits while it is that; NULL if none is left */
+bool queue_put(copy_queue *q, int helper, const parcel *contents, cf_error *error); /* may wait, and give up */
 void queue_end_piece(copy_queue *q, int helper, bool is_whole);
 void queue_leave(copy_queue *q, int helper, const cf_error *cause);
 
@@ -42,6 +43,8 @@ typedef enum queue_answer {
 
 /* For the leader, table after table, each with its version in the file. It waits for a moment at most. */
 queue_answer queue_next(copy_queue *q, const cf_table *table, uint32_t version, parcel **next);
+/* While it copies a table itself. */
+void queue_note_progress(copy_queue *q);
 /* Ends the table's turn, and throws away what is left of it. */
 void queue_pass(copy_queue *q, const cf_table *table);
 /* How many helpers have failed. If that is more than `known`, `cause` says why the last did. */

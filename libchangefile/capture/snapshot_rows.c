@@ -58,6 +58,8 @@ void rows_end(snapshot_rows *r)
 
 static bool report_progress(snapshot_rows *r, cf_error *error)
 {
+    if (r->brief.queue)
+        queue_note_progress(r->brief.queue);
     r->progress.done = r->progress.changes;
     if (r->observer->progress)
         r->observer->progress(r->observer->context, &r->progress);
@@ -70,7 +72,7 @@ static bool take_row(void *context, span message, cf_error *error)
     bool is_long = message.size > UINT16_MAX;
 
     if (r->rows_to_skip > 0)
-        return (--r->rows_to_skip % ROWS_BETWEEN_REPORTS != 0 && !is_long) || copy_may_go_on(r->observer, error);
+        return (--r->rows_to_skip % ROWS_BETWEEN_REPORTS != 0 && !is_long) || report_progress(r, error);
 
     const cf_value *row = copy_parse_row(&r->parser, r->table, r->form, message, error);
 
@@ -128,9 +130,10 @@ static bool collect(snapshot_rows *r, bool *is_whole, cf_error *error)
 
         report_failed_helpers(r);
         *is_whole = answer == QUEUE_DONE;
-        /* Only a lack of memory comes between a frame and its tally. */
+        /* Once it is a piece's turn, only a lack of memory or a stalled disk parts a frame from its tally. */
         if (answer == QUEUE_DONE || answer == QUEUE_YOURS)
-            return !lacks_tally || fail_memory(error);
+            return !lacks_tally ||
+                   fail(error, CF_ERROR_TEMPORARY, "a job broke off inside a row of table %s", r->table->label);
 
         bool done = next ? take_parcel(r, next, error) : copy_may_go_on(r->observer, error);
 
