@@ -30,7 +30,9 @@ TSAN_TESTS := $(addprefix tests/end_to_end/test_random.py::test_,random_ddl_is_f
 		planted_conflicts_come_out_alike_at_any_window) \
 	$(addprefix tests/apply/test_apply.py::test_,follow_across_reconnects_until_an_end \
 		a_conflict_late_in_a_large_transaction_undoes_it_all) \
-	tests/end_to_end/test_services.py::test_apply_stops_while_it_waits_for_a_lock
+	tests/end_to_end/test_services.py::test_apply_stops_while_it_waits_for_a_lock \
+	$(addprefix tests/capture/test_snapshot_jobs.py::test_,the_file_reads_as_that_of_one_job \
+		helpers_that_are_ended_leave_their_work_to_the_leader)
 
 $(B)/tests/%.o: tests/%.c $(GENERATED).h
 	@mkdir -p $(@D)

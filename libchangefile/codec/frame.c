@@ -275,8 +275,10 @@ static void *fill_frame(void *argument)
     frame_writer *writer = argument;
     frame_draft *draft = &writer->draft;
 
-    if (!(draft->flags & FRAME_ZSTD) || writer->level == 0 || draft->payload.size < SMALLEST_COMPRESSED ||
-        !compress(writer, draft)) {
+    if (draft->is_stored) {
+        buffer_append(&writer->bytes, draft->payload.data, draft->payload.size);
+    } else if (!(draft->flags & FRAME_ZSTD) || writer->level == 0 || draft->payload.size < SMALLEST_COMPRESSED ||
+               !compress(writer, draft)) {
         draft->flags &= (uint16_t)~FRAME_ZSTD;
         buffer_append(&writer->bytes, draft->payload.data, draft->payload.size);
     }

@@ -85,6 +85,7 @@ typedef struct frame_draft {
     int level;          /* in place of the writer's, unless it is 0 */
     const size_t *cuts; /* rising offsets at which the payload's statistics change */
     size_t cut_count;
+    bool is_stored; /* the payload is another frame's, compressed and masked as the flags say */
 } frame_draft;
 
 /* Does work on another thread, one piece at a time. The server has none. */

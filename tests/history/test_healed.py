@@ -153,9 +153,11 @@ def test_a_table_that_prune_left_out_is_stale_until_it_is_copied(three):
     assert "hush" not in db.changecat("dump", db.spool)
     db.changecat("resnapshot", "-dsource", "--table=b", db.spool)
     assert stale(db, db.spool) == ["a"] and db.changes(db.spool)[-1]["op"] == "stale"
+    [listed] = db.lines("status", db.spool)[0]["healing"]["stale"]
+    assert listed["table"] == "public.a" and "prune" in listed["reason"]
     db.changecat("prune", "--before=now", db.spool)
     db.changecat("resnapshot", "-dsource", "--table=a", db.spool)
-    assert stale(db, db.spool) == []
+    assert stale(db, db.spool) == [] and "stale" not in db.changecat("status", db.spool)
     assert_loads(db, db.spool)
 
 
