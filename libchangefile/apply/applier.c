@@ -42,7 +42,7 @@ applier *applier_open(apply_context *context, cf_error *error)
         return NULL;
     a->context = context;
     a->observer = &context->options->observer;
-    a->store = (position_store){.target = &a->target, .sync = &a->catalog.sync};
+    a->store = (position_store){.state = {.target = &a->target, .sync = &a->catalog.sync}};
     a->freshness.catalog = &a->catalog;
     a->catalog = (target_catalog){.target = &a->target,
                                   .store = &a->store,

@@ -17,13 +17,13 @@ static size_t fixed_limit(const batcher *b)
 
 void batcher_init(batcher *b, position_store *store, cf_apply_result *result, patch *p, tally *counts)
 {
-    b->runner = (job_runner){.target = store->target, .store = store, .result = result, .patch = p};
-    b->one_transaction = b->target_open = target_in_transaction(store->target);
+    b->runner = (job_runner){.target = store->state.target, .store = store, .result = result, .patch = p};
+    b->one_transaction = b->target_open = target_in_transaction(store->state.target);
     b->runner.tally = b->one_transaction ? counts : NULL;
     b->window = b->windows;
     b->limit = fixed_limit(b) ? fixed_limit(b) : FIRST_WINDOW;
     for (size_t i = 0; i < LENGTH(b->windows); i++) {
-        b->windows[i].source = store->target->source;
+        b->windows[i].source = store->state.target->source;
         b->jobs[i].runner = &b->runner;
     }
 }

@@ -2,6 +2,7 @@
 #include "apply/catalog.h"
 
 #include "apply/approval.h"
+#include "apply/stored_tables.h"
 #include "client/catalog.h"
 
 static bool find_table(void *context, table_place place, const cf_table **found, cf_error *error)
@@ -105,7 +106,7 @@ bool catalog_is_shared(target_catalog *c, const cf_table *source, uint32_t targe
             buffer_string(hint, "If the target has no rows but those that apply gave it, run this and apply again:\n"
                                 "UPDATE changefile.positions SET began_with_snapshot = true;");
     }
-    return *shared || store_find_other_claim(c->store, source, target_oid, shared, hint, error);
+    return *shared || stored_tables_find_other_claim(&c->store->state, source, target_oid, shared, hint, error);
 }
 
 static bool is_shared(void *context, const cf_table *source, uint32_t target_oid, bool *shared, cf_error *error)

@@ -70,7 +70,7 @@ static guard guard_of(const job *j)
 {
     guard tables = {0};
 
-    store_guard(&tables, j->first);
+    state_guard(&tables, j->first);
     for (size_t i = 0; i < BUFFER_COUNT(&j->groups, group); i++) {
         const group *g = &BUFFER_ITEMS(&j->groups, group)[i];
 

@@ -1,6 +1,8 @@
 /* Sharing out a window's changes, and running and committing the parts. */
 #include "apply/spread.h"
 
+#include "apply/stored_parts.h"
+
 enum { MOST_SETBACKS = 6, MOST_PREPARED = 16384 };
 
 bool lanes_are_worth_trying(lanes *l)
@@ -106,7 +108,7 @@ bool spread_commit(spread *s, position_store *store, cf_lsn end, cf_error *error
     for (int i = 0; i < lane_count(s); i++) {
         target *lane = s->parts[i].target;
 
-        if (!store_record_part(store, &lane->session, end, &s->split, i + 1, error) ||
+        if (!stored_parts_record(&store->state, &lane->session, store->stored.end_lsn, end, &s->split, i + 1, error) ||
             !session_run(&lane->session, SET_TARGETS_PATH "; COMMIT", error)) {
             roll_back(s);
             return with_prefix(error, "could not commit a part of the changes up to %s: ", cf_lsn_label(end).text);

@@ -5,6 +5,7 @@
 #include "apply/excluded.h"
 #include "apply/firing.h"
 #include "apply/scatter.h"
+#include "apply/stored_tables.h"
 #include "codec/change.h"
 #include "codec/table.h"
 #include "schema/sync.h"
@@ -257,7 +258,7 @@ static bool check_events(void *router, const cf_change *next, bool *alters, cf_e
         const tracked_table *tracked =
             events[i].op == CF_OBJECT ? NULL : map_get(&r->catalog->sync.tracked, events[i].table->oid);
 
-        done = !tracked || truncate_restore_columns(&r->truncator, tracked, error);
+        done = !tracked || keeper_restore(&r->truncator.keeper, tracked, error);
     }
     for (size_t i = 0; done && i < count; i++) {
         cf_change change = change_of(r, &events[i]);
@@ -307,7 +308,7 @@ static bool follow_events(void *router, const cf_change *next, cf_error *error)
     fail_in_transaction(r, error);
     if (error->reason == CF_REASON_SCHEMA_DIFFERS && !r->batcher->one_transaction && !r->batcher->joins &&
         r->batcher->open.epoch == r->catalog->store->stored.epoch)
-        store_save_tables(r->catalog->store, events);
+        stored_tables_save(&r->catalog->store->state, events);
     return false;
 }
 
@@ -357,8 +358,8 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
     if (!op_is_row(change->op))
         return batcher_flush_all(r->batcher, error) && batcher_note_emptying(r->batcher, t, change, error) &&
                truncate_table(&r->truncator, t, change, error);
-    if (truncate_keeps_columns(&r->truncator) && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
-        !truncate_restore_columns(&r->truncator, map_get(&r->catalog->sync.tracked, change->table->oid), error))
+    if (keeper_has_any(&r->truncator.keeper) && (change->op == CF_UPDATE || change->op == CF_DELETE) &&
+        !keeper_restore(&r->truncator.keeper, map_get(&r->catalog->sync.tracked, change->table->oid), error))
         return false;
     return (!update_is_staged(t, change) || order_stage(&r->order, &t->target, error)) &&
            batcher_add(r->batcher, t, change, error);
@@ -393,7 +394,7 @@ bool router_forget_tables(table_router *r, cf_error *error)
 
     return batcher_flush_all(r->batcher, error) && router_unbind_all(r, error) &&
            (!r->feed->has_missed_history || absent_remember(&r->absentees, error)) &&
-           truncate_remember_columns(&r->truncator, error) && store_forget_tables(store, error) &&
+           keeper_remember_bindings(&r->truncator.keeper, error) && stored_tables_forget(&store->state, error) &&
            sync_forget_source(&r->catalog->sync, is_left_out, store->selection.selector, error);
 }
 
@@ -429,7 +430,7 @@ void router_init(table_router *r, target_catalog *catalog, batcher *b, sequence_
                         .feed = f,
                         .catalog = catalog,
                         .batcher = b,
-                        .truncator = {.catalog = catalog, .batcher = b},
+                        .truncator = {.catalog = catalog, .batcher = b, .keeper = {.catalog = catalog, .batcher = b}},
                         .absentees = {.catalog = catalog},
                         .order = {.context = r,
                                   .sync = &catalog->sync,

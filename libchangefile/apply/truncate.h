@@ -2,35 +2,25 @@
 #ifndef APPLY_TRUNCATE_H
 #define APPLY_TRUNCATE_H
 
-#include "apply/batcher.h"
-#include "apply/catalog.h"
+#include "apply/keeper.h"
 
 /* Zeros, with the pointers set. */
 typedef struct truncator {
     target_catalog *catalog;
     batcher *batcher;
-    buffer kept;   /* the tables whose kept columns wait in a temporary table */
+    column_keeper keeper;
     map checked;   /* target OIDs that this snapshot has been checked against */
     buffer partly; /* the parents of scattered rows, some of whose partitions have been truncated */
     map copied;    /* in a later snapshot: source OID to copied_table */
-    map former;    /* in a reseed: target OID to the bindings that its columns had before */
 } truncator;
 
 /* For CF_TRUNCATE and CF_REPLACE. */
 bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error);
 /* For each table of a later snapshot, before it is tracked. */
 bool truncate_expect_copy(truncator *tr, const cf_table *table, cf_error *error);
-/* Before the tracked tables are forgotten. */
-bool truncate_remember_columns(truncator *tr, cf_error *error);
 /* The same as truncate_table, ahead of the DDL that goes with a rewrite or a later snapshot. */
 bool truncate_early(truncator *tr, const cf_change *change, cf_error *error);
 bool truncate_require_empty(truncator *tr, const cf_table *actual, const cf_change *change, cf_error *error);
-/* Puts back the values of the columns that only the target has kept, once a table's new rows are there. */
-bool truncate_restore_columns(truncator *tr, const tracked_table *only, cf_error *error);
-static inline bool truncate_keeps_columns(const truncator *tr)
-{
-    return tr->kept.size > 0;
-}
 
 /* Where rows are scattered, one partition cannot leave, and all are truncated together or none. */
 bool truncate_check_departure(truncator *tr, const tracked_table *tracked, const cf_change *change, cf_error *error);
