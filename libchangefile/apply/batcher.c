@@ -49,6 +49,10 @@ bool batcher_await(batcher *b, cf_error *error)
 
 static bool submit_job(batcher *b, size_t first_transaction, size_t end_transaction, job_ending ending, cf_error *error)
 {
+    /* A job can be spread only from a position, which the first one stores. */
+    if (b->runner.target->options->jobs > 1 && !b->runner.store->has_position && !batcher_await(b, error))
+        return false;
+
     job *j = b->running == b->jobs ? b->jobs + 1 : b->jobs;
 
     job_plan(j, b->window, first_transaction, end_transaction, b->target_open, ending);

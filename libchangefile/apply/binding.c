@@ -28,6 +28,13 @@ static const named_query facts_query = {
     "  AND refobjid = ANY (ARRAY" WITH_PARTITIONS ") AND confrelid = refobjid AND conrelid <> confrelid),"
     " EXISTS (SELECT FROM pg_index WHERE indrelid = $1)"};
 
+/* The columns of the unique indexes, with a 0 for any that judges rows in another way. */
+static const named_query unique_columns_query = {
+    "table_unique_columns",
+    "SELECT unnest(CASE WHEN indrelid = $1 AND indisunique AND NOT indisexclusion AND indimmediate AND indpred IS NULL"
+    "  THEN (indkey::int2[])[0:indnkeyatts - 1] ELSE '{0}' END)"
+    " FROM pg_index WHERE indrelid = ANY (ARRAY" WITH_PARTITIONS ") AND (indisunique OR indisexclusion)"};
+
 /* The sequences that a column owns, here or in an ancestor, and those that its default draws from. */
 static const named_query sequences_query = {
     "table_sequences",
@@ -150,6 +157,32 @@ static bool read_facts(target *on, bound_table *t, buffer *sql, cf_error *error)
     return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, sql, error);
 }
 
+static bool read_unique_columns(target *on, bound_table *t, cf_error *error)
+{
+    if (!t->has_other_unique || on->options->jobs < 2)
+        return true;
+
+    const cf_table *source = t->target.source;
+    PGresult *result =
+        session_prepared(&on->session, &unique_columns_query, error, number_label(t->actual->oid).text, NULL);
+    bool *columns = arena_zeroed(&t->memory, (size_t)source->column_count, sizeof *columns);
+
+    for (int i = 0; columns && i < PQntuples(result); i++) {
+        int index = table_column_numbered(t->actual, (int)field_number(result, i, 0));
+        int column = index < 0 || t->actual->columns[index].generated
+                         ? -1
+                         : cf_table_find_column(source, t->actual->columns[index].name);
+
+        if (column < 0)
+            columns = NULL;
+        else
+            columns[column] = true;
+    }
+    t->in_other_unique = columns;
+    PQclear(result);
+    return result != NULL;
+}
+
 /* With the whole schema they are the source's, where they have done their work already. */
 static bool read_muting(target *on, bound_table *t, cf_error *error)
 {
@@ -248,8 +281,8 @@ bound_table *binding_create(target *on, const cf_table *source, const cf_table *
 
     if (done)
         judge_columns(on, t, &sql);
-    done = done && read_facts(on, t, &sql, error) && read_muting(on, t, error) && read_sequences(on, t, &sql, error) &&
-           (!t->memory.failed || fail_memory(error));
+    done = done && read_facts(on, t, &sql, error) && read_unique_columns(on, t, error) && read_muting(on, t, error) &&
+           read_sequences(on, t, &sql, error) && (!t->memory.failed || fail_memory(error));
     buffer_free(&sql);
     if (!done)
         binding_free(t);

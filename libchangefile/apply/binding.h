@@ -22,9 +22,10 @@ typedef struct bound_table {
     int scattered_over; /* if not 0, `actual` is the parent of so many partitions, any of which may get its rows */
     bool key_is_unique; /* on the target */
     bool has_other_unique;
-    bool may_sweep;   /* it has no key and no index, and a delete with an insert does what an update would */
-    bool fires;       /* a trigger or a rule */
-    const char *mute; /* if not NULL: the statements that keep those from firing, and that undo that */
+    const bool *in_other_unique; /* by column; NULL if such a constraint is more than the equality of source columns */
+    bool may_sweep;              /* it has no key and no index, and a delete with an insert does what an update would */
+    bool fires;                  /* a trigger or a rule */
+    const char *mute;            /* if not NULL: the statements that keep those from firing, and that undo that */
     const char *unmute;
     bool may_truncate;
     bool checks_fit;

@@ -45,12 +45,26 @@ void guard_queue(guard *g, const target *t, pipeline *p)
     pipeline_add(p, lock_statement(g), 0, ANY_COUNT);
     p->memory.failed |= !trust_parameters(&g->subject, &t->trusted_roles, writing(t->as_replica), v) || g->locks.failed;
 
-    request *asking = pipeline_add_query(p, NULL, v[0], v[1], v[2], v[3], v[4], NULL);
+    request *asking = t->has_suspects ? pipeline_add_query(p, NULL, v[0], v[1], v[2], v[3], v[4], NULL)
+                                      : pipeline_add_query(p, NULL, t->trusted_roles.data, NULL);
 
-    asking->query = &trust_query;
+    asking->query = t->has_suspects ? &trust_query : &suspects_query;
     asking->expected = 0;
     asking->is_gate = true;
     guard_free(g);
+}
+
+static PGresult *ask(guard *g, target *t, const char *purpose, cf_error *error)
+{
+    if (!t->has_suspects) {
+        PGresult *suspects = session_prepared(&t->session, &suspects_query, error, t->trusted_roles.data, NULL);
+
+        if (PQntuples(suspects) == 0)
+            return suspects;
+        PQclear(suspects);
+        t->has_suspects = true;
+    }
+    return trust_ask(&t->session, &g->subject, &t->trusted_roles, purpose, error);
 }
 
 static bool pass(guard *g, target *t, const char *purpose, size_t *tag, cf_error *error)
@@ -58,7 +72,7 @@ static bool pass(guard *g, target *t, const char *purpose, size_t *tag, cf_error
     const char *locking = lock_statement(g);
     PGresult *result =
         buffer_check(&g->locks, error) && buffer_check(&g->tags, error) && session_run(&t->session, locking, error)
-            ? trust_ask(&t->session, &g->subject, &t->trusted_roles, purpose, error)
+            ? ask(g, t, purpose, error)
             : NULL;
     bool passed = result && (PQntuples(result) == 0 || trust_fail(&t->session, result, error));
 

@@ -307,7 +307,7 @@ static bool finish_parts(job *j, cf_error *error)
     return true;
 }
 
-static void note_drift(job *j, size_t stopped_at, const cf_error *error)
+static void note_conflict(job *j, size_t stopped_at, cf_error *error)
 {
     if (error->reason != CF_REASON_CONFLICT || stopped_at >= j->end)
         return;
@@ -316,6 +316,15 @@ static void note_drift(job *j, size_t stopped_at, const cf_error *error)
     const window_transaction *t = window_transaction_at(j->window, e->transaction);
 
     j->runner->drift = (drift){e->table->target.source->oid, {t->epoch, t->transaction.end_lsn}};
+
+    cf_change change = entry_change(j->window, e);
+
+    if (unfinished_holds(&j->runner->store->unfinished, &change)) {
+        error->facts[1][0] = '\0';
+        with_detail(
+            error,
+            "The transaction cannot be skipped: an earlier run with several jobs may have applied a part of it.");
+    }
 }
 
 bool job_finish(job *j, cf_error *error)
@@ -342,7 +351,7 @@ bool job_finish(job *j, cf_error *error)
     pipeline_reset(&j->plan);
     j->runner->result->ordered_windows += !j->planned;
     if (!j->planned && !run_in_order(j, &stopped_at, error)) {
-        note_drift(j, stopped_at, error);
+        note_conflict(j, stopped_at, error);
         save_whole_transactions(j, stopped_at);
         return false;
     }

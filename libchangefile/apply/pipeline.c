@@ -133,6 +133,11 @@ static bool run_pipeline(target *t, request *first, request *end, outcome *out)
 {
     session *connection = &t->session;
     PGconn *c = connection->connection;
+
+    for (const request *rq = first; rq < end; rq++)
+        if (rq->query && !session_prepare(connection, rq->query, &out->error))
+            return false;
+
     bool well = PQenterPipelineMode(c) || session_fail(connection, NULL, &out->error);
 
     for (request *rq = first; well && rq < end; rq++)

@@ -9,7 +9,7 @@
 typedef struct request {
     const char *sql;
     uint64_t number;          /* if not 0, it is prepared under this when a connection first runs it */
-    const named_query *query; /* in place of `sql`; the session has prepared it */
+    const named_query *query; /* in place of `sql`, and likewise prepared */
     bool is_gate;             /* nothing more is sent until it has gone through */
     int parameter_count;
     const char **values;

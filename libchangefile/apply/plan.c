@@ -247,7 +247,7 @@ static bool plan_group(planner *p, const group *g)
 
     merge_init(&m, t->target.source, &p->space);
     for (size_t i = 0; done && i < g->count; i++) {
-        cf_change change = entry_change(w, window_entry(w, g->entries[i]));
+        cf_change change = entry_change(w, group_entry(w, g, i));
 
         if (in_order)
             done = rows_add_change(p->writer, p->out, &change, t, 0, &p->error);

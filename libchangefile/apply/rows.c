@@ -1,6 +1,7 @@
 /* Values in the forms that the server takes, and the statements that are worth preparing. */
 #include "apply/rows.h"
 
+#include "apply/window.h"
 #include "codec/wire.h"
 #include "merge/row.h"
 #include "replay/statement.h"
@@ -153,20 +154,54 @@ void rows_add_fit_checks(row_writer *w, pipeline *s, const bound_table *t, const
     }
 }
 
+enum { LENGTH_SIZE = 4, ROOM_FOR_NUMBER = LENGTH_SIZE + 8, NOT_A_NUMBER = 0, NOT_WRITTEN = 0xFF };
+
+/* `widths` has each column's in binary form. No branch tells NULL from a number, since nothing could predict it. */
+static void append_binary_fields(buffer *out, const target_table *target, const uint8_t *widths, const cf_value *row)
+{
+    int count = target->source->column_count;
+    char *at = buffer_reserve(out, (size_t)count * ROOM_FOR_NUMBER);
+
+    for (int c = 0; at && c < count; c++) {
+        uint32_t width = widths[c];
+        uint32_t present = -(uint32_t)value_present(&row[c]);
+
+        if (width == NOT_WRITTEN)
+            continue;
+        if (width == NOT_A_NUMBER && present) {
+            out->size = (size_t)(at - out->data);
+            append_field(out, &row[c], target->columns[c].binary);
+            at = buffer_reserve(out, (size_t)(count - c) * ROOM_FOR_NUMBER);
+            continue;
+        }
+        store_be32(at, width | ~present);
+        store_be64(at + LENGTH_SIZE, (uint64_t)row[c].integer << (-8 * width & 63));
+        at += LENGTH_SIZE + (width & present);
+    }
+    if (at)
+        out->size = (size_t)(at - out->data);
+}
+
 static void append_binary_rows(buffer *out, const target_table *target, const row_pair *rows, size_t count)
 {
     static const char header[19] = "PGCOPY\n\377\r\n";
-    int column_count = target->source->column_count;
+    uint8_t widths[CF_MAX_COLUMNS];
     uint16_t written = 0;
 
-    for (int c = 0; c < column_count; c++)
+    for (int c = 0; c < target->source->column_count; c++) {
+        const storage_rule *rule = &storage_rules[target->source->columns[c].storage];
+
+        widths[c] = target->columns[c].generated                ? NOT_WRITTEN
+                    : target->columns[c].binary && !rule->bytes ? rule->width
+                                                                : NOT_A_NUMBER;
         written += !target->columns[c].generated;
+    }
     buffer_append(out, header, sizeof header);
     for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            __builtin_prefetch(rows[i + PREFETCH_DISTANCE].new_row);
         buffer_be16(out, written);
-        for (int c = 0; c < column_count; c++)
-            if (!target->columns[c].generated)
-                append_field(out, &rows[i].new_row[c], target->columns[c].binary);
+        append_binary_fields(out, target, widths, rows[i].new_row);
     }
     buffer_be16(out, UINT16_MAX);
 }

@@ -25,7 +25,7 @@ static void share_out_group(spread *s, const window *w, const group *g, buffer *
     group own[CF_MAX_JOBS] = {{0}};
 
     for (size_t i = 0; parts && i < g->count; i++) {
-        cf_change change = entry_change(w, window_entry(w, g->entries[i]));
+        cf_change change = entry_change(w, group_entry(w, g, i));
 
         parts[i] = (uint8_t)split_part_of(&s->split, &change);
         own[parts[i]].count++;

@@ -38,8 +38,7 @@ static bool configure_session(target *t, cf_error *error)
     t->has_lock_timeout = result && field_flag(result, 0, 1);
     t->backend = result ? (uint32_t)field_number(result, 0, 2) : 0;
     PQclear(result);
-    return result && trust_find_roles(s, t->options->trust, &t->trusted_roles, error) &&
-           session_prepare(s, &trust_query, error);
+    return result && trust_find_roles(s, t->options->trust, &t->trusted_roles, error);
 }
 
 bool target_open(target *t, const cf_apply_options *options, const cf_source *source, cf_error *error)

@@ -28,7 +28,8 @@ typedef struct target {
     bool as_replica;
     bool has_lock_timeout;
     buffer trusted_roles;
-    map prepared; /* the numbers of the statements that the session has */
+    bool has_suspects; /* a role has been seen that is not trusted */
+    map prepared;      /* the numbers of the statements that the session has */
 } target;
 
 /* The options and the source must outlive it. Close it also after a failure. */

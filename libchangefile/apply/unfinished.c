@@ -19,7 +19,7 @@ bool unfinished_begin(unfinished_window *u, const cf_change *begin, cf_error *er
     return true;
 }
 
-static bool is_inside(const unfinished_window *u, const cf_change *change)
+bool unfinished_holds(const unfinished_window *u, const cf_change *change)
 {
     const cf_transaction *t = change->transaction;
 
@@ -29,7 +29,7 @@ static bool is_inside(const unfinished_window *u, const cf_change *change)
 
 bool unfinished_check_skip(const unfinished_window *u, const cf_change *begin, cf_error *error)
 {
-    if (!is_inside(u, begin))
+    if (!unfinished_holds(u, begin))
         return true;
     fail_unfinished(u, "a transaction among those cannot be skipped", error);
     return with_hint(error, "Apply without skipping transaction %u.", begin->transaction->xid);
@@ -45,7 +45,7 @@ bool unfinished_check_backfill(const unfinished_window *u, cf_error *error)
 
 bool unfinished_has_done(unfinished_window *u, const cf_change *change, bool *is_done, cf_error *error)
 {
-    int part = is_inside(u, change) ? split_part_of(&u->split, change) : -1;
+    int part = unfinished_holds(u, change) ? split_part_of(&u->split, change) : -1;
 
     *is_done = part >= 0 && part < u->parts_done;
     return buffer_check(&u->split.key, error);

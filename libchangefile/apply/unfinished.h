@@ -16,6 +16,7 @@ typedef struct unfinished_window {
 
 /* Refuses a net effect that mixes the window's changes with later ones. */
 bool unfinished_begin(unfinished_window *u, const cf_change *begin, cf_error *error);
+bool unfinished_holds(const unfinished_window *u, const cf_change *change);
 /* Refuses to skip a transaction of which a part may be there. */
 bool unfinished_check_skip(const unfinished_window *u, const cf_change *begin, cf_error *error);
 /* A backfill would take a table back to before the parts that count as done. */

@@ -21,25 +21,26 @@ bool window_add(window *w, bound_table *t, const cf_change *change, uint32_t ord
     if (change->op != CF_INSERT && change->op != CF_ROW && !change->old_row &&
         (table->key_count == 0 || change->op == CF_DELETE))
         return fail_no_identity(change, error);
-    if (change->op != CF_UPDATE && change->new_row && !row_is_whole(change->new_row, table->column_count))
-        return shape_of_change(&(shape){0}, &t->target, change, error);
 
+    row_measures before;
+    row_measures after;
     entry e = {t,
-               row_copy(&w->memory, table, change->old_row),
-               row_copy(&w->memory, table, change->new_row),
+               row_copy_measuring(&w->memory, table, change->old_row, &before),
+               row_copy_measuring(&w->memory, table, change->new_row, &after),
                (uint32_t)BUFFER_COUNT(&w->transactions, window_transaction) - 1,
                ordinal,
                (uint8_t)change->op,
                ENTRY_APPLIED,
                (uint8_t)change->op,
                0};
+
+    if (change->op != CF_UPDATE && change->new_row && !after.is_whole)
+        return shape_of_change(&(shape){0}, &t->target, change, error);
     BUFFER_PUSH(&w->entries, e);
     if (w->memory.failed || w->entries.failed)
         return fail_memory(error);
     w->fires |= t->fires;
-    w->bytes += ENTRY_COST + row_size(change->new_row, table->column_count) +
-                row_size(change->old_row, table->column_count) +
-                (size_t)table->column_count * sizeof(cf_value) * (change->old_row && change->new_row ? 2 : 1);
+    w->bytes += ENTRY_COST + before.size + after.size;
     return true;
 }
 

@@ -57,6 +57,20 @@ static inline entry *window_entry(const window *w, size_t index)
     return &BUFFER_ITEMS(&w->entries, entry)[index];
 }
 
+/* A window is far larger than the processor's cache. */
+enum { PREFETCH_DISTANCE = 12 };
+
+/* For a walk through the group that reads its rows. */
+static inline const entry *group_entry(const window *w, const group *g, size_t index)
+{
+    if (index + PREFETCH_DISTANCE < g->count) {
+        const entry *coming = window_entry(w, g->entries[index + PREFETCH_DISTANCE]);
+
+        __builtin_prefetch(coming->old_row ? coming->old_row : coming->new_row);
+    }
+    return window_entry(w, g->entries[index]);
+}
+
 static inline window_transaction *window_transaction_at(const window *w, size_t index)
 {
     return &BUFFER_ITEMS(&w->transactions, window_transaction)[index];

@@ -18,6 +18,8 @@
     "NOT " role ".rolsuper AND " role ".oid <> ALL ($1::oid[]) AND NOT pg_has_role(" role ".oid, session_user,"        \
     " CASE WHEN current_setting('server_version_num')::int >= 160000 THEN 'SET' ELSE 'MEMBER' END)"
 
+#define SUSPECTS "SELECT FROM pg_roles any_role WHERE oid" OF_A_USER " AND " IS_SUSPECT("any_role")
+
 #define COLUMNS_OF(oid) "LATERAL (SELECT * FROM pg_attribute WHERE attrelid = " oid " AND attnum > 0 OFFSET 0)"
 
 // clang-format off
@@ -97,9 +99,11 @@ const named_query trust_query = {
     " unnest(owners || author) owner, " ROW_OF("pg_roles", "CASE WHEN owner = 'pg_database_owner'::regrole"
     "  THEN (SELECT datdba FROM pg_database WHERE datname = current_database()) ELSE owner END") " r"
     " WHERE tree IS NOT NULL AND risky IS NOT NULL AND " IS_SUSPECT("r")
-    "  AND EXISTS (SELECT FROM pg_roles any_role WHERE oid" OF_A_USER " AND " IS_SUSPECT("any_role") ")"
+    "  AND EXISTS (" SUSPECTS ")"
     " ORDER BY 1, 2, 4"};
 // clang-format on
+
+const named_query suspects_query = {"untrusted_roles", SUSPECTS " LIMIT 1"};
 
 enum { PLACE, OBJECT, FUNCTION, AUTHOR };
 

@@ -37,6 +37,8 @@ void trust_subject_free(trust_subject *subject);
 
 /* Gives a row for each piece of code, and each of its authors, that stands in the way. */
 extern const named_query trust_query;
+/* Gives a row unless all roles are trusted, which makes that costly query needless. It takes the trusted roles. */
+extern const named_query suspects_query;
 
 enum { TRUST_PARAMETER_COUNT = 5 };
 

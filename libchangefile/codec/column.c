@@ -193,6 +193,27 @@ VECTORIZED static bool narrow_tags(uint8_t *restrict tags, const int64_t *restri
     return invalid == 0;
 }
 
+/* Only cells that have a word are visited, since nothing could predict which those are. */
+static bool place_values(const uint8_t *tags, int64_t *words, size_t rows, const int64_t *integers,
+                         const int64_t *strings, cf_type type, const char *data, arena *scratch)
+{
+    uint32_t *places = arena_alloc(scratch, (rows + 1) * sizeof *places);
+    size_t count = 0;
+
+    if (!places)
+        return false;
+    for (size_t i = 0; i < rows; i++) {
+        places[count] = (uint32_t)i;
+        count += tags[i] > TAG_SAME;
+    }
+    for (const uint32_t *at = places; at < places + count; at++) {
+        words[*at] = tag_has_integer(tags[*at]) ? *integers++ : *strings++;
+        if (!cell_is_valid(tags[*at], words[*at], type, data))
+            return false;
+    }
+    return true;
+}
+
 static bool decode_column(cursor *c, uint8_t *tags, int64_t *words, size_t rows, cf_type type, const char *data)
 {
     size_t integer_count;
@@ -207,18 +228,12 @@ static bool decode_column(cursor *c, uint8_t *tags, int64_t *words, size_t rows,
         if (!decode_strings(c, words, rows, data))
             return false;
     } else {
-        int64_t *dense = arena_zeroed(c->scratch, integer_count + string_count + 1, sizeof *dense);
-        size_t next_integer = 0;
-        size_t next_string = integer_count;
+        int64_t *dense = arena_alloc(c->scratch, (integer_count + string_count + 1) * sizeof *dense);
 
         if (!dense || !sequence_decode(c, dense, integer_count) ||
             !decode_strings(c, dense + integer_count, string_count, data))
             return false;
-        for (size_t i = 0; i < rows; i++) {
-            words[i] = dense[tag_has_integer(tags[i]) ? next_integer : next_string];
-            next_integer += tag_has_integer(tags[i]);
-            next_string += tag_has_bytes(tags[i]);
-        }
+        return place_values(tags, words, rows, dense, dense + integer_count, type, data, c->scratch);
     }
     for (size_t i = 0; i < rows; i++)
         if (!cell_is_valid(tags[i], words[i], type, data))

@@ -97,33 +97,67 @@ static bool read_rare_cell(unsigned tag, int64_t word, size_t padding, const col
            fail_damaged(error, "value does not fit its type");
 }
 
+static inline bool read_cell(unsigned tag, const int64_t *word, const cf_table *table, int column, const cf_value *like,
+                             const columnar_context *context, cf_value *row, cf_error *error)
+{
+    cf_type type = table->columns[column].storage;
+
+    if (tag >= TAG_INTEGER) {
+        row[column] = value_of_decimal(type, *word, (uint8_t)(tag - TAG_INTEGER));
+    } else if (tag == TAG_BYTES) {
+        row[column] = value_of_bytes(type, context->data + ref_offset(*word), ref_length(*word));
+    } else if (tag < TAG_SAME) {
+        row[column] = value_without(type, (cf_cell)tag);
+    } else if (tag == TAG_SAME) {
+        if (!like)
+            return fail_damaged(error, "old row refers to a new one that is not there");
+        row[column] = like[column];
+    } else {
+        row[column].type = (uint8_t)type;
+        return read_rare_cell(tag, *word, table_padding(table)[column], context, &row[column], error);
+    }
+    return true;
+}
+
+/* Wide rows tend to be mostly NULL, in places that nothing could predict. */
+static bool read_wide_row(const columnar_rows *m, const cf_table *table, size_t index, const cf_value *like,
+                          const columnar_context *context, cf_value *row, cf_error *error)
+{
+    const size_t stride = m->capacity;
+    const int count = table->column_count;
+    const cf_column *columns = table->columns;
+    const uint8_t *tags = m->tags + index;
+    const int64_t *words = m->words + index;
+    uint16_t present[CF_MAX_COLUMNS + 1];
+    size_t present_count = 0;
+
+    for (int i = 0; i < count; i++) {
+        present[present_count] = (uint16_t)i;
+        present_count += tags[(size_t)i * stride] != TAG_NULL;
+        row[i] = value_without(columns[i].storage, CF_NULL);
+    }
+    for (size_t i = 0; i < present_count; i++)
+        __builtin_prefetch(words + present[i] * stride);
+    for (size_t i = 0; i < present_count; i++)
+        if (!read_cell(tags[present[i] * stride], words + present[i] * stride, table, present[i], like, context, row,
+                       error))
+            return false;
+    return true;
+}
+
 bool columnar_row(const columnar_rows *m, const cf_table *table, size_t index, const cf_value *like,
                   const columnar_context *context, cf_value *row, cf_error *error)
 {
+    enum { FEWEST_FOR_WIDE = 32 };
     const size_t stride = m->capacity;
     const int count = table->column_count;
     const uint8_t *tags = m->tags;
     const int64_t *words = m->words;
 
-    for (int i = 0; i < count; i++, index += stride) {
-        cf_type type = table->columns[i].storage;
-        unsigned tag = tags[index];
-
-        if (tag >= TAG_INTEGER) {
-            row[i] = value_of_decimal(type, words[index], (uint8_t)(tag - TAG_INTEGER));
-        } else if (tag == TAG_BYTES) {
-            row[i] = value_of_bytes(type, context->data + ref_offset(words[index]), ref_length(words[index]));
-        } else if (tag < TAG_SAME) {
-            row[i] = value_without(type, (cf_cell)tag);
-        } else if (tag == TAG_SAME) {
-            if (!like)
-                return fail_damaged(error, "old row refers to a new one that is not there");
-            row[i] = like[i];
-        } else {
-            row[i].type = (uint8_t)type;
-            if (!read_rare_cell(tag, words[index], table_padding(table)[i], context, &row[i], error))
-                return false;
-        }
-    }
+    if (count >= FEWEST_FOR_WIDE)
+        return read_wide_row(m, table, index, like, context, row, error);
+    for (int i = 0; i < count; i++, index += stride)
+        if (!read_cell(tags[index], words + index, table, i, like, context, row, error))
+            return false;
     return true;
 }

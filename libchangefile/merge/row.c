@@ -12,26 +12,45 @@ static cf_value *new_row(arena *memory, const cf_table *table)
     return arena_alloc(memory, (size_t)table->column_count * sizeof(cf_value));
 }
 
-const cf_value *row_copy(arena *memory, const cf_table *table, const cf_value *row)
+/* Nothing could predict which cells are NULL, so no branch asks. */
+const cf_value *row_copy_measuring(arena *memory, const cf_table *table, const cf_value *row, row_measures *measures)
 {
+    uint16_t with_bytes[CF_MAX_COLUMNS + 1];
     size_t size = (size_t)table->column_count * sizeof *row;
-    size_t total = size;
+    size_t count = 0;
+    bool any_unchanged = false;
 
+    *measures = (row_measures){0};
     if (!row)
         return NULL;
-    for (int i = 0; i < table->column_count; i++)
-        total += row[i].cell == CF_BYTES ? row[i].size : 0;
+    for (int i = 0; i < table->column_count; i++) {
+        with_bytes[count] = (uint16_t)i;
+        count += row[i].cell == CF_BYTES;
+        any_unchanged |= row[i].cell == CF_UNCHANGED;
+    }
+    *measures = (row_measures){size, !any_unchanged};
+    for (size_t i = 0; i < count; i++)
+        measures->size += row[with_bytes[i]].size;
 
-    cf_value *copy = arena_alloc(memory, total);
-    char *bytes = (char *)copy + (copy ? size : 0);
-    for (int i = 0; copy && i < table->column_count; i++) {
-        copy[i] = row[i];
-        if (row[i].cell == CF_BYTES) {
-            copy[i].bytes = memcpy(bytes, row[i].bytes, row[i].size);
-            bytes += row[i].size;
-        }
+    cf_value *copy = arena_alloc(memory, measures->size);
+
+    if (!copy)
+        return NULL;
+
+    char *bytes = (char *)memcpy(copy, row, size) + size;
+
+    for (size_t i = 0; i < count; i++) {
+        const cf_value *value = &row[with_bytes[i]];
+
+        copy[with_bytes[i]].bytes = memcpy(bytes, value->bytes, value->size);
+        bytes += value->size;
     }
     return copy;
+}
+
+const cf_value *row_copy(arena *memory, const cf_table *table, const cf_value *row)
+{
+    return row_copy_measuring(memory, table, row, &(row_measures){0});
 }
 
 void row_pack(buffer *out, const cf_table *table, const cf_value *row)

@@ -8,8 +8,14 @@
 
 #include <changefile/change.h>
 
+typedef struct row_measures {
+    size_t size; /* of a copy */
+    bool is_whole;
+} row_measures;
+
 /* Each of these passes a NULL row through, and leaves a failure in the arena or buffer. */
 const cf_value *row_copy(arena *memory, const cf_table *table, const cf_value *row);
+const cf_value *row_copy_measuring(arena *memory, const cf_table *table, const cf_value *row, row_measures *measures);
 void row_pack(buffer *out, const cf_table *table, const cf_value *row);
 
 /* The bytes must be row_pack's own. The row points into them. */
