@@ -47,10 +47,15 @@ bool batcher_await(batcher *b, cf_error *error)
     return done;
 }
 
+/* A job can be spread only from a position, so the first transaction goes ahead to store one. */
+static bool needs_position(const batcher *b)
+{
+    return b->runner.target->options->jobs > 1 && !b->runner.store->has_position && !b->one_transaction && !b->joins;
+}
+
 static bool submit_job(batcher *b, size_t first_transaction, size_t end_transaction, job_ending ending, cf_error *error)
 {
-    /* A job can be spread only from a position, which the first one stores. */
-    if (b->runner.target->options->jobs > 1 && !b->runner.store->has_position && !batcher_await(b, error))
+    if (needs_position(b) && !batcher_await(b, error))
         return false;
 
     job *j = b->running == b->jobs ? b->jobs + 1 : b->jobs;
@@ -128,6 +133,8 @@ bool batcher_commit(batcher *b, bool goes_on, cf_error *error)
     b->whole_count = BUFFER_COUNT(&b->window->transactions, window_transaction);
     if (b->window->bytes >= b->limit)
         return submit_full(b, error);
+    if (needs_position(b) && !b->running)
+        return submit(b, false, error);
     /* The rest of a split transaction commits alone, and so does one whose deferred triggers must fire. */
     return !((b->target_open && !b->one_transaction && !b->joins) ||
              (b->window->fires && b->runner.target->options->fire_triggers)) ||

@@ -129,42 +129,62 @@ static bool fail_needs_replica_role(const target *on, const bound_table *t, buff
     return with_reason(error, CF_REASON_WOULD_FIRE);
 }
 
-static bool read_facts(target *on, bound_table *t, buffer *sql, cf_error *error)
+typedef struct table_answers {
+    PGresult *facts;
+    PGresult *sequences;
+    PGresult *unique_columns; /* only for several jobs */
+} table_answers;
+
+static void name_question(request *question, const named_query *query, PGresult **answer)
+{
+    question->query = query;
+    question->answer = answer;
+}
+
+/* In one round trip, since a run may meet thousands of tables. */
+static bool ask_about(target *on, const bound_table *t, buffer *sql, table_answers *answers, cf_error *error)
 {
     const cf_table *source = t->target.source;
+    cf_label oid = number_label(t->actual->oid);
+    pipeline p = {0};
+    outcome out;
 
     buffer_char(sql, '{');
     for (int i = 0; i < source->key_count; i++)
         buffer_printf(sql, "%s%d", i ? "," : "",
                       t->actual->columns[cf_table_find_column(t->actual, source->columns[source->key[i]].name)].number);
     buffer_char(sql, '}');
+    name_question(
+        pipeline_add_query(&p, NULL, oid.text, arena_take_text(&p.memory, sql), on->as_replica ? "R" : "O", NULL),
+        &facts_query, &answers->facts);
+    name_question(pipeline_add_query(&p, NULL, oid.text, NULL), &sequences_query, &answers->sequences);
+    if (on->options->jobs > 1)
+        name_question(pipeline_add_query(&p, NULL, oid.text, NULL), &unique_columns_query, &answers->unique_columns);
 
-    const char *key = arena_take_text(&t->memory, sql);
-    if (t->memory.failed)
-        return fail_memory(error);
+    bool done = pipeline_run(&p, on, &out);
 
-    PGresult *result = session_prepared(&on->session, &facts_query, error, number_label(t->actual->oid).text, key,
-                                        on->as_replica ? "R" : "O", NULL);
-    if (!result)
-        return false;
+    if (!done)
+        *error = out.error;
+    pipeline_free(&p);
+    return done;
+}
+
+static bool read_facts(target *on, bound_table *t, buffer *sql, const PGresult *result, cf_error *error)
+{
+    const cf_table *source = t->target.source;
+
     t->key_is_unique = field_flag(result, 0, 0);
     t->has_other_unique = field_flag(result, 0, 1);
     t->fires = field_flag(result, 0, 2);
     t->may_truncate = field_flag(result, 0, 3);
     t->may_sweep = source->key_count == 0 && !field_flag(result, 0, 4) && !t->target.partitioned &&
                    t->target.own_column_count == 0 && !on->options->fire_triggers;
-    PQclear(result);
     return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, sql, error);
 }
 
-static bool read_unique_columns(target *on, bound_table *t, cf_error *error)
+static void read_unique_columns(bound_table *t, const PGresult *result)
 {
-    if (!t->has_other_unique || on->options->jobs < 2)
-        return true;
-
     const cf_table *source = t->target.source;
-    PGresult *result =
-        session_prepared(&on->session, &unique_columns_query, error, number_label(t->actual->oid).text, NULL);
     bool *columns = arena_zeroed(&t->memory, (size_t)source->column_count, sizeof *columns);
 
     for (int i = 0; columns && i < PQntuples(result); i++) {
@@ -179,8 +199,6 @@ static bool read_unique_columns(target *on, bound_table *t, cf_error *error)
             columns[column] = true;
     }
     t->in_other_unique = columns;
-    PQclear(result);
-    return result != NULL;
 }
 
 /* With the whole schema they are the source's, where they have done their work already. */
@@ -256,21 +274,20 @@ static bool link_sequence(target *on, bound_table *t, buffer *sql, const PGresul
     return true;
 }
 
-static bool read_sequences(target *on, bound_table *t, buffer *sql, cf_error *error)
+static bool read_sequences(target *on, bound_table *t, buffer *sql, const PGresult *result, cf_error *error)
 {
-    PGresult *result = session_prepared(&on->session, &sequences_query, error, number_label(t->actual->oid).text, NULL);
-    bool done = result && ((t->sequences = arena_zeroed(&t->memory, (size_t)PQntuples(result), sizeof *t->sequences)) ||
-                           fail_memory(error));
+    bool done = (t->sequences = arena_zeroed(&t->memory, (size_t)PQntuples(result), sizeof *t->sequences)) ||
+                fail_memory(error);
 
     for (int i = 0; done && i < PQntuples(result); i++)
         done = link_sequence(on, t, sql, result, i, error);
-    PQclear(result);
     return done;
 }
 
 bound_table *binding_create(target *on, const cf_table *source, const cf_table *actual, cf_error *error)
 {
     bound_table *t = allocate(sizeof *t, error);
+    table_answers answers = {0};
     buffer sql = {0};
 
     if (!t)
@@ -281,8 +298,14 @@ bound_table *binding_create(target *on, const cf_table *source, const cf_table *
 
     if (done)
         judge_columns(on, t, &sql);
-    done = done && read_facts(on, t, &sql, error) && read_unique_columns(on, t, error) && read_muting(on, t, error) &&
-           read_sequences(on, t, &sql, error) && (!t->memory.failed || fail_memory(error));
+    done = done && ask_about(on, t, &sql, &answers, error);
+    if (done && answers.unique_columns)
+        read_unique_columns(t, answers.unique_columns);
+    done = done && read_facts(on, t, &sql, answers.facts, error) && read_muting(on, t, error) &&
+           read_sequences(on, t, &sql, answers.sequences, error) && (!t->memory.failed || fail_memory(error));
+    PQclear(answers.facts);
+    PQclear(answers.sequences);
+    PQclear(answers.unique_columns);
     buffer_free(&sql);
     if (!done)
         binding_free(t);

@@ -71,10 +71,6 @@ static bool rows_are_independent(window_split *s, const window *w, const group *
 {
     const bound_table *t = g->table;
 
-    if (t->target.own_column_count > 0)
-        return false;
-    if (only_inserts(w, g))
-        return true;
     if (t->target.source->key_count == 0 || !t->key_is_unique)
         return false;
     for (size_t i = 0; i < g->count; i++) {
@@ -86,29 +82,62 @@ static bool rows_are_independent(window_split *s, const window *w, const group *
     return !t->has_other_unique || unique_values_last(s, w, g);
 }
 
+/* Of the source tables that go into one table. Their rows may have taken each other's keys. */
+typedef struct meeting {
+    int table_count;
+    bool only_inserts;
+    int part; /* -1 until one is chosen */
+} meeting;
+
+static bool find_meetings(map *meetings, const window *w, const buffer *groups, cf_error *error)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(groups, group); i++) {
+        const group *g = &BUFFER_ITEMS(groups, group)[i];
+        meeting *m = map_ensure(meetings, g->table->actual->oid, sizeof *m, error);
+
+        if (!m)
+            return false;
+        *m = (meeting){m->table_count + 1, (m->table_count == 0 || m->only_inserts) && only_inserts(w, g), -1};
+    }
+    return true;
+}
+
+static int least_loaded(const size_t *loads, int part_count)
+{
+    int part = 0;
+
+    for (int other = 1; other < part_count; other++)
+        part = loads[other] < loads[part] ? other : part;
+    return part;
+}
+
 bool split_choose(window_split *s, const window *w, const buffer *groups, int part_count, cf_error *error)
 {
     const group *all = BUFFER_ITEMS(groups, group);
     size_t loads[CF_MAX_JOBS] = {0};
     size_t total = 0;
+    map meetings = {0};
+    bool done = find_meetings(&meetings, w, groups, error);
 
     split_free(s);
     s->part_count = part_count;
     for (size_t i = 0; i < BUFFER_COUNT(groups, group); i++)
         total += all[i].count;
-    for (const group *g = all; g < all + BUFFER_COUNT(groups, group); g++) {
-        int part = 0;
+    for (const group *g = all; done && g < all + BUFFER_COUNT(groups, group); g++) {
+        meeting *m = map_get(&meetings, g->table->actual->oid);
+        int part;
 
-        for (int other = 1; other < part_count; other++)
-            part = loads[other] < loads[part] ? other : part;
-        if (g->count * 4 * (size_t)part_count > total && rows_are_independent(s, w, g))
+        if (g->count * 4 * (size_t)part_count > total && g->table->target.own_column_count == 0 &&
+            (m->only_inserts || (m->table_count == 1 && rows_are_independent(s, w, g)))) {
             part = g->table->target.source->key_count == 0 ? BY_ROW : g->count >= FEWEST_FOR_BLOCKS ? BY_BLOCK : BY_KEY;
-        else
+        } else {
+            part = m->part = m->part < 0 || m->only_inserts ? least_loaded(loads, part_count) : m->part;
             loads[part] += g->count;
-        if (!add_share(s, (share){g->table->target.source->oid, part}, error))
-            return false;
+        }
+        done = add_share(s, (share){g->table->target.source->oid, part}, error);
     }
-    return true;
+    map_free(&meetings, free);
+    return done;
 }
 
 /* Neighbours take turns, so that dense keys are shared out evenly. Each round begins with a part picked by chance. */
