@@ -17,13 +17,13 @@ static size_t fixed_limit(const batcher *b)
 
 void batcher_init(batcher *b, position_store *store, cf_apply_result *result, patch *p, tally *counts)
 {
-    b->runner = (job_runner){.target = store->target, .store = store, .result = result, .patch = p};
-    b->one_transaction = b->target_open = target_in_transaction(store->target);
+    b->runner = (job_runner){.target = store->state.target, .store = store, .result = result, .patch = p};
+    b->one_transaction = b->target_open = target_in_transaction(store->state.target);
     b->runner.tally = b->one_transaction ? counts : NULL;
     b->window = b->windows;
     b->limit = fixed_limit(b) ? fixed_limit(b) : FIRST_WINDOW;
     for (size_t i = 0; i < LENGTH(b->windows); i++) {
-        b->windows[i].source = store->target->source;
+        b->windows[i].source = store->state.target->source;
         b->jobs[i].runner = &b->runner;
     }
 }
@@ -47,8 +47,17 @@ bool batcher_await(batcher *b, cf_error *error)
     return done;
 }
 
+/* A job can be spread only from a position, so the first transaction goes ahead to store one. */
+static bool needs_position(const batcher *b)
+{
+    return b->runner.target->options->jobs > 1 && !b->runner.store->has_position && !b->one_transaction && !b->joins;
+}
+
 static bool submit_job(batcher *b, size_t first_transaction, size_t end_transaction, job_ending ending, cf_error *error)
 {
+    if (needs_position(b) && !batcher_await(b, error))
+        return false;
+
     job *j = b->running == b->jobs ? b->jobs + 1 : b->jobs;
 
     job_plan(j, b->window, first_transaction, end_transaction, b->target_open, ending);
@@ -124,6 +133,8 @@ bool batcher_commit(batcher *b, bool goes_on, cf_error *error)
     b->whole_count = BUFFER_COUNT(&b->window->transactions, window_transaction);
     if (b->window->bytes >= b->limit)
         return submit_full(b, error);
+    if (needs_position(b) && !b->running)
+        return submit(b, false, error);
     /* The rest of a split transaction commits alone, and so does one whose deferred triggers must fire. */
     return !((b->target_open && !b->one_transaction && !b->joins) ||
              (b->window->fires && b->runner.target->options->fire_triggers)) ||
