@@ -53,6 +53,31 @@ static bool attempt(target *t, const ddl_statement *s, cf_error *error)
     return s->flags & DDL_OPTIONAL;
 }
 
+static void log_statement(const target_catalog *c, const ddl_statement *s)
+{
+    if ((c->transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) != CF_SNAPSHOT)
+        observer_log(&c->target->options->observer, "%s", s->sql);
+}
+
+static bool try_together(void *context, const ddl_statement *first, size_t count, bool *have_run, cf_error *error)
+{
+    target_catalog *c = context;
+    session *connection = &c->target->session;
+
+    if (!session_run(connection, "SAVEPOINT together", error))
+        return false;
+    *have_run = true;
+    for (size_t i = 0; *have_run && i < count; i++)
+        *have_run = run(c->target, &first[i], error);
+    if (!*have_run)
+        return error->code != CF_ERROR_TEMPORARY &&
+               session_run(connection, "ROLLBACK TO together; RELEASE together", error);
+    for (size_t i = 0; i < count; i++)
+        log_statement(c, &first[i]);
+    c->statement_count += count;
+    return session_run(connection, "RELEASE together", error);
+}
+
 static bool execute(void *context, const ddl_statement *s, cf_error *error)
 {
     target_catalog *c = context;
@@ -62,8 +87,8 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
         (!(s->flags & DDL_APART) || t->options->dry_run || target_try_apart(t, s->sql, s->probe, &has_run, error)) &&
         (has_run || attempt(t, s, error));
 
-    if (done && (c->transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) != CF_SNAPSHOT)
-        observer_log(&t->options->observer, "%s", s->sql);
+    if (done)
+        log_statement(c, s);
     if (!done && error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, "row-level")) {
         error->hint[0] = '\0';
         with_hint(error, "Apply must see every row. As a superuser, give its role the attribute BYPASSRLS.");
@@ -135,6 +160,7 @@ void catalog_init(target_catalog *c)
     };
     c->sync.target = (schema_target){.context = c,
                                      .execute = execute,
+                                     .try_together = try_together,
                                      .describer = &c->describer,
                                      .find_table = find_table,
                                      .map = map_table,

@@ -34,6 +34,8 @@ typedef struct schema_target {
 
     /* The rest is NULL for a target that cannot be asked. */
     object_describer *describer;
+    /* Runs all of them, or else none; false only if going on one by one is of no use. */
+    bool (*try_together)(void *context, const ddl_statement *first, size_t count, bool *have_run, cf_error *error);
     /* Gives a reference, or NULL if there is no such table. */
     bool (*find_table)(void *context, table_place place, const cf_table **found, cf_error *error);
     table_place (*map)(void *context, const cf_table *table, int ancestor);

@@ -126,6 +126,60 @@ def test_parts_that_wait_for_each_other_go_on_one_connection(db):
     db.assert_equal()
 
 
+def test_a_conflict_inside_a_window_offers_no_skip(busy):
+    leave_unfinished(busy, AT_SECOND_PART)
+    busy.target("DELETE FROM big WHERE id < 1000")
+    said = busy.refused_apply(busy.spool)
+    assert "_missing" in said and "cannot be skipped" in said and "--skip-xid" not in said
+
+
+def unfinished_split(db, tables, *transactions, options=()):
+    """How each table of the source was shared out in a window, which a later run has then finished."""
+    db.both(tables + "; CREATE TABLE start (id int)")
+    db.capture("--no-snapshot")
+    db.source("INSERT INTO start VALUES (1)")
+    db.apply(*options, db.capture())
+    for transaction in transactions:
+        db.source(transaction)
+    db.target(REFUSE.format(AT_SECOND_PART))
+    assert "not now" in db.refused_apply("-j3", "--window=1MB", *options, db.capture())
+    db.target("DROP FUNCTION refuse CASCADE")
+    [(split,)] = db.target("SELECT window_split FROM changefile.positions")
+    db.apply("--ordered", *options, db.spool)
+    names = dict(db.source("SELECT oid::text, relname FROM pg_class"))
+    return {names[oid]: int(part) for oid, part in (share.split(":") for share in split.split()[1:])}
+
+
+def test_rows_are_spread_unless_a_unique_value_passes(db):
+    tables = """CREATE TABLE lasting (id int PRIMARY KEY, code int UNIQUE, n int);
+                CREATE TABLE passing (LIKE lasting INCLUDING ALL); CREATE TABLE deleted (LIKE lasting INCLUDING ALL);
+                CREATE TABLE computed (id int PRIMARY KEY, code int, n int); CREATE UNIQUE INDEX ON computed (abs(code));
+                CREATE TABLE keyless (n int)"""
+    fill = "INSERT INTO {} SELECT i + {}, i, 0 FROM generate_series(1, 60) i"
+    parts = unfinished_split(
+        db,
+        tables,
+        ";".join(fill.format(name, 0) for name in ("lasting", "passing", "deleted", "computed")),
+        """UPDATE lasting SET n = 1; UPDATE passing SET code = code + 100; DELETE FROM deleted;
+           UPDATE computed SET code = code + 100; INSERT INTO keyless SELECT i % 50 FROM generate_series(1, 150) i""",
+        ";".join(fill.format(name, 1000) for name in ("passing", "deleted", "computed")),
+    )
+    assert {name for name, part in parts.items() if part < 0} == {"lasting", "keyless"}
+    db.assert_equal()
+
+
+def test_tables_that_go_into_one_stay_together(db):
+    parts = unfinished_split(
+        db,
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)",
+        "INSERT INTO b VALUES (0); INSERT INTO a VALUES (-1)",
+        "INSERT INTO a SELECT generate_series(1, 50); DELETE FROM a; INSERT INTO b SELECT generate_series(1, 50)",
+        options=["--map=public.a=public.b"],
+    )
+    assert parts["a"] == parts["b"] >= 0
+    assert db.target("SELECT count(*) FROM b") == [(51,)]
+
+
 def test_kills(busy, seed):
     r = random.Random(seed)
     for _ in range(8):
