@@ -14,7 +14,7 @@ B := $(abspath $(BUILD))
 
 # The plugin links the first group, which needs no libpq.
 CORE_PARTS := base codec stream spool schema replay render
-CLIENT_PARTS := merge history client capture apply
+CLIENT_PARTS := merge history client capture apply move
 objects_of = $(patsubst %.c,$(B)/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 GENERATED := $(B)/generated/repack_change.pb-c
 CORE_OBJECTS := $(call objects_of,$(addprefix libchangefile/,$(CORE_PARTS))) $(GENERATED).o

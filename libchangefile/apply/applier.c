@@ -4,15 +4,16 @@
 #include "apply/freshness.h"
 #include "apply/tables.h"
 #include "base/clock.h"
-
+#include "base/file.h"
 #include "spool/consumer.h"
+#include "spool/hold.h"
 #include "stream/reader.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
 
 enum { CHANGES_BETWEEN_REPORTS = 4096, DESCRIPTION_MILLISECONDS = 10000, IDLE_SAVE_MILLISECONDS = 1000 };
-enum { BUSY_SAVE_MILLISECONDS = 10000 };
+enum { BUSY_SAVE_MILLISECONDS = 10000, HELD_MILLISECONDS = 5 };
 
 struct applier {
     apply_context *context;
@@ -25,6 +26,10 @@ struct applier {
     sequence_values sequences;
     freshness freshness;
     feed feed;
+    load load;
+    int holds; /* to look for them; -1 unless the input is a spool */
+    uint64_t frames_at_look;
+    bool has_seen_hold;
     uint32_t epoch;  /* of the tracked tables */
     bool is_cleared; /* the open transaction is in a stale stretch that is known to end */
     bool is_held;    /* by one that is not */
@@ -41,6 +46,7 @@ applier *applier_open(apply_context *context, cf_error *error)
     if (!a)
         return NULL;
     a->context = context;
+    a->holds = reader_sole_spool(context->reader) ? hold_open(reader_sole_spool(context->reader), error) : -1;
     a->observer = &context->options->observer;
     a->store = (position_store){.state = {.target = &a->target, .sync = &a->catalog.sync}};
     a->freshness.catalog = &a->catalog;
@@ -73,7 +79,16 @@ applier *applier_open(apply_context *context, cf_error *error)
                                      .mapping = &context->mapping,
                                      .selects_tables = selector_chooses_tables(reader_selector(context->reader))};
     router_init(&a->router, &a->catalog, &a->batcher, &a->sequences, &a->feed);
-    return a;
+    a->load = (load){.hooks = context->load,
+                     .batcher = &a->batcher,
+                     .describer = &a->catalog.describer,
+                     .spool_id = context->spool_id};
+    if (context->load && !a->store.has_position)
+        catalog_note_load(&a->catalog, &a->load);
+    if (!a->catalog.load || load_open(&a->load, error))
+        return a;
+    applier_close(a);
+    return NULL;
 }
 
 void applier_close(applier *a)
@@ -85,6 +100,8 @@ void applier_close(applier *a)
         a->context->result->epoch = a->store.stored.epoch;
         a->context->result->position_time = a->store.stored.time;
     }
+    load_close(&a->load);
+    file_close(&a->holds);
     feed_free(&a->feed);
     freshness_free(&a->freshness);
     if (a->context->patch)
@@ -345,6 +362,25 @@ static cf_step pause_at_end(applier *a, cf_error *error)
     return observer_stops(a->observer) ? CF_DONE : cf_reader_wait(a->context->reader, error);
 }
 
+/* A hold is there before any transaction that it is meant to stop, so one look after each frame finds it. */
+static bool wait_while_held(applier *a, const cf_transaction *t, cf_error *error)
+{
+    uint64_t frames = cf_reader_count(a->context->reader).frames;
+
+    if (a->holds < 0 || a->batcher.one_transaction || feed_goes_on(&a->feed) || (t->flags & CF_SAMPLE))
+        return true;
+    if (frames != a->frames_at_look)
+        a->has_seen_hold = hold_lies_in(a->holds, 0, UINT64_MAX);
+    a->frames_at_look = frames;
+    if (!a->has_seen_hold || !hold_lies_in(a->holds, 0, t->end_lsn))
+        return true;
+    if (!batcher_flush_whole(&a->batcher, error))
+        return false;
+    while (hold_lies_in(a->holds, 0, t->end_lsn) && observer_sleep(a->observer, HELD_MILLISECONDS))
+        continue;
+    return true;
+}
+
 static bool read_changes(applier *a, cf_error *error)
 {
     const cf_change *change;
@@ -356,6 +392,8 @@ static bool read_changes(applier *a, cf_error *error)
 
         if (step == CF_FAILED && error->code == CF_ERROR_TEMPORARY && observer_stops(a->observer))
             return true;
+        if (step == CF_MORE && change->op == CF_BEGIN && !wait_while_held(a, change->transaction, error))
+            return false;
         if (step == CF_MORE ? !take(a, change, error) : step == CF_FAILED)
             return false;
         if (step == CF_MORE && change->op == CF_COMMIT && !save_if_overdue(a, error))

@@ -2,6 +2,7 @@
 #ifndef APPLY_APPLIER_H
 #define APPLY_APPLIER_H
 
+#include "apply/load.h"
 #include "apply/lookahead.h"
 #include "apply/mapping.h"
 #include "apply/patch.h"
@@ -28,7 +29,8 @@ typedef struct apply_context {
     bool has_told_of_missed_history;
     mapping mapping;
     unfollowed unfollowed;
-    patch *patch; /* or NULL */
+    const load_hooks *load; /* or NULL */
+    patch *patch;           /* or NULL */
     tally tally;
 } apply_context;
 

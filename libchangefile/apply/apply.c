@@ -1,5 +1,6 @@
 /* Apply from start to end: waiting for input, reconnecting, and patches. */
 #include "apply/applier.h"
+#include "apply/apply_load.h"
 
 #include "base/file.h"
 #include "client/connect.h"
@@ -241,9 +242,11 @@ static bool apply(apply_run *r, cf_error *error)
     return apply_patch(r, error);
 }
 
-bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_result *result, cf_error *error)
+bool apply_load(cf_reader *reader, const cf_apply_options *options, const load_hooks *hooks, cf_apply_result *result,
+                cf_error *error)
 {
-    apply_run r = {.context = {.options = options, .result = result, .reader = reader}, .observer = &options->observer};
+    apply_run r = {.context = {.options = options, .result = result, .reader = reader, .load = hooks},
+                   .observer = &options->observer};
 
     *result = (cf_apply_result){0};
 
@@ -270,4 +273,9 @@ bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_resul
     buffer_free(&r.selection);
     mapping_free(&r.context.mapping);
     return done;
+}
+
+bool cf_apply(cf_reader *reader, const cf_apply_options *options, cf_apply_result *result, cf_error *error)
+{
+    return apply_load(reader, options, NULL, result, error);
 }

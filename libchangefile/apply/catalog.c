@@ -82,7 +82,7 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
 {
     target_catalog *c = context;
     target *t = c->target;
-    bool has_run = false;
+    bool has_run = c->load && c->load->has_rows && (s->flags & DDL_ROWS); /* before those were loaded */
     bool done =
         (!(s->flags & DDL_APART) || t->options->dry_run || target_try_apart(t, s->sql, s->probe, &has_run, error)) &&
         (has_run || attempt(t, s, error));
@@ -103,6 +103,17 @@ static bool execute(void *context, const ddl_statement *s, cf_error *error)
 static bool approve(void *context, const ddl_plan *plan, cf_error *error)
 {
     return approve_plan(((target_catalog *)context)->target, plan, error);
+}
+
+/* The locks under which the plan was approved end with the commit. */
+static bool build_ahead(void *context, ddl_plan *plan, size_t index, cf_error *error)
+{
+    target_catalog *c = context;
+
+    if (c->load->stage == LOAD_SCHEMA)
+        return true;
+    c->statement_count++;
+    return load_build(c->load, plan, index, error) && approve_plan(c->target, plan, error);
 }
 
 static void pass_over(void *context, const cf_object *object, const object_kind *kind)
@@ -167,6 +178,12 @@ void catalog_init(target_catalog *c)
                                      .is_shared = is_shared,
                                      .approve = approve,
                                      .pass_over = pass_over};
+}
+
+void catalog_note_load(target_catalog *c, load *l)
+{
+    c->load = l;
+    c->sync.target.build_ahead = build_ahead;
 }
 
 bool catalog_find(target_catalog *c, const cf_table *source, const cf_table **actual, bool *by_rule, cf_error *error)

@@ -239,8 +239,8 @@ static bool plan_group(planner *p, const group *g)
     }
 
     /* Rows that are only inserted need no merge. Sorting them helps the index, unless the target numbers them. */
-    bool merges = !only_inserts ||
-                  (t->target.source->key_count > 0 && t->target.own_column_count == 0 && g->count >= FEWEST_FOR_COPY);
+    bool merges = !only_inserts || (t->target.source->key_count > 0 && t->key_is_unique &&
+                                    t->target.own_column_count == 0 && g->count >= FEWEST_FOR_COPY);
     buffer staged = {0};
     bool done = true;
     merge m;

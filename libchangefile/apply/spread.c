@@ -62,7 +62,7 @@ static void *run_part(void *argument)
 }
 
 /* Statements are given back only on apply's own connection, so a lane that has too many begins anew. */
-static bool open_lane(target *lane, const target *own, cf_error *error)
+bool lane_open(target *lane, const target *own, cf_error *error)
 {
     if (lane->session.connection && !lane->session.lost && lane->prepared.count < MOST_PREPARED)
         return true;
@@ -74,7 +74,7 @@ static bool open_lane(target *lane, const target *own, cf_error *error)
 bool spread_start(spread *s, lanes *l, const target *own, cf_error *error)
 {
     for (int i = 0; i < lane_count(s); i++)
-        if (!open_lane(s->parts[i].target = &l->targets[i], own, error))
+        if (!lane_open(s->parts[i].target = &l->targets[i], own, error))
             return false;
     for (int i = 0; i < lane_count(s); i++)
         task_start(&s->parts[i].task, run_part, &s->parts[i]);

@@ -33,6 +33,8 @@ typedef struct spread {
 
 /* Whether the next job should be tried so. */
 bool lanes_are_worth_trying(lanes *l);
+/* Like apply's own connection. One that is open and sound stays. */
+bool lane_open(target *lane, const target *own, cf_error *error);
 void lanes_close(lanes *l);
 
 /* Fills `shares`, one buffer of groups for each part. A failure shows in the arena. */

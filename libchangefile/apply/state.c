@@ -4,8 +4,6 @@
 #include "apply/keys.h"
 #include "base/escape.h"
 
-#define KEY_COLUMNS "system_identifier numeric, database_oid oid, name text"
-
 static const char create_tables[] =
     "CREATE TABLE IF NOT EXISTS changefile.positions (" KEY_COLUMNS
     ", selection text NOT NULL, end_lsn pg_lsn NOT NULL,"

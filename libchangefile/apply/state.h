@@ -11,6 +11,7 @@ typedef struct target_state {
     buffer database_stamp; /* what the target's OIDs and column numbers are good for */
 } target_state;
 
+#define KEY_COLUMNS "system_identifier numeric, database_oid oid, name text"
 #define KEY_MATCHES "(system_identifier, database_oid, name) = ($1::numeric, $2::oid, $3::text)"
 #define KEY_VALUES(keys) buffer_text(&(keys)[0]), buffer_text(&(keys)[1]), buffer_text(&(keys)[2])
 

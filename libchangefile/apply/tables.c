@@ -248,7 +248,8 @@ static bool check_events(void *router, const cf_change *next, bool *alters, cf_e
     table_router *r = router;
     const schema_event *events = BUFFER_ITEMS(&r->order.events, schema_event);
     size_t count = BUFFER_COUNT(&r->order.events, schema_event);
-    bool done = batcher_flush_all(r->batcher, error) && truncate_end_command(&r->truncator, next, error);
+    bool done = (!r->catalog->load || load_end_rows(r->catalog->load, error)) && batcher_flush_all(r->batcher, error) &&
+                truncate_end_command(&r->truncator, next, error);
 
     *alters = !r->catalog->sync.options.checks_only && !r->skipping;
     if (done && next->op == CF_REPLACE && transaction_is_any_snapshot(next->transaction) && !r->skipping)
@@ -328,12 +329,25 @@ static bool run_staging(void *router, const target_table *table, const char *sql
 /* A sample has the names of its place in the stream, so all before it must be there. */
 static bool commit(table_router *r, bool is_sample, cf_error *error)
 {
+    if (r->catalog->load && !load_finish(r->catalog->load, error))
+        return false;
     if (sequences_are_waiting(r->sequences) &&
         !((is_sample ? batcher_flush_whole : batcher_flush_all)(r->batcher, error) &&
           sequences_advance(r->sequences, &r->catalog->target->session, error)))
         return false;
     return is_sample ||
            (truncate_end_transaction(&r->truncator, error) && batcher_commit(r->batcher, feed_goes_on(r->feed), error));
+}
+
+static bool take_for_load(table_router *r, bound_table *t, const cf_change *change, cf_error *error)
+{
+    load *l = r->catalog->load;
+
+    if (change->op == CF_ROW)
+        return load_row(l, t, change, error);
+    if (!load_begin_table(l, error) || !batcher_flush_all(r->batcher, error))
+        return false;
+    return l->has_rows || (l->was_begun ? truncate_leftovers : truncate_table)(&r->truncator, t, change, error);
 }
 
 static bool take_change(void *router, const cf_change *change, cf_error *error)
@@ -355,6 +369,8 @@ static bool take_change(void *router, const cf_change *change, cf_error *error)
 
     if (!t)
         return false;
+    if (r->catalog->load)
+        return take_for_load(r, t, change, error);
     if (!op_is_row(change->op))
         return batcher_flush_all(r->batcher, error) && batcher_note_emptying(r->batcher, t, change, error) &&
                truncate_table(&r->truncator, t, change, error);

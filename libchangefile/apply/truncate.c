@@ -213,6 +213,13 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
     return done;
 }
 
+bool truncate_leftovers(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error)
+{
+    return map_get(&tr->checked, t->actual->oid) ||
+           (map_put(&tr->checked, t->actual->oid, tr, error) &&
+            all_rows_delete(tr->catalog->target, t->actual, false, change, error));
+}
+
 bool truncate_early(truncator *tr, const cf_change *change, cf_error *error)
 {
     tracked_table *tracked = map_get(&tr->catalog->sync.tracked, change->table->oid);

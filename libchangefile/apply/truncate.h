@@ -32,6 +32,8 @@ static inline bool truncate_end_command(truncator *tr, const cf_change *next, cf
 }
 
 bool truncate_end_transaction(truncator *tr, cf_error *error);
+/* In place of truncate_table, where the rows are those of a load that broke off. */
+bool truncate_leftovers(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error);
 void truncator_free(truncator *tr);
 
 #endif

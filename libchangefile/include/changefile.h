@@ -16,9 +16,11 @@
 #include <changefile/capture.h>
 #include <changefile/change.h>
 #include <changefile/common.h>
+#include <changefile/compare.h>
 #include <changefile/consumer.h>
 #include <changefile/history.h>
 #include <changefile/json.h>
+#include <changefile/move.h>
 #include <changefile/object.h>
 #include <changefile/printer.h>
 #include <changefile/reader.h>

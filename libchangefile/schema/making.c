@@ -77,6 +77,7 @@ static void create_from_template(ddl_plan *p, object_diff *d)
     unsigned flags =
         (has_code || object_trait(d->after, "difference") ? ddl_code_flags(d) : 0) |
         (diff_is(d, KIND_FOREIGN_KEY) ? DDL_SCANS : 0) |
+        (diff_is(d, KIND_KEY) || diff_is(d, KIND_INDEX) ? DDL_BUILDS : 0) |
         (p->diff->options->unseen && (d->level == FOLLOW_TABLES || diff_is(d, KIND_SCHEMA)) ? DDL_IF_MISSING : 0);
     const char *template = d->kind->create;
 

@@ -123,7 +123,8 @@ static bool remember(sampler *s, cf_error *error)
     for (size_t i = 0; i < count; i++)
         if (!map_put(&s->written, fingerprint(&readings[i]), s, error))
             return false;
-    spool_note_sampled(s->spool, s->digest);
+    if (s->spool)
+        spool_note_sampled(s->spool, s->digest);
     return true;
 }
 
@@ -151,7 +152,7 @@ bool sampler_find_news(sampler *s, bool *has_news, cf_error *error)
         return false;
 
     /* The digest is all that an earlier run has left. */
-    *has_news &= s->written.count > 0 || s->digest != spool_control(s->spool)->sample_digest;
+    *has_news &= s->written.count > 0 || !s->spool || s->digest != spool_control(s->spool)->sample_digest;
     return *has_news || remember(s, error);
 }
 

@@ -39,7 +39,7 @@ typedef struct sequence_reading {
 
 /* Zeros, with the first five set. All its memory hangs from the struct, so a callback may leave by longjmp. */
 typedef struct sampler {
-    spool_writer *spool;
+    spool_writer *spool; /* NULL for one who only reads them */
     cf_selector *selector;
     const cf_observer *observer;
     /* Calls sampler_list, fills in `readings`, calls sampler_find_news, and for news sampler_schedule. */

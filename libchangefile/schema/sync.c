@@ -48,7 +48,7 @@ static const ddl_statement *first_with(const ddl_plan *p, unsigned flags, bool r
  * An optional statement takes a savepoint, whose cost on the server grows with all that the transaction has created.
  * So where many come close together, they and those between them share one. An enum's labels must stay out of it.
  */
-static size_t count_together(const ddl_statement *first, const ddl_statement *end)
+static size_t count_together(const ddl_statement *first, const ddl_statement *end, unsigned alone)
 {
     enum { FEWEST_OPTIONAL = 8, MOST_TOGETHER = 256 };
     size_t count = 0;
@@ -57,7 +57,7 @@ static size_t count_together(const ddl_statement *first, const ddl_statement *en
     if (!(first->flags & DDL_OPTIONAL))
         return 0;
     for (const ddl_statement *s = first; s < end && count < MOST_TOGETHER; s++, count++) {
-        if ((s->flags & (DDL_IMPLIED | DDL_APART | DDL_ROWS)) || !s->about->after ||
+        if ((s->flags & (DDL_IMPLIED | DDL_APART | DDL_ROWS | alone)) || !s->about->after ||
             s->about->after->catalog == CATALOG_TYPE || diff_is(s->about, KIND_EXTENSION))
             break;
         optional += (s->flags & DDL_OPTIONAL) != 0;
@@ -65,14 +65,20 @@ static size_t count_together(const ddl_statement *first, const ddl_statement *en
     return optional < FEWEST_OPTIONAL ? 0 : count;
 }
 
-static bool execute_all(schema_sync *f, const ddl_plan *p, unsigned only, cf_error *error)
+static bool execute_all(schema_sync *f, ddl_plan *p, unsigned only, cf_error *error)
 {
     const ddl_statement *all = BUFFER_ITEMS(&p->statements, ddl_statement);
     size_t total = BUFFER_COUNT(&p->statements, ddl_statement);
+    unsigned ahead = f->target.build_ahead ? DDL_BUILDS : 0;
 
     for (size_t i = 0, tried_up_to = 0; i < total;) {
         const ddl_statement *s = &all[i];
-        size_t count = f->target.try_together && !only && i >= tried_up_to ? count_together(s, all + total) : 0;
+
+        if ((s->flags & ahead) && !f->target.build_ahead(f->target.context, p, i, error))
+            return false;
+
+        size_t count =
+            f->target.try_together && !only && i >= tried_up_to ? count_together(s, all + total, ahead | DDL_DONE) : 0;
         bool have_run = false;
 
         if (count > 0) {
@@ -80,7 +86,7 @@ static bool execute_all(schema_sync *f, const ddl_plan *p, unsigned only, cf_err
             if (!f->target.try_together(f->target.context, s, count, &have_run, error))
                 return complain_of_failure(p, s, f->encoding, error);
         }
-        if (!have_run && !(s->flags & DDL_IMPLIED) && (s->flags & only) == only &&
+        if (!have_run && !(s->flags & (DDL_IMPLIED | DDL_DONE)) && (s->flags & only) == only &&
             !f->target.execute(f->target.context, s, error))
             return complain_of_failure(p, s, f->encoding, error);
         i += have_run ? count : 1;
@@ -88,7 +94,7 @@ static bool execute_all(schema_sync *f, const ddl_plan *p, unsigned only, cf_err
     return true;
 }
 
-static bool run(schema_sync *f, const ddl_plan *p, cf_error *error)
+static bool run(schema_sync *f, ddl_plan *p, cf_error *error)
 {
     unsigned only = f->options.checks_only ? DDL_ALWAYS : 0;
     const ddl_statement *difference = f->options.checks_only ? first_with(p, DDL_MEANING, false) : NULL;

@@ -43,6 +43,8 @@ typedef struct schema_target {
     bool (*is_shared)(void *context, const cf_table *source, uint32_t target_oid, bool *shared, cf_error *error);
     /* Before any of the plan's statements. */
     bool (*approve)(void *context, const ddl_plan *plan, cf_error *error);
+    /* At a statement with DDL_BUILDS. It may run that and later ones, and mark them DDL_DONE. */
+    bool (*build_ahead)(void *context, ddl_plan *plan, size_t index, cf_error *error);
     /* Of a change that is not followed. The kind is NULL if no level follows it. */
     void (*pass_over)(void *context, const cf_object *object, const object_kind *kind);
 } schema_target;

@@ -339,14 +339,17 @@ static int open_lock_file(const char *directory, const file_access *access, cf_e
 int spool_lock(const char *directory, spool_role role, const file_access *access, const cf_observer *observer,
                cf_error *error)
 {
+    static const char *const doings[] = {[ROLE_WRITER] = "writing",
+                                         [ROLE_PRUNER] = "pruning",
+                                         [ROLE_REQUESTER] = "waiting for a snapshot in",
+                                         [ROLE_CLONE] = "cloning with",
+                                         [ROLE_CUTOVER] = "cutting over with",
+                                         [ROLE_ENDING_CLONE] = "cutting over with"};
     int fd = open_lock_file(directory, access, error);
     cf_step step = fd >= 0 ? take_lock(fd, directory, role, observer, error) : CF_FAILED;
 
     if (step == CF_DONE) {
-        fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is locked: another process is %s it", directory,
-             role == ROLE_WRITER   ? "writing"
-             : role == ROLE_PRUNER ? "pruning"
-                                   : "waiting for a snapshot in");
+        fail(error, CF_ERROR_TEMPORARY, "spool \"%s\" is locked: another process is %s it", directory, doings[role]);
         with_hint(error, "Stop that one, or wait for it to end.");
     }
     if (step != CF_MORE)

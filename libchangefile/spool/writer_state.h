@@ -34,6 +34,7 @@ typedef struct spool_writer {
     int64_t opened_at;
     int64_t flushed_at;
     int64_t synced_at;
+    int64_t looked_for_hold_at;
 } spool_writer;
 
 bool spool_save_control(spool_writer *w, cf_error *error);

@@ -23,21 +23,6 @@ static bool should_seal(void *context)
     return asked;
 }
 
-static void gather_selection(const arguments *args, cf_capture_options *options)
-{
-    static const char *const names[OPTION_COUNT] = {[OPT_TABLE] = "tables",
-                                                    [OPT_EXCLUDE_TABLE] = "exclude-tables",
-                                                    [OPT_EXCLUDE_COLUMN] = "exclude-columns",
-                                                    [OPT_OP] = "operations",
-                                                    [OPT_ORIGIN] = "origins"};
-    cf_plugin_option *list = lasting_memory(args->given_count, sizeof *list);
-
-    options->plugin_options = list;
-    for (const given_option *given = args->given; given < args->given + args->given_count; given++)
-        if (names[given->id])
-            list[options->plugin_option_count++] = (cf_plugin_option){names[given->id], given->value};
-}
-
 static void check_usage(const arguments *args)
 {
     if (args->operand_count > 0)
@@ -82,7 +67,7 @@ static int run(const arguments *args)
     check_usage(args);
     if (end && !options.end_now && (!cf_lsn_parse(end, &options.end_lsn) || options.end_lsn == 0))
         usage_error(args->command, "invalid value \"%s\" for --endpos: it takes an LSN such as 0/16B3748, or now", end);
-    gather_selection(args, &options);
+    options.plugin_options = selection_options(args, &options.plugin_option_count);
     sigaction(SIGHUP, &(struct sigaction){.sa_handler = ask_to_seal, .sa_flags = SA_RESTART}, NULL);
     terminal.timestamps = true;
     return (drops ? cf_capture_drop_slot : cf_capture)(&options, &error) ? EXIT_DONE : report(&error);

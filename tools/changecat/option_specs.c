@@ -79,6 +79,13 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPT_BEFORE] = {"before", 0, "WHEN", "prune the files that end at or before this LSN or time"},
     [OPT_KEEP] = {"keep", 0, "TIME", "prune the files that are older than this, such as 30d or '2 weeks'"},
     [OPT_DISCARD] = {"discard", 0, NULL, "only delete them, and keep no base snapshot"},
+    [OPT_MOVE_TARGET] = {"target", 0, "CONN", "the target: a database name, connection string or URI"},
+    [OPT_MOVE_JOBS] = {"jobs", 'j', "N", "use N connections on each side (default: this machine's cores)"},
+    [OPT_MOVE_NO_OWNER] = {"no-owner", 0, NULL, "leave out owners and grants"},
+    [OPT_CLONE_FOLLOW] = {"follow", 'f', NULL, "keep the target up to date, until a cutover or a signal"},
+    [OPT_READ_ONLY] = {"read-only", 0, NULL, "first make the source read-only, and end its other sessions"},
+    [OPT_CUTOVER_DROP_SLOT] = {"drop-slot", 0, NULL, "drop the source's slot once it is safe to switch"},
+    [OPT_WAY_BACK] = {"way-back", 0, "DIR", "start a spool of the target there, by which the source can follow it"},
     [OPT_QUIET] = {"quiet", 'q', NULL, "print nothing but errors and results"},
     [OPT_HELP] = {"help", 'h', NULL, "show this help"},
 };

@@ -247,3 +247,19 @@ void require_with(const arguments *args, option_id given, option_id needed)
     if (has_option(args, given) && !has_option(args, needed))
         usage_error(args->command, "--%s needs --%s", option_specs[given].name, option_specs[needed].name);
 }
+
+const cf_plugin_option *selection_options(const arguments *args, size_t *count)
+{
+    static const char *const names[OPTION_COUNT] = {[OPT_TABLE] = "tables",
+                                                    [OPT_EXCLUDE_TABLE] = "exclude-tables",
+                                                    [OPT_EXCLUDE_COLUMN] = "exclude-columns",
+                                                    [OPT_OP] = "operations",
+                                                    [OPT_ORIGIN] = "origins"};
+    cf_plugin_option *list = lasting_memory(args->given_count, sizeof *list);
+
+    *count = 0;
+    for (const given_option *given = args->given; given < args->given + args->given_count; given++)
+        if (names[given->id])
+            list[(*count)++] = (cf_plugin_option){names[given->id], given->value};
+    return list;
+}

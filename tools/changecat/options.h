@@ -79,6 +79,13 @@ typedef enum option_id {
     OPT_BEFORE,
     OPT_KEEP,
     OPT_DISCARD,
+    OPT_MOVE_TARGET,
+    OPT_MOVE_JOBS,
+    OPT_MOVE_NO_OWNER,
+    OPT_CLONE_FOLLOW,
+    OPT_READ_ONLY,
+    OPT_CUTOVER_DROP_SLOT,
+    OPT_WAY_BACK,
     OPT_QUIET,
     OPT_HELP,
     OPTION_COUNT,
@@ -123,7 +130,8 @@ typedef struct command {
 } command;
 
 extern const command dump_command, info_command, verify_command, capture_command, status_command, apply_command,
-    filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command, forget_command;
+    filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command, forget_command,
+    clone_command, cutover_command;
 
 /* Ends with NULL. */
 extern const command *const commands[];
@@ -150,6 +158,9 @@ static inline bool has_option(const arguments *args, option_id id)
 int option_choice(const arguments *args, option_id id);
 /* Also checks the options that go with --sync-schema. */
 bool wants_whole_schema(const arguments *args);
+
+/* The selection of a spool, as the plugin takes it. */
+const cf_plugin_option *selection_options(const arguments *args, size_t *count);
 
 /* Such as 64MB, 10min or 5; 0 if it is not given. */
 uint64_t option_bytes(const arguments *args, option_id id);

@@ -51,10 +51,10 @@ void say(const char *format, ...)
         print_line("", line);
 }
 
-int report(const cf_error *error)
+static int report_as(const char *kind, const cf_error *error)
 {
     fflush(stdout);
-    print_line("error: ", error->message);
+    print_line(kind, error->message);
     print_line("detail: ", error->detail);
 
     /* Statements come last, so that they can be copied. */
@@ -65,6 +65,16 @@ int report(const cf_error *error)
     return error->code == CF_ERROR_USAGE       ? EXIT_USAGE
            : error->code == CF_ERROR_TEMPORARY ? EXIT_TRY_AGAIN
                                                : EXIT_FAILED;
+}
+
+int report(const cf_error *error)
+{
+    return report_as("error: ", error);
+}
+
+int report_warning(const cf_error *warning)
+{
+    return terminal.quiet ? EXIT_DONE : report_as("warning: ", warning);
 }
 
 void out_of_memory(void)

@@ -15,6 +15,7 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 
 /* Prints the error, and returns the exit status for it. */
 int report(const cf_error *error);
+int report_warning(const cf_error *warning);
 __attribute__((noreturn)) void out_of_memory(void);
 
 /* Logs, shows progress on a terminal, and stops on SIGINT and SIGTERM. */

@@ -1,0 +1,203 @@
+/* The largest tables go first. A key locks its table against all other builds, so it runs there alone. */
+#include "apply/builds.h"
+
+#include "apply/spread.h"
+#include "base/clock.h"
+#include "base/escape.h"
+#include "codec/object.h"
+
+#include <stdlib.h>
+
+#define LEAST_SORT_MEMORY_KB "196608"
+
+typedef struct build {
+    ddl_statement *statement;
+    uint32_t table; /* the source's OID */
+    uint64_t table_bytes;
+    bool is_key;
+    bool is_started;
+} build;
+
+typedef struct build_lane {
+    target target;
+    task task;
+    build *running;
+    bool succeeded;
+    cf_error error;
+} build_lane;
+
+typedef struct builder {
+    target *own;
+    build *builds;
+    size_t count;
+    size_t first_waiting;
+    size_t ended;
+    build_lane lanes[CF_MAX_JOBS];
+} builder;
+
+static void list_builds(ddl_plan *plan, size_t first, buffer *list)
+{
+    for (size_t i = first; i < BUFFER_COUNT(&plan->statements, ddl_statement); i++) {
+        ddl_statement *s = &BUFFER_ITEMS(&plan->statements, ddl_statement)[i];
+
+        if (!diff_is(s->about, KIND_KEY) && !diff_is(s->about, KIND_INDEX))
+            return;
+        if ((s->flags & (DDL_BUILDS | DDL_IMPLIED)) == DDL_BUILDS) {
+            build b = {.statement = s, .table = s->about->after->table_oid, .is_key = diff_is(s->about, KIND_KEY)};
+
+            BUFFER_PUSH(list, b);
+        }
+        s->flags &= ~(unsigned)DDL_BUILDS;
+    }
+}
+
+static bool weigh_tables(builder *b, cf_error *error)
+{
+    buffer names = {0};
+    buffer name = {0};
+
+    for (size_t i = 0; i < b->count; i++) {
+        const cf_object *index = b->builds[i].statement->about->after;
+
+        name.size = 0;
+        escape_regclass(&name, index->schema, index->table);
+        escape_array_element(&names, buffer_text(&name));
+    }
+    buffer_char(&names, '}');
+
+    PGresult *sizes = buffer_check(&names, error)
+                          ? session_query(&b->own->session, error,
+                                          "SELECT pg_relation_size(to_regclass(name)) FROM unnest($1::text[]) name",
+                                          buffer_text(&names), NULL)
+                          : NULL;
+
+    for (int i = 0; i < PQntuples(sizes); i++)
+        b->builds[i].table_bytes = field_number(sizes, i, 0);
+    PQclear(sizes);
+    buffer_free(&names);
+    buffer_free(&name);
+    return sizes != NULL;
+}
+
+static int compare_builds(const void *a, const void *b)
+{
+    const build *x = a;
+    const build *y = b;
+
+    if (x->table_bytes != y->table_bytes)
+        return x->table_bytes > y->table_bytes ? -1 : 1;
+    if (x->table != y->table)
+        return x->table < y->table ? -1 : 1;
+    return (x->statement > y->statement) - (x->statement < y->statement);
+}
+
+static bool is_blocked(const builder *b, const build *waiting)
+{
+    for (const build_lane *lane = b->lanes; lane < b->lanes + b->own->options->jobs; lane++)
+        if (lane->running && lane->running->table == waiting->table && (lane->running->is_key || waiting->is_key))
+            return true;
+    return false;
+}
+
+static build *next_build(builder *b)
+{
+    while (b->first_waiting < b->count && b->builds[b->first_waiting].is_started)
+        b->first_waiting++;
+    for (build *waiting = b->builds + b->first_waiting; waiting < b->builds + b->count; waiting++)
+        if (!waiting->is_started && !is_blocked(b, waiting))
+            return waiting;
+    return NULL;
+}
+
+static void *run_build(void *argument)
+{
+    build_lane *lane = argument;
+    const ddl_statement *s = lane->running->statement;
+
+    lane->succeeded = session_run(&lane->target.session, "BEGIN", &lane->error) &&
+                      guarded_ddl(&lane->target, s->sql, s->flags & DDL_HAS_CODE, false, &lane->error) &&
+                      session_run(&lane->target.session, "COMMIT", &lane->error);
+    return NULL;
+}
+
+static bool open_lane(target *lane, const target *own, cf_error *error)
+{
+    if (lane->session.connection)
+        return true;
+    if (!lane_open(lane, own, error))
+        return false;
+    lane->has_lock_timeout = false; /* nobody uses these tables yet */
+    return session_run(&lane->session,
+                       "SELECT set_config(name, '" LEAST_SORT_MEMORY_KB "', false) FROM pg_settings"
+                       " WHERE name = 'maintenance_work_mem' AND setting::int < " LEAST_SORT_MEMORY_KB,
+                       error);
+}
+
+static bool start_next(builder *b, build_lane *lane, cf_error *error)
+{
+    build *next = next_build(b);
+
+    if (!next)
+        return true;
+    if (!open_lane(&lane->target, b->own, error))
+        return false;
+    next->is_started = true;
+    lane->running = next;
+    task_start(&lane->task, run_build, lane);
+    return true;
+}
+
+static bool end_build(builder *b, build_lane *lane, cf_error *error)
+{
+    session_await_task(&lane->target.session, &lane->task);
+    lane->running->statement->flags |= lane->succeeded ? DDL_DONE : 0;
+    lane->running = NULL;
+    b->ended++;
+    target_rollback(&lane->target);
+    if (lane->target.session.lost)
+        *error = lane->error;
+    return !lane->target.session.lost;
+}
+
+static bool run_all(builder *b, build_reporter reporter, cf_error *error)
+{
+    const cf_apply_options *options = b->own->options;
+
+    for (; b->ended < b->count; clock_sleep(1)) {
+        reporter.report(reporter.context, b->ended, b->count);
+        if (observer_stops(&options->observer))
+            return fail(error, CF_ERROR_TEMPORARY, "stopped while building indexes");
+        for (build_lane *lane = b->lanes; lane < b->lanes + options->jobs; lane++)
+            if ((lane->running && task_join(&lane->task, 0) && !end_build(b, lane, error)) ||
+                (!lane->running && !start_next(b, lane, error)))
+                return false;
+    }
+    return true;
+}
+
+bool builds_run(target *own, ddl_plan *plan, size_t first, build_reporter reporter, cf_error *error)
+{
+    builder *b = allocate(sizeof *b, error);
+    buffer list = {0};
+
+    if (!b)
+        return false;
+    list_builds(plan, first, &list);
+    b->own = own;
+    b->builds = BUFFER_ITEMS(&list, build);
+    b->count = BUFFER_COUNT(&list, build);
+
+    bool done = buffer_check(&list, error) && (b->count == 0 || weigh_tables(b, error));
+
+    if (done && b->count > 0)
+        qsort(b->builds, b->count, sizeof *b->builds, compare_builds);
+    done = done && run_all(b, reporter, error);
+    for (build_lane *lane = b->lanes; lane < b->lanes + LENGTH(b->lanes); lane++) {
+        if (lane->running)
+            end_build(b, lane, &(cf_error){0});
+        target_close(&lane->target);
+    }
+    buffer_free(&list);
+    free(b);
+    return done;
+}

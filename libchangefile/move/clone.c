@@ -1,0 +1,307 @@
+/* Runs capture, the load, apply and prune beside each other, and ends all when one fails. */
+#include "move/clone.h"
+
+#include "base/clock.h"
+#include "move/analyze.h"
+#include "move/clone_progress.h"
+#include "move/crew.h"
+#include "move/readiness.h"
+#include "move/sides.h"
+#include "spool/access.h"
+
+#include <changefile/capture.h>
+#include <changefile/history.h>
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CONSUMER_NAME "clone"
+
+enum { POLL_MILLISECONDS = 5, PRUNE_MILLISECONDS = 5000, ROUND_MILLISECONDS = 10000 };
+
+typedef struct cloning {
+    const cf_clone_options *options;
+    const cf_observer *observer;
+    int jobs;
+    control spool; /* as it was found */
+    cf_label slot;
+    bool has_position;
+    int lock;
+
+    crew crew;
+    member capturing;
+    member applying;
+    load_progress progress;
+    bool is_cut_over;
+} cloning;
+
+static cf_capture_options capture_options(const cf_clone_options *o, const cf_observer *observer)
+{
+    return (cf_capture_options){.connection = o->source,
+                                .slot = o->slot,
+                                .directory = o->directory,
+                                .plugin_options = o->plugin_options,
+                                .plugin_option_count = o->plugin_option_count,
+                                .observer = *observer,
+                                .trust = o->trust,
+                                .jobs = jobs_or_cores(o->jobs)};
+}
+
+static cf_apply_options apply_options(const cf_clone_options *o, const cf_observer *observer)
+{
+    return (cf_apply_options){.connection = o->target,
+                              .sync_schema = true,
+                              .whole_schema = true,
+                              .omit_owners = o->omit_owners,
+                              .observer = *observer,
+                              .trust = o->trust,
+                              .jobs = jobs_or_cores(o->jobs)};
+}
+
+static bool apply_spool(const char *directory, const cf_apply_options *options, cf_error *error)
+{
+    cf_reader *reader = cf_reader_create(NULL, error);
+    cf_apply_result result;
+
+    if (reader && options->follow)
+        cf_reader_follow(reader);
+
+    bool done = reader && cf_reader_add_path(reader, directory, error) && cf_apply(reader, options, &result, error);
+
+    cf_reader_close(reader);
+    return done;
+}
+
+/* A table may have become stale just before the end, so that its snapshot comes only with the next round. */
+static bool catch_up(const cf_clone_options *o, const cf_apply_options *applying, cf_error *error)
+{
+    enum { MOST_ROUNDS = 3 };
+    cf_capture_options capturing = capture_options(o, &applying->observer);
+
+    capturing.end_now = true;
+    for (int round = 1; cf_capture(&capturing, error); round++) {
+        if (observer_stops(&applying->observer) || apply_spool(o->directory, applying, error))
+            return true;
+        if (error->reason != CF_REASON_STALE_TABLE || round == MOST_ROUNDS)
+            break;
+    }
+    return false;
+}
+
+bool clone_catch_up(const cf_clone_options *options, const char *name, cf_error *error)
+{
+    cf_apply_options applying = apply_options(options, &options->observer);
+
+    applying.name = name;
+    return catch_up(options, &applying, error);
+}
+
+/* If it is not to follow, it still reads the slot now and then, so that a long load keeps no WAL on the source. */
+static bool capture(void *context, const cf_observer *observer, cf_error *error)
+{
+    const cloning *c = context;
+    cf_capture_options options = capture_options(c->options, observer);
+
+    options.slot = options.slot || c->spool.exists ? options.slot : c->slot.text;
+    options.create_slot = true;
+    options.end_now = !c->options->follow;
+    while (cf_capture(&options, error))
+        if (!observer_sleep(observer, ROUND_MILLISECONDS))
+            return true;
+    return false;
+}
+
+static bool load_and_analyze(void *context, const cf_observer *observer, cf_error *error)
+{
+    cloning *c = context;
+    cf_apply_options options = apply_options(c->options, observer);
+
+    if (!c->has_position && !first_load(c->options->directory, c->spool.spool_id, &options, &c->progress, error))
+        return false;
+    if (!observer_stops(observer) &&
+        !analyze_new_tables(&(endpoint){c->options->target, "target", observer, 0}, c->jobs, error) &&
+        !observer_stops(observer))
+        observer_log(observer, "warning: %s", error->message);
+    return true;
+}
+
+static bool keep_up(void *context, const cf_observer *observer, cf_error *error)
+{
+    const cloning *c = context;
+    cf_apply_options options = apply_options(c->options, observer);
+
+    options.consumer = CONSUMER_NAME;
+    options.follow = c->options->follow;
+    return options.follow ? apply_spool(c->options->directory, &options, error) : catch_up(c->options, &options, error);
+}
+
+/* Only once the consumer is there, since that is what keeps the files that the target needs. */
+static void prune(const cloning *c)
+{
+    cf_prune_options options = {.directory = c->options->directory, .before = "FFFFFFFF/FFFFFFFF", .discard = true};
+    cf_prune_result result;
+    struct stat status;
+    cf_error error;
+
+    if (stat(consumer_file(options.directory, CONSUMER_NAME).text, &status) == 0 &&
+        !spool_is_locked(options.directory, ROLE_CUTOVER) && !cf_prune(&options, &result, &error))
+        observer_log(c->observer, "warning: could not prune the spool: %s", error.message);
+}
+
+static bool should_end(cloning *c)
+{
+    c->is_cut_over |= spool_is_locked(c->options->directory, ROLE_ENDING_CLONE);
+    return c->is_cut_over || observer_stops(c->observer);
+}
+
+/* Until the work is done or is to end, or capture has failed. */
+static bool supervise(cloning *c, bool (*work)(void *, const cf_observer *, cf_error *), cf_error *error)
+{
+    progress_teller teller = {.observer = c->observer};
+    int64_t pruned_at = clock_milliseconds();
+
+    if (!member_start(&c->applying, &c->crew, work, c, error))
+        return false;
+    while (!task_join(&c->applying.task, POLL_MILLISECONDS) && !should_end(c) &&
+           (member_is_running(&c->capturing) || !c->capturing.has_failed)) {
+        crew_relay(&c->crew, c->observer);
+        if (work == load_and_analyze && !c->has_position)
+            progress_tell(&teller, &c->progress, c->capturing.total);
+        if (work == keep_up && clock_milliseconds() - pruned_at >= PRUNE_MILLISECONDS) {
+            prune(c);
+            pruned_at = clock_milliseconds();
+        }
+    }
+
+    bool done = member_stop(&c->applying, error);
+
+    crew_relay(&c->crew, c->observer);
+    return (member_is_running(&c->capturing) || member_stop(&c->capturing, error)) && done;
+}
+
+static bool run(cloning *c, cf_error *error)
+{
+    bool follows = c->options->follow;
+
+    c->capturing.is_quiet = true;
+    if ((follows || !c->has_position) && !member_start(&c->capturing, &c->crew, capture, c, error))
+        return false;
+    if (!supervise(c, load_and_analyze, error) || (!follows && !member_stop(&c->capturing, error)))
+        return false;
+    if (should_end(c))
+        return true;
+    observer_log(c->observer,
+                 follows ? "the target is loaded; following the source" : "the target is loaded; catching up");
+    c->applying.is_quiet = !follows;
+    if (!supervise(c, keep_up, error))
+        return false;
+    prune(c);
+    return true;
+}
+
+static bool fail_other_directory(const cloning *c, cf_error *error)
+{
+    fail(error, CF_ERROR_REFUSED, "the target is a clone of this source already, and \"%s\" is not its spool",
+         c->options->directory);
+    return with_hint(error, "Give the directory that it was cloned with, or begin again with an empty database.");
+}
+
+static bool check_spool(const cloning *c, const cf_source *source, cf_error *error)
+{
+    if (!c->spool.ready)
+        return !c->has_position || fail_other_directory(c, error);
+    if (source_is_now(&c->spool.source, source))
+        return true;
+    fail(error, CF_ERROR_REFUSED, "spool \"%s\" is of another database than the source", c->options->directory);
+    return with_hint(error, "Give this clone a directory of its own.");
+}
+
+static bool survey(cloning *c, cf_error *error)
+{
+    const cf_clone_options *o = c->options;
+    source_server source = {0};
+    source_server target = {0};
+    cf_target_status position;
+    readiness needs = {.options = o, .jobs = c->jobs, .needs_snapshot = !c->spool.ready};
+    bool done = side_open(&source, o->source, "source", c->observer, error) &&
+                side_open(&target, o->target, "target", c->observer, error);
+    const cf_source *identity = c->spool.ready ? &c->spool.source : &source.identity;
+
+    done = done && cf_target_inspect(o->target, identity, NULL, &position, error) &&
+           load_mark_is_there(&target.sql, identity, &needs.is_half_loaded, error);
+    server_disconnect(&source);
+    server_disconnect(&target);
+    c->has_position = done && position.has_position;
+    c->slot = side_slot_name("clone", &target);
+    needs.selection = o->plugin_option_count == 0 && c->spool.ready
+                          ? spool_wanted_options(&c->spool, &c->spool.memory)
+                          : (option_list){o->plugin_options, o->plugin_option_count};
+    return done && check_spool(c, &source.identity, error) && (c->has_position || readiness_check(&needs, error));
+}
+
+/* Clone discards the files that it has applied, so it takes no spool that was made for another purpose. */
+static bool take_directory(cloning *c, cf_error *error)
+{
+    const char *directory = c->options->directory;
+    spool_path mark = spool_file(directory, CLONE_FILE);
+    file_access access;
+    struct stat status;
+
+    if (mkdir(directory, S_IRWXU) != 0 && errno != EEXIST)
+        return fail_errno(error, "could not create directory \"%s\"", directory);
+    if (!file_sync_parent(directory, error) || !access_find(directory, &access, error) ||
+        !access_check(directory, &access, error) ||
+        (c->lock = spool_lock(directory, ROLE_CLONE, &access, c->observer, error)) < 0 ||
+        !control_read(directory, &c->spool, error))
+        return false;
+    if (stat(mark.text, &status) == 0)
+        return true;
+    if (c->spool.exists) {
+        fail(error, CF_ERROR_REFUSED, "spool \"%s\" was not made by a clone, which discards what it has applied",
+             directory);
+        return with_hint(error, "Give the clone a directory of its own.");
+    }
+
+    int fd = file_create_as(mark.text, &access, error);
+    bool done = fd >= 0;
+
+    file_close(&fd);
+    return done;
+}
+
+static void tell_result(cloning *c, bool done, cf_clone_result *result)
+{
+    cf_error ignored;
+
+    result->was_cut_over = c->is_cut_over;
+    result->is_caught_up = done && !c->options->follow && !should_end(c);
+    if (c->lock >= 0 && control_read(c->options->directory, &c->spool, &ignored) && c->spool.ready)
+        snprintf(result->slot, sizeof result->slot, "%s", c->spool.slot);
+}
+
+bool cf_clone(const cf_clone_options *options, cf_clone_result *result, cf_error *error)
+{
+    cloning *c = allocate(sizeof *c, error);
+
+    *result = (cf_clone_result){0};
+    if (!c)
+        return false;
+    c->options = options;
+    c->observer = &options->observer;
+    c->jobs = jobs_or_cores(options->jobs);
+    c->crew = (crew)CREW_INIT;
+    c->lock = -1;
+
+    bool done = (options->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) &&
+                task_check_jobs(options->jobs, error) && take_directory(c, error) && survey(c, error) && run(c, error);
+
+    done = member_stop(&c->capturing, done ? error : &(cf_error){0}) && done;
+    crew_relay(&c->crew, c->observer);
+    tell_result(c, done, result);
+    file_close(&c->lock);
+    crew_free(&c->crew);
+    control_free(&c->spool);
+    free(c);
+    return done;
+}

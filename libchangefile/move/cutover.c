@@ -1,0 +1,291 @@
+/* The steps of a cutover. The follower ends only once all has gone well, so a failure loses nothing. */
+#include "apply/sequences.h"
+#include "base/clock.h"
+#include "base/escape.h"
+#include "capture/sampling.h"
+#include "client/catalog.h"
+#include "move/clone.h"
+#include "move/meeting.h"
+#include "move/quiet_source.h"
+#include "move/readiness.h"
+#include "move/sides.h"
+#include "spool/access.h"
+
+#include <changefile/capture.h>
+
+#include <stdio.h>
+
+enum { QUIET_MILLISECONDS = 250, POLL_MILLISECONDS = 5 };
+
+typedef struct cutover {
+    const cf_cutover_options *options;
+    const cf_observer *observer;
+    cf_cutover_result *result;
+    cf_clone_options as_clone;
+    source_server source;
+    source_server target;
+    control spool;
+    file_access access;
+    int lock;
+    meeting meeting;
+    cf_lsn end; /* the target has all up to here, and nothing is to be written after it */
+    cf_selector *selector;
+    sampler sequences;
+    sequence_values advancing;
+} cutover;
+
+static bool has_follower(const cutover *c)
+{
+    return spool_is_locked(c->as_clone.directory, ROLE_CLONE) || spool_is_locked(c->as_clone.directory, ROLE_WRITER);
+}
+
+static bool check_way_back(cutover *c, cf_error *error)
+{
+    control there = {0};
+    cf_error ignored;
+    bool is_taken = control_read(c->options->way_back, &there, &ignored) && there.ready &&
+                    !source_is_now(&there.source, &c->target.identity);
+
+    control_free(&there);
+    if (is_taken)
+        return fail(error, CF_ERROR_REFUSED, "spool \"%s\" is not the target's, so it cannot be the way back",
+                    c->options->way_back);
+
+    source_server decoding = {.address = c->target.address};
+    bool done = server_connect(&decoding, error);
+
+    server_disconnect(&decoding);
+    return done || with_prefix(error, "the target cannot be the source of a way back: ");
+}
+
+static bool open_sides(cutover *c, cf_error *error)
+{
+    const cf_compare_options *o = &c->options->compare;
+
+    if (!side_open(&c->source, o->source, "source", c->observer, error) ||
+        !side_open(&c->target, o->target, "target", c->observer, error) ||
+        (c->options->way_back && !check_way_back(c, error)))
+        return false;
+    if (!meeting_open(&c->meeting, error))
+        return false;
+    if (!source_is_now(&c->meeting.spool.source, &c->source.identity))
+        return fail(error, CF_ERROR_REFUSED, "spool \"%s\" is of another database than the source", o->directory);
+    escape_identifier(&c->source.sql.sql, c->source.identity.database);
+    snprintf(c->result->source_name, sizeof c->result->source_name, "%s", buffer_text(&c->source.sql.sql));
+    buffer_reset(&c->source.sql.sql);
+    memcpy(c->result->slot, c->meeting.spool.slot, sizeof c->result->slot);
+    return access_find(o->directory, &c->access, error) &&
+           (c->lock = spool_lock(o->directory, ROLE_CUTOVER, &c->access, c->observer, error)) >= 0 &&
+           control_read(o->directory, &c->spool, error) &&
+           (c->selector = selector_of_options(spool_wanted_options(&c->spool, &c->spool.memory), error)) &&
+           session_set_encoding(&c->target.sql, c->source.identity.encoding, error);
+}
+
+static bool stop_writers(cutover *c, cf_error *error)
+{
+    if (c->options->make_read_only && !(c->result->made_read_only = source_make_read_only(&c->source, error)))
+        return false;
+    return (!c->options->make_read_only || source_end_sessions(&c->source, error)) &&
+           source_check_no_writers(&c->source, &c->result->other_sessions, error);
+}
+
+static bool capture_present(cutover *c, cf_lsn *present, cf_error *error)
+{
+    cf_capture_options once = {.connection = c->as_clone.source,
+                               .directory = c->as_clone.directory,
+                               .end_now = true,
+                               .observer = {c->observer->context, .should_stop = c->observer->should_stop},
+                               .trust = c->as_clone.trust};
+
+    return server_find_end(&c->source, present, error) && (has_follower(c) || cf_capture(&once, error)) &&
+           meeting_hold(&c->meeting, *present, error) && meeting_await_spool(&c->meeting, *present, error);
+}
+
+static bool check_unwritten(cutover *c, cf_error *error)
+{
+    char what[400];
+    cf_transaction write;
+    cf_lsn present;
+    bool done = source_check_no_writers(&c->source, &c->result->other_sessions, error) &&
+                capture_present(c, &present, error) &&
+                meeting_find_write(&c->meeting, c->end, present, &write, what, sizeof what, error);
+
+    meeting_release(&c->meeting);
+    if (!done || !write.end_lsn)
+        return done;
+    fail(error, CF_ERROR_REFUSED, "the source is still being written: transaction %u changed %s at %s", write.xid, what,
+         cf_time_label(write.time).text);
+    return fail_still_written(error);
+}
+
+static bool await_target(cutover *c, cf_error *error)
+{
+    int64_t began_at = clock_milliseconds();
+    cf_target_status target;
+    bool has_more;
+
+    if (!capture_present(c, &c->end, error))
+        return false;
+    meeting_release(&c->meeting);
+    if (!cf_target_inspect(c->as_clone.target, &c->meeting.spool.source, c->meeting.name, &target, error) ||
+        (!has_follower(c) && !target.applier_running && !clone_catch_up(&c->as_clone, c->meeting.name, error)) ||
+        !meeting_await_target(&c->meeting, c->end, &has_more, error))
+        return false;
+
+    /* So a source that is written is found out before the comparison, which may be long. */
+    int64_t waited = clock_milliseconds() - began_at;
+
+    observer_sleep(c->observer, waited < QUIET_MILLISECONDS ? (int)(QUIET_MILLISECONDS - waited) : 0);
+    return check_unwritten(c, error);
+}
+
+static bool read_sequences(cutover *c, cf_error *error)
+{
+    return sampler_list(&c->sequences, session_ask_catalog, &c->source.sql, error) &&
+           sampling_read(&c->source.sql, &c->sequences, error);
+}
+
+static bool gather_sequence(void *context, const cf_change *bare, cf_error *error)
+{
+    cutover *c = context;
+    cf_change change = *bare;
+
+    change.source = &c->spool.source;
+    return sequences_gather(&c->advancing, &change, error);
+}
+
+/* The follower's commits do not wait for the disk. This one does, and so makes them all durable. */
+static bool set_sequences(cutover *c, cf_error *error)
+{
+    cf_apply_options options = {.observer = *c->observer};
+    mapping none = {0};
+
+    c->sequences = (sampler){.selector = c->selector, .observer = c->observer};
+    c->advancing = (sequence_values){.options = &options, .mapping = &none};
+
+    bool done = read_sequences(c, error) && sampler_write_all(&c->sequences, gather_sequence, c, error) &&
+                sequences_advance(&c->advancing, &c->target.sql, error) &&
+                session_run(&c->target.sql,
+                            "BEGIN READ WRITE; SET LOCAL synchronous_commit = on;"
+                            " SELECT pg_logical_emit_message(true, 'changecat', 'cutover'); COMMIT",
+                            error);
+
+    sequences_free(&c->advancing);
+    return done;
+}
+
+static bool check_sequences_unmoved(cutover *c, cf_error *error)
+{
+    bool has_moved;
+
+    if (!read_sequences(c, error) || !sampler_find_news(&c->sequences, &has_moved, error))
+        return false;
+    if (has_moved)
+        fail(error, CF_ERROR_REFUSED, "the source is still being written: a sequence has moved");
+    return !has_moved || fail_still_written(error);
+}
+
+/* A write explains a difference, so that is looked for first. */
+static bool compare(cutover *c, cf_error *error)
+{
+    cf_compare_options options = c->options->compare;
+    uint64_t *differences = &c->result->compared.differences;
+
+    options.is_at_rest = true;
+    if (!cf_compare(&options, &c->result->compared, error) || !check_unwritten(c, error) ||
+        !check_sequences_unmoved(c, error))
+        return false;
+    return *differences == 0 ||
+           fail(error, CF_ERROR_CONFLICT, "the target is not the same as the source: %llu difference%s",
+                (unsigned long long)*differences, *differences == 1 ? "" : "s");
+}
+
+static bool end_follower(cutover *c, cf_error *error)
+{
+    const char *directory = c->as_clone.directory;
+    bool is_clone = spool_is_locked(directory, ROLE_CLONE);
+    int asking = spool_lock(directory, ROLE_ENDING_CLONE, &c->access, c->observer, error);
+    bool done = asking >= 0;
+
+    while (done && spool_is_locked(directory, ROLE_CLONE))
+        done = observer_sleep(c->observer, POLL_MILLISECONDS) ||
+               fail(error, CF_ERROR_TEMPORARY, "stopped while waiting for the clone to end");
+    file_close(&asking);
+    c->result->other_follower = !is_clone && has_follower(c);
+    return done;
+}
+
+static bool start_way_back(cutover *c, cf_error *error)
+{
+    cf_label slot = side_slot_name("back", &c->source);
+    option_list selection = spool_wanted_options(&c->spool, &c->spool.memory);
+    cf_capture_options options = {.connection = c->as_clone.target,
+                                  .slot = slot.text,
+                                  .directory = c->options->way_back,
+                                  .create_slot = true,
+                                  .no_snapshot = true,
+                                  .plugin_options = selection.items,
+                                  .plugin_option_count = selection.count,
+                                  .end_now = true,
+                                  .observer = {c->observer->context, .should_stop = c->observer->should_stop}};
+
+    if (!cf_capture(&options, error))
+        return with_prefix(error, "could not start the way back: ");
+    snprintf(c->result->way_back_slot, sizeof c->result->way_back_slot, "%s", slot.text);
+    return true;
+}
+
+static bool drop_slot(cutover *c, cf_error *error)
+{
+    cf_capture_options options = {
+        .connection = c->as_clone.source, .directory = c->as_clone.directory, .observer = *c->observer};
+
+    if (!cf_capture_drop_slot(&options, error))
+        return with_prefix(error, "could not drop the slot: ");
+    c->result->slot[0] = '\0';
+    return true;
+}
+
+static bool run(cutover *c, cf_error *error)
+{
+    const cf_cutover_options *o = c->options;
+
+    c->result->is_safe =
+        open_sides(c, error) &&
+        readiness_report_uncarried(&c->as_clone, spool_wanted_options(&c->spool, &c->spool.memory), error) &&
+        stop_writers(c, error) && await_target(c, error) && set_sequences(c, error) && compare(c, error) &&
+        (!o->way_back || start_way_back(c, error));
+    return c->result->is_safe && end_follower(c, error) && (!o->drop_slot || drop_slot(c, error));
+}
+
+bool cf_cutover(const cf_cutover_options *options, cf_cutover_result *result, cf_error *error)
+{
+    const cf_compare_options *o = &options->compare;
+    cutover c = {
+        .options = options,
+        .observer = &o->observer,
+        .result = result,
+        .as_clone = {.source = o->source,
+                     .target = o->target,
+                     .directory = o->directory,
+                     .jobs = o->jobs,
+                     .trust = o->trust,
+                     .omit_owners = o->omit_owners,
+                     .observer = o->observer,
+                     .report_finding = options->report_finding},
+        .lock = -1,
+        .meeting = {.directory = o->directory, .target = o->target, .name = o->name, .observer = &o->observer}};
+
+    *result = (cf_cutover_result){0};
+
+    bool done = (o->directory || fail(error, CF_ERROR_USAGE, "no spool directory is named")) && run(&c, error);
+
+    meeting_release(&c.meeting);
+    file_close(&c.lock);
+    sampler_free(&c.sequences);
+    cf_selector_free(c.selector);
+    control_free(&c.spool);
+    server_disconnect(&c.source);
+    server_disconnect(&c.target);
+    return done;
+}

@@ -1,0 +1,1 @@
+"""Clone, compare and cutover."""
