@@ -294,8 +294,7 @@ static void on_message(LogicalDecodingContext *decoding, ReorderBufferTXN *txn, 
         /* Only this tells a streamed message's subtransaction. It is not set for one that has committed for good. */
         TransactionId xid = TransactionIdIsValid(CheckXidAlive) ? CheckXidAlive : txn->xid;
 
-        /* A message's position is its record's end. */
-        take_change(self, txn, xid, lsn - 1, NULL, &message);
+        take_change(self, txn, xid, lsn, NULL, &message);
     } else if (selector_takes_origin(p->options.selector, NULL)) {
         p->transaction = (cf_transaction){.flags = CF_NONTRANSACTIONAL, .commit_lsn = lsn, .end_lsn = lsn};
         producer_take(p, NULL, &message);
@@ -360,10 +359,36 @@ static void on_stream_abort(LogicalDecodingContext *decoding, ReorderBufferTXN *
 }
 
 /*
- * The server asks this as it reads each record, which is the only time that a plugin sees one ahead of its commit.
- * Origins' names cannot be looked up here, so of those it only spares the work when none at all is wanted, and
+ * Origins' names cannot be looked up between transactions, so this only spares the work when none at all is wanted, and
  * no rename could hide an excluded column.
  */
+static bool shuns_origins(const cf_selector *selector)
+{
+    return BUFFER_COUNT(&selector->origins, char *) == 1 &&
+           strcmp(BUFFER_ITEMS(&selector->origins, char *)[0], "none") == 0 && !selector_holds_columns(selector);
+}
+
+/*
+ * The server would queue a transaction's message at its record's end, where the next change begins. If that is another
+ * subtransaction's, it may come first, and if it is rolled back, the server drops the message with the rest of a block.
+ */
+static bool queue_message(LogicalDecodingContext *decoding)
+{
+    XLogReaderState *record = decoding->reader;
+
+    if (XLogRecGetRmid(record) != RM_LOGICALMSG_ID)
+        return false;
+
+    const xl_logical_message *message = (const xl_logical_message *)XLogRecGetData(record);
+    TransactionId xid = XLogRecGetXid(record);
+
+    if (message->transactional && SnapBuildProcessChange(decoding->snapshot_builder, xid, record->ReadRecPtr))
+        ReorderBufferQueueMessage(decoding->reorder, xid, NULL, record->ReadRecPtr, true, message->message,
+                                  message->message_size, message->message + message->prefix_size);
+    return message->transactional;
+}
+
+/* The server asks this as it reads each record, which is the only time that a plugin sees one ahead of its commit. */
 static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origin)
 {
     const plugin *self = decoding->output_plugin_private;
@@ -371,12 +396,8 @@ static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origi
     if (!self)
         return false;
     staging_see_record(self->staged);
-    if (actor_finder_intercept(self->actors))
-        return true;
-
-    const cf_selector *selector = self->producer->options.selector;
-    return origin != InvalidRepOriginId && BUFFER_COUNT(&selector->origins, char *) == 1 &&
-           strcmp(BUFFER_ITEMS(&selector->origins, char *)[0], "none") == 0 && !selector_holds_columns(selector);
+    return actor_finder_intercept(self->actors) ||
+           (origin != InvalidRepOriginId && shuns_origins(self->producer->options.selector)) || queue_message(decoding);
 }
 
 extern PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);

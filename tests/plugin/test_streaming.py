@@ -18,6 +18,10 @@ TRANSACTIONS = {
         *("SAVEPOINT a", FILL, "SAVEPOINT b", "SELECT pg_logical_emit_message(true, 'lost', 'x')", FILL),
         *("ROLLBACK TO b", "SELECT pg_logical_emit_message(true, 'kept', '')", FILL, "RELEASE a"),
     ],
+    "a message just before what is rolled back": [
+        *("SAVEPOINT a", "INSERT INTO other VALUES (1)", "RELEASE a", "SELECT pg_logical_emit_message(true, 'p', '')"),
+        *("SAVEPOINT b", "INSERT INTO s.t (id) SELECT generate_series(1, 900)", "ROLLBACK TO b", FILL),
+    ],
     "all rolled back": ["SAVEPOINT a", FILL, "ROLLBACK TO a"],
     "ddl": [
         *(FILL, "ALTER TABLE s.t ADD n int DEFAULT 7", "CREATE TABLE made AS TABLE s.t", "CREATE INDEX ON made (v)"),
