@@ -1,6 +1,8 @@
 /* Keeps a stage for each open transaction that was streamed or has changed the catalogs, and replays it. */
 #include "staging.h"
 
+#include "tuplecids.h"
+
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "storage/sinval.h"
@@ -18,6 +20,7 @@ typedef struct invalidation_mark {
 
 typedef struct stage {
     stage_file file;
+    List *catalog_writers;
     List *marks;
     int marks_passed;
     change_place place;            /* the last that was written */
@@ -46,6 +49,7 @@ staging *staging_create(LogicalDecodingContext *decoding)
 static void free_stage(stage *st)
 {
     stage_remove(&st->file);
+    list_free_deep(st->catalog_writers);
     list_free_deep(st->marks);
     pfree(st);
 }
@@ -137,15 +141,18 @@ void staging_see_record(staging *s)
 
     if (unlikely(s->drained != NIL))
         refill_drained(s);
-    if (XLogRecGetRmid(record) == RM_XACT_ID)
+    if (XLogRecGetRmid(record) == RM_XACT_ID) {
+        tuplecids_see_abort(s->decoding);
         return;
+    }
 
     ReorderBufferTXN *txn = open_transaction(s->decoding, XLogRecGetXid(record));
+    ReorderBufferTXN *top = txn && txn->toptxn ? txn->toptxn : txn;
 
-    if (txn && txn->toptxn)
-        txn = txn->toptxn;
-    if (txn && txn->ninvalidations > 0)
-        mark_invalidations(s, txn);
+    if (top && top->ntuplecids > 0)
+        tuplecids_see_row(s->decoding, txn, top, &stage_of(s, top)->catalog_writers);
+    if (top && top->ninvalidations > 0)
+        mark_invalidations(s, top);
 }
 
 void staging_begin_block(staging *s, ReorderBufferTXN *txn)

@@ -10,6 +10,8 @@ SCHEMA = """CREATE SCHEMA s; CREATE TYPE s.mood AS ENUM ('sad', 'glad');
 FILL = "INSERT INTO s.t (v) SELECT md5(i::text) FROM generate_series(1, 700) i"
 LARGE = "INSERT INTO s.t (v) SELECT repeat(md5(i::text), 9000) FROM generate_series(1, 3) i"
 ELSEWHERE = "elsewhere: "
+UNDONE_DDL = ["SAVEPOINT a", "ALTER TABLE s.t ADD n int", "ROLLBACK TO a", "RELEASE a"]
+LATER_DDL = ["CREATE TABLE made (id int)", FILL, "ALTER TABLE s.t ADD n text", FILL]
 TRANSACTIONS = {
     "rows": [FILL, "UPDATE s.t SET id = -id WHERE id % 3 = 0", "DELETE FROM s.t WHERE id % 5 = 0"],
     "toast": [LARGE, FILL, "UPDATE s.t SET m = 'glad'", "ALTER TABLE s.t REPLICA IDENTITY FULL", "DELETE FROM s.t"],
@@ -31,6 +33,7 @@ TRANSACTIONS = {
         *("SAVEPOINT a", "ALTER TABLE s.t ADD n int", "CREATE TABLE made (id int)", FILL),
         *("INSERT INTO made SELECT generate_series(1, 900)", "ROLLBACK TO a", "ALTER TABLE s.t ADD n text", FILL),
     ],
+    "ddl rolled back and done again later": [*UNDONE_DDL, *LATER_DDL],
     "rewrites": [FILL, "ALTER TABLE s.t ALTER id TYPE int8", "ALTER TABLE s.t ADD r float8 DEFAULT random()", FILL],
     "truncate": [FILL, "TRUNCATE s.t, other RESTART IDENTITY", FILL],
     "renames by others": [
@@ -102,6 +105,13 @@ def test_the_frames_are_the_same(source, name):
     assert decode(db, "64kB") == whole
     wait_for(lambda: db.stream.exists() and db.stream.read_bytes().replace(b"\n", b"") == whole.replace(b"\n", b""))
     assert not staged_files(db)
+
+
+def test_ddl_rolled_back_before_the_confirmed_position(source):
+    db = source
+    confirm = "SELECT pg_replication_slot_advance('s', pg_current_wal_flush_lsn())"
+    play(db, [*UNDONE_DDL, ELSEWHERE + "INSERT INTO other VALUES (1)", ELSEWHERE + confirm, *LATER_DDL])
+    assert decode(db, "64kB") == decode(db, "1GB") != b""
 
 
 def test_a_commit_right_after_a_block(source):
