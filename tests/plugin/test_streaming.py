@@ -114,6 +114,16 @@ def test_ddl_rolled_back_before_the_confirmed_position(source):
     assert decode(db, "64kB") == decode(db, "1GB") != b""
 
 
+def test_catalog_rows_take_the_place_of_ones_rolled_back(source):
+    db = source
+    undone = ["SAVEPOINT a", *(f"CREATE TABLE gone{n} ()" for n in range(40)), "ROLLBACK TO a"]
+    vacuum = ELSEWHERE + "VACUUM (INDEX_CLEANUP ON) pg_class"
+    later = [f"INSERT INTO t{n} VALUES ({n}); ALTER TABLE t{n} RENAME TO t{n + 1}" for n in range(40)]
+    play(db, [*undone, vacuum, "CREATE TABLE t0 (id int)", *later])
+    db.stream.write_bytes(decode(db, "1GB"))
+    assert [c["table"] for c in db.changes(db.stream) if c["op"] == "insert"] == [f"t{n}" for n in range(40)]
+
+
 def test_a_commit_right_after_a_block(source):
     db = source
     for rows in range(380, 520):
