@@ -91,7 +91,12 @@ static bool plan_share(job *j, const buffer *groups, pipeline *plan)
         pipeline_add(plan, SET_PARTS_PATIENCE, 0, ANY_COUNT);
     guard_queue(&tables, j->runner->target, plan);
     pipeline_add(plan, SET_TARGETS_PATH, 0, ANY_COUNT);
-    return plan_groups(&j->runner->rows, j->window, groups, &j->updates, plan);
+    if (!plan_groups(&j->runner->rows, j->window, groups, &j->updates, plan))
+        return false;
+    /* A deferred check must not fail, or wait for another part, once the parts have begun to commit. */
+    if (j->is_spread)
+        pipeline_add(plan, "SET CONSTRAINTS ALL IMMEDIATE", 0, ANY_COUNT);
+    return true;
 }
 
 static bool plan_shares(job *j)

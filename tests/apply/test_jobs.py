@@ -108,6 +108,17 @@ def test_a_net_effect_is_not_spread(db):
     db.assert_equal()
 
 
+def test_a_deferred_constraint_is_checked_before_any_part_commits(db):
+    db.both("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    db.target("ALTER TABLE t ADD UNIQUE (n) DEFERRABLE INITIALLY DEFERRED")
+    db.capture("--no-snapshot")
+    db.source("INSERT INTO t VALUES (0, 0)")
+    db.apply("--fire-triggers", db.capture())
+    db.source("INSERT INTO t SELECT i, least(i, 49) FROM generate_series(1, 50) i")
+    assert "duplicate key" in db.refused_apply("-j2", SMALL, "--fire-triggers", db.capture())
+    assert db.target("SELECT count(*) FROM t") == [(1,)]
+
+
 def test_a_conflict_leaves_whole_transactions(busy):
     busy.target("DELETE FROM big WHERE id = 1005")
     said = busy.refused_apply("-j2", SMALL, busy.spool)
