@@ -65,7 +65,10 @@ static bool encode_row(void *context, span message, cf_error *error)
         return false;
     h->tally.rows++;
     h->tally.bytes += row_size(row, h->table->column_count);
-    return (!h->owes_tally || put_encoded(h, error)) && (!should_stop(h) || copy_may_go_on(&h->observer, error));
+
+    bool ends_block = h->owes_tally || h->encoder.weight >= h->brief->budget.block_weight;
+
+    return (!ends_block || put_encoded(h, error)) && copy_may_go_on(&h->observer, error);
 }
 
 static bool put_messages(copy_helper *h, cf_error *error)

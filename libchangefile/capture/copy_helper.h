@@ -11,6 +11,7 @@ typedef struct helper_brief {
     copy_queue *queue;
     PGresult *exported; /* of HELPER_EXPORT_SQL */
     cf_transaction transaction;
+    copy_budget budget;
 } helper_brief;
 
 /* For the leader, outside any subtransaction. Another server might have a snapshot of the same name. */

@@ -4,7 +4,7 @@
 enum {
     SMALL_TABLE_BYTES = 64 * 1024,
     SMALLEST_RANGE_BYTES = 1024 * 1024,
-    LARGEST_RANGE_BYTES = 32 * 1024 * 1024,
+    ALL_RANGES_BYTES = 48 * 1024 * 1024, /* of those that are copied at one time */
     PIECES_PER_JOB = 8,
 };
 
@@ -16,6 +16,16 @@ enum { IS_HEAP, PAGES, BYTES };
     " main + coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0)"                                                  \
     " FROM unnest($1::oid[]) WITH ORDINALITY u(id, place), pg_relation_size(id) main,"                                 \
     " LATERAL (SELECT relam, reltoastrelid FROM pg_class WHERE oid = id OFFSET 0) c ORDER BY place"
+
+copy_budget copy_budget_for(int jobs)
+{
+    size_t range = ALL_RANGES_BYTES / (size_t)jobs;
+
+    return (copy_budget){.range_bytes = range,
+                         .block_weight = range / 2,
+                         .far_ahead_bytes = range / 2,
+                         .most_held_bytes = range / 2 + range};
+}
 
 static PGresult *ask_sizes(session *sql, const buffer *tables, cf_error *error)
 {
@@ -35,14 +45,13 @@ static PGresult *ask_sizes(session *sql, const buffer *tables, cf_error *error)
 
 static uint64_t choose_range_bytes(const PGresult *sizes, int jobs)
 {
+    uint64_t largest = copy_budget_for(jobs).range_bytes;
     uint64_t bytes = 0;
 
     for (int i = 0; i < PQntuples(sizes); i++)
         bytes += field_number(sizes, i, BYTES);
     bytes /= (uint64_t)jobs * PIECES_PER_JOB;
-    return bytes < SMALLEST_RANGE_BYTES  ? SMALLEST_RANGE_BYTES
-           : bytes > LARGEST_RANGE_BYTES ? LARGEST_RANGE_BYTES
-                                         : bytes;
+    return bytes < SMALLEST_RANGE_BYTES ? SMALLEST_RANGE_BYTES : bytes > largest ? largest : bytes;
 }
 
 static bool may_cut(const copy_planner *p, const cf_table *table)

@@ -12,6 +12,16 @@ typedef struct copy_piece {
     bool is_small; /* too small for frames of its own */
 } copy_piece;
 
+/* One helper's share of the memory, so that all of them together take about as much however many they are. */
+typedef struct copy_budget {
+    size_t range_bytes;     /* on the source's disk */
+    size_t block_weight;    /* as an encoder counts it */
+    size_t far_ahead_bytes; /* with more that the leader has not taken, it begins no further piece */
+    size_t most_held_bytes; /* and with more than this it waits in the midst of one */
+} copy_budget;
+
+copy_budget copy_budget_for(int jobs);
+
 typedef struct copy_planner {
     session *sql; /* it has the tables locked */
     copy_guard *guard;

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 
 enum {
-    FAR_AHEAD_BYTES = 32 * 1024 * 1024, /* a helper takes no further piece */
-    MOST_HELD_BYTES = 96 * 1024 * 1024, /* it waits in the midst of one */
     LOOK_MILLISECONDS = 50,
     CONNECT_MILLISECONDS = 2000,
     SILENT_LEADER_MILLISECONDS = 10000,
@@ -38,6 +36,7 @@ typedef struct helper_state {
 struct copy_queue {
     const copy_piece *pieces;
     size_t count;
+    copy_budget budget;
     int64_t created_at;
     atomic_bool is_stopped;
     _Atomic int64_t leader_heard_at;
@@ -55,7 +54,7 @@ struct copy_queue {
     piece_output outputs[];
 };
 
-copy_queue *queue_create(const buffer *pieces, int helpers, cf_error *error)
+copy_queue *queue_create(const buffer *pieces, int helpers, copy_budget budget, cf_error *error)
 {
     size_t count = BUFFER_COUNT(pieces, copy_piece);
     copy_queue *q = allocate(sizeof *q + count * sizeof(piece_output), error);
@@ -64,6 +63,7 @@ copy_queue *queue_create(const buffer *pieces, int helpers, cf_error *error)
         return NULL;
     q->pieces = BUFFER_ITEMS(pieces, const copy_piece);
     q->count = count;
+    q->budget = budget;
     q->leader_heard_at = q->created_at = clock_milliseconds();
     q->connecting = helpers;
     q->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -76,7 +76,7 @@ static parcel *pop(copy_queue *q, piece_output *output)
     held_parcel *held = output->first;
     size_t *held_bytes = &q->helpers[output->helper].held_bytes;
 
-    if (*held_bytes > FAR_AHEAD_BYTES)
+    if (*held_bytes > q->budget.far_ahead_bytes)
         pthread_cond_broadcast(&q->has_room);
     *held_bytes -= sizeof *held + held->contents.bytes.size;
     output->first = held->next;
@@ -126,7 +126,7 @@ bool queue_is_far_ahead(copy_queue *q, int helper)
 {
     pthread_mutex_lock(&q->lock);
 
-    bool is_far = q->helpers[helper].held_bytes > FAR_AHEAD_BYTES;
+    bool is_far = q->helpers[helper].held_bytes > q->budget.far_ahead_bytes;
 
     pthread_mutex_unlock(&q->lock);
     return is_far;
@@ -141,7 +141,7 @@ const copy_piece *queue_take_piece(copy_queue *q, int helper)
     q->connecting -= !h->has_connected;
     q->working += !h->has_connected;
     h->has_connected = true;
-    while (h->held_bytes > FAR_AHEAD_BYTES && q->untaken < q->count && !q->is_stopped)
+    while (h->held_bytes > q->budget.far_ahead_bytes && q->untaken < q->count && !q->is_stopped)
         pthread_cond_wait(&q->has_room, &q->lock);
     if (q->untaken < q->count && !q->is_stopped) {
         h->piece = q->untaken++;
@@ -155,7 +155,7 @@ const copy_piece *queue_take_piece(copy_queue *q, int helper)
 /* The helper holds locks meanwhile, and the leader may be waiting for a transaction that waits for those. */
 static bool await_room(copy_queue *q, const helper_state *h)
 {
-    while (h->held_bytes > MOST_HELD_BYTES && !q->is_stopped) {
+    while (h->held_bytes > q->budget.most_held_bytes && !q->is_stopped) {
         if (clock_milliseconds() - q->leader_heard_at > SILENT_LEADER_MILLISECONDS)
             return false;
         task_wait(&q->has_room, &q->lock, LOOK_MILLISECONDS);

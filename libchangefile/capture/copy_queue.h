@@ -20,7 +20,7 @@ typedef struct parcel {
 typedef struct copy_queue copy_queue;
 
 /* The pieces must outlast it. Each of the helpers counts as connecting. */
-copy_queue *queue_create(const buffer *pieces, int helpers, cf_error *error);
+copy_queue *queue_create(const buffer *pieces, int helpers, copy_budget budget, cf_error *error);
 void queue_free(copy_queue *q);
 
 /* From then on no helper waits, or gets a piece. */
@@ -43,7 +43,7 @@ typedef enum queue_answer {
 
 /* For the leader, table after table, each with its version in the file. It waits for a moment at most. */
 queue_answer queue_next(copy_queue *q, const cf_table *table, uint32_t version, parcel **next);
-/* While it copies a table itself. */
+/* While it does other work. */
 void queue_note_progress(copy_queue *q);
 /* Ends the table's turn, and throws away what is left of it. */
 void queue_pass(copy_queue *q, const cf_table *table);

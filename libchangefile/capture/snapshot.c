@@ -202,6 +202,7 @@ static bool ask_catalog(void *context, const catalog_request *request, cf_error 
 
     if (!copy_may_go_on(s->source->observer, error))
         return false;
+    rows_note_progress(&s->rows);
 
     bool done = session_ask_catalog(s->sql, request, error);
 

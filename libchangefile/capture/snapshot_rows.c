@@ -21,9 +21,10 @@ bool rows_start_helpers(snapshot_rows *r, const buffer *tables, int jobs, const 
 
     if (count < 2)
         return true;
-    r->brief = (helper_brief){.server = r->server, .guard = r->guard, .transaction = *transaction};
+    r->brief = (helper_brief){
+        .server = r->server, .guard = r->guard, .transaction = *transaction, .budget = copy_budget_for(jobs)};
     if (!(r->brief.exported = session_query(sql, error, HELPER_EXPORT_SQL, NULL)) ||
-        !(r->brief.queue = queue_create(&r->pieces, count, error)))
+        !(r->brief.queue = queue_create(&r->pieces, count, r->brief.budget, error)))
         return false;
     for (; r->helper_count < count; r->helper_count++)
         r->helpers[r->helper_count] = helper_start(&r->brief, r->helper_count);
@@ -56,10 +57,15 @@ void rows_end(snapshot_rows *r)
     copy_parser_free(&r->parser);
 }
 
-static bool report_progress(snapshot_rows *r, cf_error *error)
+void rows_note_progress(snapshot_rows *r)
 {
     if (r->brief.queue)
         queue_note_progress(r->brief.queue);
+}
+
+static bool report_progress(snapshot_rows *r, cf_error *error)
+{
+    rows_note_progress(r);
     r->progress.done = r->progress.changes;
     if (r->observer->progress)
         r->observer->progress(r->observer->context, &r->progress);

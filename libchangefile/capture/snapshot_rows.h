@@ -34,6 +34,9 @@ typedef struct snapshot_rows {
 bool rows_start_helpers(snapshot_rows *r, const buffer *tables, int jobs, const cf_transaction *transaction,
                         cf_error *error);
 
+/* During other work, so that helpers that wait for room do not give up. */
+void rows_note_progress(snapshot_rows *r);
+
 /* After the table's REPLACE. */
 bool rows_copy(snapshot_rows *r, const cf_table *table, cf_error *error);
 

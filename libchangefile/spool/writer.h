@@ -58,8 +58,7 @@ void spool_set_server_version(spool_writer *w, uint32_t version);
 bool spool_set_format(spool_writer *w, int format, cf_error *error); /* of the files to come */
 bool spool_write(spool_writer *w, const cf_change *change, cf_error *error);
 
-/* For a snapshot's rows that are encoded elsewhere, with the version that the table has, or would get if written now.
- */
+/* For a snapshot's rows that are encoded elsewhere. The version is the one that the table would get if written now. */
 uint32_t spool_table_version(const spool_writer *w, const cf_table *table);
 bool spool_splice(spool_writer *w, const spliced_rows *rows, cf_error *error);
 

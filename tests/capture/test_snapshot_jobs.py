@@ -73,6 +73,14 @@ def test_the_file_reads_as_that_of_one_job(db):
     assert len(db.lines("info", "--frames", db.spool)) > len(db.lines("info", "--frames", one)) + 8
 
 
+def test_many_jobs_share_the_memory_for_their_blocks(db):
+    for name in "tu":
+        db.source(f"CREATE TABLE {name} AS SELECT repeat(md5(i::text), 500) AS v FROM generate_series(1, 500) i")
+    capture(db, "--jobs=32")
+    assert len(db.lines("info", "--frames", db.spool)) > 16
+    assert_replays(db)
+
+
 def test_what_is_written_meanwhile_comes_once(db):
     gate = Gate(db, f"{large('t')}; ALTER TABLE t ADD PRIMARY KEY (id); CREATE TABLE small AS SELECT 1 AS n")
     db.source("UPDATE t SET id = -id WHERE id % 2 = 0; DELETE FROM t WHERE id % 7 = 0; INSERT INTO small VALUES (2)")
