@@ -9,10 +9,11 @@ from pathlib import Path
 from bench import report, scenarios
 from bench.features import features
 from bench.measure import SETTINGS
+from bench.move import clone
 from bench.workload import WORKLOADS, Workload
 from tests.harness.cluster import Cluster
 
-SCENARIOS = scenarios.SCENARIOS | {"features": features}
+SCENARIOS = scenarios.SCENARIOS | {"features": features, "clone": clone}
 HEADLINE = ["bulk", "oltp", "churn", "docs"]
 SLOW_PEERS = {"wal2json", "decoderbufs"}
 
