@@ -113,6 +113,7 @@ static bool ask_for_step(backlog *b, cf_error *error)
     if (!source->type->append_peek(source, b->slot.confirmed, b->upto, &b->reader.sql, error))
         return false;
     b->is_refused = b->is_refused || !session_run_buffer(&b->reader, error);
+    b->streamer->has_streamed |= !b->is_refused;
     return true;
 }
 
@@ -196,7 +197,6 @@ bool backlog_read(streamer *s, cf_lsn *confirmed, cf_error *error)
         observer_log(source->observer, "catching up from slot \"%s\" at %s", source->slot,
                      cf_lsn_label(b.slot.confirmed).text);
     while (done && b.upto && (done = take_step(&b, error)) && !b.is_refused) {
-        s->has_streamed = true;
         s->needs_healing = !s->finished && s->healer && healer_is_due(s->healer, false);
         if (s->finished || s->needs_healing || observer_stops(source->observer))
             break;

@@ -92,6 +92,20 @@ def test_a_stream_goes_on_with_a_transaction_that_was_open(behind):
     assert_has_all(behind)
 
 
+def test_it_connects_again_when_its_first_step_is_cut_off(behind):
+    behind.source("CREATE INDEX ON t (v); INSERT INTO t (v) VALUES ('last')")
+    with behind.pg.connect("source").cursor() as other:
+        other.execute("BEGIN; LOCK TABLE t")
+        capture = behind.pg.spawn("changecat", *behind.capture_command("--endpos=now"))
+        wait_for(
+            lambda: behind.source("SELECT FROM pg_stat_activity WHERE query ~ '^COPY' AND wait_event = 'relation'")
+        )
+        behind.source("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'changecat'")
+        other.execute("COMMIT")
+    assert capture.wait() == 0
+    assert_has_all(behind)
+
+
 def test_a_stream_that_falls_behind_gives_way(db):
     db.source("CREATE TABLE t (id serial PRIMARY KEY, v text)")
     with (db.directory / "said").open("w") as said:
