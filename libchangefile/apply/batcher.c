@@ -64,10 +64,11 @@ static bool submit_job(batcher *b, size_t first_transaction, size_t end_transact
     b->target_open = ending != ENDS_WITH_COMMIT;
     if (!batcher_await(b, error))
         return false;
-    if (!job_note_patch(j, error) || !job_start(j, error)) {
+    if (!job_note_patch(j, error)) {
         batcher_halt(b);
         return false;
     }
+    job_start(j);
     b->running = j;
     return job_is_running(j) || batcher_await(b, error);
 }

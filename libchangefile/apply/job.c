@@ -184,16 +184,18 @@ bool job_note_patch(job *j, cf_error *error)
     return true;
 }
 
-bool job_start(job *j, cf_error *error)
+void job_start(job *j)
 {
-    if (j->is_spread && !spread_start(&j->spread, &j->runner->lanes, j->runner->target, error))
-        return false;
+    if (j->is_spread && !spread_start(&j->spread, &j->runner->lanes, j->runner->target)) {
+        j->is_spread = false;
+        j->updates = UPDATE_IN_PLACE;
+        j->planned &= make_plan(j);
+    }
     make_tail(j);
     if (j->planned && (j->is_spread || j->end - j->first >= FEWEST_FOR_THREAD || j->window->bytes >= BYTES_FOR_THREAD))
         task_start(&j->task, run_job, j);
     else if (j->planned)
         run_job(j);
-    return true;
 }
 
 static void note_done(const job *j)

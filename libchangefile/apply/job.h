@@ -58,7 +58,7 @@ typedef enum job_ending { ENDS_INSIDE, ENDS_WHOLE, ENDS_WITH_COMMIT } job_ending
 void job_plan(job *j, window *w, size_t first_transaction, size_t end_transaction, bool nested, job_ending ending);
 /* With the connection free, before it starts. */
 bool job_note_patch(job *j, cf_error *error);
-bool job_start(job *j, cf_error *error);
+void job_start(job *j);
 static inline bool job_is_running(const job *j)
 {
     return j->task.running;

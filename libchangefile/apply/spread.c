@@ -67,15 +67,39 @@ static bool open_lane(target *lane, const target *own, cf_error *error)
     if (lane->session.connection && !lane->session.lost && lane->prepared.count < MOST_PREPARED)
         return true;
     target_close(lane);
-    return target_open(lane, own->options, own->source, error) ||
-           with_prefix(error, "could not open a connection for another job: ");
+    return target_open(lane, own->options, own->source, error);
 }
 
-bool spread_start(spread *s, lanes *l, const target *own, cf_error *error)
+static void note_attempt(lanes *l, bool succeeded)
 {
-    for (int i = 0; i < lane_count(s); i++)
-        if (!open_lane(s->parts[i].target = &l->targets[i], own, error))
-            return false;
+    l->pause = succeeded ? 0 : (1 << l->setbacks) - 1;
+    l->setbacks = succeeded ? 0 : l->setbacks + (l->setbacks < MOST_SETBACKS);
+}
+
+/* A target that is short of connections gets back those that were opened. */
+static bool open_lanes(spread *s, lanes *l, const target *own)
+{
+    const cf_observer *observer = &own->options->observer;
+    cf_error error;
+    bool opened = true;
+
+    for (int i = 0; opened && i < lane_count(s); i++)
+        opened = open_lane(s->parts[i].target = &l->targets[i], own, &error);
+    if (!opened && !l->was_refused && !observer_stops(observer))
+        observer_log(observer, "warning: going on with one connection until the target allows %d: %s",
+                     s->split.part_count, error.message);
+    l->was_refused = !opened;
+    if (!opened) {
+        lanes_close(l);
+        note_attempt(l, false);
+    }
+    return opened;
+}
+
+bool spread_start(spread *s, lanes *l, const target *own)
+{
+    if (!open_lanes(s, l, own))
+        return false;
     for (int i = 0; i < lane_count(s); i++)
         task_start(&s->parts[i].task, run_part, &s->parts[i]);
     return true;
@@ -98,8 +122,7 @@ bool spread_await(spread *s, lanes *l, bool own_succeeded)
     }
     if (!succeeded)
         roll_back(s);
-    l->pause = succeeded ? 0 : (1 << l->setbacks) - 1;
-    l->setbacks = succeeded ? 0 : l->setbacks + (l->setbacks < MOST_SETBACKS);
+    note_attempt(l, succeeded);
     return succeeded;
 }
 

@@ -12,6 +12,7 @@ typedef struct lanes {
     target targets[CF_MAX_JOBS - 1];
     int setbacks; /* in a row */
     int pause;    /* so many jobs go on one connection */
+    bool was_refused;
 } lanes;
 
 typedef struct spread_part {
@@ -38,7 +39,8 @@ void lanes_close(lanes *l);
 /* Fills `shares`, one buffer of groups for each part. A failure shows in the arena. */
 void spread_share_out(spread *s, const window *w, const buffer *groups, buffer *shares, arena *memory);
 
-bool spread_start(spread *s, lanes *l, const target *own, cf_error *error);
+/* False, with nothing started, if the target refuses a connection. */
+bool spread_start(spread *s, lanes *l, const target *own);
 /* Waits for the parts. Unless they and the job's own have gone through, they are rolled back. */
 bool spread_await(spread *s, lanes *l, bool own_succeeded);
 /* Each records that it is done. After a failure, the window may be unfinished. */

@@ -140,5 +140,13 @@ def test_kills(busy, seed):
     busy.assert_equal()
 
 
-def test_too_many_jobs(db):
-    assert "from 1 to 32" in db.refused_apply("--jobs=33", db.spool, status=2)
+def test_a_target_that_refuses_connections(busy):
+    busy.target("CREATE ROLE few_jobs LOGIN CONNECTION LIMIT 2 IN ROLE postgres")
+    said = busy.said("apply", "-ddbname=target user=few_jobs", "-j4", SMALL, busy.spool)
+    assert said.count("going on with one connection") == 1 and "too many connections" in said
+    busy.assert_equal()
+
+
+@pytest.mark.parametrize("jobs", ["33", "0", "auto"])
+def test_a_wrong_number_of_jobs(db, jobs):
+    assert "from 1 to 32" in db.refused_apply(f"--jobs={jobs}", db.spool, status=2)
