@@ -216,24 +216,28 @@ double option_seconds(const arguments *args, option_id id)
     return seconds;
 }
 
-uint64_t option_count(const arguments *args, option_id id)
+static uint64_t count_up_to(const arguments *args, option_id id, uint64_t most, const char *wanted)
 {
     const char *text = option_value(args, id);
     char *rest;
     uint64_t count = text ? strtoull(text, &rest, 10) : 0;
 
-    if (text && (*text < '0' || *text > '9' || *rest || count == 0))
-        bad_value(args, id, "a number from 1");
+    if (text && (*text < '0' || *text > '9' || *rest || count == 0 || count > most))
+        bad_value(args, id, wanted);
     return count;
+}
+
+uint64_t option_count(const arguments *args, option_id id)
+{
+    return count_up_to(args, id, UINT64_MAX, "a number from 1");
 }
 
 int option_jobs(const arguments *args, option_id id)
 {
-    uint64_t count = option_count(args, id);
+    char wanted[32];
 
-    if (count > CF_MAX_JOBS)
-        usage_error(args->command, "--jobs takes a number from 1 to %d", CF_MAX_JOBS);
-    return (int)count;
+    snprintf(wanted, sizeof wanted, "a number from 1 to %d", CF_MAX_JOBS);
+    return (int)count_up_to(args, id, CF_MAX_JOBS, wanted);
 }
 
 void refuse_together(const arguments *args, option_id a, option_id b)
