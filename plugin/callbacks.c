@@ -5,6 +5,7 @@
 #include "output.h"
 #include "report.h"
 #include "settings.h"
+#include "slot_progress.h"
 #include "staging.h"
 
 #include "access/htup_details.h"
@@ -26,6 +27,7 @@ typedef struct plugin {
     saved_settings *settings;
     actor_finder *actors;
     staging *staged;
+    slot_proposals proposals;
     output *out; /* NULL in the worker */
     bool checked_exclusions;
     bool has_shut_down;
@@ -74,15 +76,6 @@ static void beat(void *context)
     decoding->end_xact = is_at_commit;
 }
 
-void confirm_slot(XLogRecPtr lsn)
-{
-    if (lsn <= MyReplicationSlot->data.confirmed_flush)
-        return;
-    LogicalConfirmReceivedLocation(lsn);
-    ReplicationSlotMarkDirty();
-    ReplicationSlotSave();
-}
-
 static void check_confirmation(XLogRecPtr lsn)
 {
     if (lsn > compat_wal_end(NULL))
@@ -127,6 +120,8 @@ static void on_shutdown(LogicalDecodingContext *decoding)
         return;
     if (self->out)
         output_finish(self->out);
+    if (self->producer->options.copy_from)
+        proposals_give_back(&self->proposals);
     self->has_shut_down = true;
     if (self->settings)
         settings_restore(self->settings);
@@ -391,10 +386,12 @@ static bool queue_message(LogicalDecodingContext *decoding)
 /* The server asks this as it reads each record, which is the only time that a plugin sees one ahead of its commit. */
 static bool filter_by_origin(LogicalDecodingContext *decoding, RepOriginId origin)
 {
-    const plugin *self = decoding->output_plugin_private;
+    plugin *self = decoding->output_plugin_private;
 
     if (!self)
         return false;
+    if (self->producer->options.copy_from)
+        proposals_take(&self->proposals);
     staging_see_record(self->staged);
     return actor_finder_intercept(self->actors) ||
            (origin != InvalidRepOriginId && shuns_origins(self->producer->options.selector)) || queue_message(decoding);

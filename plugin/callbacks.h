@@ -7,7 +7,4 @@
 /* The worker's own producer, which the plugin then uses in place of one that writes messages. */
 extern producer *hosted_producer;
 
-/* Moves the slot that this process holds, durably, and never back. */
-void confirm_slot(XLogRecPtr lsn);
-
 #endif

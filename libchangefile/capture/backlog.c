@@ -22,23 +22,9 @@ typedef struct backlog {
     bool is_refused;
 } backlog;
 
-/* Before these releases, advancing a slot could give up catalog rows that an open transaction needs. */
-static bool advances_safely(uint32_t version)
-{
-    static const uint32_t first_safe[] = {140018, 150013, 160009, 170005};
-
-    for (size_t i = 0; i < LENGTH(first_safe); i++)
-        if (version / 10000 == first_safe[i] / 10000)
-            return version >= first_safe[i];
-    return true;
-}
-
 static bool is_possible(const streamer *s)
 {
-    const source_server *server = &s->source->server;
-
-    return !server->on_standby && advances_safely(server->identity.server_version) &&
-           s->source->newest_format == CF_FORMAT_VERSION;
+    return !s->source->server.on_standby && s->source->newest_format == CF_FORMAT_VERSION;
 }
 
 /* The functions read only what is flushed. An end that is about to be is waited for. */
@@ -49,10 +35,7 @@ static bool find_flushed(backlog *b, cf_lsn *flushed, cf_error *error)
     for (int attempt = 1;; attempt++) {
         PGresult *result = session_query(
             &s->source->server.sql, error,
-            "SELECT " SQL_TIME(
-                "clock_timestamp()") ", pg_current_wal_flush_lsn(), pg_current_wal_insert_lsn(),"
-                                     " has_function_privilege('pg_replication_slot_advance(name, pg_lsn)', 'EXECUTE')",
-            NULL);
+            "SELECT " SQL_TIME("clock_timestamp()") ", pg_current_wal_flush_lsn(), pg_current_wal_insert_lsn()", NULL);
 
         if (!result)
             return false;
@@ -62,7 +45,6 @@ static bool find_flushed(backlog *b, cf_lsn *flushed, cf_error *error)
         b->now = (cf_time)field_number(result, 0, 0);
         *flushed = field_lsn(result, 0, 1);
         b->is_present = inserted <= *flushed;
-        b->is_refused = !field_flag(result, 0, 3);
         PQclear(result);
         if (s->end_lsn <= *flushed || s->end_lsn > inserted || attempt == FLUSH_ATTEMPTS ||
             !observer_sleep(s->source->observer, FLUSH_PAUSE_MILLISECONDS))
@@ -83,8 +65,8 @@ static bool plan_step(backlog *b, cf_error *error)
     cf_lsn from = b->slot.confirmed;
     cf_lsn goal = s->end_lsn && s->end_lsn < flushed ? s->end_lsn : flushed;
 
-    if (b->is_refused || !b->slot.exists || from > spool_control(s->spool)->complete_lsn ||
-        goal <= from + SHORTEST_BACKLOG || from >= b->slot.restart + STEP)
+    if (!b->slot.exists || from > spool_control(s->spool)->complete_lsn || goal <= from + SHORTEST_BACKLOG ||
+        from >= b->slot.restart + STEP)
         return true;
     b->upto = goal - from > STEP + STEP / 2 ? from + STEP : goal;
     b->is_present &= b->upto == flushed;
@@ -157,18 +139,12 @@ static bool close_step(backlog *b, cf_error *error)
            spool_advance(s->spool, b->upto, b->is_present ? b->now : 0, error);
 }
 
-/* The restart position follows only as what is confirmed is read again, which advancing does most cheaply. */
 static bool confirm_step(backlog *b, cf_error *error)
 {
     streamer *s = b->streamer;
 
-    if (!sampler_catch_up(&s->source->sequences, error) || !spool_sync(s->spool, error))
-        return false;
-
-    cf_lsn durable = spool_reached(s->spool).durable_lsn;
-
-    return s->source->type->confirm(s->source, durable, error) &&
-           (s->finished || slot_advance(s->source, durable, error));
+    return sampler_catch_up(&s->source->sequences, error) && spool_sync(s->spool, error) &&
+           s->source->type->confirm(s->source, spool_reached(s->spool).durable_lsn, error);
 }
 
 static bool take_step(backlog *b, cf_error *error)

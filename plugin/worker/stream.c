@@ -3,6 +3,7 @@
 
 #include "callbacks.h"
 #include "report.h"
+#include "slot_progress.h"
 #include "worker/disk_space.h"
 
 #include "base/clock.h"

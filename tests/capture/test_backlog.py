@@ -121,9 +121,25 @@ def test_a_stream_that_falls_behind_gives_way(db):
     assert_has_all(db)
 
 
-@pytest.mark.parametrize("function", ["pg_logical_slot_peek_binary_changes", "pg_replication_slot_advance"])
-def test_it_streams_where_a_function_is_refused(behind, function):
-    role = f"without_{function}"
+def test_the_slot_lets_go_of_what_was_read(behind):
+    for table in ("a", "b"):
+        behind.source(f"CREATE TABLE {table} AS SELECT 1")
+        behind.source("CHECKPOINT")
+        fall_behind(behind)
+    last_checkpoint, xid = behind.source("SELECT redo_lsn, next_xid FROM pg_control_checkpoint()")[0]
+    with behind.pg.connect("source").cursor() as other:
+        other.execute("BEGIN; ALTER TABLE t ADD late int; INSERT INTO t (v) VALUES ('open')")
+        behind.source("CHECKPOINT")
+        assert CATCHES_UP in catch_up(behind)
+        moved = f"restart_lsn >= '{last_checkpoint}', catalog_xmin::text::int8 >= {xid.split(':')[1]}"
+        assert behind.source(f"SELECT {moved} FROM pg_replication_slots") == [(True, True)]
+        other.execute("COMMIT")
+    catch_up(behind)
+    assert_has_all(behind)
+
+
+def test_it_streams_where_the_function_is_refused(behind):
+    role, function = "streamer", "pg_logical_slot_peek_binary_changes"
     behind.source(f"CREATE ROLE {role} LOGIN REPLICATION; REVOKE ALL ON FUNCTION {function} FROM public")
     behind.source(f"GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO {role}")
     assert STREAMS in catch_up(behind, "--endpos=now", f"-ddbname=source user={role}")
