@@ -126,12 +126,13 @@ def test_the_slot_lets_go_of_what_was_read(behind):
         behind.source(f"CREATE TABLE {table} AS SELECT 1")
         behind.source("CHECKPOINT")
         fall_behind(behind)
-    last_checkpoint, xid = behind.source("SELECT redo_lsn, next_xid FROM pg_control_checkpoint()")[0]
+    [(last_checkpoint,)] = behind.source("SELECT redo_lsn FROM pg_control_checkpoint()")
+    [(xmin,)] = behind.source("SELECT catalog_xmin FROM pg_replication_slots")
     with behind.pg.connect("source").cursor() as other:
         other.execute("BEGIN; ALTER TABLE t ADD late int; INSERT INTO t (v) VALUES ('open')")
         behind.source("CHECKPOINT")
         assert CATCHES_UP in catch_up(behind)
-        moved = f"restart_lsn >= '{last_checkpoint}', catalog_xmin::text::int8 >= {xid.split(':')[1]}"
+        moved = f"restart_lsn >= '{last_checkpoint}', catalog_xmin::text::int8 > {xmin}"
         assert behind.source(f"SELECT {moved} FROM pg_replication_slots") == [(True, True)]
         other.execute("COMMIT")
     catch_up(behind)
