@@ -35,16 +35,18 @@ void load_close(load *l)
     row_loader_close(&l->rows);
 }
 
+bool load_commit(load *l, cf_error *error)
+{
+    l->batcher->target_open = false;
+    return session_run(&state_of(l)->target->session, SET_TARGETS_PATH "; COMMIT", error);
+}
+
 static bool commit_stage(load *l, bool has_rows, cf_error *error)
 {
-    batcher *b = l->batcher;
     load_mark mark = {.spool_id = l->spool_id, .has_rows = has_rows || l->has_rows};
 
-    if (!batcher_flush_all(b, error) || !load_mark_write(state_of(l), l->describer, mark, error) ||
-        !session_run(&b->runner.target->session, SET_TARGETS_PATH "; COMMIT", error))
-        return false;
-    b->target_open = false;
-    return true;
+    return batcher_flush_all(l->batcher, error) && load_mark_write(state_of(l), l->describer, mark, error) &&
+           load_commit(l, error);
 }
 
 bool load_begin_table(load *l, cf_error *error)
@@ -67,10 +69,11 @@ bool load_end_rows(load *l, cf_error *error)
     if (l->stage != LOAD_ROWS)
         return true;
     l->hooks->report(l->hooks->context, LOAD_ROWS, l->row_count, 0);
-    enter(l, LOAD_REST);
 
     bool done = row_loader_finish(&l->rows, error) && commit_stage(l, true, error);
 
+    if (done)
+        enter(l, LOAD_REST);
     row_loader_close(&l->rows);
     return done;
 }

@@ -40,6 +40,8 @@ void load_close(load *l);
 /* For each CF_REPLACE, before it is applied; and in its place for each row. */
 bool load_begin_table(load *l, cf_error *error);
 bool load_row(load *l, bound_table *t, const cf_change *change, cf_error *error);
+/* So that the other connections see what this one has done to a table. */
+bool load_commit(load *l, cf_error *error);
 /* Before the tables are altered or bound anew. */
 bool load_end_rows(load *l, cf_error *error);
 

@@ -68,6 +68,7 @@ static bool plan_window(row_loader *r, row_lane *lane)
     }
     pipeline_reset(&lane->plan);
     pipeline_add(&lane->plan, "BEGIN", 0, ANY_COUNT);
+    pipeline_add(&lane->plan, SET_PARTS_PATIENCE, 0, ANY_COUNT);
     guard_queue(&tables, r->batcher->runner.target, &lane->plan);
     pipeline_add(&lane->plan, SET_TARGETS_PATH, 0, ANY_COUNT);
 

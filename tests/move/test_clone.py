@@ -114,7 +114,7 @@ def test_a_new_snapshot_replaces_a_half_loaded_one(db):
 def test_a_row_that_the_target_refuses_is_named(db):
     db.source("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 100)")
     db.target("CREATE TABLE t (id int PRIMARY KEY CONSTRAINT small CHECK (id <> 77))")
-    assert "id=77" in db.refused(*clone_command(db))
+    assert "contains (77)" in db.refused(*clone_command(db))
     db.target("ALTER TABLE t DROP CONSTRAINT small")
     db.changecat(*clone_command(db))
     assert_cloned(db)
