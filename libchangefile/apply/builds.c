@@ -1,4 +1,4 @@
-/* The largest tables go first. A key locks its table against all other builds, so it runs there alone. */
+/* The largest tables go first. Only plain indexes can be built on one table at the same time. */
 #include "apply/builds.h"
 
 #include "apply/spread.h"
@@ -14,7 +14,7 @@ typedef struct build {
     ddl_statement *statement;
     uint32_t table; /* the source's OID */
     uint64_t table_bytes;
-    bool is_key;
+    bool runs_alone;
     bool is_started;
 } build;
 
@@ -37,13 +37,17 @@ typedef struct builder {
 
 static void list_builds(ddl_plan *plan, size_t first, buffer *list)
 {
+    bool validates = diff_is(BUFFER_ITEMS(&plan->statements, ddl_statement)[first].about, KIND_FOREIGN_KEY);
+
     for (size_t i = first; i < BUFFER_COUNT(&plan->statements, ddl_statement); i++) {
         ddl_statement *s = &BUFFER_ITEMS(&plan->statements, ddl_statement)[i];
 
-        if (!diff_is(s->about, KIND_KEY) && !diff_is(s->about, KIND_INDEX))
+        if (validates ? !diff_is(s->about, KIND_FOREIGN_KEY)
+                      : !diff_is(s->about, KIND_KEY) && !diff_is(s->about, KIND_INDEX))
             return;
         if ((s->flags & (DDL_BUILDS | DDL_IMPLIED)) == DDL_BUILDS) {
-            build b = {.statement = s, .table = s->about->after->table_oid, .is_key = diff_is(s->about, KIND_KEY)};
+            build b = {
+                .statement = s, .table = s->about->after->table_oid, .runs_alone = !diff_is(s->about, KIND_INDEX)};
 
             BUFFER_PUSH(list, b);
         }
@@ -94,7 +98,8 @@ static int compare_builds(const void *a, const void *b)
 static bool is_blocked(const builder *b, const build *waiting)
 {
     for (const build_lane *lane = b->lanes; lane < b->lanes + b->own->options->jobs; lane++)
-        if (lane->running && lane->running->table == waiting->table && (lane->running->is_key || waiting->is_key))
+        if (lane->running && lane->running->table == waiting->table &&
+            (lane->running->runs_alone || waiting->runs_alone))
             return true;
     return false;
 }
@@ -109,13 +114,25 @@ static build *next_build(builder *b)
     return NULL;
 }
 
+/* A validation plans a query with our rights, and the tables have their owners by now. */
+static bool pass_guard(target *lane, const cf_object *foreign_key, cf_error *error)
+{
+    const char *definition = object_trait(foreign_key, "definition");
+    guard g = {0};
+
+    guard_add_table(&g, NULL, &(cf_table){.schema = foreign_key->schema, .name = foreign_key->table}, 0);
+    trust_add_referenced(&g.subject, definition ? definition : "");
+    return guard_pass_for_ddl(&g, lane, error);
+}
+
 static void *run_build(void *argument)
 {
     build_lane *lane = argument;
     const ddl_statement *s = lane->running->statement;
 
     lane->succeeded = session_run(&lane->target.session, "BEGIN", &lane->error) &&
-                      guarded_ddl(&lane->target, s->sql, s->flags & DDL_HAS_CODE, false, &lane->error) &&
+                      (!(s->flags & DDL_SCANS) || pass_guard(&lane->target, s->about->after, &lane->error)) &&
+                      guarded_ddl(&lane->target, s->sql, s->flags & DDL_HAS_CODE, s->flags & DDL_SCANS, &lane->error) &&
                       session_run(&lane->target.session, "COMMIT", &lane->error);
     return NULL;
 }

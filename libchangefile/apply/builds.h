@@ -1,4 +1,4 @@
-/* Builds the indexes of a plan side by side, each in a transaction of its own. */
+/* Builds the indexes of a plan, or validates its foreign keys, side by side, each in a transaction of its own. */
 #ifndef APPLY_BUILDS_H
 #define APPLY_BUILDS_H
 
@@ -10,8 +10,8 @@ typedef struct build_reporter {
 } build_reporter;
 
 /*
- * Takes the DDL_BUILDS statements from `first` on, up to one that is not about an index. They lose that flag, and those
- * that succeed become DDL_DONE. The others are left for `own`, which must hold no lock meanwhile.
+ * Takes the DDL_BUILDS statements from `first` on, up to one that is about another kind of object. They lose that flag,
+ * and those that succeed become DDL_DONE. The others are left for `own`, which must hold no lock meanwhile.
  */
 bool builds_run(target *own, ddl_plan *plan, size_t first, build_reporter reporter, cf_error *error);
 

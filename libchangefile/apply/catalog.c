@@ -183,6 +183,7 @@ void catalog_init(target_catalog *c)
 void catalog_note_load(target_catalog *c, load *l)
 {
     c->load = l;
+    c->sync.options.builds_ahead = true;
     c->sync.target.build_ahead = build_ahead;
 }
 

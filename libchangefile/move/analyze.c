@@ -35,7 +35,7 @@ static void *run(void *argument)
 static bool start(analyzer *a, const endpoint *target, cf_error *error)
 {
     if ((!a->session.connection && !session_open(&a->session, target, SESSION_LASTING, error)) ||
-        !session_run(&a->session, "SET synchronous_commit = off; RESET search_path", error))
+        !session_run(&a->session, "RESET search_path", error))
         return false;
     task_start(&a->task, run, a);
     return true;

@@ -51,6 +51,6 @@ void progress_tell(progress_teller *t, const load_progress *progress, uint64_t e
         observer_log(t->observer, "loaded %llu rows%s", (unsigned long long)rows.changes,
                      estimate(now - t->stage_began_at, rows.done, rows.total).text);
     else if (stage == LOAD_INDEXES)
-        observer_log(t->observer, "built %llu of %llu indexes, the largest first",
+        observer_log(t->observer, "%llu of %llu indexes or foreign keys are done, the largest first",
                      (unsigned long long)progress->indexes_done, (unsigned long long)progress->index_count);
 }

@@ -21,7 +21,7 @@ enum ddl_flag {
     DDL_ROWS = 128,       /* it changes rows */
     DDL_ALWAYS = 256,     /* also where nothing is to be altered */
     DDL_IF_MISSING = 512, /* the target may have it already */
-    DDL_BUILDS = 1024,    /* an index, which no other build needs */
+    DDL_BUILDS = 1024,    /* an index or a validation, which no other of its kind needs */
     DDL_DONE = 2048,      /* it was run ahead of its turn */
 };
 

@@ -14,6 +14,7 @@ typedef struct follow_options {
     bool mapped;        /* tables may have other names on the target */
     bool checks_only;   /* nothing is altered, and what would have to be is an error */
     bool unseen;        /* the target cannot be asked: it is taken to be as the source was */
+    bool builds_ahead;  /* so foreign keys are validated in statements of their own */
     int target_version; /* major */
 
 } follow_options;

@@ -56,7 +56,8 @@ static void create_extension(ddl_plan *p, object_diff *d)
 
 void constraint_validate(ddl_plan *p, object_diff *d)
 {
-    ddl_add(p, WHOLE(d), DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE),
+    ddl_add(p, WHOLE(d),
+            DDL_SCANS | (ddl_code_flags(d) & DDL_RUNS_CODE) | (diff_is(d, KIND_FOREIGN_KEY) ? DDL_BUILDS : 0),
             diff_is(d, KIND_DOMAIN_CHECK) ? "ALTER DOMAIN %T VALIDATE CONSTRAINT %n"
                                           : "ALTER TABLE %T VALIDATE CONSTRAINT %n");
     draft_set(&p->diff->memory, &d->actual->traits, "not_valid", NULL);
@@ -69,6 +70,21 @@ static bool has_its_columns_type(const object_diff *sequence)
     const cf_part *column = table ? object_part_named(table, object_trait(sequence->after, "identity_column")) : NULL;
 
     return column && same_names(part_trait(column, "type"), object_trait(sequence->after, "type"));
+}
+
+/* With partitions on either side, most servers refuse NOT VALID or leave a part of the key so. */
+static bool is_validated_later(const ddl_plan *p, const object_diff *d)
+{
+    if (!p->diff->options->builds_ahead || !diff_is(d, KIND_FOREIGN_KEY) || object_trait(d->after, "not_valid") ||
+        object_trait(d->after, "cloned") || !p->diff->last)
+        return false;
+    for (int i = 0; i < d->after->need_count; i++) {
+        const object_diff *needed = diff_needed(p->diff, d, &d->after->needs[i]);
+
+        if (d->after->needs[i].catalog == CATALOG_RELATION && (!needed || object_trait(needed->after, "partition_key")))
+            return false;
+    }
+    return true;
 }
 
 static void create_from_template(ddl_plan *p, object_diff *d)
@@ -95,6 +111,9 @@ static void create_from_template(ddl_plan *p, object_diff *d)
         !object_trait(d->after, "not_valid")) {
         ddl_add(p, WHOLE(d), flags, "%s NOT VALID", ddl_text(p, WHOLE(d), template));
         constraint_validate(p, d);
+    } else if (is_validated_later(p, d)) {
+        ddl_add(p, WHOLE(d), flags, "%s NOT VALID", ddl_text(p, WHOLE(d), template));
+        draft_set(&p->diff->memory, &d->actual->traits, "not_valid", "t");
     } else {
         ddl_add(p, WHOLE(d), flags, template, object_trait(d->after, "identity_column"));
     }

@@ -22,6 +22,7 @@ SHOP = """
     CREATE INDEX ON orders (customer) WITH (fillfactor = 80);
     INSERT INTO customers (email) SELECT 'c' || i FROM generate_series(1, 300) i;
     INSERT INTO orders (customer, state, total) SELECT 1 + i % 300, 'paid', i FROM generate_series(1, 3000) i;
+    CREATE TABLE notes (customer int REFERENCES customers); INSERT INTO notes VALUES (1);
     CREATE MATERIALIZED VIEW totals AS SELECT customer, sum(total) FROM orders GROUP BY 1;
     CREATE UNIQUE INDEX ON totals (customer)"""
 
@@ -51,7 +52,7 @@ def test_it_copies_everything_and_catches_up(db):
     said = db.said(*clone_command(db))
     assert_cloned(db)
     assert db.target("TABLE totals ORDER BY 1") == db.source("TABLE totals ORDER BY 1")
-    assert len(db.target("SELECT DISTINCT tablename FROM pg_stats WHERE schemaname = 'public'")) == 5
+    assert len(db.target("SELECT DISTINCT tablename FROM pg_stats WHERE schemaname = 'public'")) == 6
     assert db.target("INSERT INTO customers (email) VALUES ('next') RETURNING id") == [(301,)]
     db.target("DELETE FROM customers WHERE id = 301")
 
