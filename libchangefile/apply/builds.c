@@ -10,11 +10,14 @@
 
 #define LEAST_SORT_MEMORY_KB "196608"
 
+enum { SMALLEST_TO_VACUUM = 1024 * 1024 };
+
 typedef struct build {
     ddl_statement *statement;
     uint32_t table; /* the source's OID */
     uint64_t table_bytes;
     bool runs_alone;
+    bool vacuums;
     bool is_started;
 } build;
 
@@ -95,6 +98,16 @@ static int compare_builds(const void *a, const void *b)
     return (x->statement > y->statement) - (x->statement < y->statement);
 }
 
+static void order_builds(builder *b)
+{
+    qsort(b->builds, b->count, sizeof *b->builds, compare_builds);
+    for (build *each = b->builds; each < b->builds + b->count; each++) {
+        each->vacuums = (each == b->builds || each[-1].table != each->table) &&
+                        each->table_bytes >= SMALLEST_TO_VACUUM && !diff_is(each->statement->about, KIND_FOREIGN_KEY);
+        each->runs_alone |= each->vacuums;
+    }
+}
+
 static bool is_blocked(const builder *b, const build *waiting)
 {
     for (const build_lane *lane = b->lanes; lane < b->lanes + b->own->options->jobs; lane++)
@@ -125,15 +138,53 @@ static bool pass_guard(target *lane, const cf_object *foreign_key, cf_error *err
     return guard_pass_for_ddl(&g, lane, error);
 }
 
+/* It sets the hint bits that the build would set, and lets a validation read the indexes alone. */
+static bool vacuum(session *s, const cf_object *index, cf_error *error)
+{
+    buffer_string(&s->sql, "VACUUM (TRUNCATE off, PROCESS_TOAST off) ");
+    escape_qualified(&s->sql, index->schema, index->table);
+    return session_run_buffer(s, error);
+}
+
+/* Two indexes merge in less time than a hash table takes, and in no memory. The planner has no statistics to see it. */
+static bool choose_merge(session *s, const cf_object *foreign_key, bool *merges, cf_error *error)
+{
+    buffer table = {0};
+
+    escape_regclass(&table, foreign_key->schema, foreign_key->table);
+
+    PGresult *result = session_query(
+        s, error,
+        "SELECT set_config('enable_mergejoin', 'on', true), set_config('enable_nestloop', 'off', true)"
+        " FROM pg_constraint WHERE conrelid = to_regclass($1) AND conname = $2 AND EXISTS (SELECT FROM pg_index"
+        "  JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam WHERE indrelid = conrelid"
+        "  AND amname = 'btree' AND indpred IS NULL AND (indkey::int2[])[0:cardinality(conkey) - 1] = conkey)",
+        buffer_text(&table), foreign_key->name, NULL);
+
+    *merges = PQntuples(result) > 0;
+    PQclear(result);
+    buffer_free(&table);
+    return result != NULL;
+}
+
+static bool build_on(target *lane, const build *b, cf_error *error)
+{
+    const ddl_statement *s = b->statement;
+    const cf_object *object = s->about->after;
+    bool validates = diff_is(s->about, KIND_FOREIGN_KEY);
+    bool merges = false;
+
+    return (!b->vacuums || vacuum(&lane->session, object, error)) && session_run(&lane->session, "BEGIN", error) &&
+           (!validates || (pass_guard(lane, object, error) && choose_merge(&lane->session, object, &merges, error))) &&
+           guarded_ddl(lane, s->sql, s->flags & DDL_HAS_CODE, validates && !merges, error) &&
+           session_run(&lane->session, "COMMIT", error);
+}
+
 static void *run_build(void *argument)
 {
     build_lane *lane = argument;
-    const ddl_statement *s = lane->running->statement;
 
-    lane->succeeded = session_run(&lane->target.session, "BEGIN", &lane->error) &&
-                      (!(s->flags & DDL_SCANS) || pass_guard(&lane->target, s->about->after, &lane->error)) &&
-                      guarded_ddl(&lane->target, s->sql, s->flags & DDL_HAS_CODE, s->flags & DDL_SCANS, &lane->error) &&
-                      session_run(&lane->target.session, "COMMIT", &lane->error);
+    lane->succeeded = build_on(&lane->target, lane->running, &lane->error);
     return NULL;
 }
 
@@ -207,7 +258,7 @@ bool builds_run(target *own, ddl_plan *plan, size_t first, build_reporter report
     bool done = buffer_check(&list, error) && (b->count == 0 || weigh_tables(b, error));
 
     if (done && b->count > 0)
-        qsort(b->builds, b->count, sizeof *b->builds, compare_builds);
+        order_builds(b);
     done = done && run_all(b, reporter, error);
     for (build_lane *lane = b->lanes; lane < b->lanes + LENGTH(b->lanes); lane++) {
         if (lane->running)

@@ -45,7 +45,9 @@ static bool commit_stage(load *l, bool has_rows, cf_error *error)
 {
     load_mark mark = {.spool_id = l->spool_id, .has_rows = has_rows || l->has_rows};
 
+    /* The server sets no hint bit for a commit that is not on disk. */
     return batcher_flush_all(l->batcher, error) && load_mark_write(state_of(l), l->describer, mark, error) &&
+           session_run(&state_of(l)->target->session, "SET LOCAL synchronous_commit = local", error) &&
            load_commit(l, error);
 }
 

@@ -36,6 +36,7 @@ typedef struct cloning {
     bool is_cut_over;
 } cloning;
 
+/* A connection copies rows out twice as fast as another takes them in. */
 static cf_capture_options capture_options(const cf_clone_options *o, const cf_observer *observer)
 {
     return (cf_capture_options){.connection = o->source,
@@ -45,7 +46,7 @@ static cf_capture_options capture_options(const cf_clone_options *o, const cf_ob
                                 .plugin_option_count = o->plugin_option_count,
                                 .observer = *observer,
                                 .trust = o->trust,
-                                .jobs = jobs_or_cores(o->jobs)};
+                                .jobs = (jobs_or_cores(o->jobs) + 1) / 2};
 }
 
 static cf_apply_options apply_options(const cf_clone_options *o, const cf_observer *observer)
