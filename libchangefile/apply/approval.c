@@ -36,35 +36,43 @@ static bool fail_missing_roles(target *t, const PGresult *result, cf_error *erro
     return with_reason(error, t->options->omit_owners ? CF_REASON_NONE : CF_REASON_NO_ROLE);
 }
 
+bool approval_note_roles(const target *t, const cf_object *object, map *seen, buffer *roles, cf_error *error)
+{
+    static const char *const naming[] = {"roles", "owner", "grants"};
+    bool done = true;
+
+    for (int i = -1; i < object->part_count; i++) {
+        for (size_t n = 0; n < (t->options->omit_owners ? 1 : LENGTH(naming)); n++) {
+            const char *text = cf_trait_value(i < 0 ? object->traits : object->parts[i].traits, naming[n]);
+
+            if (is_first(seen, text, error, &done))
+                buffer_printf(roles, "%s ", text);
+        }
+    }
+    return done && buffer_check(roles, error);
+}
+
+PGresult *approval_missing_roles(target *t, buffer *roles, cf_error *error)
+{
+    return session_query(&t->session, error,
+                         "SELECT DISTINCT m[1] FROM " QUOTED_NAMES("$1") " m WHERE to_regrole(m[1]) IS NULL ORDER BY 1",
+                         buffer_text(roles), NULL);
+}
+
 /* Also those of the statements that wait for the transaction's end, so that one error has them all. */
 static bool check_roles(target *t, const ddl_plan *plan, cf_error *error)
 {
-    static const char *const naming[] = {"roles", "owner", "grants"};
+    PGresult *result = NULL;
     buffer roles = {0};
     map seen = {0};
     bool done = true;
 
     EACH_DIFF (d, &plan->sorted) {
-        bool counts = d->after && d->level == FOLLOW_ALL && d->wanted;
-
-        for (int i = -1; counts && i < d->after->part_count; i++) {
-            for (size_t n = 0; n < (t->options->omit_owners ? 1 : LENGTH(naming)); n++) {
-                const char *text = cf_trait_value(i < 0 ? d->after->traits : d->after->parts[i].traits, naming[n]);
-
-                if (is_first(&seen, text, error, &done))
-                    buffer_printf(&roles, "%s ", text);
-            }
-        }
+        if (done && d->after && d->level == FOLLOW_ALL && d->wanted)
+            done = approval_note_roles(t, d->after, &seen, &roles, error);
     }
-
-    PGresult *result = NULL;
-
     if (done && roles.size > 0)
-        done = buffer_check(&roles, error) &&
-               (result = session_query(
-                    &t->session, error,
-                    "SELECT DISTINCT m[1] FROM " QUOTED_NAMES("$1") " m WHERE to_regrole(m[1]) IS NULL ORDER BY 1",
-                    buffer_text(&roles), NULL)) &&
+        done = (result = approval_missing_roles(t, &roles, error)) &&
                (PQntuples(result) == 0 || fail_missing_roles(t, result, error));
     PQclear(result);
     buffer_free(&roles);
@@ -73,14 +81,19 @@ static bool check_roles(target *t, const ddl_plan *plan, cf_error *error)
 }
 
 /* Without its owner, whatever has code would be ours, and so would lend our rights to whoever wrote it. */
+const char *approval_authors(const cf_object *object, const object_kind *kind, bool becomes_ours, bool runs_code)
+{
+    if (becomes_ours && kind && (kind->flags & KIND_BLOCKS) && !(kind->flags & KIND_ON_TABLE))
+        return object_trait(object, "owner");
+    return becomes_ours || runs_code ? object_trait(object, "authors") : NULL;
+}
+
 static const char *authors_of(const target *t, const ddl_statement *s)
 {
     const object_diff *d = s->about;
     bool becomes_ours = t->options->omit_owners && (s->flags & DDL_HAS_CODE) && !(d->key & TARGETS_OWN);
 
-    if (becomes_ours && diff_has(d, KIND_BLOCKS) && !diff_has(d, KIND_ON_TABLE))
-        return object_trait(d->after, "owner");
-    return becomes_ours || (s->flags & DDL_RUNS_CODE) ? object_trait(d->after, "authors") : NULL;
+    return becomes_ours || (s->flags & DDL_RUNS_CODE) ? approval_authors(d->after, d->kind, becomes_ours, true) : NULL;
 }
 
 static bool check_authors(target *t, const ddl_plan *plan, cf_error *error)

@@ -114,18 +114,11 @@ static void judge_columns(target *on, bound_table *t, buffer *sql)
     }
 }
 
-static bool fail_needs_replica_role(const target *on, const bound_table *t, buffer *sql, cf_error *error)
+static bool fail_needs_replica_role(const target *on, const bound_table *t, cf_error *error)
 {
-    enum { FIRST_SERVER_THAT_GRANTS_SETTINGS = 150000 };
-    bool grantable = PQserverVersion(on->session.connection) >= FIRST_SERVER_THAT_GRANTS_SETTINGS;
-
     fail(error, CF_ERROR_REFUSED, "cannot apply to table %s without firing its triggers, rules or foreign keys",
          t->actual->label);
-    escape_identifier(sql, PQuser(on->session.connection));
-    with_hint(error,
-              grantable ? "As a superuser: GRANT SET ON PARAMETER session_replication_role TO %s;"
-                        : "As a superuser: ALTER ROLE %s SET session_replication_role = replica;",
-              buffer_text(sql));
+    target_hint_at_replica_role(on, error);
     return with_reason(error, CF_REASON_WOULD_FIRE);
 }
 
@@ -169,7 +162,7 @@ static bool ask_about(target *on, const bound_table *t, buffer *sql, table_answe
     return done;
 }
 
-static bool read_facts(target *on, bound_table *t, buffer *sql, const PGresult *result, cf_error *error)
+static bool read_facts(target *on, bound_table *t, const PGresult *result, cf_error *error)
 {
     const cf_table *source = t->target.source;
 
@@ -179,7 +172,7 @@ static bool read_facts(target *on, bound_table *t, buffer *sql, const PGresult *
     t->may_truncate = field_flag(result, 0, 3);
     t->may_sweep = source->key_count == 0 && !field_flag(result, 0, 4) && !t->target.partitioned &&
                    t->target.own_column_count == 0 && !on->options->fire_triggers;
-    return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, sql, error);
+    return !t->fires || on->as_replica || on->options->fire_triggers || fail_needs_replica_role(on, t, error);
 }
 
 static void read_unique_columns(bound_table *t, const PGresult *result)
@@ -301,7 +294,7 @@ bound_table *binding_create(target *on, const cf_table *source, const cf_table *
     done = done && ask_about(on, t, &sql, &answers, error);
     if (done && answers.unique_columns)
         read_unique_columns(t, answers.unique_columns);
-    done = done && read_facts(on, t, &sql, answers.facts, error) && read_muting(on, t, error) &&
+    done = done && read_facts(on, t, answers.facts, error) && read_muting(on, t, error) &&
            read_sequences(on, t, &sql, answers.sequences, error) && (!t->memory.failed || fail_memory(error));
     PQclear(answers.facts);
     PQclear(answers.sequences);

@@ -171,3 +171,17 @@ void target_hint_at_temporary(const target *t, cf_error *error)
     with_hint(error, "As its owner: GRANT TEMPORARY ON DATABASE %s;", buffer_text(&names));
     buffer_free(&names);
 }
+
+void target_hint_at_replica_role(const target *t, cf_error *error)
+{
+    enum { FIRST_SERVER_THAT_GRANTS_SETTINGS = 150000 };
+    buffer name = {0};
+
+    escape_identifier(&name, PQuser(t->session.connection));
+    with_hint(error,
+              PQserverVersion(t->session.connection) >= FIRST_SERVER_THAT_GRANTS_SETTINGS
+                  ? "As a superuser: GRANT SET ON PARAMETER session_replication_role TO %s;"
+                  : "As a superuser: ALTER ROLE %s SET session_replication_role = replica;",
+              buffer_text(&name));
+    buffer_free(&name);
+}

@@ -47,6 +47,7 @@ bool target_find_table(target *t, const table_place *place, uint32_t oid, const 
 /* Adds nothing unless permission was denied. */
 void target_hint_at_privileges(const target *t, const cf_table *actual, cf_error *error);
 void target_hint_at_temporary(const target *t, cf_error *error);
+void target_hint_at_replica_role(const target *t, cf_error *error);
 bool target_hint_at_schema(const target *t, const char *schema, cf_error *error);
 
 /* Whether a GRANT on the table would mend the error. If it takes one on a schema, that becomes the hint. */

@@ -118,6 +118,7 @@ static bool prepare_source(capture *c, cf_error *error)
 {
     capture_source *source = &c->source;
 
+    source->omits_keyless_warning = c->options->omit_keyless_warning;
     selection_free(&source->selection);
     return (source->selection.selector =
                 selector_of_options(options_with_holds(c->wanted, &(ledger){0}, &source->selection.memory), error)) &&

@@ -59,17 +59,26 @@ static bool ask_for_match(source_server *server, standby_match *match, cf_error 
     return done;
 }
 
-bool confirming_limit_format(capture_source *source, cf_error *error)
+bool confirming_is_awaited(source_server *server, bool *is_awaited, cf_error *error)
 {
     standby_match match = MATCHES_NOT;
+    bool done = server->on_standby || ask_for_match(server, &match, error);
 
-    if (!source->server.on_standby && !ask_for_match(&source->server, &match, error))
+    *is_awaited = match == MATCHES_BY_NAME;
+    return done;
+}
+
+bool confirming_limit_format(capture_source *source, cf_error *error)
+{
+    bool is_awaited;
+
+    if (!confirming_is_awaited(&source->server, &is_awaited, error))
         return false;
-    if (match == MATCHES_BY_NAME && source->newest_format != 1)
+    if (is_awaited && source->newest_format != 1)
         observer_log(source->observer,
                      "warning: synchronous_standby_names names capture, so it takes format 1, which has only tables: "
                      "format 2 would wait for locks that DDL keeps until capture confirms it");
-    source->newest_format = match == MATCHES_BY_NAME ? 1 : CF_FORMAT_VERSION;
+    source->newest_format = is_awaited ? 1 : CF_FORMAT_VERSION;
     return true;
 }
 

@@ -24,6 +24,9 @@ typedef struct slot_feedback {
     int64_t owed_since; /* when the spool got ahead of a slot that can only be moved apart; or 0 */
 } slot_feedback;
 
+/* Whether synchronous_standby_names has the name of the replication session. */
+bool confirming_is_awaited(source_server *server, bool *is_awaited, cf_error *error);
+
 /* Sets the source's newest format, once its server is connected. */
 bool confirming_limit_format(capture_source *source, cf_error *error);
 

@@ -12,13 +12,12 @@ enum { MOST_TABLES_NAMED = 20 };
 /* Names the selected tables whose updates and deletes will say nothing of their row. */
 static bool report_keyless_tables(capture_source *source, cf_error *error)
 {
+    if (source->omits_keyless_warning)
+        return true;
+
     session *sql = &source->server.sql;
-    PGresult *result = session_query(
-        sql, error,
-        "SELECT oid FROM pg_class c WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384"
-        " AND relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate"
-        "  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) ORDER BY oid",
-        NULL);
+    PGresult *result =
+        session_query(sql, error, "SELECT oid FROM pg_class c WHERE " IS_KEYLESS_SQL " ORDER BY oid", NULL);
     bool done = result != NULL;
     arena scratch = {0};
     int count = 0;

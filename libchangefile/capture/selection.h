@@ -5,6 +5,12 @@
 #include "client/session.h"
 #include "spool/exclusion_check.h"
 
+/* Of `pg_class c`: its updates and deletes will say nothing of their row. */
+#define IS_KEYLESS_SQL                                                                                                 \
+    "relkind = 'r' AND relpersistence = 'p' AND c.oid >= 16384"                                                        \
+    " AND relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate"            \
+    "  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)"
+
 /* Zeros are none yet. */
 typedef struct table_selection {
     option_list options;   /* for the plugin */

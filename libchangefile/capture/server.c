@@ -45,7 +45,7 @@ bool server_timeline(session *replication, uint32_t *timeline, cf_error *error)
     return result != NULL;
 }
 
-static bool check_wal_level(source_server *server, cf_error *error)
+bool server_check_wal_level(source_server *server, cf_error *error)
 {
     PGresult *result =
         session_query(&server->sql, error, "SELECT current_setting('wal_level'), pg_is_in_recovery()", NULL);
@@ -91,7 +91,7 @@ bool server_connect(source_server *server, cf_error *error)
     const char *encoding = PQparameterStatus(server->sql.connection, "server_encoding");
     bool converts = strcmp(encoding, "SQL_ASCII") != 0 && strcmp(encoding, "MULE_INTERNAL") != 0;
     /* In this order, a promotion in between leaves it on the watch for one, and never with an old timeline. */
-    return check_wal_level(server, error) && server_identify(server, &now, error) &&
+    return server_check_wal_level(server, error) && server_identify(server, &now, error) &&
            session_open(&server->replication, &server->address, SESSION_REPLICATION, error) &&
            make_talkative(server, error) &&
            session_set_encoding(&server->replication, converts ? "UTF8" : "SQL_ASCII", error) &&

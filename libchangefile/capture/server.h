@@ -20,6 +20,9 @@ typedef struct source_server {
 /* In the server's encoding, since names and text are taken as they are. */
 bool server_open_sql(source_server *server, cf_error *error);
 
+/* With `sql` open. It also sets `on_standby`. */
+bool server_check_wal_level(source_server *server, cf_error *error);
+
 /* Opens both sessions, and refuses a server that cannot decode. */
 bool server_connect(source_server *server, cf_error *error);
 void server_disconnect(source_server *server);

@@ -12,6 +12,7 @@ typedef struct capture_source {
     const char *slot;
     const spool_writer *spool;
     int newest_format; /* that may be asked for */
+    bool omits_keyless_warning;
     table_selection selection;
     sampler sequences;
     const cf_observer *observer;

@@ -45,6 +45,7 @@ static cf_capture_options capture_options(const cf_clone_options *o, const cf_ob
                                 .plugin_option_count = o->plugin_option_count,
                                 .observer = *observer,
                                 .trust = o->trust,
+                                .omit_keyless_warning = true,
                                 .jobs = jobs_or_cores(o->jobs)};
 }
 
@@ -234,6 +235,8 @@ static bool survey(cloning *c, cf_error *error)
     server_disconnect(&target);
     c->has_position = done && position.has_position;
     c->slot = side_slot_name("clone", &target);
+    needs.slot = o->slot ? o->slot : c->spool.exists ? c->spool.slot : c->slot.text;
+    needs.may_own_slot = c->spool.exists && strcmp(needs.slot, c->spool.slot) == 0;
     needs.selection = o->plugin_option_count == 0 && c->spool.ready
                           ? spool_wanted_options(&c->spool, &c->spool.memory)
                           : (option_list){o->plugin_options, o->plugin_option_count};

@@ -10,6 +10,8 @@ typedef struct readiness {
     const cf_clone_options *options;
     option_list selection;
     int jobs;
+    const char *slot;
+    bool may_own_slot;   /* an earlier run may have made it */
     bool needs_snapshot; /* the spool is not ready, so the source must give a slot and be read whole */
     bool is_half_loaded; /* what the target holds is this clone's */
 } readiness;

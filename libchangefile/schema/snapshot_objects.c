@@ -238,12 +238,16 @@ static bool find_replaced(snapshot_objects *s, cf_error *error)
     return true;
 }
 
+bool snapshot_send_unchecked(snapshot_objects *s, const buffer *tables, cf_error *error)
+{
+    return s->only_of_tables || selector_narrows_objects(s->selection.selector)
+               ? send_selected(s, tables, error)
+               : objects_list(&s->describer, &s->found, error) && send_found(s, false, error);
+}
+
 bool snapshot_send_objects(snapshot_objects *s, const buffer *tables, cf_error *error)
 {
-    return (s->only_of_tables || selector_narrows_objects(s->selection.selector)
-                ? send_selected(s, tables, error)
-                : objects_list(&s->describer, &s->found, error) && send_found(s, false, error)) &&
-           find_replaced(s, error);
+    return snapshot_send_unchecked(s, tables, error) && find_replaced(s, error);
 }
 
 bool snapshot_check_types(snapshot_objects *s, const buffer *tables, cf_error *error)

@@ -27,6 +27,9 @@ typedef struct snapshot_objects {
 bool snapshot_send_objects(snapshot_objects *s, const buffer *tables, cf_error *error);
 bool snapshot_check_types(snapshot_objects *s, const buffer *tables, cf_error *error); /* after the last row */
 
+/* What a snapshot would send now. It needs none, and does not look for DDL that spoils it. */
+bool snapshot_send_unchecked(snapshot_objects *s, const buffer *tables, cf_error *error);
+
 void snapshot_objects_free(snapshot_objects *s);
 
 #endif

@@ -37,6 +37,7 @@ typedef struct cf_capture_options {
     bool reseed;           /* if the slot is lost or the source was restored, go on with a new slot and snapshot */
 
     int jobs; /* up to CF_MAX_JOBS further connections copy each snapshot; with 0 or 1, the first does it alone */
+    bool omit_keyless_warning; /* of tables with no replica identity */
 } cf_capture_options;
 
 /* Runs until the end is reached or the observer says to stop, and seals what it has. */
