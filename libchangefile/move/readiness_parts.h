@@ -18,7 +18,7 @@ typedef struct inspection {
     /* The source's objects, as a snapshot would have them. */
     buffer objects; /* of const cf_object * */
     map by_key;
-    map needed; /* a key to one of the objects that need it */
+    map needed; /* a key to one of the objects that need it, extensions aside */
 
     size_t source_locks; /* that one transaction takes */
     size_t target_locks;

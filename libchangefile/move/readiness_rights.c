@@ -5,12 +5,13 @@
 #include "schema/objects.h"
 
 #define AS_SUPERUSER "As a superuser on the target:"
+#define TAKE_DATABASE "format('ALTER DATABASE %I OWNER TO %I;', current_database(), current_user)"
 
 typedef struct rights {
     inspection *in;
     session *sql;
     bool keeps_owners;
-    bool creates;     /* a schema or an extension */
+    bool creates;     /* a schema, or gives one an owner */
     buffer owners;    /* the quoted names of those that we must be able to act as */
     culprits shut;    /* schemas */
     map kept_schemas; /* the keys of those that need no change */
@@ -43,29 +44,30 @@ static bool is_as_wanted(rights *r, const cf_object *wanted, uint32_t oid, bool 
 /* `wanted` is NULL for apply's own. */
 static bool check_schema(rights *r, const char *name, const cf_object *wanted, cf_error *error)
 {
-    enum { OID, IS_OURS, ALTER, IS_OPEN, GRANT };
-    PGresult *result = session_query(
-        r->sql, error,
-        "SELECT oid, pg_has_role(nspowner, 'USAGE'), format('ALTER SCHEMA %I OWNER TO %I;', nspname, current_user),"
-        " has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE'),"
-        " format('GRANT USAGE, CREATE ON SCHEMA %I TO %I;', nspname, current_user) FROM pg_namespace WHERE nspname = "
-        "$1",
-        name, NULL);
+    enum { OID, IS_OURS, TAKE_OVER, IS_OPEN, GRANT };
+    PGresult *result =
+        session_query(r->sql, error,
+                      "SELECT oid, pg_has_role(nspowner, 'USAGE'), CASE WHEN nspowner = 'pg_database_owner'::regrole"
+                      " THEN " TAKE_DATABASE " ELSE format('ALTER SCHEMA %I OWNER TO %I;', nspname, current_user) END,"
+                      " has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE'),"
+                      " format('GRANT USAGE, CREATE ON SCHEMA %I TO %I;', nspname, current_user) FROM pg_namespace "
+                      "WHERE nspname = $1",
+                      name, NULL);
     bool exists = PQntuples(result) > 0;
-    bool is_same = exists;
+    bool is_kept = exists;
     bool done = result && (!exists || !wanted ||
-                           is_as_wanted(r, wanted, (uint32_t)field_number(result, 0, OID), &is_same, error));
-    bool holds_any = !wanted || map_get(&r->in->needed, KEY_OF(wanted));
+                           is_as_wanted(r, wanted, (uint32_t)field_number(result, 0, OID), &is_kept, error));
+    bool is_shut = exists && !field_flag(result, 0, IS_OPEN) && (!wanted || map_get(&r->in->needed, KEY_OF(wanted)));
 
-    r->creates |= !is_same;
-    if (done && is_same && wanted)
-        done = map_put(&r->kept_schemas, KEY_OF(wanted), r, error);
-    if (exists && !is_same && !field_flag(result, 0, IS_OURS))
-        culprits_add(&r->shut, name, PQgetvalue(result, 0, ALTER));
-    else if (exists && holds_any && !field_flag(result, 0, IS_OPEN))
-        culprits_add(&r->shut, name, PQgetvalue(result, 0, wanted && r->keeps_owners ? ALTER : GRANT));
+    /* A grant would make it differ from the source's, which only its owner could mend. */
+    is_kept &= !(is_shut && wanted && r->keeps_owners);
+    if (exists && !is_kept && !field_flag(result, 0, IS_OURS))
+        culprits_add(&r->shut, name, PQgetvalue(result, 0, TAKE_OVER));
+    else if (is_shut)
+        culprits_add(&r->shut, name, PQgetvalue(result, 0, GRANT));
+    r->creates |= !is_kept;
     PQclear(result);
-    return done;
+    return done && (!is_kept || !wanted || map_put(&r->kept_schemas, KEY_OF(wanted), r, error));
 }
 
 static bool check_creating(rights *r, cf_error *error)
@@ -113,8 +115,7 @@ static bool check_membership(rights *r, cf_error *error)
                &r->in->findings,
                session_query(
                    r->sql, error,
-                   "SELECT name, CASE WHEN role = 'pg_database_owner'::regrole THEN format("
-                   "  'ALTER DATABASE %I OWNER TO %I;', current_database(), current_user)"
+                   "SELECT name, CASE WHEN role = 'pg_database_owner'::regrole THEN " TAKE_DATABASE
                    "  ELSE format('GRANT %s TO %I;', name, current_user) END"
                    " FROM (SELECT DISTINCT m[1] FROM " QUOTED_NAMES(
                        "$1") " m) o(name), to_regrole(name) role"

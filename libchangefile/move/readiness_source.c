@@ -31,7 +31,7 @@ static bool keep_object(void *context, const cf_change *change, cf_error *error)
     if (!buffer_check(&in->objects, error))
         return false;
     cf_object_retain(object);
-    for (int i = 0; i < object->need_count; i++)
+    for (int i = 0; !object_is(object, "extension") && i < object->need_count; i++)
         if (!map_put(&in->needed, KEY_OF(&object->needs[i]), (void *)object, error))
             return false;
     return map_put(&in->by_key, KEY_OF(object), (void *)object, error);
