@@ -8,12 +8,13 @@ enum { SCHEMA, NAME, LABEL, IS_TABLE, SIZE, TAKE_OVER };
 static const char contents_sql[] =
     "SELECT nspname, name, format('%I.%I', nspname, name), kind IN ('r', 'p'),"
     " CASE kind WHEN 'r' THEN pg_relation_size(o.oid) END, CASE WHEN NOT pg_has_role(owner, 'USAGE')"
-    "  THEN format('ALTER TABLE %I.%I OWNER TO %I;', nspname, name, current_user) END"
+    "  THEN (SELECT format('ALTER %s %s OWNER TO %I;', upper(type), identity, current_user)"
+    "  FROM pg_identify_object(catalog, o.oid, 0)) END"
     " FROM (SELECT tableoid, oid, relnamespace, relname, relkind, relowner FROM pg_class"
     "  WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'S') AND relpersistence <> 't'"
-    "  UNION ALL SELECT tableoid, oid, pronamespace, proname, NULL, NULL FROM pg_proc"
+    "  UNION ALL SELECT tableoid, oid, pronamespace, proname, NULL, proowner FROM pg_proc"
     "  WHERE oid >= 16384 AND prokind <> 'a'"
-    "  UNION ALL SELECT tableoid, oid, typnamespace, typname, NULL, NULL FROM pg_type"
+    "  UNION ALL SELECT tableoid, oid, typnamespace, typname, NULL, typowner FROM pg_type"
     "  WHERE oid >= 16384 AND typtype IN ('e', 'd', 'r')) o(catalog, oid, place, name, kind, owner)"
     " JOIN pg_namespace n ON n.oid = place WHERE " STANDS_ALONE("catalog", "o.oid") " ORDER BY 1, 2";
 // clang-format on
@@ -54,7 +55,7 @@ bool inspect_target_contents(inspection *in, cf_error *error)
         [FILLED] = {true, "the target has other data, in ", "table", "", .hint = "Clone into an empty database."},
         [UNREADABLE] = {true, "the target may have other data, in ", "table", " that its role cannot read",
                         .hint = "Clone into an empty database."},
-        [NOT_OURS] = {true, "the target's role does not own ", "table", " that it is to fill",
+        [NOT_OURS] = {true, "the target's role does not own ", "object", " that the source has too",
                       .hint = "As a superuser on the target:"},
         [EXTRA] = {false, "the target has ", "object",
                    " that the clone does not bring, and that a comparison will list", .hint = NULL},
@@ -83,8 +84,9 @@ bool inspect_target_contents(inspection *in, cf_error *error)
             culprits_add(&found[FILLED], label, NULL);
         } else if (!map_get(&brought, name_key(schema, name))) {
             culprits_add(&found[EXTRA], label, NULL);
-        } else if (field_flag(result, i, IS_TABLE)) {
-            trust_add_table(&in->existing, schema, name, NULL);
+        } else {
+            if (field_flag(result, i, IS_TABLE))
+                trust_add_table(&in->existing, schema, name, NULL);
             if (!PQgetisnull(result, i, TAKE_OVER))
                 culprits_add(&found[NOT_OURS], label, PQgetvalue(result, i, TAKE_OVER));
         }

@@ -139,6 +139,30 @@ static bool has_name(const PGresult *named, const char *name)
     return false;
 }
 
+/* The server records only that an expression needs a cast's function. Its tree tells a cast from a call. */
+static bool note_needed_casts(inspection *in, cf_error *error)
+{
+    PGresult *used = session_query(
+        &in->source.server.sql, error,
+        "SELECT c.tableoid, c.oid, castfunc FROM pg_cast c WHERE c.oid >= 16384 AND EXISTS (SELECT FROM pg_depend"
+        " WHERE refclassid = 'pg_proc'::regclass AND refobjid = castfunc AND concat("
+        "  (SELECT ev_action FROM pg_rewrite WHERE tableoid = classid AND oid = objid),"
+        "  (SELECT conbin FROM pg_constraint WHERE tableoid = classid AND oid = objid),"
+        "  (SELECT adbin FROM pg_attrdef WHERE tableoid = classid AND oid = objid),"
+        "  (SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = objid))"
+        " ~ (':funcid ' || castfunc || ' [^{]*:funcformat [12]') OFFSET 0)",
+        NULL);
+    bool done = used != NULL;
+
+    for (int i = 0; done && i < PQntuples(used); i++) {
+        void *user = map_get(&in->needed, key_of(CATALOG_FUNCTION, (uint32_t)field_number(used, i, 2)));
+
+        done = !user || map_put(&in->needed, key_in_row(used, i), user, error);
+    }
+    PQclear(used);
+    return done;
+}
+
 static bool check_named_only(inspection *in, cf_error *error)
 {
     enum { CATALOG_ACCESS_METHOD = 2601 };
@@ -148,13 +172,11 @@ static bool check_named_only(inspection *in, cf_error *error)
     PGresult *wanted = list_named_only(&in->source.server.sql, error);
     PGresult *present = NULL;
     culprits lacking = {0};
-    bool done = wanted != NULL;
+    bool done = wanted && (PQntuples(wanted) == 0 || note_needed_casts(in, error));
 
     for (int i = 0; done && i < PQntuples(wanted); i++) {
-        const cf_object *user = map_get(&in->needed, key_in_row(wanted, i));
-
         /* A table does without its access method. */
-        if (!user || field_number(wanted, i, 0) == CATALOG_ACCESS_METHOD)
+        if (!map_get(&in->needed, key_in_row(wanted, i)) || field_number(wanted, i, 0) == CATALOG_ACCESS_METHOD)
             continue;
         done = present || (present = list_named_only(&in->target.session, error));
         if (done && !has_name(present, PQgetvalue(wanted, i, 2)))

@@ -176,10 +176,48 @@ static bool fires(const inspection *in, const cf_object *object)
            object_is(host, "table") && !object_trait(host, "unlogged") && !(enabled && strcmp(enabled, "DISABLE") == 0);
 }
 
+static bool is_leakproof(const cf_object *routine)
+{
+    const char *definition = object_trait(routine, "definition");
+    const char *word = definition ? strstr(definition, " LEAKPROOF") : NULL;
+    const char *body = word ? strstr(definition, "\nAS ") : NULL;
+
+    return word && (!body || word < body);
+}
+
+/* Their rows are replaced by the source's. */
+static bool check_extension_tables(rights *r, cf_error *error)
+{
+    static const fault shut = {true, "the target's role may not write to ", "table", " of an extension",
+                               .hint = AS_SUPERUSER};
+    culprits found = {0};
+    bool done = true;
+
+    EACH_OBJECT (object, r->in) {
+        if (!done || !object_trait(object, "extension"))
+            continue;
+
+        PGresult *result = session_query(
+            r->sql, error,
+            "SELECT c.oid::regclass, format('GRANT ALL ON %s TO %I;', c.oid::regclass, current_user)"
+            " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2"
+            " AND NOT (has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'DELETE'))",
+            object->schema, object->name, NULL);
+
+        if (PQntuples(result) > 0)
+            culprits_add(&found, PQgetvalue(result, 0, 0), PQgetvalue(result, 0, 1));
+        done = result != NULL;
+        PQclear(result);
+    }
+    culprits_report(&r->in->findings, &found, &shut);
+    return done;
+}
+
 static void check_code(inspection *in)
 {
     static const fault firing = {true, "the target's role cannot keep ", "object", " from firing", .hint = NULL};
-    static const fault unsafe = {true, "it takes a superuser to create ", "routine", " in an untrusted language",
+    static const fault unsafe = {true, "it takes a superuser to create ", "routine",
+                                 " in an untrusted language, or LEAKPROOF",
                                  .hint = "Connect to the target as a superuser."};
     culprits triggers = {0};
     culprits routines = {0};
@@ -188,7 +226,7 @@ static void check_code(inspection *in)
     EACH_OBJECT (object, in) {
         if (!in->target.as_replica && fires(in, object))
             culprits_add_object(&triggers, object);
-        if (object->catalog == CATALOG_FUNCTION && object_trait(object, "authors"))
+        if (object->catalog == CATALOG_FUNCTION && (object_trait(object, "authors") || is_leakproof(object)))
             culprits_add_object(&routines, object);
     }
     if (culprits_word(&in->findings, &triggers, &firing, &what)) {
@@ -207,8 +245,8 @@ bool inspect_target_rights(inspection *in, cf_error *error)
         return true;
     check_code(in);
 
-    bool done =
-        check_creating(&r, error) && (!r.keeps_owners || (check_membership(&r, error) && check_new_owners(&r, error)));
+    bool done = check_creating(&r, error) && check_extension_tables(&r, error) &&
+                (!r.keeps_owners || (check_membership(&r, error) && check_new_owners(&r, error)));
 
     buffer_free(&r.owners);
     map_free(&r.kept_schemas, NULL);

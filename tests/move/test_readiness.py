@@ -160,3 +160,22 @@ def test_selection_and_no_owner_count(db):
 def test_missing_extension(db):
     db.source("CREATE EXTENSION pg_buffercache; UPDATE pg_extension SET extname = 'rare' WHERE oid >= 16384")
     assert "server lacks 1 extension: rare" in db.refused(*command(db))
+
+
+def test_cast_that_a_view_needs(db):
+    db.source(
+        """CREATE TYPE e AS ENUM ('a'); CREATE FUNCTION f(e) RETURNS int LANGUAGE sql AS 'SELECT 1';
+        CREATE CAST (e AS int) WITH FUNCTION f; CREATE VIEW v AS SELECT 'a'::e::int"""
+    )
+    assert "is not followed: cast (public.e AS integer)" in db.refused(*command(db))
+    db.source("CREATE OR REPLACE VIEW v AS SELECT f('a') int4")
+    db.said(*command(db))
+
+
+def test_what_the_targets_role_cannot_touch(db):
+    db.source("CREATE ROLE writer LOGIN; CREATE TABLE t (a int PRIMARY KEY)")
+    db.both("CREATE FUNCTION f() RETURNS int LEAKPROOF LANGUAGE sql AS 'SELECT 1'")
+    db.target("CREATE TABLE hidden AS SELECT 1")
+    said = db.refused(*command(db, "--no-owner", target="dbname=target user=writer"))
+    for words in ("LEAKPROOF: function public.f", "cannot read: public.hidden", "ALTER FUNCTION public.f() OWNER TO"):
+        assert words in said
