@@ -230,6 +230,6 @@ void object_make(ddl_plan *p, object_diff *d)
         create(p, d);
     else if (d->wanted && p->diff->options->unseen && p->diff->last)
         draft_as_created(p, d);
-    if (d->actual && (d->is_new || !d->described))
+    if (d->actual && (d->is_new || !d->described || (diff_is(d, KIND_SCHEMA) && !d->previous)))
         settings_follow_early(p, d);
 }

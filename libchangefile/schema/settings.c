@@ -190,6 +190,9 @@ void settings_follow_early(ddl_plan *p, object_diff *d)
 {
     EACH_SETTING (s, d, false)
         follow_if_early(p, s, WHOLE(d));
+    /* Only a superuser can give an object to a role that has no CREATE on its schema yet. */
+    if (diff_is(d, KIND_SCHEMA) && !d->previous && d->level == FOLLOW_ALL && !p->diff->options->omits_owners)
+        grants_follow(p, d);
 }
 
 void settings_follow(ddl_plan *p, object_diff *d)
