@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 from bench import report, scenarios
+from bench.compare import compare
 from bench.features import features
 from bench.measure import SETTINGS
 from bench.workload import WORKLOADS, Workload
 from tests.harness.cluster import Cluster
 
-SCENARIOS = scenarios.SCENARIOS | {"features": features}
+SCENARIOS = scenarios.SCENARIOS | {"features": features, "compare": compare}
 HEADLINE = ["bulk", "oltp", "churn", "docs"]
 SLOW_PEERS = {"wal2json", "decoderbufs"}
 

@@ -31,7 +31,12 @@ SELECT clock_timestamp() AS locked_at, end_lsn FROM pgrepack_fmt.spool_cut('onli
     -- The tables are equal now. This is the place to swap their names.
     SELECT round(extract(epoch FROM clock_timestamp() - :'locked_at') * 1000) AS milliseconds_locked;
     \if :{?compare}
-        SELECT count(*) AS rows_that_differ FROM ((TABLE :from EXCEPT ALL TABLE :to) UNION ALL (TABLE :to EXCEPT ALL TABLE :from)) d;
+        \set same `changecat compare -q -d "$DATABASE" --target "$DATABASE" --table "$FROM_TABLE" --map "$FROM_TABLE=$TO_TABLE" >&2 && echo true || echo false`
+        \if :same
+            \echo the two tables have the same rows
+        \else
+            DO $$ BEGIN RAISE 'the copy differs'; END $$;
+        \endif
     \endif
     COMMIT;
 \else

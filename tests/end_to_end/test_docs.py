@@ -24,7 +24,7 @@ def test_recipes(db):
     db.pg.rows("shop", "SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')")
     db.pg.rows("shop", "CREATE TABLE orders (id int PRIMARY KEY, customer text, total numeric)")
     orders = db.pg.rows("shop", "INSERT INTO orders SELECT i, 'c' || i, i FROM generate_series(1, 9) i RETURNING *")
-    assert re.search(r"rows_that_differ \n-+\n +0\n", follow(db, "recipes.md"))
+    assert "have the same rows\n" in follow(db, "recipes.md")
     for database, table in [(name, "orders") for name in ("shop", "replica", "reports")] + [("shop", "orders_new")]:
         assert db.pg.rows(database, f"TABLE {table} ORDER BY id") == orders
     assert (db.directory / "lines.json").read_text().count('"action":"U"') == 18

@@ -82,4 +82,4 @@ def test_the_online_copy(db):
     wait_for(lambda: db.source("SELECT FROM pgbench_history LIMIT 1"))
     variables = ("-vfrom=pgbench_accounts", "-vto=copy", "-vcompare=1")
     printed = db.pg.run("psql", "-XAqx", *variables, "-f", TOP / "examples" / "online_copy.sql", PGDATABASE="source")
-    assert b"rows_that_differ|0\n" in printed
+    assert b"have the same rows\n" in printed

@@ -6,10 +6,23 @@
 #include <string.h>
 #include <unistd.h>
 
-const command *const commands[] = {&dump_command,       &info_command,   &verify_command,  &capture_command,
-                                   &resnapshot_command, &status_command, &apply_command,   &filter_command,
-                                   &compact_command,    &undo_command,   &recover_command, &prune_command,
-                                   &forget_command,     &clone_command,  &cutover_command, NULL};
+const command *const commands[] = {&dump_command,
+                                   &info_command,
+                                   &verify_command,
+                                   &capture_command,
+                                   &resnapshot_command,
+                                   &status_command,
+                                   &apply_command,
+                                   &filter_command,
+                                   &compact_command,
+                                   &undo_command,
+                                   &recover_command,
+                                   &prune_command,
+                                   &forget_command,
+                                   &clone_command,
+                                   &compare_command,
+                                   &cutover_command,
+                                   NULL};
 
 static const command *find_command(const char *name)
 {

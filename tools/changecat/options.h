@@ -83,6 +83,8 @@ typedef enum option_id {
     OPT_MOVE_JOBS,
     OPT_MOVE_NO_OWNER,
     OPT_CLONE_FOLLOW,
+    OPT_ONLY,
+    OPT_COMPARE_MAP,
     OPT_READ_ONLY,
     OPT_CUTOVER_DROP_SLOT,
     OPT_WAY_BACK,
@@ -131,7 +133,7 @@ typedef struct command {
 
 extern const command dump_command, info_command, verify_command, capture_command, status_command, apply_command,
     filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command, forget_command,
-    clone_command, cutover_command;
+    clone_command, compare_command, cutover_command;
 
 /* Ends with NULL. */
 extern const command *const commands[];
