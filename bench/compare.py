@@ -16,10 +16,10 @@ COMPARE = ("changecat", "compare", "-dsource", "--target=target")
 def contest(pg: Cluster, tables: int, rows: int) -> Iterator[tuple[str, str]]:
     pg.script("postgres", "CREATE DATABASE source")
     pg.script("source", "".join(ORDERS.format(n=n, rows=rows) for n in range(tables)) + "VACUUM ANALYZE;")
-    pg.script("postgres", "CREATE DATABASE target TEMPLATE source")
-    ours = timed(pg, *COMPARE)
+    pg.script("postgres", "CREATE DATABASE target TEMPLATE source; CHECKPOINT")
+    ours = min((timed(pg, *COMPARE) for _ in range(2)), key=lambda usage: usage.seconds)
     dumps = "; ".join(f"{pg.bin}/pg_dump {name} | sha256sum" for name in ("source", "target"))
-    theirs = stopwatch(lambda: pg.run("bash", "-c", dumps))
+    theirs = min(stopwatch(lambda: pg.run("bash", "-c", dumps)) for _ in range(2))
     pg.script("target", "UPDATE t0 SET total = -1 WHERE id = 1")
     narrowed = stopwatch(lambda: pg.attempt(*COMPARE))
     yield f"{tables:,} times {rows:,} rows", f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB"

@@ -6,7 +6,13 @@
 
 #include <stdlib.h>
 
-enum { FIRST_WITH_OWNED_PUBLIC = 15, FIRST_WITH_MAINTAIN = 17, FIRST_WITH_NAMED_NOT_NULL = 18, SHOWN_BYTES = 200 };
+enum {
+    FIRST_WITH_OWNED_PUBLIC = 15,
+    FIRST_WITH_MAINTAIN = 17,
+    FIRST_WITH_NAMED_NOT_NULL = 18,
+    FIRST_WITH_VIRTUAL = 18,
+    SHOWN_BYTES = 200
+};
 
 typedef enum weight { IGNORED, NOTED, COUNTED } weight;
 
@@ -65,9 +71,13 @@ static bool straddles(const schema_comparison *c, int version)
     return (c->sides[SOURCE].version < version) != (c->sides[TARGET].version < version);
 }
 
+static bool is_selective(const schema_comparison *c)
+{
+    return selector_narrows_objects(c->sides[SOURCE].recorded) || selector_narrows_objects(c->sides[SOURCE].asked);
+}
+
 static weight weigh(const schema_comparison *c, const char *trait, const char *on_target)
 {
-    const compare_side *source = &c->sides[SOURCE];
     const cf_object *o = c->object;
     size_t size = strlen(trait);
     bool is_access = is_among(trait, " owner grants ");
@@ -75,10 +85,11 @@ static weight weigh(const schema_comparison *c, const char *trait, const char *o
     if ((size > 3 && strcmp(trait + size - 3, "_id") == 0) || (is_access && c->omits_owners) ||
         is_among(trait, " authors roles option_names type_storage ") ||
         (straddles(c, FIRST_WITH_NAMED_NOT_NULL) &&
-         is_among(trait, " not_null_name not_null_manner not_null_inherited virtual ")))
+         is_among(trait, " not_null_name not_null_manner not_null_inherited ")) ||
+        (c->sides[TARGET].version < FIRST_WITH_VIRTUAL && strcmp(trait, "virtual") == 0))
         return IGNORED;
-    /* A table is carried without a parent that is not selected. */
-    if (!on_target && (selector_chooses_tables(source->recorded) || selector_chooses_tables(source->asked)) &&
+    /* A table is carried without what it has from a parent, or a column, that is not selected. */
+    if (!on_target && is_selective(c) &&
         is_among(trait, " parents bound parent_index inherited only_inherited not_null_inherited cloned "))
         return IGNORED;
     if (is_among(trait, " tablespace access_method compression populated ") ||
@@ -112,12 +123,15 @@ static bool same_items(const char *a, const char *b, const char *separator)
 
 static const char *without_maintain(schema_comparison *c, const char *grants)
 {
+    static const char all[] = "DELETE, INSERT, REFERENCES, SELECT, TRIGGER, TRUNCATE, UPDATE";
     static const char *const forms[] = {", MAINTAIN", "MAINTAIN, "};
     char *text = arena_copy(&c->scratch, grants, strlen(grants) + 1);
 
     for (size_t i = 0; text && i < LENGTH(forms); i++)
         for (char *at; (at = strstr(text, forms[i]));)
             memmove(at, at + strlen(forms[i]), strlen(at + strlen(forms[i])) + 1);
+    for (char *at; text && (at = strstr(text, all));)
+        memmove(mempcpy(at, "ALL", strlen("ALL")), at + strlen(all), strlen(at + strlen(all)) + 1);
     return text ? text : grants;
 }
 
@@ -254,7 +268,8 @@ uint64_t compare_schema(const compare_side *sides, bool omits_owners, findings *
                 continue;
             count += side == SOURCE;
             if (!other && !goes_with_absent_table(&sides[side], &sides[!side], o))
-                add(&c, kind, kind_of(o) ? COUNTED : NOTED, NULL, absence(kind));
+                add(&c, kind, kind_of(o) && !(is_selective(&c) && object_trait(o, "only_inherited")) ? COUNTED : NOTED,
+                    NULL, absence(kind));
             if (other && side == SOURCE && kind_of(o)) {
                 compare_traits(&c, NULL, o->traits, other->traits);
                 compare_parts(&c, o, other);

@@ -24,7 +24,8 @@ SCHEMA = """
     INSERT INTO hashed SELECT unnest(enum_range(NULL::mood));
     CREATE TABLE "odd ""name" (t mood REFERENCES hashed, id int GENERATED ALWAYS AS IDENTITY);
     CREATE TABLE bare (); INSERT INTO bare DEFAULT VALUES;
-    CREATE INDEX ON t (n) WHERE state IN ('a', 'b'); GRANT SELECT ON t TO PUBLIC; COMMENT ON TABLE t IS 'it';
+    CREATE INDEX ON t (n) WHERE state IN ('a', 'b'); GRANT SELECT ON t TO PUBLIC; GRANT ALL ON bare TO PUBLIC;
+    COMMENT ON TABLE t IS 'it';
     CREATE VIEW v AS SELECT id, 1 + n AS more, (SELECT 1) FROM t WHERE state IN ('a', 'b') UNION SELECT 1, 2, 3;
     CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM t GROUP BY state;
     CREATE FUNCTION f() RETURNS bigint BEGIN ATOMIC SELECT max(n) FROM t; END;
@@ -151,6 +152,28 @@ def test_code_of_others_and_row_security(db):
     assert "--trust app" in db.refused(*COMPARE)
     assert differences(db, "--trust=app") == []
     assert "row-level security" in db.refused(*COMPARE, PGUSER="app")
+
+
+def test_ddl_that_waits_behind_it(db):
+    """A helper that queued behind the DDL would wait for ever, in a deadlock that the server cannot see."""
+    db.both("CREATE TABLE a (x int)")
+    db.both("CREATE TABLE b WITH (fillfactor = 10) AS SELECT repeat('x', 700) x FROM generate_series(1, 2100)")
+    waiting = "SELECT FROM pg_locks WHERE NOT granted"
+    with db.pg.session("target") as blocker:
+        blocker("CREATE VIEW v AS SELECT 1")
+        db.source("CREATE VIEW v AS SELECT 1")
+        blocker("BEGIN; DROP VIEW v")
+        stopped = db.pg.spawn("changecat", *COMPARE)
+        wait_for(lambda: db.source(waiting))
+        stopped.terminate()
+        assert stopped.wait(timeout=30) == 3
+        wait_for(lambda: not db.source(waiting))
+        process = db.pg.spawn("changecat", *COMPARE, "-j2")
+        wait_for(lambda: db.source(waiting))
+        db.pg.spawn("psql", "-Xq", "-dtarget", "-c", "TRUNCATE b")
+        wait_for(lambda: len(db.source(waiting)) == 2)
+        blocker("ROLLBACK")
+        assert process.wait(timeout=30) == 0
 
 
 def test_under_load_and_the_hint(db):
