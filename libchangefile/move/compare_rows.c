@@ -55,9 +55,9 @@ static void append_piece(buffer *sql, hashing h, const piece *p)
     buffer_string(sql, "), 0) + count(*) * 18446744073709551616) % 18446744073709551616");
     append_member(sql, p->member);
     if (p->member->blocks > BLOCKS_IN_A_BATCH)
-        buffer_printf(sql, " WHERE t.ctid >= '(%llu,0)'", (unsigned long long)p->first_block);
+        buffer_printf(sql, " WHERE t.ctid >= '(%s,0)'", number_label(p->first_block).text);
     if (p->first_block + p->blocks < p->member->blocks)
-        buffer_printf(sql, " AND t.ctid < '(%llu,0)'", (unsigned long long)(p->first_block + p->blocks));
+        buffer_printf(sql, " AND t.ctid < '(%s,0)'", number_label(p->first_block + p->blocks).text);
     buffer_char(sql, ';');
 }
 
