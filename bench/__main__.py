@@ -7,13 +7,14 @@ import sys
 from pathlib import Path
 
 from bench import report, scenarios
+from bench.compare import compare
 from bench.features import features
 from bench.measure import SETTINGS
 from bench.move import clone
 from bench.workload import WORKLOADS, Workload
 from tests.harness.cluster import Cluster
 
-SCENARIOS = scenarios.SCENARIOS | {"features": features, "clone": clone}
+SCENARIOS = scenarios.SCENARIOS | {"features": features, "clone": clone, "compare": compare}
 HEADLINE = ["bulk", "oltp", "churn", "docs"]
 SLOW_PEERS = {"wal2json", "decoderbufs"}
 
