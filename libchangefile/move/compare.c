@@ -28,7 +28,7 @@ typedef struct comparer {
     compare_side sides[SIDES];
     hashing hashing;
     buffer pairs;
-    findings found;
+    differences found;
     bool is_spoiled;
 } comparer;
 
@@ -204,7 +204,7 @@ static bool attempt(comparer *c, cf_error *error)
 static void end_attempt(comparer *c)
 {
     pairs_free(&c->pairs);
-    findings_free(&c->found);
+    differences_free(&c->found);
     side_free(&c->sides[SOURCE]);
     side_free(&c->sides[TARGET]);
     control_free(&c->spool);
@@ -222,7 +222,7 @@ static bool run(comparer *c, cf_error *error)
 
         if (done && !c->is_spoiled) {
             c->result->differences = c->found.count;
-            return findings_report(&c->found, c->options, error);
+            return differences_report(&c->found, c->options, error);
         }
         if (!done && c->meets && error->reason == CF_REASON_NO_FOLLOWER) {
             c->meets = false;

@@ -28,7 +28,7 @@ typedef struct narrowing {
     compare_side *sides;
     const table_pair *pair;
     hashing hashing;
-    findings *found;
+    differences *found;
     uint8_t differing[BUCKETS / 8];
     row_cursor cursors[SIDES];
     uint64_t counts[3];
@@ -233,7 +233,7 @@ static void list_column(narrowing *n, buffer *list, size_t *count, size_t column
         buffer_printf(list, "%s%s", *count ? ", " : "",
                       *count == SHOWN_COLUMNS
                           ? "..."
-                          : findings_name(n->found, "", "", COLUMNS_OF(n->pair)[column].column->name));
+                          : differences_name(n->found, "", "", COLUMNS_OF(n->pair)[column].column->name));
     ++*count;
 }
 
@@ -266,18 +266,18 @@ static bool find_columns(narrowing *n, const named_row *row, buffer *list, cf_er
 static bool add_findings(narrowing *n, cf_error *error)
 {
     static const char *const words[] = {"is missing on the target", "is only on the target", "differs in "};
-    findings *f = n->found;
+    differences *f = n->found;
     const char *name = n->pair->name;
     const uint64_t *counts = n->counts;
     buffer list = {0};
     bool done = true;
 
-    findings_add(f,
-                 (cf_difference){
-                     findings_format(f, "table %s: rows differ: %s missing, %s extra and %s changed, of %s", name,
-                                     number_label(counts[CF_MISSING]).text, number_label(counts[CF_EXTRA]).text,
-                                     number_label(counts[CF_CHANGED]).text, number_label(n->pair->rows[SOURCE]).text),
-                     CF_ASPECT_ROWS, CF_CHANGED, .name = name, .rows = {counts[0], counts[1], counts[2]}});
+    differences_add(
+        f, (cf_difference){
+               differences_format(f, "table %s: rows differ: %s missing, %s extra and %s changed, of %s", name,
+                                  number_label(counts[CF_MISSING]).text, number_label(counts[CF_EXTRA]).text,
+                                  number_label(counts[CF_CHANGED]).text, number_label(n->pair->rows[SOURCE]).text),
+               CF_ASPECT_ROWS, CF_CHANGED, .name = name, .rows = {counts[0], counts[1], counts[2]}});
     for (size_t i = 0, count = 0; i < COLUMN_COUNT(n->pair); i++)
         if (is_shown(n->pair, i))
             list_column(n, &list, &count, i);
@@ -287,19 +287,20 @@ static bool add_findings(narrowing *n, cf_error *error)
     for (const named_row *row = n->first; done && row < n->first + n->first_count; row++) {
         done = row->kind != CF_CHANGED || find_columns(n, row, &list, error);
 
-        const char *key = findings_format(f, "(%s)=(%s)", key_names, findings_text(f, row->key));
+        const char *key = differences_format(f, "(%s)=(%s)", key_names, differences_text(f, row->key));
         const char *columns = arena_take_text(&f->memory, &list);
 
-        findings_add(f, (cf_difference){
-                            findings_format(f, "table %s: row %s %s%s", name, key, words[row->kind], columns),
+        differences_add(
+            f,
+            (cf_difference){differences_format(f, "table %s: row %s %s%s", name, key, words[row->kind], columns),
                             CF_ASPECT_ROWS, row->kind, .name = name, .key = key, .detail = *columns ? columns : NULL});
     }
     buffer_free(&list);
     return done;
 }
 
-bool narrow_pair(compare_side *sides, const table_pair *pair, hashing h, findings *found, const cf_observer *observer,
-                 cf_error *error)
+bool narrow_pair(compare_side *sides, const table_pair *pair, hashing h, differences *found,
+                 const cf_observer *observer, cf_error *error)
 {
     narrowing *n = allocate(sizeof *n, error);
 

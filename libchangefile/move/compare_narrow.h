@@ -5,7 +5,7 @@
 #include "move/compare_hash.h"
 
 /* Adds the table with its counts, and its first rows. */
-bool narrow_pair(compare_side *sides, const table_pair *pair, hashing h, findings *found, const cf_observer *observer,
-                 cf_error *error);
+bool narrow_pair(compare_side *sides, const table_pair *pair, hashing h, differences *found,
+                 const cf_observer *observer, cf_error *error);
 
 #endif

@@ -7,7 +7,7 @@ typedef struct pairing {
     compare_side *sides;
     mapping *maps;
     bool reports_absence;
-    findings *found;
+    differences *found;
     buffer *pairs;
     map places; /* the target's OID to a place */
 } pairing;
@@ -19,8 +19,8 @@ typedef struct place {
 
 static void add(pairing *p, const char *name, bool is_note, const char *words)
 {
-    findings_add(p->found, (cf_difference){findings_format(p->found, "table %s: %s", name, words), CF_ASPECT_ROWS,
-                                           CF_MISSING, is_note, .name = name});
+    differences_add(p->found, (cf_difference){differences_format(p->found, "table %s: %s", name, words), CF_ASPECT_ROWS,
+                                              CF_MISSING, is_note, .name = name});
 }
 
 static table_place name_at(const cf_table *table, int level)
@@ -66,7 +66,7 @@ static bool place_source(pairing *p, side_table *own, cf_error *error)
 
     if (!at) {
         table_place named = name_at(own->table, level);
-        table_pair pair = {.name = findings_name(p->found, named.schema, "", named.name)};
+        table_pair pair = {.name = differences_name(p->found, named.schema, "", named.name)};
 
         if (!(at = map_ensure(&p->places, other->table->oid, sizeof *at, error)))
             return false;
@@ -132,15 +132,16 @@ static bool pair_columns(pairing *p, table_pair *pair, cf_error *error)
             pair->has_key |= c.is_key;
         } else if (p->reports_absence) {
             add(p, pair->name, false,
-                findings_format(p->found, "column %s: missing on the target",
-                                findings_name(p->found, "", "", column->name)));
+                differences_format(p->found, "column %s: missing on the target",
+                                   differences_name(p->found, "", "", column->name)));
         }
     }
     return buffer_check(&pair->columns, error) && buffer_check(&pair->members[SOURCE], error) &&
            buffer_check(&pair->members[TARGET], error);
 }
 
-bool pair_tables(compare_side *sides, mapping *maps, unsigned aspects, findings *found, buffer *pairs, cf_error *error)
+bool pair_tables(compare_side *sides, mapping *maps, unsigned aspects, differences *found, buffer *pairs,
+                 cf_error *error)
 {
     pairing p = {sides, maps, !(aspects & CF_ASPECT_SCHEMA), found, pairs, {0}};
     bool done = true;

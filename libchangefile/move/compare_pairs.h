@@ -3,7 +3,7 @@
 #define MOVE_COMPARE_PAIRS_H
 
 #include "apply/mapping.h"
-#include "move/compare_findings.h"
+#include "move/compare_differences.h"
 #include "move/compare_side.h"
 
 typedef struct paired_column {
@@ -30,7 +30,8 @@ typedef struct table_pair {
 #define COLUMN_COUNT(pair) BUFFER_COUNT(&(pair)->columns, paired_column)
 
 /* `pairs` gets table_pair, whose members are marked as used. What the target lacks is left to the schema, if asked. */
-bool pair_tables(compare_side *sides, mapping *maps, unsigned aspects, findings *found, buffer *pairs, cf_error *error);
+bool pair_tables(compare_side *sides, mapping *maps, unsigned aspects, differences *found, buffer *pairs,
+                 cf_error *error);
 void pairs_free(buffer *pairs);
 
 #endif

@@ -19,7 +19,7 @@ typedef enum weight { IGNORED, NOTED, COUNTED } weight;
 typedef struct schema_comparison {
     const compare_side *sides;
     bool omits_owners;
-    findings *found;
+    differences *found;
     const cf_object *object; /* in hand */
     arena scratch;
 } schema_comparison;
@@ -163,21 +163,21 @@ static const char *excerpt(schema_comparison *c, const char *value, const char *
 
     size_t size = strnlen(value + start, SHOWN_BYTES);
 
-    return findings_format(c->found, "%s%s%s", start ? "..." : "",
-                           findings_text(c->found, arena_text(&c->scratch, value + start, size)),
-                           value[start + size] ? "..." : "");
+    return differences_format(c->found, "%s%s%s", start ? "..." : "",
+                              differences_text(c->found, arena_text(&c->scratch, value + start, size)),
+                              value[start + size] ? "..." : "");
 }
 
 static void add(schema_comparison *c, cf_difference_kind kind, weight w, const char *detail, const char *words)
 {
     const cf_object *o = c->object;
-    findings *f = c->found;
+    differences *f = c->found;
     const char *arguments = object_trait(o, "arguments");
-    const char *name = kind_of(o) ? findings_name(f, o->schema, o->table, o->name) : findings_text(f, o->name);
+    const char *name = kind_of(o) ? differences_name(f, o->schema, o->table, o->name) : differences_text(f, o->name);
 
-    name = arguments ? findings_format(f, "%s(%s)", name, findings_text(f, arguments)) : name;
-    findings_add(f, (cf_difference){findings_format(f, "%s %s: %s", o->kind, name, words), CF_ASPECT_SCHEMA, kind,
-                                    w == NOTED, name, .detail = detail});
+    name = arguments ? differences_format(f, "%s(%s)", name, differences_text(f, arguments)) : name;
+    differences_add(f, (cf_difference){differences_format(f, "%s %s: %s", o->kind, name, words), CF_ASPECT_SCHEMA, kind,
+                                       w == NOTED, name, .detail = detail});
 }
 
 static const char *absence(cf_difference_kind kind)
@@ -188,8 +188,8 @@ static const char *absence(cf_difference_kind kind)
 static const char *part_words(schema_comparison *c, const cf_part *part)
 {
     return !part ? ""
-                 : findings_format(c->found, "%s %s: ", object_is(c->object, "enum") ? "label" : "column",
-                                   findings_name(c->found, "", "", part->name));
+                 : differences_format(c->found, "%s %s: ", object_is(c->object, "enum") ? "label" : "column",
+                                      differences_name(c->found, "", "", part->name));
 }
 
 static void compare_trait(schema_comparison *c, const cf_part *part, const char *trait, const char *a, const char *b)
@@ -197,9 +197,9 @@ static void compare_trait(schema_comparison *c, const cf_part *part, const char 
     weight w = a && b && strcmp(a, b) == 0 ? IGNORED : weigh(c, trait, b);
 
     if (w != IGNORED && !same_value(c, trait, a, b))
-        add(c, CF_CHANGED, w, findings_text(c->found, trait),
-            findings_format(c->found, "%s%s is %s on the source, and %s on the target", part_words(c, part), trait,
-                            excerpt(c, a, b), excerpt(c, b, a)));
+        add(c, CF_CHANGED, w, differences_text(c->found, trait),
+            differences_format(c->found, "%s%s is %s on the source, and %s on the target", part_words(c, part), trait,
+                               excerpt(c, a, b), excerpt(c, b, a)));
 }
 
 static void compare_traits(schema_comparison *c, const cf_part *part, cf_traits a, cf_traits b)
@@ -213,8 +213,8 @@ static void compare_traits(schema_comparison *c, const cf_part *part, cf_traits 
 
 static void add_lone_part(schema_comparison *c, cf_difference_kind kind, const cf_part *part)
 {
-    add(c, CF_CHANGED, COUNTED, findings_name(c->found, "", "", part->name),
-        findings_format(c->found, "%s%s", part_words(c, part), absence(kind)));
+    add(c, CF_CHANGED, COUNTED, differences_name(c->found, "", "", part->name),
+        differences_format(c->found, "%s%s", part_words(c, part), absence(kind)));
 }
 
 static void compare_parts(schema_comparison *c, const cf_object *a, const cf_object *b)
@@ -252,7 +252,7 @@ static bool goes_with_absent_table(const compare_side *own, const compare_side *
     return *o->table && side_find_table(own, o->schema, o->table) && !side_find_table(other, o->schema, o->table);
 }
 
-uint64_t compare_schema(const compare_side *sides, bool omits_owners, findings *found)
+uint64_t compare_schema(const compare_side *sides, bool omits_owners, differences *found)
 {
     schema_comparison c = {sides, omits_owners, found, NULL, {0}};
     uint64_t count = 0;

@@ -13,20 +13,20 @@ static int64_t increment_of(const cf_object *sequence)
     return strtoll(object_trait(sequence, "definition") + strlen("INCREMENT BY "), NULL, 10);
 }
 
-static void add(findings *f, const cf_object *sequence, cf_difference_kind kind, bool is_note, const char *words)
+static void add(differences *f, const cf_object *sequence, cf_difference_kind kind, bool is_note, const char *words)
 {
-    const char *name = findings_name(f, sequence->schema, "", sequence->name);
+    const char *name = differences_name(f, sequence->schema, "", sequence->name);
 
-    findings_add(f, (cf_difference){findings_format(f, "sequence %s: %s", name, words), CF_ASPECT_SEQUENCES, kind,
-                                    is_note, .name = name});
+    differences_add(f, (cf_difference){differences_format(f, "sequence %s: %s", name, words), CF_ASPECT_SEQUENCES, kind,
+                                       is_note, .name = name});
 }
 
-static const char *state_words(findings *f, const sequence_reading *r)
+static const char *state_words(differences *f, const sequence_reading *r)
 {
-    return findings_format(f, "%s %lld", r->called ? "at" : "before", (long long)r->value);
+    return differences_format(f, "%s %lld", r->called ? "at" : "before", (long long)r->value);
 }
 
-static void judge(findings *f, const cf_object *sequence, const sequence_reading *a, const sequence_reading *b,
+static void judge(differences *f, const cf_object *sequence, const sequence_reading *a, const sequence_reading *b,
                   bool may_lag)
 {
     int64_t step = increment_of(sequence);
@@ -35,15 +35,15 @@ static void judge(findings *f, const cf_object *sequence, const sequence_reading
 
     if (!a->is_read || !b->is_read)
         add(f, sequence, CF_CHANGED, may_lag,
-            findings_format(f, "could not be read on the %s, %s", a->is_read ? "target" : "source",
-                            (a->is_read ? b : a)->is_locked ? "where it is locked" : "which takes SELECT on it"));
+            differences_format(f, "could not be read on the %s, %s", a->is_read ? "target" : "source",
+                               (a->is_read ? b : a)->is_locked ? "where it is locked" : "which takes SELECT on it"));
     else if (lead != 0)
         add(f, sequence, CF_CHANGED, is_ahead || may_lag || object_trait(sequence, "unlogged"),
-            findings_format(f, "the target is %s, %s where the source is %s", is_ahead ? "ahead" : "behind",
-                            state_words(f, b), state_words(f, a)));
+            differences_format(f, "the target is %s, %s where the source is %s", is_ahead ? "ahead" : "behind",
+                               state_words(f, b), state_words(f, a)));
 }
 
-bool compare_sequences(compare_side *sides, unsigned aspects, bool may_lag, findings *found, uint64_t *count,
+bool compare_sequences(compare_side *sides, unsigned aspects, bool may_lag, differences *found, uint64_t *count,
                        cf_error *error)
 {
     sampler samplers[SIDES] = {{0}};

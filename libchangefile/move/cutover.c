@@ -160,7 +160,7 @@ static bool set_sequences(cutover *c, cf_error *error)
     cf_apply_options options = {.observer = *c->observer};
     mapping none = {0};
 
-    c->sequences = (sampler){.selector = c->selector, .observer = c->observer};
+    c->sequences = (sampler){.encoding = c->source.identity.encoding, .selector = c->selector, .observer = c->observer};
     c->advancing = (sequence_values){.options = &options, .mapping = &none};
 
     bool done = read_sequences(c, error) && sampler_write_all(&c->sequences, gather_sequence, c, error) &&

@@ -21,7 +21,7 @@ static bool check_slots(inspection *in, bool *has_room, cf_error *error)
                   "Give the slot another name. Or, if nothing needs that one, run on the source:\n"
                   "SELECT pg_drop_replication_slot('%s');",
                   r->slot);
-        findings_tell(&in->findings, true, error);
+        findings_report(&in->findings, true, error);
     }
     *has_room = slot_check_room(&in->source, 2, error);
     return *has_room || findings_take_refusal(&in->findings, error);
@@ -37,7 +37,7 @@ static bool check_standby_names(inspection *in, cf_error *error)
         fail(error, CF_ERROR_REFUSED,
              "synchronous_standby_names on the source names capture, which then gets no schema");
         with_hint(error, "Take it out of that setting, or add another application_name to the source's connection.");
-        findings_tell(&in->findings, true, error);
+        findings_report(&in->findings, true, error);
     }
     return true;
 }
@@ -65,7 +65,7 @@ static bool try_plugin(inspection *in, cf_error *error)
     if (source->server.identity.format < 2) {
         fail(error, CF_ERROR_REFUSED, "the source's plugin sends only format 1, which has only tables");
         with_hint(error, "Install the newer plugin on the source.");
-        findings_tell(&in->findings, true, error);
+        findings_report(&in->findings, true, error);
         return true;
     }
     buffer_printf(&s->sql, "DROP_REPLICATION_SLOT \"%s\"", slot.text);
@@ -99,7 +99,7 @@ static bool open_replication(inspection *in, bool *is_open, cf_error *error)
     if (strstr(error->message, "max_wal_senders"))
         with_hint(error, "Raise max_wal_senders on the source, and restart it.");
     error->code = CF_ERROR_REFUSED;
-    findings_tell(&in->findings, true, error);
+    findings_report(&in->findings, true, error);
     return true;
 }
 

@@ -5,7 +5,7 @@
 
 enum { MOST_NAMES = 5, MOST_STATEMENT_BYTES = 2500 };
 
-void findings_tell(findings *f, bool stops, const cf_error *what)
+void findings_report(findings *f, bool stops, const cf_error *what)
 {
     const cf_observer *observer = &f->options->observer;
 
@@ -27,7 +27,7 @@ bool findings_take_refusal(findings *f, const cf_error *error)
 {
     if (error_is(error, SQLSTATE_CONNECTION_LOST) || observer_stops(&f->options->observer))
         return false;
-    findings_tell(f, true, error);
+    findings_report(f, true, error);
     return true;
 }
 
@@ -91,7 +91,7 @@ void culprits_report(findings *f, culprits *c, const fault *kind)
     cf_error what;
 
     if (culprits_word(f, c, kind, &what))
-        findings_tell(f, kind->stops, &what);
+        findings_report(f, kind->stops, &what);
 }
 
 bool findings_report_rows(findings *f, PGresult *result, const fault *kind)

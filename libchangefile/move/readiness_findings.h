@@ -15,7 +15,7 @@ typedef struct findings {
     int stop_count;
 } findings;
 
-void findings_tell(findings *f, bool stops, const cf_error *what);
+void findings_report(findings *f, bool stops, const cf_error *what);
 /* Reports the error as a stop, unless the check itself has failed. Only then is it false. */
 bool findings_take_refusal(findings *f, const cf_error *error);
 

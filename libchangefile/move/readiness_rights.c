@@ -231,7 +231,7 @@ static void check_code(inspection *in)
     }
     if (culprits_word(&in->findings, &triggers, &firing, &what)) {
         target_hint_at_replica_role(&in->target, &what);
-        findings_tell(&in->findings, true, &what);
+        findings_report(&in->findings, true, &what);
     }
     culprits_report(&in->findings, &routines, &unsafe);
 }

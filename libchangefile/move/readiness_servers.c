@@ -18,12 +18,12 @@ static void check_writable(findings *f, const PGresult *target_facts)
     if (field_flag(target_facts, 0, IS_STANDBY)) {
         fail(&what, CF_ERROR_REFUSED, "the target is a standby");
         with_hint(&what, "Connect to its primary.");
-        findings_tell(f, true, &what);
+        findings_report(f, true, &what);
     } else if (!PQgetisnull(target_facts, 0, MAKE_WRITABLE)) {
         fail(&what, CF_ERROR_REFUSED, "the target is read-only");
         with_hint(&what, "Run on the target:\nSET default_transaction_read_only = off;\n%s",
                   PQgetvalue(target_facts, 0, MAKE_WRITABLE));
-        findings_tell(f, true, &what);
+        findings_report(f, true, &what);
     }
 }
 
@@ -38,7 +38,7 @@ static void check_encoding(findings *f, const char *of_source, const char *of_ta
     fail(&what, CF_ERROR_REFUSED, "the target's encoding %s %s hold all text of the source's, %s", of_target,
          is_unknown ? "may not" : "cannot", of_source);
     with_hint(&what, "Create the target with TEMPLATE template0 ENCODING '%s'.", of_source);
-    findings_tell(f, !is_unknown, &what);
+    findings_report(f, !is_unknown, &what);
 }
 
 /* As en_US.UTF-8 and en_US.utf8 are. */
@@ -58,13 +58,13 @@ static void warn_of_differences(inspection *in, const char *source_locale, const
     if (target_major < source_major) {
         fail(&what, CF_ERROR_REFUSED, "the target is PostgreSQL %d, and may refuse definitions from the source's %d",
              target_major, source_major);
-        findings_tell(&in->findings, false, &what);
+        findings_report(&in->findings, false, &what);
     }
     if (!is_same_locale(source_locale, target_locale)) {
         fail(&what, CF_ERROR_REFUSED,
              "text may sort differently: the source's default collation is %s, the target's %s", source_locale,
              target_locale);
-        findings_tell(&in->findings, false, &what);
+        findings_report(&in->findings, false, &what);
     }
 }
 
@@ -77,7 +77,7 @@ bool inspect_databases(inspection *in, bool *are_same, cf_error *error)
     if (*are_same) {
         fail(error, CF_ERROR_REFUSED, "the source and the target are the same database");
         with_hint(error, "Create an empty database, and name that as the target.");
-        findings_tell(&in->findings, true, error);
+        findings_report(&in->findings, true, error);
     } else if (to) {
         check_writable(&in->findings, to);
         check_encoding(&in->findings, PQgetvalue(from, 0, ENCODING), PQgetvalue(to, 0, ENCODING));
@@ -123,7 +123,7 @@ static void check_locks(findings *f, const PGresult *limits, const char *side, s
          side, needed, room);
     with_hint(&what, "Run this there, and restart the server:\nALTER SYSTEM SET max_locks_per_transaction = %zu;",
               2 * needed / holders + 1);
-    findings_tell(f, needed > 2 * room, &what);
+    findings_report(f, needed > 2 * room, &what);
 }
 
 /* Sessions that have just been closed may still be counted, so a shortage is looked at again. */
@@ -147,7 +147,7 @@ static bool check_limits(inspection *in, session *s, const char *side, int least
              spare, spare == 1 ? "" : "s", in->asked->jobs, in->asked->jobs == 1 ? "" : "s", connections);
         with_hint(error, "Raise %s there%s.", PQgetvalue(limits, 0, CONNECTION_LIMIT),
                   in->asked->jobs > 1 ? ", or use fewer jobs" : "");
-        findings_tell(&in->findings, spare < least, error);
+        findings_report(&in->findings, spare < least, error);
     }
     check_locks(&in->findings, limits, side, locks);
     PQclear(limits);

@@ -88,7 +88,7 @@ static void report(inspection *in, distrust *d)
     add_roles(&d->roles, given ? given : "");
     d->roles.size--;
     with_facts(&d->what, CF_REASON_UNTRUSTED, buffer_text(&d->roles) + 1, "");
-    findings_tell(&in->findings, true, &d->what);
+    findings_report(&in->findings, true, &d->what);
 }
 
 static bool find_trusted(inspection *in, session *s, const char *side, buffer *roles, bool *are_known, cf_error *error)

@@ -69,7 +69,7 @@ static bool report_large_objects(inspection *in, cf_error *error)
         fail(error, CF_ERROR_REFUSED, "the clone leaves out the source's large objects");
         with_hint(error, "Once the application has stopped, copy them with: pg_dump --data-only --blobs"
                          " --exclude-schema='*' SOURCE | psql TARGET");
-        findings_tell(&in->findings, false, error);
+        findings_report(&in->findings, false, error);
     }
     PQclear(result);
     return result != NULL;

@@ -84,7 +84,7 @@ static bool take_table(void *context, const catalog_row *row, cf_error *error)
     const cf_ancestor *chain = BUFFER_ITEMS(&s->ancestors, cf_ancestor);
     cf_table table = {.schema = chain->schema,
                       .name = chain->name,
-                      .encoding = spool_control(s->spool)->source.encoding,
+                      .encoding = s->spool ? spool_control(s->spool)->source.encoding : s->encoding,
                       .ancestors = chain + 1,
                       .ancestor_count = (int)BUFFER_COUNT(&s->ancestors, cf_ancestor) - 1};
 

@@ -37,9 +37,10 @@ typedef struct sequence_reading {
     int64_t value;
 } sequence_reading;
 
-/* Zeros, with the first five set. All its memory hangs from the struct, so a callback may leave by longjmp. */
+/* Zeros, with the first six set. All its memory hangs from the struct, so a callback may leave by longjmp. */
 typedef struct sampler {
-    spool_writer *spool; /* NULL for one who only reads them */
+    spool_writer *spool;  /* NULL for one who only reads them */
+    const char *encoding; /* the source's, in that case */
     cf_selector *selector;
     const cf_observer *observer;
     /* Calls sampler_list, fills in `readings`, calls sampler_find_news, and for news sampler_schedule. */

@@ -39,6 +39,14 @@ def test_with_no_follower_it_catches_up_itself(db):
     assert not db.source("TABLE pg_replication_slots")
 
 
+def test_a_selection(db):
+    db.source(f"{TABLE}; CREATE TABLE left_out (id serial); INSERT INTO left_out DEFAULT VALUES")
+    db.changecat(*clone_command(db, "--exclude-table=left_out"))
+    db.source("INSERT INTO t (v) VALUES ('last')")
+    db.changecat(*cutover_command(db))
+    assert db.target("SELECT nextval('t_id_seq'), to_regclass('left_out')") == [(3, None)]
+
+
 def test_it_waits_for_a_stale_table(db, follower):
     db.source("CREATE TABLE keyless AS SELECT 1 AS v")
     db.source("UPDATE keyless SET v = 2")

@@ -81,7 +81,6 @@ typedef enum cf_reason {
     CF_REASON_CANNOT_MERGE,       /* the input is no patch from undo */
     CF_REASON_KEY_TAKEN,          /* undo may be partial, and leave the row out */
     CF_REASON_BEHIND_SNAPSHOT,    /* a first snapshot stands for what the target has missed, and may replace its rows */
-    CF_REASON_DIFFERS,            /* the first fact is a table whose rows differ, which cf_resnapshot mends */
     CF_REASON_STILL_WRITTEN,      /* cutover may make the source read-only */
     CF_REASON_NO_FOLLOWER, /* nothing moves the source's changes to the target; clone, or capture and apply, would */
 } cf_reason;

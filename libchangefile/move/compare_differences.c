@@ -1,18 +1,18 @@
 /* Words and keeps differences. A lack of memory shows when they are reported. */
-#include "move/compare_findings.h"
+#include "move/compare_differences.h"
 
 #include "base/escape.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-const char *findings_text(findings *f, const char *text)
+const char *differences_text(differences *f, const char *text)
 {
     escape_terminal(&f->scratch, charset_to_utf8(&f->converter, f->encoding, span_of(text)), 0);
     return arena_take_text(&f->memory, &f->scratch);
 }
 
-const char *findings_name(findings *f, const char *schema, const char *table, const char *name)
+const char *differences_name(differences *f, const char *schema, const char *table, const char *name)
 {
     const char *parts[] = {schema, table, name};
 
@@ -25,7 +25,7 @@ const char *findings_name(findings *f, const char *schema, const char *table, co
     return arena_take_text(&f->memory, &f->scratch);
 }
 
-const char *findings_format(findings *f, const char *format, ...)
+const char *differences_format(differences *f, const char *format, ...)
 {
     va_list arguments;
 
@@ -43,13 +43,13 @@ const char *findings_format(findings *f, const char *format, ...)
     return text;
 }
 
-void findings_add(findings *f, cf_difference difference)
+void differences_add(differences *f, cf_difference difference)
 {
     f->count += !difference.is_note && !difference.key;
     BUFFER_PUSH(&f->list, difference);
 }
 
-bool findings_report(const findings *f, const cf_compare_options *options, cf_error *error)
+bool differences_report(const differences *f, const cf_compare_options *options, cf_error *error)
 {
     if (f->memory.failed || f->list.failed)
         return fail_memory(error);
@@ -58,11 +58,11 @@ bool findings_report(const findings *f, const cf_compare_options *options, cf_er
     return true;
 }
 
-void findings_free(findings *f)
+void differences_free(differences *f)
 {
     buffer_free(&f->list);
     buffer_free(&f->scratch);
     arena_free(&f->memory);
     charset_free(&f->converter);
-    *f = (findings){0};
+    *f = (differences){0};
 }
