@@ -8,7 +8,8 @@ from bench.measure import stopwatch, timed
 from tests.harness.cluster import Cluster
 
 ORDERS = """CREATE TABLE t{n} AS SELECT i::bigint id, i % 9973 customer, (i % 997 / 7.0)::numeric(9, 2) total,
-                '2027-01-01'::timestamptz + i * interval '1s' placed, md5(i::text) note FROM generate_series(1, {rows}) i;
+                '2027-01-01'::timestamptz + i * interval '1s' placed, md5(i::text) note
+                FROM generate_series(1, {rows}) i;
             ALTER TABLE t{n} ADD PRIMARY KEY (id);"""
 COMPARE = ("changecat", "compare", "-dsource", "--target=target")
 

@@ -65,13 +65,11 @@ static ssize_t read_snapshot(void *context, void *bytes, size_t size)
         if (fstat(a->fd, &own) != 0)
             return -1;
 
-        bool is_whole =
-            a->progress->byte_count > 0 ||
-            (stat(batch_file(a->directory, 1, BATCH_SEALED).text, &sealed) == 0 && sealed.st_ino == own.st_ino);
-
-        if (is_whole && a->progress->byte_count == 0)
+        if (a->progress->byte_count == 0 && stat(batch_file(a->directory, 1, BATCH_SEALED).text, &sealed) == 0 &&
+            sealed.st_ino == own.st_ino)
             a->progress->byte_count = (uint64_t)sealed.st_size;
 
+        bool is_whole = a->progress->byte_count > 0;
         ssize_t got = own.st_nlink > 0 ? read(a->fd, bytes, size) : -1;
 
         a->progress->bytes_read += got > 0 ? (uint64_t)got : 0;

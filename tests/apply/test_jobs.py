@@ -164,7 +164,8 @@ def unfinished_split(db, tables, *transactions, options=()):
 def test_rows_are_spread_unless_a_unique_value_passes(db):
     tables = """CREATE TABLE lasting (id int PRIMARY KEY, code int UNIQUE, n int);
                 CREATE TABLE passing (LIKE lasting INCLUDING ALL); CREATE TABLE deleted (LIKE lasting INCLUDING ALL);
-                CREATE TABLE computed (id int PRIMARY KEY, code int, n int); CREATE UNIQUE INDEX ON computed (abs(code));
+                CREATE TABLE computed (id int PRIMARY KEY, code int, n int);
+                CREATE UNIQUE INDEX ON computed (abs(code));
                 CREATE TABLE keyless (n int)"""
     fill = "INSERT INTO {} SELECT i + {}, i, 0 FROM generate_series(1, 60) i"
     parts = unfinished_split(
