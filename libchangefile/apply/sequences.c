@@ -73,7 +73,7 @@ bool sequences_gather(sequence_values *s, const cf_change *change, cf_error *err
 }
 
 /* Beyond the target's bound, its sequence is used up; but that would send one that cycles back to its beginning. */
-static void append_advance(buffer *sql, const PGresult *found, int row, const sampled_value *v)
+static void append_advance(buffer *sql, const PGresult *found, int row, const sampled_value *v, bool sets_cycling)
 {
     const char *oid = PQgetvalue(found, row, OID);
     bool descends = field_flag(found, row, DESCENDS);
@@ -90,8 +90,9 @@ static void append_advance(buffer *sql, const PGresult *found, int row, const sa
                       oid, oid);
     else
         buffer_printf(sql, "%s s", PQgetvalue(found, row, NAME));
-    buffer_printf(sql, " WHERE s.tableoid = %s AND (v %c last_value OR v = last_value AND called AND NOT is_called);",
-                  oid, descends ? '<' : '>');
+    buffer_printf(sql,
+                  " WHERE s.tableoid = %s AND (%s OR v %c last_value OR v = last_value AND called AND NOT is_called);",
+                  oid, sets_cycling && field_flag(found, row, CYCLES) ? "true" : "false", descends ? '<' : '>');
 }
 
 static bool warn_once(sequence_values *s, const PGresult *found, int row, cf_error *error)
@@ -134,7 +135,7 @@ static bool advance_some(sequence_values *s, session *connection, const sampled_
         if (!PQgetisnull(found, row, GRANT))
             done = warn_once(s, found, row, error);
         else if (place < count)
-            append_advance(&connection->sql, found, row, some[place]);
+            append_advance(&connection->sql, found, row, some[place], s->sets_cycling);
     }
     PQclear(found);
     buffer_string(&connection->sql, is_apart ? "COMMIT" : "SELECT");

@@ -12,6 +12,7 @@ typedef struct sequence_values {
     const cf_apply_options *options;
     mapping *mapping;
     bool selects_tables; /* the reader does */
+    bool sets_cycling;   /* one that cycles may move back, since nothing else uses the target */
     bool input_selects;  /* as of the last sample, since a spool's selection can change */
 
     map gathered; /* by the source's OID */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "move/analyze.h"
 #include "move/clone_progress.h"
+#include "move/clone_record.h"
 #include "move/crew.h"
 #include "move/readiness.h"
 #include "move/sides.h"
@@ -21,9 +22,11 @@
 enum { POLL_MILLISECONDS = 5, PRUNE_MILLISECONDS = 5000, ROUND_MILLISECONDS = 10000 };
 
 typedef struct cloning {
-    const cf_clone_options *options;
+    cf_clone_options *options; /* a copy, with what the record adds */
     const cf_observer *observer;
     int jobs;
+    file_access access;
+    clone_record record;
     control spool; /* as it was found */
     cf_label slot;
     bool has_position;
@@ -33,6 +36,7 @@ typedef struct cloning {
     member capturing;
     member applying;
     load_progress progress;
+    bool has_run; /* it got past its checks */
     bool is_cut_over;
 } cloning;
 
@@ -138,22 +142,27 @@ static bool keep_up(void *context, const cf_observer *observer, cf_error *error)
     return options.follow ? apply_spool(c->options->directory, &options, error) : catch_up(c->options, &options, error);
 }
 
+static bool has_consumer(const cloning *c)
+{
+    struct stat status;
+
+    return stat(consumer_file(c->options->directory, CONSUMER_NAME).text, &status) == 0;
+}
+
 /* Only once the consumer is there, since that is what keeps the files that the target needs. */
 static void prune(const cloning *c)
 {
     cf_prune_options options = {.directory = c->options->directory, .before = "FFFFFFFF/FFFFFFFF", .discard = true};
     cf_prune_result result;
-    struct stat status;
     cf_error error;
 
-    if (stat(consumer_file(options.directory, CONSUMER_NAME).text, &status) == 0 &&
-        !spool_is_locked(options.directory, ROLE_CUTOVER) && !cf_prune(&options, &result, &error))
+    if (has_consumer(c) && !spool_is_locked(options.directory, ROLE_CUTOVER) && !cf_prune(&options, &result, &error))
         observer_log(c->observer, "warning: could not prune the spool: %s", error.message);
 }
 
 static bool should_end(cloning *c)
 {
-    c->is_cut_over |= spool_is_locked(c->options->directory, ROLE_ENDING_CLONE);
+    c->is_cut_over |= cutover_is_recorded(c->options->directory);
     return c->is_cut_over || observer_stops(c->observer);
 }
 
@@ -186,6 +195,7 @@ static bool run(cloning *c, cf_error *error)
 {
     bool follows = c->options->follow;
 
+    c->has_run = true;
     c->capturing.is_quiet = true;
     if ((follows || !c->has_position) && !member_start(&c->capturing, &c->crew, capture, c, error))
         return false;
@@ -219,6 +229,15 @@ static bool check_spool(const cloning *c, const cf_source *source, cf_error *err
     return with_hint(error, "Give this clone a directory of its own.");
 }
 
+/* Until the load is done, another target may take the spool over, and the options may change. */
+static bool record_target(cloning *c, const cf_source *target, cf_error *error)
+{
+    c->options->omit_owners |= c->has_position && c->record.omit_owners;
+    c->record.omit_owners = c->options->omit_owners;
+    c->record.target = clone_target_label(target);
+    return clone_record_write(c->options->directory, &c->record, &c->access, error);
+}
+
 static bool survey(cloning *c, cf_error *error)
 {
     const cf_clone_options *o = c->options;
@@ -241,37 +260,30 @@ static bool survey(cloning *c, cf_error *error)
     needs.selection = o->plugin_option_count == 0 && c->spool.ready
                           ? spool_wanted_options(&c->spool, &c->spool.memory)
                           : (option_list){o->plugin_options, o->plugin_option_count};
-    return done && check_spool(c, &source.identity, error) && (c->has_position || readiness_check(&needs, error));
+    return done && check_spool(c, &source.identity, error) &&
+           (!(c->has_position || has_consumer(c)) ||
+            clone_check_target(o->directory, &c->record, &target.identity, error)) &&
+           (c->has_position || readiness_check(&needs, error)) && record_target(c, &target.identity, error);
 }
 
 /* Clone discards the files that it has applied, so it takes no spool that was made for another purpose. */
 static bool take_directory(cloning *c, cf_error *error)
 {
     const char *directory = c->options->directory;
-    spool_path mark = spool_file(directory, CLONE_FILE);
-    file_access access;
-    struct stat status;
 
     if (mkdir(directory, S_IRWXU) != 0 && errno != EEXIST)
         return fail_errno(error, "could not create directory \"%s\"", directory);
-    if (!file_sync_parent(directory, error) || !access_find(directory, &access, error) ||
-        !access_check(directory, &access, error) ||
-        (c->lock = spool_lock(directory, ROLE_CLONE, &access, c->observer, error)) < 0 ||
-        !control_read(directory, &c->spool, error))
+    if (!file_sync_parent(directory, error) || !access_find(directory, &c->access, error) ||
+        !access_check(directory, &c->access, error) ||
+        (c->lock = spool_lock(directory, ROLE_CLONE, &c->access, c->observer, error)) < 0 ||
+        !control_read(directory, &c->spool, error) || !clone_record_read(directory, &c->record, error))
         return false;
-    if (stat(mark.text, &status) == 0)
-        return true;
-    if (c->spool.exists) {
+    if (c->spool.exists && !c->record.exists) {
         fail(error, CF_ERROR_REFUSED, "spool \"%s\" was not made by a clone, which discards what it has applied",
              directory);
         return with_hint(error, "Give the clone a directory of its own.");
     }
-
-    int fd = file_create_as(mark.text, &access, error);
-    bool done = fd >= 0;
-
-    file_close(&fd);
-    return done;
+    return !cutover_is_recorded(directory) || fail_cut_over(directory, "so the target may be in use", error);
 }
 
 static void tell_result(cloning *c, bool done, cf_clone_result *result)
@@ -280,18 +292,19 @@ static void tell_result(cloning *c, bool done, cf_clone_result *result)
 
     result->was_cut_over = c->is_cut_over;
     result->is_caught_up = done && !c->options->follow && !should_end(c);
-    if (c->lock >= 0 && control_read(c->options->directory, &c->spool, &ignored) && c->spool.ready)
+    if (c->has_run && control_read(c->options->directory, &c->spool, &ignored) && c->spool.ready)
         snprintf(result->slot, sizeof result->slot, "%s", c->spool.slot);
 }
 
 bool cf_clone(const cf_clone_options *options, cf_clone_result *result, cf_error *error)
 {
     cloning *c = allocate(sizeof *c, error);
+    cf_clone_options own = *options;
 
     *result = (cf_clone_result){0};
     if (!c)
         return false;
-    c->options = options;
+    c->options = &own;
     c->observer = &options->observer;
     c->jobs = jobs_or_cores(options->jobs);
     c->crew = (crew)CREW_INIT;

@@ -19,6 +19,7 @@ typedef struct comparer {
     const cf_observer *observer;
     cf_compare_result *result;
     unsigned aspects;
+    bool omit_owners;
     mapping maps;
     meeting meeting;
     bool meets; /* the target, at a position of the source */
@@ -63,6 +64,7 @@ static bool open_sides(comparer *c, cf_error *error)
 
     if (!side_open(source, o->source, "source", c->observer, error) ||
         !side_open(target, o->target, "target", c->observer, error) ||
+        (o->directory && !sides_check_spool(o->directory, source, target, &c->omit_owners, error)) ||
         (c->meets && !meeting_open(&c->meeting, error)) || (o->directory && !read_spool(c, error)) ||
         (c->meets && !server_connect(source, error)))
         return false;
@@ -193,7 +195,7 @@ static bool attempt(comparer *c, cf_error *error)
     sort_objects(&c->sides[SOURCE]);
     sort_objects(&c->sides[TARGET]);
     if (c->aspects & CF_ASPECT_SCHEMA)
-        c->result->objects = compare_schema(c->sides, c->options->omit_owners, &c->found);
+        c->result->objects = compare_schema(c->sides, c->omit_owners, &c->found);
     return compare_rows(c, error) &&
            (!(c->aspects & CF_ASPECT_SEQUENCES) ||
             compare_sequences(c->sides, c->aspects, c->meets, &c->found, &c->result->sequences, error)) &&
@@ -246,6 +248,7 @@ bool cf_compare(const cf_compare_options *options, cf_compare_result *result, cf
         .options = o,
         .observer = &o->observer,
         .result = result,
+        .omit_owners = o->omit_owners,
         .aspects = o->aspects     ? o->aspects
                    : o->map_count ? CF_ASPECT_ROWS
                                   : ALL_ASPECTS,

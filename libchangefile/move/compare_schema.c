@@ -9,6 +9,7 @@
 enum {
     FIRST_WITH_OWNED_PUBLIC = 15,
     FIRST_WITH_MAINTAIN = 17,
+    FIRST_WITH_PARTITION_IDENTITY = 17,
     FIRST_WITH_NAMED_NOT_NULL = 18,
     FIRST_WITH_VIRTUAL = 18,
     SHOWN_BYTES = 200
@@ -86,6 +87,7 @@ static weight weigh(const schema_comparison *c, const char *trait, const char *o
         is_among(trait, " authors roles option_names type_storage ") ||
         (straddles(c, FIRST_WITH_NAMED_NOT_NULL) &&
          is_among(trait, " not_null_name not_null_manner not_null_inherited ")) ||
+        (straddles(c, FIRST_WITH_PARTITION_IDENTITY) && object_trait(o, "bound") && strcmp(trait, "identity") == 0) ||
         (c->sides[TARGET].version < FIRST_WITH_VIRTUAL && strcmp(trait, "virtual") == 0))
         return IGNORED;
     /* A table is carried without what it has from a parent, or a column, that is not selected. */

@@ -5,6 +5,7 @@
 #include "capture/sampling.h"
 #include "client/catalog.h"
 #include "move/clone.h"
+#include "move/clone_record.h"
 #include "move/meeting.h"
 #include "move/quiet_source.h"
 #include "move/readiness.h"
@@ -13,6 +14,7 @@
 
 #include <changefile/capture.h>
 
+#include <errno.h>
 #include <stdio.h>
 
 enum { QUIET_MILLISECONDS = 250, POLL_MILLISECONDS = 5 };
@@ -43,13 +45,20 @@ static bool check_way_back(cutover *c, cf_error *error)
 {
     control there = {0};
     cf_error ignored;
-    bool is_taken = control_read(c->options->way_back, &there, &ignored) && there.ready &&
-                    !source_is_now(&there.source, &c->target.identity);
+    bool exists = control_read(c->options->way_back, &there, &ignored) && there.ready;
+    bool is_taken = exists && !source_is_now(&there.source, &c->target.identity);
 
     control_free(&there);
     if (is_taken)
         return fail(error, CF_ERROR_REFUSED, "spool \"%s\" is not the target's, so it cannot be the way back",
                     c->options->way_back);
+    if (exists && !c->result->was_cut_over) {
+        fail(error, CF_ERROR_REFUSED,
+             "spool \"%s\" began before this cutover, so it would send the clone's changes back", c->options->way_back);
+        return with_hint(error, "Drop its slot, and remove it.");
+    }
+    if (mkdir(c->options->way_back, S_IRWXU) != 0 && errno != EEXIST)
+        return fail_errno(error, "could not create directory \"%s\"", c->options->way_back);
 
     source_server decoding = {.address = c->target.address};
     bool done = server_connect(&decoding, error);
@@ -58,18 +67,42 @@ static bool check_way_back(cutover *c, cf_error *error)
     return done || with_prefix(error, "the target cannot be the source of a way back: ");
 }
 
+/* As it is on the way back, after a cutover that made it so. */
+static bool check_target_writable(cutover *c, cf_error *error)
+{
+    PGresult *result =
+        session_query(&c->target.sql, error,
+                      "SELECT quote_ident(datname) FROM pg_db_role_setting, pg_database d, unnest(setconfig) entry"
+                      " WHERE datname = current_database() AND setdatabase = d.oid AND setrole = 0 AND CASE"
+                      " WHEN entry ^@ 'default_transaction_read_only=' THEN split_part(entry, '=', 2)::bool END",
+                      NULL);
+    bool done = result && PQntuples(result) == 0;
+
+    if (result && !done) {
+        error_set(error, CF_ERROR_REFUSED, "the target is read-only, so the application could not write there");
+        error_add_hint(
+            error,
+            "Run on the target:\nBEGIN READ WRITE; ALTER DATABASE %s RESET default_transaction_read_only; COMMIT;",
+            PQgetvalue(result, 0, 0));
+    }
+    PQclear(result);
+    return done;
+}
+
 static bool open_sides(cutover *c, cf_error *error)
 {
     const cf_compare_options *o = &c->options->compare;
 
+    c->result->was_cut_over = cutover_is_recorded(o->directory);
     if (!side_open(&c->source, o->source, "source", c->observer, error) ||
         !side_open(&c->target, o->target, "target", c->observer, error) ||
-        (c->options->way_back && !check_way_back(c, error)))
+        !sides_check_spool(o->directory, &c->source, &c->target, &c->as_clone.omit_owners, error) ||
+        !check_target_writable(c, error) || (c->options->way_back && !check_way_back(c, error)) ||
+        (c->result->was_cut_over ? !cf_spool_inspect(o->directory, &c->meeting.spool, error)
+                                 : !meeting_open(&c->meeting, error)) ||
+        !sides_check_spool(o->directory, &c->source, &c->target, &c->as_clone.omit_owners, error))
         return false;
-    if (!meeting_open(&c->meeting, error))
-        return false;
-    if (!source_is_now(&c->meeting.spool.source, &c->source.identity))
-        return fail(error, CF_ERROR_REFUSED, "spool \"%s\" is of another database than the source", o->directory);
+    c->result->omit_owners = c->as_clone.omit_owners;
     escape_identifier(&c->source.sql.sql, c->source.identity.database);
     snprintf(c->result->source_name, sizeof c->result->source_name, "%s", buffer_text(&c->source.sql.sql));
     buffer_reset(&c->source.sql.sql);
@@ -79,6 +112,18 @@ static bool open_sides(cutover *c, cf_error *error)
            control_read(o->directory, &c->spool, error) &&
            (c->selector = selector_of_options(spool_wanted_options(&c->spool, &c->spool.memory), error)) &&
            session_set_encoding(&c->target.sql, c->source.identity.encoding, error);
+}
+
+static bool report_uncarried(cutover *c, cf_error *error)
+{
+    buffer kinds = {0};
+    bool done =
+        readiness_report_uncarried(&c->as_clone, spool_wanted_options(&c->spool, &c->spool.memory), &kinds, error) &&
+        buffer_check(&kinds, error);
+
+    snprintf(c->result->uncarried, sizeof c->result->uncarried, "%s", buffer_text(&kinds));
+    buffer_free(&kinds);
+    return done;
 }
 
 static bool stop_writers(cutover *c, cf_error *error)
@@ -161,7 +206,7 @@ static bool set_sequences(cutover *c, cf_error *error)
     mapping none = {0};
 
     c->sequences = (sampler){.encoding = c->source.identity.encoding, .selector = c->selector, .observer = c->observer};
-    c->advancing = (sequence_values){.options = &options, .mapping = &none};
+    c->advancing = (sequence_values){.options = &options, .mapping = &none, .sets_cycling = true};
 
     bool done = read_sequences(c, error) && sampler_write_all(&c->sequences, gather_sequence, c, error) &&
                 sequences_advance(&c->advancing, &c->target.sql, error) &&
@@ -185,32 +230,52 @@ static bool check_sequences_unmoved(cutover *c, cf_error *error)
     return !has_moved || fail_still_written(error);
 }
 
+static bool compare_at_rest(cutover *c, cf_error *error)
+{
+    cf_compare_options options = c->options->compare;
+
+    options.is_at_rest = true;
+    return cf_compare(&options, &c->result->compared, error);
+}
+
 /* A write explains a difference, so that is looked for first. */
 static bool compare(cutover *c, cf_error *error)
 {
-    cf_compare_options options = c->options->compare;
     uint64_t *differences = &c->result->compared.differences;
 
-    options.is_at_rest = true;
-    if (!cf_compare(&options, &c->result->compared, error) || !check_unwritten(c, error) ||
-        !check_sequences_unmoved(c, error))
+    if (!compare_at_rest(c, error) || !check_unwritten(c, error) || !check_sequences_unmoved(c, error))
         return false;
     return *differences == 0 ||
            fail(error, CF_ERROR_CONFLICT, "the target is not the same as the source: %llu difference%s",
                 (unsigned long long)*differences, *differences == 1 ? "" : "s");
 }
 
+/* The application may be on either side by now. While the slot is there, it shows a write during the comparison. */
+static bool confirm(cutover *c, cf_error *error)
+{
+    PGresult *slot = session_query(&c->source.sql, error, "SELECT FROM pg_replication_slots WHERE slot_name = $1",
+                                   c->result->slot, NULL);
+    bool has_slot = PQntuples(slot) > 0;
+    bool done = slot && (!has_slot || server_find_end(&c->source, &c->end, error)) && compare_at_rest(c, error);
+
+    PQclear(slot);
+    if (!has_slot)
+        c->result->slot[0] = '\0';
+    if (done && c->result->compared.differences > 0)
+        return fail_cut_over(c->as_clone.directory, "and one of the two sides has been written since", error);
+    return done && stop_writers(c, error) && (!has_slot || check_unwritten(c, error));
+}
+
+/* The record is what tells the clone to end. */
 static bool end_follower(cutover *c, cf_error *error)
 {
     const char *directory = c->as_clone.directory;
     bool is_clone = spool_is_locked(directory, ROLE_CLONE);
-    int asking = spool_lock(directory, ROLE_ENDING_CLONE, &c->access, c->observer, error);
-    bool done = asking >= 0;
+    bool done = cutover_record(directory, &c->access, error);
 
     while (done && spool_is_locked(directory, ROLE_CLONE))
         done = observer_sleep(c->observer, POLL_MILLISECONDS) ||
                fail(error, CF_ERROR_TEMPORARY, "stopped while waiting for the clone to end");
-    file_close(&asking);
     c->result->other_follower = !is_clone && has_follower(c);
     return done;
 }
@@ -250,12 +315,13 @@ static bool run(cutover *c, cf_error *error)
 {
     const cf_cutover_options *o = c->options;
 
-    c->result->is_safe =
-        open_sides(c, error) &&
-        readiness_report_uncarried(&c->as_clone, spool_wanted_options(&c->spool, &c->spool.memory), error) &&
-        stop_writers(c, error) && await_target(c, error) && set_sequences(c, error) && compare(c, error) &&
-        (!o->way_back || start_way_back(c, error));
-    return c->result->is_safe && end_follower(c, error) && (!o->drop_slot || drop_slot(c, error));
+    c->result->is_safe = open_sides(c, error) && report_uncarried(c, error) &&
+                         (c->result->was_cut_over ? confirm(c, error)
+                                                  : stop_writers(c, error) && await_target(c, error) &&
+                                                        set_sequences(c, error) && compare(c, error)) &&
+                         (!o->way_back || start_way_back(c, error));
+    return c->result->is_safe && end_follower(c, error) &&
+           (!o->drop_slot || !c->result->slot[0] || drop_slot(c, error));
 }
 
 bool cf_cutover(const cf_cutover_options *options, cf_cutover_result *result, cf_error *error)

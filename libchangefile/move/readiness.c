@@ -52,7 +52,7 @@ bool readiness_check(const readiness *r, cf_error *error)
     inspection in = {.asked = r};
     bool done = open_source(&in, o, r->selection, error) && inspect_decoding(&in, error) &&
                 inspect_source_objects(&in, error) && inspect_source_tables(&in, error) &&
-                inspect_target(&in, &applying, error) && inspect_uncarried(&in, error);
+                inspect_target(&in, &applying, error) && inspect_uncarried(&in, NULL, error);
     int stops = in.findings.stop_count;
 
     close_inspection(&in);
@@ -60,10 +60,10 @@ bool readiness_check(const readiness *r, cf_error *error)
                                        stops == 1 ? "problem stops" : "problems stop"));
 }
 
-bool readiness_report_uncarried(const cf_clone_options *options, option_list selection, cf_error *error)
+bool readiness_report_uncarried(const cf_clone_options *options, option_list selection, buffer *kinds, cf_error *error)
 {
     inspection in = {0};
-    bool done = open_source(&in, options, selection, error) && inspect_uncarried(&in, error);
+    bool done = open_source(&in, options, selection, error) && inspect_uncarried(&in, kinds, error);
 
     close_inspection(&in);
     return done;

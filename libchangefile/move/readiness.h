@@ -19,7 +19,8 @@ typedef struct readiness {
 /* Reports every finding, and then fails if any of them stops the clone. It changes nothing on either side. */
 bool readiness_check(const readiness *r, cf_error *error);
 
-/* Reports only what the source has that is not carried. Of the options it uses the source, and how to report. */
-bool readiness_report_uncarried(const cf_clone_options *options, option_list selection, cf_error *error);
+/* Reports only what the source has that is not carried, and lists its kinds. Of the options it uses the source, and how
+ * to report. */
+bool readiness_report_uncarried(const cf_clone_options *options, option_list selection, buffer *kinds, cf_error *error);
 
 #endif

@@ -9,6 +9,7 @@ void findings_report(findings *f, bool stops, const cf_error *what)
 {
     const cf_observer *observer = &f->options->observer;
 
+    f->count++;
     f->stop_count += stops;
     if (f->options->report_finding) {
         f->options->report_finding(observer->context, &(cf_finding){stops, what});

@@ -12,6 +12,7 @@ typedef struct findings {
     const cf_clone_options *options;
     const char *encoding; /* of the names */
     charset converter;
+    int count;
     int stop_count;
 } findings;
 

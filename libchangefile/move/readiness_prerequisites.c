@@ -166,9 +166,9 @@ static bool note_needed_casts(inspection *in, cf_error *error)
 static bool check_named_only(inspection *in, cf_error *error)
 {
     enum { CATALOG_ACCESS_METHOD = 2601 };
-    static const fault missing = {
-        true, "the source's schema needs ", "object", " that the target lacks and whose kind is not followed",
-        .hint = "Create each on the target, with what it needs, as pg_dump --schema-only has it."};
+    static const fault missing = {true, "the source's schema needs ", "object",
+                                  " that the target lacks and whose kind is not followed",
+                                  .hint = "Create each on the target, with what it needs, as pg_dump -s has it."};
     PGresult *wanted = list_named_only(&in->source.server.sql, error);
     PGresult *present = NULL;
     culprits lacking = {0};

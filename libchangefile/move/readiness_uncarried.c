@@ -22,6 +22,11 @@ static bool report_named_only(inspection *in, cf_error *error)
 {
     static const fault named = {false, "the clone leaves out ", "object", " whose kind it does not follow",
                                 .hint = "Create what the application needs on the target."};
+
+    /* A selection leaves them out anyway. */
+    if (selector_narrows_objects(in->source.selection.selector))
+        return true;
+
     PGresult *result = list_named_only(&in->source.server.sql, error);
     culprits found = {0};
 
@@ -67,15 +72,14 @@ static bool report_large_objects(inspection *in, cf_error *error)
 
     if (PQntuples(result) > 0) {
         fail(error, CF_ERROR_REFUSED, "the clone leaves out the source's large objects");
-        with_hint(error, "Once the application has stopped, copy them with: pg_dump --data-only --blobs"
-                         " --exclude-schema='*' SOURCE | psql TARGET");
+        with_hint(error, "Once the application has stopped, copy them with: pg_dump -a -b -N '*' SOURCE | psql TARGET");
         findings_report(&in->findings, false, error);
     }
     PQclear(result);
     return result != NULL;
 }
 
-/* Values are not shown, since they may be secrets. */
+/* Values are not shown, since they may be secrets. The one that a cutover sets is not for the target. */
 static bool report_settings(inspection *in, cf_error *error)
 {
     static const fault settings = {
@@ -87,17 +91,31 @@ static bool report_settings(inspection *in, cf_error *error)
         session_query(&in->source.server.sql, error,
                       "SELECT concat(split_part(entry, '=', 1), ' for ' || nullif(setrole, 0)::regrole), ''"
                       " FROM pg_db_role_setting, unnest(setconfig) entry, pg_database d"
-                      " WHERE datname = current_database() AND (setdatabase = d.oid OR setdatabase = 0"
+                      " WHERE (setrole, entry) <> (0, 'default_transaction_read_only=on')"
+                      " AND datname = current_database() AND (setdatabase = d.oid OR setdatabase = 0"
                       "  AND (setrole IN (0, datdba) OR EXISTS (SELECT FROM pg_shdepend WHERE dbid = d.oid"
                       "   AND refclassid = 'pg_authid'::regclass AND refobjid = setrole OFFSET 0))) ORDER BY 1",
                       NULL),
         &settings);
 }
 
-/* A selection leaves out the other kinds anyway. */
-bool inspect_uncarried(inspection *in, cf_error *error)
+bool inspect_uncarried(inspection *in, buffer *kinds, cf_error *error)
 {
-    return report_large_objects(in, error) && report_unlogged(in, error) &&
-           (selector_narrows_objects(in->source.selection.selector) || report_named_only(in, error)) &&
-           report_settings(in, error);
+    static const struct {
+        bool (*report)(inspection *in, cf_error *error);
+        const char *kind;
+    } all[] = {{report_large_objects, "large objects"},
+               {report_unlogged, "rows of unlogged tables"},
+               {report_named_only, "objects whose kind is not followed"},
+               {report_settings, "settings"}};
+
+    for (size_t i = 0; i < LENGTH(all); i++) {
+        int before = in->findings.count;
+
+        if (!all[i].report(in, error))
+            return false;
+        if (kinds && in->findings.count > before)
+            buffer_printf(kinds, "%s%s", kinds->size ? ", " : "", all[i].kind);
+    }
+    return true;
 }

@@ -11,4 +11,8 @@ bool side_open(source_server *side, const char *connection, const char *role, co
 /* For a slot that feeds this database, from whichever source. */
 cf_label side_slot_name(const char *purpose, const source_server *fed);
 
+/* Fails if what the directory has so far is of other databases. Sets `*omit_owners` if its clone left them out. */
+bool sides_check_spool(const char *directory, const source_server *source, const source_server *target,
+                       bool *omit_owners, cf_error *error);
+
 #endif

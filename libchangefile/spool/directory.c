@@ -343,8 +343,7 @@ int spool_lock(const char *directory, spool_role role, const file_access *access
                                          [ROLE_PRUNER] = "pruning",
                                          [ROLE_REQUESTER] = "waiting for a snapshot in",
                                          [ROLE_CLONE] = "cloning with",
-                                         [ROLE_CUTOVER] = "cutting over with",
-                                         [ROLE_ENDING_CLONE] = "cutting over with"};
+                                         [ROLE_CUTOVER] = "cutting over with"};
     int fd = open_lock_file(directory, access, error);
     cf_step step = fd >= 0 ? take_lock(fd, directory, role, observer, error) : CF_FAILED;
 

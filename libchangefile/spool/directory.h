@@ -9,6 +9,7 @@
 #define CONTROL_DRAFT_FILE "control.new"
 #define LOCK_FILE "lock"
 #define CLONE_FILE "clone"
+#define CUTOVER_FILE "cutover"
 #define REQUEST_FILE "request"
 #define CONSUMER_ENDING ".consumer"
 #define OPEN_ENDING ".chg.partial"
@@ -79,14 +80,7 @@ bool spool_mark_discarded(const char *directory, const batch *place, cf_error *e
 /* Removes all the spool's files, and the directory if that leaves it empty. */
 bool spool_delete(const char *directory, cf_error *error);
 
-typedef enum spool_role {
-    ROLE_WRITER,
-    ROLE_PRUNER,
-    ROLE_REQUESTER,
-    ROLE_CLONE,
-    ROLE_CUTOVER,
-    ROLE_ENDING_CLONE
-} spool_role;
+typedef enum spool_role { ROLE_WRITER, ROLE_PRUNER, ROLE_REQUESTER, ROLE_CLONE, ROLE_CUTOVER } spool_role;
 
 /* Waits a few seconds for a killed holder. The lock lasts until the descriptor is closed. -1 on failure. */
 int spool_lock(const char *directory, spool_role role, const file_access *access, const cf_observer *observer,

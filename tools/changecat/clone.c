@@ -14,8 +14,9 @@ static void say_ending(const arguments *args, const cf_clone_result *result, boo
     }
     if (result->is_caught_up)
         say("the target has caught up, in %s; the same command catches up again, and this makes it final:\n"
-            "changecat cutover%s%s %s",
-            duration_label(seconds).text, source, connection_words(args, OPT_MOVE_TARGET, "--target"), directory);
+            "changecat cutover%s%s%s %s",
+            duration_label(seconds).text, source, connection_words(args, OPT_MOVE_TARGET, "--target"),
+            trust_words(args), directory);
     else if (done)
         say("stopped; the same command goes on from here");
     if (result->slot[0])

@@ -90,8 +90,6 @@ cf_compare_options compare_options(const arguments *args)
 
 static void say_remedies(const arguments *args, const cf_compare_result *result)
 {
-    const char *trust = option_list(args, OPT_TRUST);
-
     if (result->has_no_follower)
         say("nothing follows this spool now, so the target may only be behind");
     if (!args->operand_count)
@@ -102,9 +100,9 @@ static void say_remedies(const arguments *args, const cf_compare_result *result)
         say("a sequence that is behind is mended by setval on the target, or by changecat cutover");
     if (differing_tables)
         say("this copies the rows again, for a target that follows the spool:\n"
-            "changecat resnapshot%s%s%s --table %s %s",
-            connection_words(args, OPT_SOURCE, "-d"), trust ? " --trust " : "", trust ? shell_word(trust) : "",
-            shell_word(differing_tables), args->operand_count ? shell_word(args->operands[0]) : "DIR");
+            "changecat resnapshot%s%s --table %s %s",
+            connection_words(args, OPT_SOURCE, "-d"), trust_words(args), shell_word(differing_tables),
+            args->operand_count ? shell_word(args->operands[0]) : "DIR");
 }
 
 #define COUNTED(count) (unsigned long long)(count), plural(count)

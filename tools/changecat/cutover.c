@@ -19,11 +19,23 @@ static void say_what_remains(const arguments *args, const cf_cutover_result *res
             result->slot, connection_words(args, OPT_SOURCE, "-d"), shell_word(args->operands[0]));
     if (result->way_back_slot[0])
         say("the target's changes wait in its slot \"%s\"; these two keep the old side up to date:\n"
-            "changecat capture%s -D %s\n"
-            "%schangecat apply%s --sync-schema=all --follow %s",
-            result->way_back_slot, connection_words(args, OPT_MOVE_TARGET, "-d"), shell_word(way_back),
-            result->made_read_only ? "PGOPTIONS=-cdefault_transaction_read_only=off " : "",
-            connection_words(args, OPT_SOURCE, "-d"), shell_word(way_back));
+            "changecat capture%s%s -D %s\n"
+            "%schangecat apply%s%s%s --sync-schema=all --follow %s",
+            result->way_back_slot, connection_words(args, OPT_MOVE_TARGET, "-d"), trust_words(args),
+            shell_word(way_back), result->made_read_only ? "PGOPTIONS=-cdefault_transaction_read_only=off " : "",
+            connection_words(args, OPT_SOURCE, "-d"), trust_words(args), result->omit_owners ? " --no-owner" : "",
+            shell_word(way_back));
+}
+
+static void print_verdict(const cf_cutover_result *result)
+{
+    if (result->is_safe)
+        printf("It is safe to switch the application to the target%s%s.\n",
+               result->uncarried[0] ? ", once that has what it needs of what is not carried: " : "", result->uncarried);
+    else if (result->was_cut_over)
+        puts("The cutover was made earlier. If the application has not switched yet, it is NOT safe to do so now.");
+    else
+        puts("It is NOT safe to switch. The application must stay on the source.");
 }
 
 static int run(const arguments *args)
@@ -42,7 +54,7 @@ static int run(const arguments *args)
     bool done = cf_cutover(&options, &result, &error);
     int status = done ? EXIT_DONE : report(&error);
 
-    if (result.is_safe || error.code == CF_ERROR_CONFLICT)
+    if (result.is_safe || (error.code == CF_ERROR_CONFLICT && !result.was_cut_over))
         say_comparison(args, &result.compared);
     if (result.is_safe)
         say_what_remains(args, &result);
@@ -50,8 +62,7 @@ static int run(const arguments *args)
         say("the source is read-only; this takes that back:\n"
             "BEGIN READ WRITE; ALTER DATABASE %s RESET default_transaction_read_only; COMMIT;",
             result.source_name);
-    puts(result.is_safe ? "It is safe to switch the application to the target."
-                        : "It is NOT safe to switch. The application must stay on the source.");
+    print_verdict(&result);
     return status;
 }
 

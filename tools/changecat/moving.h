@@ -14,5 +14,7 @@ void print_finding(void *context, const cf_finding *finding);
 
 /* The option as it was given, for a command line in a hint, with a space before it and no password; or "". */
 const char *connection_words(const arguments *args, option_id id, const char *flag);
+/* " --trust ROLES" as it was given, or "". */
+const char *trust_words(const arguments *args);
 
 #endif

@@ -59,9 +59,13 @@ static int report_as(const char *kind, const cf_error *error)
 
     /* Statements come last, so that they can be copied. */
     bool has_statements = strchr(error->hint, '\n');
+    const char *advice = advice_for(error);
 
-    print_line("hint: ", has_statements ? advice_for(error) : error->hint);
-    print_line("hint: ", has_statements ? error->hint : advice_for(error));
+    if (has_statements && strncmp(advice, "Or ", strlen("Or ")) == 0)
+        print_line("hint: Instead of the statements below, ", advice + strlen("Or "));
+    else
+        print_line("hint: ", has_statements ? advice : error->hint);
+    print_line("hint: ", has_statements ? error->hint : advice);
     return error->code == CF_ERROR_USAGE       ? EXIT_USAGE
            : error->code == CF_ERROR_TEMPORARY ? EXIT_TRY_AGAIN
                                                : EXIT_FAILED;

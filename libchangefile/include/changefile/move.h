@@ -56,7 +56,10 @@ typedef struct cf_cutover_options {
 } cf_cutover_options;
 
 typedef struct cf_cutover_result {
-    bool is_safe; /* to switch; it stays so if a later step fails */
+    bool is_safe;        /* to switch; it stays so if a later step fails */
+    bool was_cut_over;   /* before this call, so that the target may be in use; it was only compared */
+    char uncarried[160]; /* in words, the kinds of things that the source has and no clone carries; or "" */
+    bool omit_owners;    /* as asked, or as the clone was */
     bool made_read_only;
     char source_name[72]; /* the database's, as SQL */
     char slot[64];        /* "" once it is dropped */
@@ -69,7 +72,7 @@ typedef struct cf_cutover_result {
 /*
  * For when the application has stopped writing: waits until the target has everything, sets its sequences, compares,
  * and ends the clone that follows. If none runs, it catches up itself. It fails on a write to the source, and on a
- * difference.
+ * difference. Once it has succeeded, neither it nor cf_clone writes to the target with that spool.
  */
 CF_API bool cf_cutover(const cf_cutover_options *options, cf_cutover_result *result, cf_error *error);
 
