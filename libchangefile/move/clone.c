@@ -103,19 +103,28 @@ bool clone_catch_up(const cf_clone_options *options, const char *name, cf_error 
     return catch_up(options, &applying, error);
 }
 
+/* Capture and apply connect again by themselves, but only once they have begun. */
+static bool outlasts_restart(backoff *pauses, const cf_observer *observer, const cf_error *error)
+{
+    return error_is(error, SQLSTATE_CONNECTION_LOST) && backoff_pause(pauses, false, observer, error->message);
+}
+
 /* If it is not to follow, it still reads the slot now and then, so that a long load keeps no WAL on the source. */
 static bool capture(void *context, const cf_observer *observer, cf_error *error)
 {
     const cloning *c = context;
     cf_capture_options options = capture_options(c->options, observer);
+    backoff pauses = {0};
 
     options.slot = options.slot || c->spool.exists ? options.slot : c->slot.text;
     options.create_slot = true;
     options.end_now = !c->options->follow;
-    while (cf_capture(&options, error))
-        if (!observer_sleep(observer, ROUND_MILLISECONDS))
-            return true;
-    return false;
+    while (!observer_stops(observer))
+        if (cf_capture(&options, error))
+            observer_sleep(observer, ROUND_MILLISECONDS);
+        else if (!outlasts_restart(&pauses, observer, error))
+            return error_is(error, SQLSTATE_CONNECTION_LOST);
+    return true;
 }
 
 static bool load_and_analyze(void *context, const cf_observer *observer, cf_error *error)
@@ -139,7 +148,12 @@ static bool keep_up(void *context, const cf_observer *observer, cf_error *error)
 
     options.consumer = CONSUMER_NAME;
     options.follow = c->options->follow;
-    return options.follow ? apply_spool(c->options->directory, &options, error) : catch_up(c->options, &options, error);
+    if (!options.follow)
+        return catch_up(c->options, &options, error);
+    for (backoff pauses = {0}; !apply_spool(c->options->directory, &options, error);)
+        if (!outlasts_restart(&pauses, observer, error))
+            return error_is(error, SQLSTATE_CONNECTION_LOST);
+    return true;
 }
 
 static bool has_consumer(const cloning *c)
@@ -316,6 +330,8 @@ bool cf_clone(const cf_clone_options *options, cf_clone_result *result, cf_error
     done = member_stop(&c->capturing, done ? error : &(cf_error){0}) && done;
     crew_relay(&c->crew, c->observer);
     tell_result(c, done, result);
+    if (!done && error->reason == CF_REASON_SPOOL_IS_OVER)
+        result->slot[0] = '\0';
     file_close(&c->lock);
     crew_free(&c->crew);
     control_free(&c->spool);

@@ -280,21 +280,35 @@ static bool end_follower(cutover *c, cf_error *error)
     return done;
 }
 
+/* The target lacks the columns that the clone has left out. */
+static bool select_way_back(cutover *c, buffer *options, cf_error *error)
+{
+    option_list forward = spool_wanted_options(&c->spool, &c->spool.memory);
+
+    for (size_t i = 0; i < forward.count; i++)
+        if (strcmp(forward.items[i].name, "exclude-columns") != 0)
+            buffer_append(options, &forward.items[i], sizeof forward.items[i]);
+    return buffer_check(options, error);
+}
+
 static bool start_way_back(cutover *c, cf_error *error)
 {
     cf_label slot = side_slot_name("back", &c->source);
-    option_list selection = spool_wanted_options(&c->spool, &c->spool.memory);
+    buffer selection = {0};
+    bool done = select_way_back(c, &selection, error);
     cf_capture_options options = {.connection = c->as_clone.target,
                                   .slot = slot.text,
                                   .directory = c->options->way_back,
                                   .create_slot = true,
                                   .no_snapshot = true,
-                                  .plugin_options = selection.items,
-                                  .plugin_option_count = selection.count,
+                                  .plugin_options = BUFFER_ITEMS(&selection, cf_plugin_option),
+                                  .plugin_option_count = BUFFER_COUNT(&selection, cf_plugin_option),
                                   .end_now = true,
                                   .observer = {c->observer->context, .should_stop = c->observer->should_stop}};
 
-    if (!cf_capture(&options, error))
+    done = done && cf_capture(&options, error);
+    buffer_free(&selection);
+    if (!done)
         return with_prefix(error, "could not start the way back: ");
     snprintf(c->result->way_back_slot, sizeof c->result->way_back_slot, "%s", slot.text);
     return true;

@@ -51,7 +51,7 @@ bool inspect_target_contents(inspection *in, cf_error *error);
 bool inspect_trust(inspection *in, cf_error *error); /* after the tables and the contents */
 
 /* These need only the source's session and its selector. */
-bool inspect_uncarried(inspection *in, buffer *kinds, cf_error *error); /* `kinds` may be NULL */
+bool inspect_uncarried(inspection *in, buffer *kinds, cf_error *error); /* `kinds` is NULL before a clone */
 /* Rows of the catalog, the OID, and the kind with the name, of each object of a kind that is only named. */
 PGresult *list_named_only(session *s, cf_error *error);
 

@@ -65,6 +65,24 @@ static bool report_unlogged(inspection *in, cf_error *error)
     return done;
 }
 
+/* No refresh but a concurrent one goes unseen, and that takes a unique index. */
+static bool report_materialized_views(inspection *in, cf_error *error)
+{
+    static const fault unseen = {false, "a concurrent refresh is not followed, and may have changed ",
+                                 "materialized view", "", .hint = "Run on the target:"};
+
+    return selector_narrows_objects(in->source.selection.selector) ||
+           findings_report_rows(
+               &in->findings,
+               session_query(
+                   &in->source.server.sql, error,
+                   "SELECT oid::regclass, format('REFRESH MATERIALIZED VIEW %s;', oid::regclass) FROM pg_class c"
+                   " WHERE relkind = 'm' AND relispopulated"
+                   " AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisunique) ORDER BY oid",
+                   NULL),
+               &unseen);
+}
+
 static bool report_large_objects(inspection *in, cf_error *error)
 {
     PGresult *result =
@@ -104,15 +122,17 @@ bool inspect_uncarried(inspection *in, buffer *kinds, cf_error *error)
     static const struct {
         bool (*report)(inspection *in, cf_error *error);
         const char *kind;
-    } all[] = {{report_large_objects, "large objects"},
-               {report_unlogged, "rows of unlogged tables"},
-               {report_named_only, "objects whose kind is not followed"},
-               {report_settings, "settings"}};
+        bool is_for_cutover;
+    } all[] = {{report_large_objects, "large objects", false},
+               {report_unlogged, "rows of unlogged tables", false},
+               {report_named_only, "objects whose kind is not followed", false},
+               {report_settings, "settings", false},
+               {report_materialized_views, "concurrent refreshes", true}};
 
     for (size_t i = 0; i < LENGTH(all); i++) {
         int before = in->findings.count;
 
-        if (!all[i].report(in, error))
+        if ((kinds || !all[i].is_for_cutover) && !all[i].report(in, error))
             return false;
         if (kinds && in->findings.count > before)
             buffer_printf(kinds, "%s%s", kinds->size ? ", " : "", all[i].kind);
