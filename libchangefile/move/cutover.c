@@ -199,6 +199,14 @@ static bool gather_sequence(void *context, const cf_change *bare, cf_error *erro
     return sequences_gather(&c->advancing, &change, error);
 }
 
+static bool commit_on_target(cutover *c, cf_error *error)
+{
+    return session_run(&c->target.sql,
+                       "BEGIN READ WRITE; SET LOCAL synchronous_commit = on;"
+                       " SELECT pg_logical_emit_message(true, 'changecat', 'cutover'); COMMIT",
+                       error);
+}
+
 /* The follower's commits do not wait for the disk. This one does, and so makes them all durable. */
 static bool set_sequences(cutover *c, cf_error *error)
 {
@@ -209,11 +217,7 @@ static bool set_sequences(cutover *c, cf_error *error)
     c->advancing = (sequence_values){.options = &options, .mapping = &none, .sets_cycling = true};
 
     bool done = read_sequences(c, error) && sampler_write_all(&c->sequences, gather_sequence, c, error) &&
-                sequences_advance(&c->advancing, &c->target.sql, error) &&
-                session_run(&c->target.sql,
-                            "BEGIN READ WRITE; SET LOCAL synchronous_commit = on;"
-                            " SELECT pg_logical_emit_message(true, 'changecat', 'cutover'); COMMIT",
-                            error);
+                sequences_advance(&c->advancing, &c->target.sql, error) && commit_on_target(c, error);
 
     sequences_free(&c->advancing);
     return done;
@@ -291,6 +295,7 @@ static bool select_way_back(cutover *c, buffer *options, cf_error *error)
     return buffer_check(options, error);
 }
 
+/* Its first transaction gives the old side a position, even if the application never writes. */
 static bool start_way_back(cutover *c, cf_error *error)
 {
     cf_label slot = side_slot_name("back", &c->source);
@@ -306,7 +311,7 @@ static bool start_way_back(cutover *c, cf_error *error)
                                   .end_now = true,
                                   .observer = {c->observer->context, .should_stop = c->observer->should_stop}};
 
-    done = done && cf_capture(&options, error);
+    done = done && cf_capture(&options, error) && commit_on_target(c, error);
     buffer_free(&selection);
     if (!done)
         return with_prefix(error, "could not start the way back: ");

@@ -93,6 +93,15 @@ def test_going_back_keeps_excluded_columns_and_needs_a_writable_side(db):
     assert db.source("TABLE t") == [(1, "first", 1, None)]
 
 
+def test_going_back_before_anything_is_written(db):
+    back = db.directory / "back"
+    clone(db)
+    db.changecat(*cutover_command(db, "--drop-slot", "--way-back", back))
+    db.changecat("capture", "-dtarget", "-D", back, "--endpos=now")
+    db.changecat("apply", "-dsource", "--sync-schema=all", back)
+    assert "It is safe" in db.changecat("cutover", "-dtarget", "--target=source", "--drop-slot", back)
+
+
 def test_a_way_back_is_checked_first(db):
     back = db.directory / "back"
     clone(db)
