@@ -16,26 +16,26 @@ static void enter(load *l, load_stage stage)
 
 bool load_open(load *l, cf_error *error)
 {
-    load_mark mark;
+    const load_mark *mark = &l->mark;
 
     l->rows.batcher = l->batcher;
-    if (!load_mark_read(state_of(l), &mark, error))
+    if (!load_mark_read(state_of(l), &l->mark, error))
         return false;
-    l->was_begun = mark.exists;
-    l->has_rows = mark.exists && mark.has_rows && mark.spool_id == l->spool_id;
-    if (mark.exists)
+    l->has_rows = mark->has_rows && mark->spool_id == l->spool_id;
+    if (mark->exists)
         observer_log(&state_of(l)->target->options->observer,
                      l->has_rows ? "the target has the snapshot's rows already"
                                  : "removing what an unfinished load left on the target");
-    return !mark.exists || l->has_rows || load_mark_drop_objects(state_of(l), error);
+    return !mark->exists || l->has_rows || load_mark_drop_objects(state_of(l), error);
 }
 
 void load_close(load *l)
 {
     row_loader_close(&l->rows);
+    load_mark_free(&l->mark);
 }
 
-bool load_commit(load *l, cf_error *error)
+static bool commit(load *l, cf_error *error)
 {
     l->batcher->target_open = false;
     return session_run(&state_of(l)->target->session, SET_TARGETS_PATH "; COMMIT", error);
@@ -43,12 +43,13 @@ bool load_commit(load *l, cf_error *error)
 
 static bool commit_stage(load *l, bool has_rows, cf_error *error)
 {
-    load_mark mark = {.spool_id = l->spool_id, .has_rows = has_rows || l->has_rows};
+    l->mark.spool_id = l->spool_id;
+    l->mark.has_rows = has_rows || l->has_rows;
 
     /* The server sets no hint bit for a commit that is not on disk. */
-    return batcher_flush_all(l->batcher, error) && load_mark_write(state_of(l), l->describer, mark, error) &&
+    return batcher_flush_all(l->batcher, error) && load_mark_write(state_of(l), l->describer, &l->mark, error) &&
            session_run(&state_of(l)->target->session, "SET LOCAL synchronous_commit = local", error) &&
-           load_commit(l, error);
+           commit(l, error);
 }
 
 bool load_begin_table(load *l, cf_error *error)
@@ -57,6 +58,18 @@ bool load_begin_table(load *l, cf_error *error)
         return true;
     enter(l, LOAD_ROWS);
     return commit_stage(l, false, error);
+}
+
+bool load_has_leftovers(const load *l, const cf_table *actual)
+{
+    return map_get(&l->mark.claimed, actual->oid) != NULL;
+}
+
+/* The commit also lets the other connections see that its leftovers are gone. */
+bool load_claim_table(load *l, const cf_table *actual, cf_error *error)
+{
+    return map_get(&l->mark.made, key_of(CATALOG_RELATION, actual->oid)) ||
+           ((load_has_leftovers(l, actual) || load_mark_claim(state_of(l), actual->oid, error)) && commit(l, error));
 }
 
 bool load_row(load *l, bound_table *t, const cf_change *change, cf_error *error)

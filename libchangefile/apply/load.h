@@ -27,8 +27,8 @@ typedef struct load {
     uint64_t spool_id;
 
     load_stage stage;
-    bool was_begun; /* by an earlier attempt, whose rows may be in tables that it did not make */
-    bool has_rows;  /* all of them, from that attempt */
+    load_mark mark;
+    bool has_rows; /* all of them, from an earlier attempt */
     uint64_t row_count;
     row_loader rows;
 } load;
@@ -40,8 +40,10 @@ void load_close(load *l);
 /* For each CF_REPLACE, before it is applied; and in its place for each row. */
 bool load_begin_table(load *l, cf_error *error);
 bool load_row(load *l, bound_table *t, const cf_change *change, cf_error *error);
-/* So that the other connections see what this one has done to a table. */
-bool load_commit(load *l, cf_error *error);
+/* Whether a table's rows are those of an earlier attempt. */
+bool load_has_leftovers(const load *l, const cf_table *actual);
+/* Once a table is known to be empty: a later attempt may delete its rows. */
+bool load_claim_table(load *l, const cf_table *actual, cf_error *error);
 /* Before the tables are altered or bound anew. */
 bool load_end_rows(load *l, cf_error *error);
 

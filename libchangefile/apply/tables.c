@@ -347,10 +347,9 @@ static bool take_for_load(table_router *r, bound_table *t, const cf_change *chan
         return load_row(l, t, change, error);
     if (!load_begin_table(l, error) || !batcher_flush_all(r->batcher, error))
         return false;
-    if (l->has_rows)
-        return true;
-    return l->was_begun ? truncate_leftovers(&r->truncator, t, change, error) && load_commit(l, error)
-                        : truncate_table(&r->truncator, t, change, error);
+    return l->has_rows ||
+           ((load_has_leftovers(l, t->actual) ? truncate_leftovers : truncate_table)(&r->truncator, t, change, error) &&
+            load_claim_table(l, t->actual, error));
 }
 
 static bool take_change(void *router, const cf_change *change, cf_error *error)

@@ -2,6 +2,7 @@
 #include "apply/truncate.h"
 
 #include "apply/all_rows.h"
+#include "apply/guard.h"
 #include "apply/scatter.h"
 #include "apply/stored_tables.h"
 #include "codec/change.h"
@@ -213,11 +214,16 @@ bool truncate_table(truncator *tr, const bound_table *t, const cf_change *change
     return done;
 }
 
+/* The lock waits out a killed load's other connections, whose commits may still be on their way. */
 bool truncate_leftovers(truncator *tr, const bound_table *t, const cf_change *change, cf_error *error)
 {
-    return map_get(&tr->checked, t->actual->oid) ||
-           (map_put(&tr->checked, t->actual->oid, tr, error) &&
-            all_rows_delete(tr->catalog->target, t->actual, false, change, error));
+    target *on = tr->catalog->target;
+
+    if (map_get(&tr->checked, t->actual->oid))
+        return true;
+    buffer_string(all_rows_append(on, "LOCK TABLE", t->actual), " IN SHARE MODE");
+    return guarded_lock(on, error) && map_put(&tr->checked, t->actual->oid, tr, error) &&
+           all_rows_delete(on, t->actual, false, change, error);
 }
 
 bool truncate_early(truncator *tr, const cf_change *change, cf_error *error)

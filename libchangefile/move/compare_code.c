@@ -17,6 +17,7 @@ typedef struct token {
     /* Of an opening bracket. */
     bool has_structure;
     char connective; /* 'A' or 'O' */
+    span cast;       /* of an array: the type that it or its elements are cast to */
 } token;
 
 static bool is_word_character(char c)
@@ -80,23 +81,30 @@ static bool opens_array(const token *t, int at)
     return at > 0 && is(&t[at - 1], "ARRAY");
 }
 
-static void drop_cast(token *cast)
+/* Of a whole array's casts, only that to another array can move. */
+static void drop_cast(token *cast, token *array, bool is_of_whole)
 {
-    token *t = cast;
+    token *end = cast + 1;
 
-    do
-        t++->is_dropped = true;
-    while ((is_name(t) && !is_keyword(t)) || is(t, "."));
-    if (is(t, "[") && is(t + 1, "]"))
-        t[0].is_dropped = t[1].is_dropped = true;
+    while ((is_name(end) && !is_keyword(end)) || is(end, "."))
+        end++;
+
+    bool is_to_array = is(end, "[") && is(end + 1, "]");
+
+    if (is_of_whole && !is_to_array)
+        return;
+    array->cast = (span){end[-1].text, end[-1].size};
+    for (token *t = cast; t < end + (is_to_array ? 2 : 0); t++)
+        t->is_dropped = true;
 }
 
 static void drop_moved(token *t, int count)
 {
     for (int i = 2; i < count; i++) {
-        if (is(&t[i], "::") && is(&t[i - 1], ")") &&
-            (opens_array(t, t[i].opener) || (is(&t[i - 2], "]") && opens_array(t, t[i - 2].opener))))
-            drop_cast(&t[i]);
+        int array = is(&t[i - 2], "]") && opens_array(t, t[i - 2].opener) ? t[i - 2].opener : t[i].opener;
+
+        if (is(&t[i], "::") && is(&t[i - 1], ")") && opens_array(t, array))
+            drop_cast(&t[i], &t[array], array != t[i].opener);
         if (!is(&t[i], ")") || t[i].opener < 0)
             continue;
 
@@ -146,7 +154,8 @@ bool same_code(const char *a, const char *b, bool across_versions)
         } else if (across_versions && is_optional(y, x)) {
             y += 2;
         } else {
-            same = x->size == y->size && memcmp(x->text, y->text, x->size) == 0;
+            same = x->size == y->size && memcmp(x->text, y->text, x->size) == 0 &&
+                   (!x->cast.size || !y->cast.size || span_equal(x->cast, y->cast));
             x++;
             y++;
         }

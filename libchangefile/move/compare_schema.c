@@ -92,7 +92,7 @@ static weight weigh(const schema_comparison *c, const char *trait, const char *o
     if (!on_target && is_selective(c) &&
         is_among(trait, " parents bound parent_index inherited only_inherited not_null_inherited cloned "))
         return IGNORED;
-    if (is_among(trait, " tablespace access_method compression populated ") ||
+    if (is_among(trait, " tablespace access_method compression ") || (on_target && strcmp(trait, "populated") == 0) ||
         (object_is(o, "extension") && is_among(trait, " version comment ")) ||
         (object_is(o, "sequence") && strcmp(trait, "unlogged") == 0) ||
         (is_access && object_is(o, "schema") && strcmp(o->name, "public") == 0 &&

@@ -96,15 +96,51 @@ def test_it_resumes_at_each_stage(db, stage, ending):
     assert_cloned(db)
 
 
-def test_a_new_snapshot_replaces_a_half_loaded_one(db):
-    db.both("CREATE TABLE there (id int PRIMARY KEY)")
-    db.source(f"{SHOP}; {GATE} {GATES['indexes']}; INSERT INTO there VALUES (1); CREATE SCHEMA gone")
+def kill_at_gate(db):
     with db.pg.connect("target").cursor() as gate:
         gate.execute("SELECT pg_advisory_lock(1)")
         process = start_clone(db)
         await_gate(db)
+        wait_for(lambda: db.lines("status", db.spool)[0]["ready"])
         process.kill()
         gate.execute("SELECT pg_advisory_unlock(1)")
+
+
+@pytest.mark.parametrize("statement", ["DROP SCHEMA public CASCADE", "TRUNCATE orders"])
+def test_it_loads_again_what_was_removed_meanwhile(db, statement):
+    db.source(f"{SHOP}; {GATE} {GATES['indexes']}")
+    kill_at_gate(db)
+    db.target(statement)
+    db.changecat(*clone_command(db))
+    db.assert_equal()
+
+
+def test_it_removes_only_its_own(db):
+    db.source(f"CREATE SCHEMA app; {GATE} {GATES['rows']}; CREATE TABLE t AS SELECT 1 AS id")
+    kill_at_gate(db)
+    db.target("CREATE TABLE app.own AS SELECT 7 AS v; DROP TABLE t; CREATE TABLE t AS SELECT 2 AS id")
+    for _ in range(2):
+        assert "table_not_empty" in db.refused(*clone_command(db))
+    assert db.target("TABLE app.own UNION ALL TABLE t") == [(7,), (2,)]
+
+
+def test_it_waits_for_the_last_rows_of_a_killed_load(db):
+    db.both(f"{GATE} CREATE TABLE bag (v gated)")
+    db.source("INSERT INTO bag VALUES (1)")
+    kill_at_gate(db)
+    with db.pg.session("target") as late:
+        late("BEGIN; INSERT INTO bag VALUES (1)")
+        process = start_clone(db)
+        wait_for(lambda: process.poll() is not None or db.target("SELECT FROM pg_locks WHERE NOT granted"))
+        late("COMMIT")
+    assert process.wait() == 0
+    assert_cloned(db)
+
+
+def test_a_new_snapshot_replaces_a_half_loaded_one(db):
+    db.both("CREATE TABLE there (id int PRIMARY KEY)")
+    db.source(f"{SHOP}; {GATE} {GATES['indexes']}; INSERT INTO there VALUES (1); CREATE SCHEMA gone")
+    kill_at_gate(db)
     db.changecat("capture", "-dsource", "-D", db.spool, "--drop-slot")
     db.source("DROP MATERIALIZED VIEW totals; DROP SCHEMA gone; ALTER TABLE orders DROP state; DROP TYPE state")
     db.spool = db.directory / "another"

@@ -47,9 +47,11 @@ def test_a_dump_is_equal_until_it_is_altered(db):
     assert differences(db) == []
     db.target(
         """DROP RULE r ON bare; CREATE TABLE own (id int PRIMARY KEY); ALTER TABLE child ALTER more SET DEFAULT 'x';
-           SELECT setval('t_id_seq', 5); REVOKE SELECT ON t FROM PUBLIC"""
+           SELECT setval('t_id_seq', 5); REVOKE SELECT ON t FROM PUBLIC; REFRESH MATERIALIZED VIEW m WITH NO DATA"""
     )
-    assert differences(db, "--no-owner") == [
+    found = differences(db, "--no-owner")
+    assert found.pop(1).startswith("materialized view public.m: populated")
+    assert found == [
         "table public.child: column more: default is none on the source, and 'x'::text on the target",
         "rule public.bare.r: missing on the target",
         "table public.own: only on the target",
@@ -63,7 +65,9 @@ def test_a_dump_is_equal_until_it_is_altered(db):
 def test_code_that_only_looks_alike_differs(db):
     for run, check in ((db.source, "(a + b) * 2 > 0"), (db.target, "a + b * 2 > 0")):
         run(f"CREATE TABLE t (a int, b int, CONSTRAINT c CHECK ({check}))")
-    assert len(differences(db)) == 1
+    for run, cast in ((db.source, "int"), (db.target, "float8")):
+        run(f"CREATE VIEW v AS SELECT ARRAY[1.5, 2]::{cast}[]::text")
+    assert len(differences(db)) == 2
 
 
 def test_rows_are_named_and_counted(db):
