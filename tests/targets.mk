@@ -22,6 +22,8 @@ ASAN_TESTS := tests/plugin/test_regress.py \
 		a_conflict_late_in_a_large_transaction_undoes_it_all) \
 	tests/apply/test_trust.py::test_code_that_is_added_under_a_follower \
 	tests/stream/test_streams.py::test_stored_toast_of_both_methods \
+	tests/move/test_clone.py::test_a_new_snapshot_replaces_a_half_loaded_one \
+	tests/move/test_cutover.py::test_it_fails_on_a_difference_until_that_is_mended \
 	$(addprefix tests/end_to_end/test_random.py::test_,every_type_prints_as_the_server_prints_it random_ddl_is_followed \
 		a_history_and_its_undo_give_the_start)
 
@@ -31,6 +33,8 @@ TSAN_TESTS := $(addprefix tests/end_to_end/test_random.py::test_,random_ddl_is_f
 	$(addprefix tests/apply/test_apply.py::test_,follow_across_reconnects_until_an_end \
 		a_conflict_late_in_a_large_transaction_undoes_it_all) \
 	tests/end_to_end/test_services.py::test_apply_stops_while_it_waits_for_a_lock \
+	tests/move/test_clone.py::test_rows_go_in_on_several_connections \
+	tests/move/test_cutover.py::test_it_takes_everything_and_ends_the_follower \
 	$(addprefix tests/capture/test_snapshot_jobs.py::test_,the_file_reads_as_that_of_one_job \
 		helpers_that_are_ended_leave_their_work_to_the_leader)
 

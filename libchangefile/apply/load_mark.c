@@ -74,30 +74,31 @@ bool load_mark_read(target_state *s, load_mark *mark, cf_error *error)
     return done && session_run(connection, "COMMIT", error);
 }
 
+/*
+ * What is on a table goes with that. A schema stays if someone has put more in it. A composite type is listed by its
+ * relation, which the server counts as a part of the type.
+ */
+static const char drops_query[] =
+    "WITH mark AS (UPDATE ONLY changefile.loads SET has_rows = false WHERE " KEY_MATCHES " RETURNING objects)"
+    " SELECT format('DROP %s IF EXISTS %s %s', type, identity, CASE type WHEN 'schema' THEN '' ELSE 'CASCADE' END)"
+    " FROM mark, unnest(objects) key, LATERAL (SELECT (key >> 32)::oid, (key & 4294967295)::oid) listed(class, id),"
+    " LATERAL (SELECT tableoid, oid FROM pg_type WHERE listed.class = 'pg_class'::regclass"
+    "  AND oid = (SELECT reltype FROM pg_class WHERE oid = listed.id AND relkind = 'c')"
+    "  UNION ALL SELECT listed.*) made(class, id),"
+    " pg_identify_object(made.class, made.id, 0) o(type, schema, object, identity)"
+    " WHERE identity IS NOT NULL AND type IN ('table', 'view', 'materialized view', 'sequence', 'type', 'function',"
+    " 'procedure', 'collation', 'extension', 'schema') AND NOT EXISTS (SELECT FROM pg_depend"
+    "  WHERE classid = made.class AND objid = made.id AND objsubid = 0 AND deptype IN ('i', 'e'))"
+    " ORDER BY type = 'schema', made.id DESC";
+
+/* A killed run's other connections may still be writing, which DROP waits out. */
 bool load_mark_drop_objects(target_state *s, cf_error *error)
 {
     session *connection = &s->target->session;
 
-    /*
-     * What is on a table goes with that. A schema stays if someone has put more in it. A killed run's other connections
-     * may still be writing, which DROP waits out.
-     */
-    PGresult *drops =
-        session_run(connection, "BEGIN", error) && pass_guard(s, error)
-            ? session_query(
-                  connection, error,
-                  "WITH mark AS (UPDATE ONLY changefile.loads SET has_rows = false WHERE " KEY_MATCHES
-                  " RETURNING objects)"
-                  " SELECT format('DROP %s IF EXISTS %s %s', replace(type, 'composite ', ''), identity,"
-                  " CASE type WHEN 'schema' THEN 'RESTRICT' ELSE 'CASCADE' END) FROM mark, unnest(objects) key,"
-                  " pg_identify_object((key >> 32)::oid, (key & 4294967295)::oid, 0) o(type, schema, object, identity)"
-                  " WHERE identity IS NOT NULL AND type IN ('table', 'view', 'materialized view', 'sequence',"
-                  " 'type', 'composite type', 'function', 'procedure', 'collation', 'extension', 'schema')"
-                  " AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = (key >> 32)::oid"
-                  " AND objid = (key & 4294967295)::oid AND objsubid = 0 AND deptype IN ('i', 'e'))"
-                  " ORDER BY type = 'schema', key & 4294967295 DESC",
-                  KEY_VALUES(s->keys), NULL)
-            : NULL;
+    PGresult *drops = session_run(connection, "BEGIN", error) && pass_guard(s, error)
+                          ? session_query(connection, error, drops_query, KEY_VALUES(s->keys), NULL)
+                          : NULL;
     bool done = drops && session_run(connection, "COMMIT", error);
 
     for (int row = 0; done && row < PQntuples(drops); row++)

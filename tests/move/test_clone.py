@@ -13,7 +13,7 @@ from tests.harness.migrations import ROLES, Migrations
 from tests.move.moving import clone_command, follow, is_loaded, start_clone
 
 SHOP = """
-    CREATE TYPE state AS ENUM ('new', 'paid');
+    CREATE TYPE state AS ENUM ('new', 'paid'); CREATE TYPE step AS (reached state, at date);
     CREATE TABLE customers (id serial PRIMARY KEY, email text UNIQUE);
     CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY, customer int REFERENCES customers, state state,
         total numeric CHECK (total >= 0), PRIMARY KEY (id)) PARTITION BY HASH (id);
@@ -142,7 +142,7 @@ def test_a_new_snapshot_replaces_a_half_loaded_one(db):
     db.source(f"{SHOP}; {GATE} {GATES['indexes']}; INSERT INTO there VALUES (1); CREATE SCHEMA gone")
     kill_at_gate(db)
     db.changecat("capture", "-dsource", "-D", db.spool, "--drop-slot")
-    db.source("DROP MATERIALIZED VIEW totals; DROP SCHEMA gone; ALTER TABLE orders DROP state; DROP TYPE state")
+    db.source("DROP MATERIALIZED VIEW totals; DROP SCHEMA gone; ALTER TABLE orders DROP state; DROP TYPE step, state")
     db.spool = db.directory / "another"
     assert "unfinished load" in db.said(*clone_command(db))
     assert_cloned(db)
