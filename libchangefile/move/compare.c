@@ -1,5 +1,6 @@
 /* The steps of a comparison: a snapshot of each side, if need be at one point, and again if DDL spoils them. */
 #include "capture/snapshot.h"
+#include "codec/change.h"
 #include "move/compare_narrow.h"
 #include "move/compare_rows.h"
 #include "move/compare_schema.h"
@@ -30,6 +31,7 @@ typedef struct comparer {
     buffer pairs;
     differences found;
     bool is_spoiled;
+    bool was_passed; /* the target went past the meeting, as a stale table makes it */
 } comparer;
 
 /* The columns that a spool holds out are known by the source's numbers. */
@@ -103,8 +105,12 @@ static bool meet_target(comparer *c, cf_error *error)
     if (!let_target_come_near(c, error) || !meeting_hold(&c->meeting, 0, error) || !snapshot_open(source, &slot, error))
         return false;
     c->result->position = slot.lsn;
-    return snapshot_close(source, &slot, false, error) && meeting_hold(&c->meeting, slot.lsn, error) &&
-           meeting_await_target(&c->meeting, slot.lsn, &c->is_spoiled, error);
+
+    bool done = snapshot_close(source, &slot, false, error) && meeting_hold(&c->meeting, slot.lsn, error) &&
+                meeting_await_target(&c->meeting, slot.lsn, &c->was_passed, error);
+
+    c->is_spoiled = c->was_passed;
+    return done;
 }
 
 typedef struct side_step {
@@ -152,6 +158,21 @@ static bool check_names_matched(comparer *c, cf_error *error)
     return true;
 }
 
+/* In one database, DDL that holds a table of the target's may wait for the source's locks, which the server cannot see.
+ */
+static bool lock_tables(comparer *c, cf_error *error)
+{
+    compare_side *sides = c->sides;
+    bool is_one = source_same_database(&sides[SOURCE].source.server.identity, &sides[TARGET].source.server.identity);
+
+    if (!side_lock_tables(&sides[SOURCE], &c->is_spoiled, error))
+        return false;
+    if ((!is_one || session_run(sides[TARGET].leader, "SET LOCAL lock_timeout = 250", error)) &&
+        side_lock_tables(&sides[TARGET], &c->is_spoiled, error))
+        return session_run(sides[TARGET].leader, "SET LOCAL lock_timeout = 0; SAVEPOINT ready", error);
+    return c->is_spoiled = error_is(error, SQLSTATE_LOCK_NOT_AVAILABLE);
+}
+
 static bool take_snapshots(comparer *c, cf_error *error)
 {
     compare_side *sides = c->sides;
@@ -161,8 +182,7 @@ static bool take_snapshots(comparer *c, cf_error *error)
     return c->is_spoiled ||
            (session_run(sides[TARGET].leader, BEGIN_SQL, error) && on_both_sides(c, side_list_tables, error) &&
             (!(c->aspects & CF_ASPECT_ROWS) || pair_tables(sides, &c->maps, c->aspects, &c->found, &c->pairs, error)) &&
-            check_names_matched(c, error) && side_lock_tables(&sides[SOURCE], &c->is_spoiled, error) &&
-            side_lock_tables(&sides[TARGET], &c->is_spoiled, error) &&
+            check_names_matched(c, error) && lock_tables(c, error) &&
             (c->is_spoiled || c->aspects == CF_ASPECT_ROWS || on_both_sides(c, side_describe, error)));
 }
 
@@ -210,7 +230,15 @@ static void end_attempt(comparer *c)
     control_free(&c->spool);
     c->spool = (control){0};
     c->pairs = (buffer){0};
-    c->is_spoiled = false;
+    c->is_spoiled = c->was_passed = false;
+}
+
+static bool fail_spoiled(const comparer *c, cf_error *error)
+{
+    fail(error, CF_ERROR_TEMPORARY, "could not compare in %d attempts: %s", MOST_ATTEMPTS,
+         c->was_passed ? "the target cannot stop while a table is stale" : "the schema keeps changing");
+    return with_hint(error, c->was_passed ? "Give a replica identity to the tables that are copied again and again."
+                                          : "Try again when the migration is over.");
 }
 
 static bool run(comparer *c, cf_error *error)
@@ -230,11 +258,10 @@ static bool run(comparer *c, cf_error *error)
         } else if (!done && (!snapshot_met_ddl(error) || attempts >= MOST_ATTEMPTS)) {
             return false;
         } else if (attempts >= MOST_ATTEMPTS) {
-            fail(error, CF_ERROR_TEMPORARY, "could not compare: the schema changed during each of %d attempts",
-                 attempts);
-            return with_hint(error, "Try again when the migration is over.");
+            return fail_spoiled(c, error);
         } else {
-            observer_log(c->observer, "the schema has changed meanwhile, so the comparison starts again");
+            observer_log(c->observer, "%s meanwhile, so the comparison starts again",
+                         c->was_passed ? "a table was copied again" : "the schema has changed");
         }
     }
 }

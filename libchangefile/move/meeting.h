@@ -33,7 +33,7 @@ bool meeting_await_spool(meeting *m, cf_lsn lsn, cf_error *error);
 /* Until the target has all up to there, with no unfinished window. It may have more, as after a stale stretch. */
 bool meeting_await_target(meeting *m, cf_lsn lsn, bool *has_more, cf_error *error);
 
-/* Of the transactions that end after `from` and up to `to`, the first that changed a table or an object; or xid 0. */
+/* Of the transactions that end after `from` and up to `to`, the first that changed a table or an object; or zeros. */
 bool meeting_find_write(const meeting *m, cf_lsn from, cf_lsn to, cf_transaction *write, char *what, size_t what_size,
                         cf_error *error);
 

@@ -180,6 +180,20 @@ def test_ddl_that_waits_behind_it(db):
         assert process.wait(timeout=30) == 0
 
 
+def test_a_swap_of_two_tables_of_one_database(db):
+    """Each side's lock is another session's, so the server would not see this deadlock either."""
+    db.source("CREATE TABLE b (x int); CREATE TABLE a (x int)")
+    with db.pg.session("source") as blocker, db.pg.session("source") as swap:
+        blocker("BEGIN; LOCK a")
+        process = db.pg.spawn("changecat", "compare", "-dsource", "--target=source", "--table=a", "--map=a=b")
+        wait_for(lambda: len(db.source("SELECT FROM pg_locks WHERE NOT granted")) == 2)
+        swap("BEGIN; SET lock_timeout = '20s'; LOCK b")
+        blocker("COMMIT")
+        wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted AND relation = 'b'::regclass"))
+        swap("LOCK a; COMMIT")
+    assert process.wait(timeout=30) == 0
+
+
 def test_under_load_and_the_hint(db):
     db.source(SCHEMA + "CREATE TABLE busy (id serial PRIMARY KEY, secret text); CREATE TABLE skipped AS SELECT 1")
     script = db.directory / "load.sql"
