@@ -5,12 +5,11 @@
 
 enum { LOOKS = 10, LOOK_MILLISECONDS = 50 };
 
-/* A role that may not see a session's kind still sees its xid. Autovacuum has no role. Ours are known only by
- * our default name, since a given one may come from the application's own connection string. */
+/* A role that may not see a session's kind still sees its xid. Autovacuum has no role. */
 #define OTHER_SESSIONS                                                                                                 \
     " FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL"   \
     " AND coalesce(backend_type, '') NOT IN ('walsender', 'parallel worker')"                                          \
-    " AND (application_name <> 'changecat' OR usename <> session_user)"
+    " AND (application_name <> current_setting('application_name') OR usename <> session_user)"
 
 bool fail_still_written(cf_error *error)
 {

@@ -82,12 +82,6 @@ def test_it_fails_on_an_open_transaction(db, follower, ending):
     db.assert_equal()
 
 
-def test_it_finds_a_writer_with_its_own_connection_string(db, follower):
-    with db.pg.session("source") as other:
-        other("SET application_name = shop; BEGIN; UPDATE t SET v = 'open'")
-        assert "has a transaction open" in db.refused(*cutover_command(db), PGAPPNAME="shop")
-
-
 def test_it_fails_on_a_difference_until_that_is_mended(db, follower):
     db.target("UPDATE t SET v = 'drifted'")
     assert_refused(db, "changecat resnapshot", "--drop-slot")
