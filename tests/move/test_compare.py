@@ -47,9 +47,11 @@ def test_a_dump_is_equal_until_it_is_altered(db):
     assert differences(db) == []
     db.target(
         """DROP RULE r ON bare; CREATE TABLE own (id int PRIMARY KEY); ALTER TABLE child ALTER more SET DEFAULT 'x';
-           SELECT setval('t_id_seq', 5); REVOKE SELECT ON t FROM PUBLIC"""
+           SELECT setval('t_id_seq', 5); REVOKE SELECT ON t FROM PUBLIC; REFRESH MATERIALIZED VIEW m WITH NO DATA"""
     )
-    assert differences(db, "--no-owner") == [
+    found = differences(db, "--no-owner")
+    assert found.pop(1).startswith("materialized view public.m: populated")
+    assert found == [
         "table public.child: column more: default is none on the source, and 'x'::text on the target",
         "rule public.bare.r: missing on the target",
         "table public.own: only on the target",
@@ -63,7 +65,9 @@ def test_a_dump_is_equal_until_it_is_altered(db):
 def test_code_that_only_looks_alike_differs(db):
     for run, check in ((db.source, "(a + b) * 2 > 0"), (db.target, "a + b * 2 > 0")):
         run(f"CREATE TABLE t (a int, b int, CONSTRAINT c CHECK ({check}))")
-    assert len(differences(db)) == 1
+    for run, cast in ((db.source, "int"), (db.target, "float8")):
+        run(f"CREATE VIEW v AS SELECT ARRAY[1.5, 2]::{cast}[]::text")
+    assert len(differences(db)) == 2
 
 
 def test_rows_are_named_and_counted(db):
@@ -174,6 +178,20 @@ def test_ddl_that_waits_behind_it(db):
         wait_for(lambda: len(db.source(waiting)) == 2)
         blocker("ROLLBACK")
         assert process.wait(timeout=30) == 0
+
+
+def test_a_swap_of_two_tables_of_one_database(db):
+    """Each side's lock is another session's, so the server would not see this deadlock either."""
+    db.source("CREATE TABLE b (x int); CREATE TABLE a (x int)")
+    with db.pg.session("source") as blocker, db.pg.session("source") as swap:
+        blocker("BEGIN; LOCK a")
+        process = db.pg.spawn("changecat", "compare", "-dsource", "--target=source", "--table=a", "--map=a=b")
+        wait_for(lambda: len(db.source("SELECT FROM pg_locks WHERE NOT granted")) == 2)
+        swap("BEGIN; SET lock_timeout = '20s'; LOCK b")
+        blocker("COMMIT")
+        wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted AND relation = 'b'::regclass"))
+        swap("LOCK a; COMMIT")
+    assert process.wait(timeout=30) == 0
 
 
 def test_under_load_and_the_hint(db):
