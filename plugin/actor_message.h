@@ -8,8 +8,6 @@
 
 #include "access/transam.h"
 
-#define ACTOR_MESSAGE_PREFIX "pgrepack_fmt"
-
 /* At the server's start: reads the secret, or makes it. False, after a warning, if messages cannot be signed. */
 bool actor_message_prepare(void);
 

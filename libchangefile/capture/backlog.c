@@ -24,7 +24,8 @@ typedef struct backlog {
 
 static bool is_possible(const streamer *s)
 {
-    return !s->source->server.on_standby && s->source->newest_format == CF_FORMAT_VERSION;
+    return s->source->type->append_peek && !s->source->server.on_standby &&
+           s->source->newest_format == CF_FORMAT_VERSION;
 }
 
 /* The functions read only what is flushed. An end that is about to be is waited for. */

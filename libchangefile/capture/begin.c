@@ -1,6 +1,8 @@
 /* The ways in which a new spool gets its slot: with a snapshot, bare, as a copy, or as it is. */
 #include "capture/begin.h"
 
+#include "capture/baseline.h"
+#include "capture/publication.h"
 #include "capture/slot.h"
 #include "capture/snapshot.h"
 #include "spool/snapshot.h"
@@ -10,18 +12,58 @@ typedef struct new_spool {
     source_server *server;
     spool_writer *spool;
     const cf_capture_options *options;
+    const char *older_slot; /* where it starts, if not now */
 } new_spool;
 
 static bool create_spool(new_spool *n, bool snapshot, cf_error *error)
 {
-    return spool_create(n->spool, &n->server->identity, n->source->slot, snapshot, n->options->plugin_options,
-                        n->options->plugin_option_count, error);
+    const capture_source *source = n->source;
+
+    if (source->publication)
+        n->server->identity.format = CF_FORMAT_VERSION;
+    return spool_create(n->spool, &n->server->identity, source->slot, snapshot, n->options->plugin_options,
+                        n->options->plugin_option_count, error) &&
+           (!source->publication ||
+            (spool_record_publication(n->spool, source->publication, source->owns_publication, error) &&
+             publication_update(source, &n->server->sql, true, error)));
+}
+
+static bool try_baseline(void *context, bool *changed, cf_error *error)
+{
+    new_spool *n = context;
+    snapshot_job job = {.source = n->source,
+                        .spool = n->spool,
+                        .main = n->source,
+                        .is_only_baseline = true,
+                        .older_slot = n->older_slot};
+
+    return publication_update(n->source, &n->server->sql, true, error) &&
+           session_run(&n->server->sql, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", error) &&
+           snapshot_copy(&job, changed, error);
+}
+
+/* With pgoutput, the baseline comes before a new slot, so that a look finds all DDL since that starts. */
+static bool create_without_snapshot(new_spool *n, const char *older_slot, cf_error *error)
+{
+    n->older_slot = older_slot;
+    if (older_slot && n->source->owns_publication) {
+        fail(error, CF_ERROR_REFUSED,
+             "pgoutput can read from where replication slot \"%s\" stands only through a "
+             "publication that was there by then",
+             older_slot);
+        return with_reason(error, CF_REASON_NEEDS_PUBLICATION);
+    }
+    return create_spool(n, false, error) && (!n->source->publication || snapshot_retry(try_baseline, n, error));
 }
 
 static bool try_snapshot(void *context, bool *changed, cf_error *error)
 {
     new_spool *n = context;
-    snapshot_job job = {n->source, &n->source->sequences, n->spool, NULL, n->options->trust, n->options->jobs};
+    snapshot_job job = {.source = n->source,
+                        .main = n->source,
+                        .spool = n->spool,
+                        .trust = n->options->trust,
+                        .jobs = n->options->jobs};
     snapshot_slot slot;
 
     if (!create_spool(n, true, error) || !snapshot_open(n->source, &slot, error) ||
@@ -49,12 +91,13 @@ static bool begin_from_slot(new_spool *n, const char *name, cf_error *error)
     if (from.invalidation[0])
         return fail(error, CF_ERROR_REFUSED, "cannot copy replication slot \"%s\", which was invalidated: %s", name,
                     from.invalidation);
-    return slot_check_room(n->source, 1, error) && create_spool(n, false, error) && slot_copy(n->source, name, error);
+    return slot_check_room(n->source, 1, error) && create_without_snapshot(n, name, error) &&
+           slot_copy(n->source, name, error);
 }
 
 static bool begin_bare(new_spool *n, cf_error *error)
 {
-    PGresult *created = slot_check_room(n->source, 1, error) && create_spool(n, false, error)
+    PGresult *created = slot_check_room(n->source, 1, error) && create_without_snapshot(n, NULL, error)
                             ? slot_create(n->source, n->source->slot, false, error)
                             : NULL;
 
@@ -97,7 +140,7 @@ static bool obtain_slot(new_spool *n, cf_error *error)
         return with_reason(error, CF_REASON_SLOT_EXISTS);
     }
     if (slot.exists)
-        return create_spool(n, false, error);
+        return create_without_snapshot(n, n->source->slot, error);
     if (!options->create_slot) {
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" does not exist", n->source->slot);
         return with_reason(error, CF_REASON_NO_SLOT);
@@ -114,7 +157,7 @@ bool capture_begin(capture_source *source, spool_writer *spool, const cf_capture
     slot_state slot;
     cf_time now;
 
-    if (!obtain_slot(&(new_spool){source, &source->server, spool, options}, error) ||
+    if (!obtain_slot(&(new_spool){source, &source->server, spool, options, NULL}, error) ||
         !slot_read(&source->server.sql, source->slot, &slot, error) || !server_now(&source->server, &now, error))
         return false;
     if (slot.confirmed == 0)
@@ -123,5 +166,5 @@ bool capture_begin(capture_source *source, spool_writer *spool, const cf_capture
     /* An older slot has changes that are older than now. */
     bool is_new = options->create_slot && !options->from_slot;
     return (spool_control(spool)->snapshot || spool_set_start(spool, slot.confirmed, is_new ? now : 0, error)) &&
-           spool_make_ready(spool, error);
+           baseline_settle(spool, options->directory, error) && spool_make_ready(spool, error);
 }

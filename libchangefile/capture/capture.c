@@ -1,5 +1,6 @@
 /* Capture from start to end, across connections. */
 #include "capture/begin.h"
+#include "capture/publication.h"
 #include "capture/renew.h"
 #include "capture/sampling.h"
 #include "capture/stream.h"
@@ -49,6 +50,12 @@ static bool choose_slot(capture *c, cf_error *error)
     return with_hint(error, "Name that slot, or give this one a directory of its own.");
 }
 
+static bool choose_plugin(capture *c, cf_error *error)
+{
+    return source_choose(&c->source, c->options->plugin, c->options->publication,
+                         c->spool ? spool_control(c->spool) : &(control){0}, &c->memory, error);
+}
+
 static bool choose_selection(capture *c, cf_error *error)
 {
     const cf_capture_options *o = c->options;
@@ -82,7 +89,8 @@ static bool open_spool(capture *c, cf_error *error)
     c->spool = spool_open(
         o->directory, &(spool_settings){o->seal_bytes, o->seal_seconds, o->group_access, o->observer, helper}, error);
     c->source.spool = c->spool;
-    return c->spool && choose_slot(c, error) && choose_selection(c, error);
+    c->source.directory = o->directory;
+    return c->spool && choose_slot(c, error) && choose_plugin(c, error) && choose_selection(c, error);
 }
 
 static bool check_failover(const capture *c, cf_error *error)
@@ -349,7 +357,7 @@ static bool drop_slot(capture *c, cf_error *error)
              source->slot, c->options->directory);
         return with_facts(error, CF_REASON_OTHERS_SLOT, source->slot, "");
     }
-    if (slot.exists && !source->type->drop_slot(source, error))
+    if ((slot.exists && !slot_drop(source, error)) || (source->owns_publication && !publication_drop(source, error)))
         return false;
     observer_log(c->observer,
                  slot.exists ? "dropped replication slot \"%s\"" : "replication slot \"%s\" does not exist",
@@ -362,8 +370,7 @@ static capture capture_of(const cf_capture_options *options)
     return (capture){
         .options = options,
         .observer = &options->observer,
-        .source = {.type = &own_plugin_source,
-                   .observer = &options->observer,
+        .source = {.observer = &options->observer,
                    .server.address = {options->connection, "source", &options->observer, first_patience(options)}}};
 }
 
@@ -395,7 +402,8 @@ bool cf_capture_drop_slot(const cf_capture_options *options, cf_error *error)
 {
     capture c = capture_of(options);
     bool has_spool = options->directory && access(spool_file(options->directory, CONTROL_FILE).text, F_OK) == 0;
-    bool done = (has_spool ? open_spool(&c, error) : choose_slot(&c, error)) && drop_slot(&c, error);
+    bool done = (has_spool ? open_spool(&c, error) : choose_slot(&c, error) && choose_plugin(&c, error)) &&
+                drop_slot(&c, error);
 
     release(&c);
     return done;

@@ -2,6 +2,8 @@
  */
 #include "capture/heal.h"
 
+#include "capture/baseline.h"
+#include "capture/publication.h"
 #include "capture/slot.h"
 #include "capture/snapshot.h"
 #include "spool/snapshot.h"
@@ -24,6 +26,11 @@ static bool limit_waiting(const healing *h, session *s, cf_error *error)
     return session_run_buffer(s, error);
 }
 
+static bool publish_tables(const healing *h, session *sql, cf_error *error)
+{
+    return !h->source->publication || publication_update(h->source, sql, false, error);
+}
+
 static bool hold_snapshot(healing *h, cf_error *error)
 {
     capture_source *side = &h->side;
@@ -35,7 +42,8 @@ static bool hold_snapshot(healing *h, cf_error *error)
                              .observer = h->source->observer};
     if (!server_connect(&side->server, error) || !slot_check_room(side, 1, error) ||
         !limit_waiting(h, &side->server.sql, error) || !limit_waiting(h, &side->server.replication, error) ||
-        !snapshot_open(side, &slot, error) || !heal_check_format(side, slot.name, error))
+        !publish_tables(h, &side->server.sql, error) || !snapshot_open(side, &slot, error) ||
+        !heal_check_format(side, slot.name, error))
         return false;
     if (!source_is_now(&spool_control(h->healer.spool)->source, &side->server.identity) ||
         side->server.identity.timeline != h->source->server.identity.timeline)
@@ -71,11 +79,16 @@ bool heal_prepare(healing *h, bool has_patience, cf_error *error)
 static bool copy(healing *h, capture_source *from, const cf_source *present, bool *changed, cf_error *error)
 {
     healer *shared = &h->healer;
-    snapshot_job job = {from, &h->source->sequences, shared->spool, shared, h->trust, h->jobs};
+    snapshot_job job = {.source = from,
+                        .main = h->source,
+                        .spool = shared->spool,
+                        .healer = shared,
+                        .trust = h->trust,
+                        .jobs = h->jobs};
     bool done = healer_begin(shared, h->lsn, h->time, present, error) && snapshot_copy(&job, changed, error);
 
     healer_cancel(shared);
-    return done;
+    return done && baseline_settle(shared->spool, shared->directory, error);
 }
 
 bool heal_finish(healing *h, cf_error *error)
@@ -96,7 +109,8 @@ static bool try_reseed(void *context, bool *changed, cf_error *error)
     capture_source *source = h->source;
     snapshot_slot slot;
 
-    if (!snapshot_open(source, &slot, error) || !heal_check_format(source, slot.name, error))
+    if (!publish_tables(h, &source->server.sql, error) || !snapshot_open(source, &slot, error) ||
+        !heal_check_format(source, slot.name, error))
         return false;
     h->lsn = slot.lsn;
     h->time = slot.time;

@@ -17,7 +17,7 @@ static bool find_problem(const cf_spool_status *spool, const slot_state *slot, c
 
     if (!slot->exists)
         fail(&problem, CF_ERROR_REFUSED, "replication slot \"%s\" does not exist", spool->slot);
-    else if (!slot_check(spool->slot, slot, own_plugin_source.plugin, &problem))
+    else if (!slot_check(spool->slot, slot, source_type_for(spool->publication)->plugin, &problem))
         status->held_bytes = 0;
     else if (slot->invalidation[0])
         fail(&problem, CF_ERROR_REFUSED, "replication slot \"%s\" is lost: %s", spool->slot, slot->invalidation);

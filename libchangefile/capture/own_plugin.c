@@ -47,11 +47,14 @@ static bool report_keyless_tables(capture_source *source, cf_error *error)
 
 static void hint_at_installing(cf_error *error)
 {
-    if (error_is(error, "58P01"))
+    if (error_is(error, "58P01")) {
         with_hint(error, "Install the plugin on the server: run \"make install\" of " PLUGIN_NAME " there.");
-    else if (error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, PLUGIN_NAME))
+        with_reason(error, CF_REASON_NO_PLUGIN);
+    } else if (error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE) && strstr(error->message, PLUGIN_NAME)) {
+        with_reason(error, CF_REASON_NO_PLUGIN);
         with_hint(error, "Add it to the list, for instance with ALTER SYSTEM SET output_plugin_libraries = "
                          "'pgoutput', 'test_decoding', '" PLUGIN_NAME "'; SELECT pg_reload_conf();");
+    }
 }
 
 static bool lowers_format(capture_source *source, const cf_error *error)
@@ -103,8 +106,9 @@ static bool start_streaming(capture_source *source, cf_error *error)
     return started;
 }
 
-static bool start(capture_source *source, cf_error *error)
+static bool start(capture_source *source, void *state, cf_error *error)
 {
+    (void)state;
     for (source->server.identity.format = source->newest_format; !start_streaming(source, error);)
         if (!lowers_format(source, error))
             return false;
@@ -139,10 +143,11 @@ static bool confirm(capture_source *source, cf_lsn lsn, cf_error *error)
     return slot_run_when_free(source, lsn, error);
 }
 
-static void *open_decoder(cf_error *error)
+static void *open_decoder(capture_source *source, cf_error *error)
 {
     decoder *d = allocate(sizeof *d, error);
 
+    (void)source;
     if (d)
         d->wants_objects = true;
     return d;
@@ -173,7 +178,6 @@ const source_type own_plugin_source = {
     .plugin = PLUGIN_NAME,
     .prepare = report_keyless_tables,
     .hint_at_setup = hint_at_installing,
-    .drop_slot = slot_drop,
     .try_format = try_format,
     .start = start,
     .append_peek = append_peek,

@@ -19,6 +19,10 @@ static bool change_selection(capture_source *source, spool_writer *spool, option
                              .is_reseed = is_reseed,
                              .needs_tables = true};
 
+    if (source->publication && !is_wanted_already(source, spool)) {
+        fail(error, CF_ERROR_REFUSED, "a spool from pgoutput cannot change its selection");
+        return with_hint(error, "Start a new spool in another directory.");
+    }
     if (!selection_check_exclusions(check, options, &source->server.sql, error))
         return false;
     if (is_wanted_already(source, spool))
@@ -54,7 +58,7 @@ static bool clear_slot(capture_source *source, spool_writer *spool, cf_error *er
         observer_log(source->observer,
                      "warning: replication slot \"%s\" no longer feeds the spool; if it is still there, it keeps WAL",
                      c->slot);
-    return (!slot.exists || source->type->drop_slot(source, error)) && spool_record_slot(spool, source->slot, error);
+    return (!slot.exists || slot_drop(source, error)) && spool_record_slot(spool, source->slot, error);
 }
 
 bool renew_slot(healing *h, option_list options, cf_error *error)

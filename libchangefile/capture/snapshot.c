@@ -3,7 +3,7 @@
 
 #include "base/escape.h"
 #include "capture/sampling.h"
-#include "capture/slot.h"
+#include "capture/snapshot_baseline.h"
 #include "capture/snapshot_rows.h"
 #include "client/catalog.h"
 #include "codec/table.h"
@@ -17,6 +17,7 @@
 #define SQLSTATE_PROGRAM_LIMIT_EXCEEDED "54000"
 
 typedef struct snapshot {
+    const snapshot_job *job;
     capture_source *source;
     session *sql;
     const cf_source *identity;
@@ -26,12 +27,13 @@ typedef struct snapshot {
     cf_selector *selector;
     buffer tables;   /* of const cf_table *, whose rows are copied */
     buffer released; /* the same, of those that leave the selection */
+    buffer passed;   /* with pgoutput, of the other selected ones */
     buffer oids;     /* of uint32_t: those whose objects are described */
     buffer oid_array;
     map flaws; /* OID to a column_flaw, of the tables whose description was trimmed */
     snapshot_objects objects;
     cf_transaction transaction;
-    int jobs;
+    snapshot_baseline baseline; /* its source is NULL but with pgoutput */
     copy_guard guard;
     snapshot_rows rows;
     arena scratch;
@@ -100,12 +102,18 @@ static bool list_table(snapshot *s, const catalog_batch *batch, int place, uint6
         return true;
 
     bool is_selected = selector_takes_name(s->selector, &description);
-    healer_verdict verdict = s->healer     ? healer_judge(s->healer, &description)
-                             : is_selected ? HEALER_COPIES
-                                           : HEALER_PASSES;
+
+    if (s->healer && s->baseline.source && !snapshot_baseline_doubt(&s->baseline, s->healer, oid, is_selected, error))
+        return false;
+
+    healer_verdict verdict = s->healer                                  ? healer_judge(s->healer, &description)
+                             : is_selected && !s->job->is_only_baseline ? HEALER_COPIES
+                                                                        : HEALER_PASSES;
 
     if (verdict == HEALER_COPIES || (is_selected && !s->objects.only_of_tables))
         BUFFER_PUSH(&s->oids, oid);
+    if (verdict == HEALER_PASSES && is_selected && s->baseline.source)
+        return keep_table(s, &s->passed, s->selector, &description, columns, error);
     if (verdict != HEALER_COPIES)
         return verdict == HEALER_PASSES ||
                keep_table(s, &s->released, s->healer->decoding, &description, columns, error);
@@ -187,6 +195,10 @@ static bool put_change(void *context, const cf_change *bare, cf_error *error)
 
     change.source = s->identity;
     change.transaction = &s->transaction;
+    if (change.op == CF_OBJECT && s->baseline.source && !baseline_write(&s->baseline.next, bare, error))
+        return false;
+    if (s->job->is_only_baseline)
+        return true;
     return s->healer ? healer_write(s->healer, bare, error) : spool_write(s->spool, &change, error);
 }
 
@@ -224,7 +236,11 @@ static bool check_description(const snapshot *s, const cf_table *table, cf_error
 /* One table must not keep the others stale. */
 static bool copy_table(snapshot *s, const cf_table *table, cf_error *error)
 {
-    if (put(s, CF_REPLACE, table, error) && check_description(s, table, error) && rows_copy(&s->rows, table, error))
+    if (!put(s, CF_REPLACE, table, error))
+        return false;
+    if (!snapshot_baseline_check(&s->baseline, table, error))
+        return s->healer && healer_give_up(s->healer, table, error, error);
+    if (check_description(s, table, error) && rows_copy(&s->rows, table, error))
         return true;
     return s->healer && !snapshot_met_ddl(error) && healer_may_give_up(s->healer, table, error) &&
            healer_give_up(s->healer, table, error, error) && session_run(s->sql, "ROLLBACK TO locked", error);
@@ -242,7 +258,8 @@ static bool describe_schema(snapshot *s, cf_error *error)
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++)
         if (!put(s, CF_SCHEMA, BUFFER_ITEMS(&s->tables, const cf_table *)[i], error))
             return false;
-    return snapshot_send_objects(&s->objects, &s->oids, error) && sampler_list(s->sequences, ask_catalog, s, error);
+    return snapshot_send_objects(&s->objects, &s->oids, error) &&
+           (s->job->is_only_baseline || sampler_list(s->sequences, ask_catalog, s, error));
 }
 
 static bool copy_tables(snapshot *s, cf_error *error)
@@ -265,12 +282,13 @@ static bool start_helpers(snapshot *s, cf_error *error)
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
 
-        if (!table->partition_strategy && !map_get(&s->flaws, table->oid))
+        if (!table->partition_strategy && !map_get(&s->flaws, table->oid) &&
+            snapshot_baseline_check(&s->baseline, table, &(cf_error){0}))
             buffer_append(&with_rows, &table, sizeof(cf_table *));
     }
 
-    bool done =
-        buffer_check(&with_rows, error) && rows_start_helpers(&s->rows, &with_rows, s->jobs, &s->transaction, error);
+    bool done = buffer_check(&with_rows, error) &&
+                rows_start_helpers(&s->rows, &with_rows, s->job->jobs, &s->transaction, error);
 
     buffer_free(&with_rows);
     return done;
@@ -280,7 +298,7 @@ static bool write_tables(snapshot *s, bool *changed, cf_error *error)
 {
     const char *spoiled_by = s->objects.spoiled_by;
 
-    if ((s->jobs > 1 && !start_helpers(s, error)) || !session_run(s->sql, "SAVEPOINT locked", error) ||
+    if ((s->job->jobs > 1 && !start_helpers(s, error)) || !session_run(s->sql, "SAVEPOINT locked", error) ||
         (!s->healer && !put(s, CF_BEGIN, NULL, error)) || (s->identity->format >= 2 && !describe_schema(s, error)) ||
         (!*spoiled_by && !copy_tables(s, error)))
         return false;
@@ -294,6 +312,10 @@ static bool write_tables(snapshot *s, bool *changed, cf_error *error)
 
 static bool finish(snapshot *s, cf_error *error)
 {
+    if (s->baseline.source && !baseline_finish(&s->baseline.next, error))
+        return false;
+    if (s->job->is_only_baseline)
+        return true;
     return (s->identity->format < 2 || (s->healer && !healer_has_news(s->healer)) ||
             (sampling_read(s->sql, s->sequences, error) && sampler_write_all(s->sequences, put_change, s, error))) &&
            (s->healer ? healer_commit(s->healer, error) : put(s, CF_COMMIT, NULL, error));
@@ -302,7 +324,11 @@ static bool finish(snapshot *s, cf_error *error)
 static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
 {
     session *sql = s->sql;
-    bool done = list_tables(s, error) && lock_tables(s, error) && find_changed(s, changed, error) &&
+    snapshot_baseline *b = &s->baseline;
+    bool done = (!b->source || snapshot_baseline_begin(b, s->job, s->identity, s->transaction.end_lsn, error)) &&
+                list_tables(s, error) && lock_tables(s, error) && find_changed(s, changed, error) &&
+                (!b->source || (snapshot_baseline_describe(b, &s->tables, changed, error) &&
+                                snapshot_baseline_describe(b, &s->passed, changed, error))) &&
                 (*changed || write_tables(s, changed, error));
 
     rows_end(&s->rows);
@@ -312,32 +338,6 @@ static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
     if (*changed)
         observer_log(s->source->observer, "%s, so the snapshot starts again", error->message);
     return *changed && session_run(sql, "ROLLBACK", error);
-}
-
-bool snapshot_open(capture_source *source, snapshot_slot *slot, cf_error *error)
-{
-    session *sql = &source->server.sql;
-
-    snprintf(slot->name, sizeof slot->name, "changecat_%d", PQbackendPID(source->server.replication.connection));
-
-    /* The snapshot must be imported before the slot's connection is used again. */
-    PGresult *created = slot_create(source, slot->name, true, error);
-    bool done = created && server_now(&source->server, &slot->time, error);
-
-    if (done) {
-        slot->lsn = field_lsn(created, 0, 1);
-        copy_append_import(&sql->sql, PQgetvalue(created, 0, 2));
-    }
-    PQclear(created);
-    return done && session_run_buffer(sql, error);
-}
-
-bool snapshot_close(capture_source *source, const snapshot_slot *slot, bool keeps, cf_error *error)
-{
-    if (keeps && !slot_copy(source, slot->name, error))
-        return false;
-    buffer_printf(&source->server.replication.sql, "DROP_REPLICATION_SLOT \"%s\"", slot->name);
-    return session_run_buffer(&source->server.replication, error);
 }
 
 static void release_tables(buffer *tables)
@@ -354,10 +354,12 @@ bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
 
     if (!s)
         return false;
+    s->job = job;
+    s->baseline.source = job->main->publication ? job->main : NULL;
     s->source = source;
     s->sql = &source->server.sql;
     s->spool = job->spool;
-    s->sequences = job->sequences;
+    s->sequences = &job->main->sequences;
     s->healer = job->healer;
     s->identity = s->healer ? &s->healer->source : &spool_control(s->spool)->source;
     s->selector = s->healer ? s->healer->selector : source->selection.selector;
@@ -367,14 +369,14 @@ bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
                                     .sink = put_change,
                                     .sink_context = s,
                                     .only_of_tables = s->healer && !healer_takes_all_objects(s->healer)};
-    s->jobs = job->jobs;
     s->rows.server = &source->server;
     s->rows.observer = source->observer;
     s->rows.spool = s->spool;
     s->rows.guard = &s->guard;
     s->rows.sink = put_change;
     s->rows.sink_context = s;
-    observer_log(source->observer, "taking a snapshot at %s", cf_lsn_label(s->transaction.end_lsn).text);
+    if (!job->is_only_baseline)
+        observer_log(source->observer, "taking a snapshot at %s", cf_lsn_label(s->transaction.end_lsn).text);
 
     /* A lock or a table's first row may take any time. */
     s->sql->patience_seconds = 0;
@@ -391,6 +393,8 @@ bool snapshot_copy(const snapshot_job *job, bool *changed, cf_error *error)
                      table_count, table_count == 1 ? "" : "s");
     release_tables(&s->tables);
     release_tables(&s->released);
+    release_tables(&s->passed);
+    snapshot_baseline_free(&s->baseline);
     buffer_free(&s->oids);
     buffer_free(&s->oid_array);
     map_free(&s->flaws, free);

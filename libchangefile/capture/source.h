@@ -10,7 +10,10 @@ typedef struct capture_source {
     const struct source_type *type;
     source_server server;
     const char *slot;
-    const spool_writer *spool;
+    const char *publication; /* NULL unless the plugin is pgoutput */
+    bool owns_publication;
+    spool_writer *spool;
+    const char *directory;
     int newest_format; /* that may be asked for */
     bool omits_keyless_warning;
     table_selection selection;
@@ -25,27 +28,44 @@ typedef struct source_type {
     bool (*prepare)(capture_source *source, cf_error *error);
     /* May add a hint when the slot could not be made or started. */
     void (*hint_at_setup)(cf_error *error);
-    bool (*drop_slot)(capture_source *source, cf_error *error);
 
     /* Asks a temporary slot whether it can send the identity's format. If not, it lowers that, and the slot is gone. */
     bool (*try_format)(capture_source *source, const char *slot, cf_error *error);
 
-    /* Starts streaming, and sets the identity's format. */
-    bool (*start)(capture_source *source, cf_error *error);
-    /* A COPY whose rows are the messages up to there, in the newest format. It fails unless the slot is at `from`. */
+    /* After `open`: starts streaming, and sets the identity's format. */
+    bool (*start)(capture_source *source, void *state, cf_error *error);
+    /* NULL if it can only be streamed. A COPY whose rows are the messages up to there, in the newest format. It fails
+     * unless the slot is at `from`. */
     bool (*append_peek)(capture_source *source, cf_lsn from, cf_lsn upto, buffer *sql, cf_error *error);
     /* Moves the slot, which is not being streamed. */
     bool (*confirm)(capture_source *source, cf_lsn lsn, cf_error *error);
 
     /* For each run of decoding. It gives the state that the calls below take, or NULL. */
-    void *(*open)(cf_error *error);
+    void *(*open)(capture_source *source, cf_error *error);
     /* Takes one message of the plugin, which lives until `next` has given CF_DONE. */
     bool (*load)(void *state, span message, cf_error *error);
     /* Gives whole transactions in commit order, a change at a time. CF_DONE asks for another message. */
     cf_step (*next)(void *state, const cf_change **change, cf_error *error);
     void (*close)(void *state);
+
+    /*
+     * NULL unless whole transactions, and positions, must wait for a look at the source. It takes one if it is time,
+     * after which `next` may have more.
+     */
+    bool (*look)(void *state, bool *has_looked, cf_error *error);
+    bool (*holds)(void *state);
 } source_type;
 
 extern const source_type own_plugin_source;
+extern const source_type pgoutput_source;
+
+/* Sets the type and the publication, with the slot set. A spool has its own, and the names may be NULL. */
+bool source_choose(capture_source *source, const char *plugin, const char *publication, const control *spool,
+                   arena *memory, cf_error *error);
+
+static inline const source_type *source_type_for(const char *publication)
+{
+    return publication && *publication ? &pgoutput_source : &own_plugin_source;
+}
 
 #endif

@@ -16,6 +16,7 @@ enum {
     GATHER_MICROSECONDS = 1000,
     LAGGING_GATHER_MICROSECONDS = 150,
     BACKLOG_LOOK_MILLISECONDS = 2000,
+    HOLD_MILLISECONDS = 2,
     GOODBYE_MILLISECONDS = 1000,
     LAST_SAMPLE_MILLISECONDS = 1000,
 };
@@ -65,8 +66,7 @@ static bool take_keepalive(stream *st, const char *message, cf_error *error)
     st->last_keepalive = lsn;
     st->asked = false;
     st->reply_wanted |= message[17] != 0;
-    return spool_in_transaction(st->spool) ||
-           spool_advance(st->spool, lsn, caught_up ? (cf_time)load_be64(message + 9) : 0, error);
+    return intake_reach(&st->in, lsn, caught_up ? (cf_time)load_be64(message + 9) : 0, error);
 }
 
 static bool take_message(stream *st, span message, cf_error *error)
@@ -92,6 +92,11 @@ static bool fail_ended(stream *st, cf_error *error)
     return false;
 }
 
+static void note_end(streamer *s)
+{
+    s->finished |= s->end_lsn && spool_reached(s->spool).received_lsn >= s->end_lsn && !spool_in_transaction(s->spool);
+}
+
 /* Takes all that libpq holds. */
 static bool take_messages(stream *st, cf_error *error)
 {
@@ -110,8 +115,7 @@ static bool take_messages(stream *st, cf_error *error)
             return false;
         st->in.heard_at = -1;
         st->small_messages = size < SMALL_MESSAGE;
-        s->finished |=
-            s->end_lsn && spool_reached(st->spool).received_lsn >= s->end_lsn && !spool_in_transaction(st->spool);
+        note_end(s);
     }
     return true;
 }
@@ -191,8 +195,9 @@ static bool run(stream *st, cf_error *error)
     streamer *s = st->streamer;
 
     for (;;) {
-        if (!take_messages(st, error))
+        if (!take_messages(st, error) || !intake_release(&st->in, error))
             return false;
+        note_end(s);
         s->needs_healing = s->healer && !st->stops_at && !spool_in_transaction(st->spool) &&
                            !st->in.unproven_timeline && healer_is_due(s->healer, false);
         if (s->finished || s->needs_healing || is_time_to_stop(st) || has_fallen_behind(st) ||
@@ -207,7 +212,8 @@ static bool run(stream *st, cf_error *error)
         /* Waking for each small message costs the server more than sending it does. */
         if (!spool_in_transaction(st->spool) && st->small_messages)
             usleep(st->in.lagging ? LAGGING_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
-        if (!session_await(st->session, spool_wait_milliseconds(st->spool), error))
+        if (!session_await(st->session, intake_holds(&st->in) ? HOLD_MILLISECONDS : spool_wait_milliseconds(st->spool),
+                           error))
             return false;
     }
 }
@@ -239,7 +245,7 @@ bool stream_run(streamer *s, stream_start start, cf_error *error)
     if (s->finished || s->needs_healing || observer_stops(source->observer))
         return true;
 
-    bool done = intake_open(&st.in, start.confirmed, error) && source->type->start(source, error);
+    bool done = intake_open(&st.in, start.confirmed, error) && source->type->start(source, st.in.source_state, error);
 
     if (done) {
         if (!start.is_quiet)

@@ -6,6 +6,9 @@
 
 #include <changefile/change.h>
 
+/* Of the logical message that carries one through the WAL. */
+#define ACTOR_MESSAGE_PREFIX "pgrepack_fmt"
+
 typedef enum actor_field {
     ACTOR_ROLE = 'r',
     ACTOR_ACTING_AS = 'u',

@@ -51,6 +51,7 @@ void start_to_message(start_message *message, const cf_source *source, const bat
     message->start.server_version = source->server_version;
     message->start.selection = field_of_text(source->selection);
     message->start.patch = source->patch;
+    message->start.from_pgoutput = source->from_pgoutput;
     message->start.format = source->format >= 2 ? 2 : 0;
     message->start.epoch = source->epoch;
     message->start.selection_version = source->selection_version;
@@ -81,6 +82,7 @@ bool start_from_message(const Chg__Start *message, arena *a, cf_source *source, 
         .server_version = message->server_version,
         .selection = field_text(a, message->selection),
         .patch = message->patch,
+        .from_pgoutput = message->from_pgoutput,
         .format = message->format >= 2 ? 2 : 1,
         .epoch = message->epoch,
         .selection_version = message->selection_version,

@@ -167,6 +167,12 @@ static bool take_begin(recall *r, mark_counter *counter, const cf_change *begin,
     recalled_table *t;
 
     recall_begin_transaction(r, counter, begin);
+    if (counter->is_inside && r->reverses && (begin->transaction->flags & CF_INCOMPLETE)) {
+        fail(error, CF_ERROR_REFUSED, "cannot undo transaction %u, which lies in a stale stretch",
+             begin->transaction->xid);
+        return with_detail(error, "Tables were created, altered or dropped about then, and pgoutput does not say "
+                                  "by which transaction.");
+    }
     if (!recall_follow_selection(r, begin->source, error))
         return false;
     if (!transaction_is_reseed(begin->transaction))

@@ -51,6 +51,8 @@ static cf_capture_options capture_options(const cf_clone_options *o, const cf_ob
                                 .observer = *observer,
                                 .trust = o->trust,
                                 .omit_keyless_warning = true,
+                                .plugin = o->plugin,
+                                .publication = o->publication,
                                 .jobs = (jobs_or_cores(o->jobs) + 1) / 2};
 }
 
@@ -258,7 +260,7 @@ static bool survey(cloning *c, cf_error *error)
     source_server source = {0};
     source_server target = {0};
     cf_target_status position;
-    readiness needs = {.options = o, .jobs = c->jobs, .needs_snapshot = !c->spool.ready};
+    readiness needs = {.options = o, .spool = &c->spool, .jobs = c->jobs, .needs_snapshot = !c->spool.ready};
     bool done = side_open(&source, o->source, "source", c->observer, error) &&
                 side_open(&target, o->target, "target", c->observer, error);
     const cf_source *identity = c->spool.ready ? &c->spool.source : &source.identity;

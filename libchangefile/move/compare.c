@@ -102,7 +102,7 @@ static bool meet_target(comparer *c, cf_error *error)
     capture_source *source = &c->sides[SOURCE].source;
     snapshot_slot slot;
 
-    source->type = &own_plugin_source;
+    source->type = source_type_for(c->meeting.spool.publication);
     source->observer = c->observer;
     if (!let_target_come_near(c, error) || !meeting_hold(&c->meeting, 0, error) || !snapshot_open(source, &slot, error))
         return false;

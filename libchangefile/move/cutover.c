@@ -156,6 +156,10 @@ static bool check_unwritten(cutover *c, cf_error *error)
                 meeting_find_write(&c->meeting, c->end, present, &write, what, sizeof what, error);
 
     meeting_release(&c->meeting);
+    if (done && !write.end_lsn && c->meeting.spool.schema_lsn > c->end) {
+        fail(error, CF_ERROR_REFUSED, "the source is still being written: its schema has changed");
+        return fail_still_written(error);
+    }
     if (!done || !write.end_lsn)
         return done;
     fail(error, CF_ERROR_REFUSED, "the source is still being written: transaction %u changed %s at %s", write.xid, what,
@@ -171,6 +175,7 @@ static bool await_target(cutover *c, cf_error *error)
 
     if (!capture_present(c, &c->end, error))
         return false;
+    c->end = c->meeting.spool.schema_lsn > c->end ? c->meeting.spool.schema_lsn : c->end;
     meeting_release(&c->meeting);
     if (!cf_target_inspect(c->as_clone.target, &c->meeting.spool.source, c->meeting.name, &target, error) ||
         (!has_follower(c) && !target.applier_running && !clone_catch_up(&c->as_clone, c->meeting.name, error)) ||
@@ -306,6 +311,7 @@ static bool start_way_back(cutover *c, cf_error *error)
                                   .directory = c->options->way_back,
                                   .create_slot = true,
                                   .no_snapshot = true,
+                                  .plugin = source_type_for(c->spool.publication)->plugin,
                                   .plugin_options = BUFFER_ITEMS(&selection, cf_plugin_option),
                                   .plugin_option_count = BUFFER_COUNT(&selection, cf_plugin_option),
                                   .end_now = true,

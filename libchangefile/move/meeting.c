@@ -97,7 +97,7 @@ void meeting_release(meeting *m)
 bool meeting_await_spool(meeting *m, cf_lsn lsn, cf_error *error)
 {
     for (waiting w = {0}; look_at_spool(m, error);) {
-        if (m->spool.complete_lsn >= lsn)
+        if (m->spool.complete_lsn >= lsn && !m->spool.schema_is_behind)
             return true;
         if (!pause_for(m, &w, m->spool.writer_running, "writes", "the spool to catch up", error))
             break;
@@ -164,7 +164,14 @@ bool meeting_await_target(meeting *m, cf_lsn lsn, bool *has_more, cf_error *erro
     cf_lsn last = 0;
     waiting w = {0};
 
-    for (bool done = meeting_await_spool(m, lsn, error); done; done = pause_for_target(m, &w, &target, error)) {
+    if (!meeting_await_spool(m, lsn, error))
+        return false;
+    /* From pgoutput, the DDL before a position may come with a snapshot after it. */
+    *has_more = m->spool.schema_lsn > lsn;
+    if (*has_more && m->hold)
+        return true;
+    lsn = *has_more ? m->spool.schema_lsn : lsn;
+    for (bool done = true; done; done = pause_for_target(m, &w, &target, error)) {
         if (!cf_target_inspect(m->target, &m->spool.source, m->name, &target, error))
             return false;
         if (!last && target.position < lsn && !find_last(m, target.position, lsn, &last, error)) {

@@ -9,7 +9,6 @@ static bool open_source(inspection *in, const cf_clone_options *options, option_
     capture_source *source = &in->source;
 
     in->findings = (findings){.options = options, .encoding = source->server.identity.encoding};
-    source->type = &own_plugin_source;
     source->observer = &options->observer;
     return (source->selection.selector = selector_of_options(selection, error)) &&
            side_open(&source->server, options->source, "source", source->observer, error);
@@ -27,6 +26,7 @@ static void close_inspection(inspection *in)
     trust_subject_free(&in->queried);
     trust_subject_free(&in->existing);
     charset_free(&in->findings.converter);
+    arena_free(&in->memory);
 }
 
 static bool inspect_target(inspection *in, const cf_apply_options *applying, cf_error *error)
@@ -49,8 +49,9 @@ bool readiness_check(const readiness *r, cf_error *error)
 {
     const cf_clone_options *o = r->options;
     cf_apply_options applying = {.connection = o->target, .omit_owners = o->omit_owners, .observer = o->observer};
-    inspection in = {.asked = r};
-    bool done = open_source(&in, o, r->selection, error) && inspect_decoding(&in, error) &&
+    inspection in = {.asked = r, .source.slot = r->slot};
+    bool done = source_choose(&in.source, o->plugin, o->publication, r->spool, &in.memory, error) &&
+                open_source(&in, o, r->selection, error) && inspect_decoding(&in, error) &&
                 inspect_source_objects(&in, error) && inspect_source_tables(&in, error) &&
                 inspect_target(&in, &applying, error) && inspect_uncarried(&in, NULL, error);
     int stops = in.findings.stop_count;

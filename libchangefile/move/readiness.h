@@ -8,6 +8,7 @@
 
 typedef struct readiness {
     const cf_clone_options *options;
+    const control *spool;
     option_list selection;
     int jobs;
     const char *slot;

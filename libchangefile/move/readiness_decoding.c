@@ -59,7 +59,7 @@ static bool try_plugin(inspection *in, cf_error *error)
         return error_is(error, SQLSTATE_LOCK_NOT_AVAILABLE) || (error_is(error, "57014") && !s->lost) ||
                findings_take_refusal(&in->findings, error);
     }
-    source->server.identity.format = CF_FORMAT_VERSION;
+    source->newest_format = source->server.identity.format = CF_FORMAT_VERSION;
     if (!source->type->try_format(source, slot.text, error))
         return false;
     if (source->server.identity.format < 2) {

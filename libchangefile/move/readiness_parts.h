@@ -24,6 +24,7 @@ typedef struct inspection {
     size_t target_locks;
     trust_subject queried;  /* the source's tables that plain COPY cannot read */
     trust_subject existing; /* the source's tables that the target has already */
+    arena memory;
 } inspection;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable

@@ -78,8 +78,8 @@ void text_json_value(cf_text *text, buffer *out, const cf_value *value, const ch
 
 const char *next_flag_name(uint32_t *flags, bool of_transaction)
 {
-    static const char *const transaction_names[] = {"snapshot",         "unordered", "guarded",
-                                                    "nontransactional", "sample",    "resnapshot"};
+    static const char *const transaction_names[] = {"snapshot", "unordered",  "guarded",   "nontransactional",
+                                                    "sample",   "resnapshot", "incomplete"};
     static const char *const change_names[] = {"cascade", "restart_identity", "altered", "created", "entered",
                                                "left",    "rewritten"};
     size_t bit = *flags ? (size_t)__builtin_ctz(*flags) : SIZE_MAX;

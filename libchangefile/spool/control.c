@@ -25,7 +25,9 @@ enum { CHECKSUM_SIZE = 8 };
      (to)->command_status = (from)->command_status, (to)->command_failing_since = (from)->command_failing_since,       \
      (to)->sample_digest = (from)->sample_digest, (to)->selection_is_changing = (from)->selection_is_changing,         \
      (to)->selection_changed_lsn = (from)->selection_changed_lsn, (to)->answered_request = (from)->answered_request,   \
-     (to)->witness_lsn = (from)->witness_lsn, (to)->witness_time = (from)->witness_time)
+     (to)->witness_lsn = (from)->witness_lsn, (to)->witness_time = (from)->witness_time,                               \
+     (to)->owns_publication = (from)->owns_publication, (to)->schema_is_behind = (from)->schema_is_behind,             \
+     (to)->schema_lsn = (from)->schema_lsn)
 
 void problem_from_error(healing_problem *problem, const cf_error *error)
 {
@@ -87,6 +89,7 @@ static bool unpack(span bytes, control *c, cf_error *error)
     c->spool_id = place.spool_id;
     c->start_lsn = place.start_lsn;
     c->slot = field_text(&c->memory, message->slot);
+    c->publication = field_text(&c->memory, message->publication);
     COPY_PLAIN_FIELDS(c, message);
     c->has_command |= c->handed_number > 0;
     c->options = arena_zeroed(&c->memory, message->n_options, sizeof *c->options);
@@ -149,6 +152,7 @@ static void pack(const control *c, buffer *out)
     start_to_message(&start, &c->source, &(batch){.spool_id = c->spool_id, .start_lsn = c->start_lsn});
     message.start = &start.start;
     message.slot = field_of_text(c->slot);
+    message.publication = field_of_text(c->publication ? c->publication : "");
     COPY_PLAIN_FIELDS(&message, c);
     message.options = message_array(&chg__option__descriptor, &memory, c->option_count);
     for (; message.options && message.n_options < c->option_count; message.n_options++) {

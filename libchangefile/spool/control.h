@@ -46,11 +46,20 @@ typedef struct control {
     cf_lsn selection_changed_lsn;
     cf_lsn witness_lsn;
     cf_time witness_time;
+    const char *publication;
+    bool owns_publication;
+    bool schema_is_behind;
+    cf_lsn schema_lsn;
     uint64_t answered_request;
     healing_problem request_problem;
     healing_problem healing_problem;
     arena memory;
 } control;
+
+static inline bool control_has_pgoutput(const control *c)
+{
+    return c->publication && *c->publication;
+}
 
 /* `c` is zeros, or was read before. A missing file is no error. */
 bool control_read(const char *directory, control *c, cf_error *error);

@@ -7,6 +7,8 @@
 
 #define CONTROL_FILE "control"
 #define CONTROL_DRAFT_FILE "control.new"
+#define CATALOG_FILE "catalog"
+#define CATALOG_DRAFT_FILE "catalog.new"
 #define LOCK_FILE "lock"
 #define CLONE_FILE "clone"
 #define CUTOVER_FILE "cutover"

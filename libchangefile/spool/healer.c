@@ -32,14 +32,14 @@ static void look_for_request(healer *h)
         h->request_id = 0;
 }
 
-static bool has_untried_table(const healer *h)
+static bool has_untried_work(const healer *h)
 {
     const cf_stale_table *stale;
 
     for (size_t at = 0; (stale = map_next(&control_of(h)->ledger.stale, &at));)
         if (!stale->failed)
             return true;
-    return false;
+    return control_of(h)->schema_is_behind;
 }
 
 bool healer_has_work(const healer *h)
@@ -61,7 +61,7 @@ bool healer_is_due(healer *h, bool at_once)
     if (h->request_id)
         return h->timeouts == 0 || now >= h->opened_at + (h->rests_until - h->opened_at) / 5;
     return now >= h->rests_until &&
-           (now >= h->retries_at || (!control_of(h)->healing_problem.code && has_untried_table(h)));
+           (now >= h->retries_at || (!control_of(h)->healing_problem.code && has_untried_work(h)));
 }
 
 void healer_open(healer *h)
@@ -159,6 +159,8 @@ static bool begin_succession(healer *h, cf_lsn lsn, cf_error *error)
                      .encoding = h->source.encoding,
                      .trusts_oids = source_same_present(before, &h->source) && before->timeline == h->source.timeline &&
                                     lsn > spool_reached(h->spool).last_lsn};
+    if (control_has_pgoutput(control_of(h)))
+        return last_schema_read_file(&h->succession.old, spool_file(h->directory, CATALOG_FILE).text, error);
     return spool_seal(h->spool, error) && last_schema_read(&h->succession.old, h->directory, error);
 }
 
@@ -191,7 +193,7 @@ bool healer_begin(healer *h, cf_lsn lsn, cf_time time, const cf_source *present,
 
 bool healer_may_concern(const healer *h, uint32_t oid)
 {
-    return is_reseed(h) || h->requested || control_of(h)->selection_is_changing ||
+    return healer_takes_all_objects(h) || h->requested || control_of(h)->selection_is_changing ||
            map_get(&control_of(h)->ledger.stale, oid);
 }
 
@@ -224,7 +226,8 @@ static bool lacks_history(healer *h, const cf_table *table)
 {
     const control *c = control_of(h);
 
-    return is_reseed(h) || map_get(&c->ledger.stale, table->oid) || (c->selection_is_changing && joins(h, table));
+    return is_reseed(h) || map_get(&c->ledger.stale, table->oid) || map_get(&h->doubted, table->oid) ||
+           (c->selection_is_changing && joins(h, table));
 }
 
 healer_verdict healer_judge(healer *h, const cf_table *description)
@@ -234,7 +237,9 @@ healer_verdict healer_judge(healer *h, const cf_table *description)
     while (oldest->former)
         oldest = oldest->former;
     if (!selector_takes_name(h->selector, description))
-        return !is_reseed(h) && selector_takes_name(oldest, description) ? HEALER_RELEASES : HEALER_PASSES;
+        return !is_reseed(h) && (selector_takes_name(oldest, description) || map_get(&h->doubted, description->oid))
+                   ? HEALER_RELEASES
+                   : HEALER_PASSES;
     return (h->requested && selector_takes_name(h->requested, description)) || lacks_history(h, description)
                ? HEALER_COPIES
                : HEALER_PASSES;
@@ -252,7 +257,9 @@ bool healer_check_request(healer *h, cf_error *error)
 
 bool healer_takes_all_objects(const healer *h)
 {
-    return is_reseed(h) || (control_of(h)->selection_is_changing && control_of(h)->snapshot);
+    const control *c = control_of(h);
+
+    return is_reseed(h) || control_has_pgoutput(c) || (c->selection_is_changing && c->snapshot);
 }
 
 static bool write_change(void *context, const cf_change *change, cf_error *error)
@@ -270,6 +277,9 @@ bool healer_write(void *context, const cf_change *change, cf_error *error)
 {
     healer *h = context;
 
+    if (h->succession.selector && (change->flags & CF_LEFT) &&
+        !map_put(&h->succession.old.left, change->table->oid, h, error))
+        return false;
     if (!h->succession.selector || change->op == CF_BEGIN || change->op == CF_GAP || (change->flags & CF_LEFT))
         return write_change(h, change, error);
     if (op_is_schema(change->op))
@@ -306,7 +316,7 @@ bool healer_has_news(const healer *h)
     const control *c = control_of(h);
 
     return is_reseed(h) || c->selection_is_changing || h->copied > h->given_up ||
-           h->given_up != c->ledger.stale.count || has_untried_table(h);
+           h->given_up != c->ledger.stale.count || has_untried_work(h);
 }
 
 bool healer_commit(healer *h, cf_error *error)
@@ -323,6 +333,7 @@ void healer_cancel(healer *h)
 
     spool_cancel_snapshot(h->spool);
     succession_free(&h->succession);
+    map_free(&h->doubted, NULL);
     for (size_t i = 0; i < LENGTH(selectors); i++) {
         cf_selector_free(*selectors[i]);
         *selectors[i] = NULL;

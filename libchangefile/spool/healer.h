@@ -22,6 +22,7 @@ typedef struct healer {
     cf_selector *selector;  /* what the snapshot takes, with the held columns */
     cf_selector *decoding;  /* what the files before it took */
     cf_selector *requested; /* or NULL */
+    map doubted;            /* its user may add the OIDs of tables that DDL has changed unseen */
     bool forgets_holds;
     succession succession; /* it has a selector while it gathers the run */
     uint64_t copied;
@@ -43,7 +44,8 @@ typedef struct healer {
 /* Whether its writer takes a snapshot without being asked. */
 static inline bool spool_needs_healing(const control *c)
 {
-    return c->selection_is_changing || (c->snapshot && c->ledger.stale.count > 0);
+    return c->selection_is_changing || c->schema_is_behind ||
+           ((c->snapshot || control_has_pgoutput(c)) && c->ledger.stale.count > 0);
 }
 
 /* With `at_once`, whatever the back-off. It is cheap. */

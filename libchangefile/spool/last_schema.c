@@ -87,6 +87,15 @@ bool last_schema_read(last_schema *s, const char *directory, cf_error *error)
     return done;
 }
 
+bool last_schema_read_file(last_schema *s, const char *path, cf_error *error)
+{
+    bloom_filter *empty = allocate(sizeof *empty, error);
+    bool done = empty && read_file(s, path, empty, error);
+
+    free(empty);
+    return done;
+}
+
 void last_schema_free(last_schema *s)
 {
     map_free(&s->objects, object_release);

@@ -14,6 +14,7 @@ typedef struct last_schema {
 
 /* It reads only the sealed files that have objects. */
 bool last_schema_read(last_schema *s, const char *directory, cf_error *error);
+bool last_schema_read_file(last_schema *s, const char *path, cf_error *error);
 void last_schema_free(last_schema *s);
 
 #endif

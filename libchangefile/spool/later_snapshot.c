@@ -84,3 +84,19 @@ bool spool_record_slot(spool_writer *w, const char *slot, cf_error *error)
     c->slot = arena_string(&c->memory, slot);
     return (!c->memory.failed || fail_memory(error)) && spool_save_control(w, error);
 }
+
+bool spool_record_publication(spool_writer *w, const char *name, bool is_own, cf_error *error)
+{
+    control *c = &w->control;
+
+    c->publication = arena_string(&c->memory, name);
+    c->owns_publication = is_own;
+    return (!c->memory.failed || fail_memory(error)) && spool_save_control(w, error);
+}
+
+bool spool_record_schema(spool_writer *w, bool is_behind, cf_lsn lsn, cf_error *error)
+{
+    w->control.schema_is_behind = is_behind;
+    w->control.schema_lsn = lsn;
+    return spool_save_control(w, error);
+}

@@ -32,14 +32,14 @@ bool spool_find_healing_problem(const control *c, cf_error *problem)
     const cf_stale_table *stale;
 
     problem->code = 0;
-    if (c->healing_problem.code && (c->ledger.stale.count > 0 || c->selection_is_changing)) {
+    if (c->healing_problem.code && (c->ledger.stale.count > 0 || c->selection_is_changing || c->schema_is_behind)) {
         problem_to_error(&c->healing_problem, problem);
         return true;
     }
     for (size_t at = 0; !problem->code && (stale = map_next(&c->ledger.stale, &at));) {
         if (stale->failed)
             fail(problem, CF_ERROR_REFUSED, "table %s is stale, and cannot be copied: %s", stale->name, stale->reason);
-        else if (!c->snapshot)
+        else if (!c->snapshot && !control_has_pgoutput(c))
             fail(problem, CF_ERROR_REFUSED,
                  "table %s is stale, and a spool that began with no snapshot takes none by itself", stale->name);
         if (problem->code)
@@ -99,7 +99,10 @@ bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *
             .command_failing_since = c.command_failing_since,
             .discard_unfinished = base_is_owed(&files) && !spool_is_locked(directory, ROLE_PRUNER),
             .selection_is_changing = c.selection_is_changing,
+            .schema_is_behind = c.schema_is_behind,
+            .schema_lsn = c.schema_lsn,
         };
+        snprintf(status->publication, sizeof status->publication, "%s", c.publication);
         status->source.selection = "";
         memcpy(status->slot, c.slot, strnlen(c.slot, sizeof status->slot - 1));
         snprintf(status->directory, sizeof status->directory, "%s", directory);

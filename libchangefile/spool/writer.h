@@ -74,6 +74,10 @@ bool spool_record_healing(spool_writer *w, const cf_error *problem, uint64_t ans
                           cf_error *error);
 bool spool_record_slot(spool_writer *w, const char *slot, cf_error *error);
 
+/* These set the control's fields of pgoutput. */
+bool spool_record_publication(spool_writer *w, const char *name, bool is_own, cf_error *error);
+bool spool_record_schema(spool_writer *w, bool is_behind, cf_lsn lsn, cf_error *error);
+
 /* The transaction for a sample of sequences that is written next. False if the spool cannot take one now. */
 bool spool_place_sample(const spool_writer *w, cf_transaction *sample);
 /* The control has this digest once all that was written so far is durable. */

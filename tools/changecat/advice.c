@@ -75,6 +75,8 @@ static const char *const advice[] = {
     [CF_REASON_STILL_WRITTEN] = "Or give --read-only, which also ends the source's other sessions.",
     [CF_REASON_NO_FOLLOWER] =
         "Start \"changecat clone --follow\" again, or the capture and the apply that feed the target.",
+    [CF_REASON_NO_PLUGIN] = "Or give --plugin pgoutput, which needs nothing installed.",
+    [CF_REASON_NEEDS_PUBLICATION] = "Name it with --publication.",
     [CF_REASON_NO_ACTOR] = "--start %1 takes the transactions from where they are recorded.",
     [CF_REASON_MAYBE_A_COPY] =
         ("These files stay readable. If they are a copy, give -D the original, which the slot may "

@@ -60,6 +60,8 @@ static int run(const arguments *args)
         .receive_seconds = (uint32_t)option_seconds(args, OPT_RECEIVE_TIMEOUT),
         .change_selection = has_option(args, OPT_CHANGE_SELECTION),
         .reseed = has_option(args, OPT_RESEED),
+        .plugin = option_value(args, OPT_PLUGIN),
+        .publication = option_value(args, OPT_PUBLICATION),
         .jobs = option_jobs(args, OPT_SNAPSHOT_JOBS),
     };
     cf_error error;
@@ -83,7 +85,8 @@ const command capture_command = {
      OPT_ENDPOS,       OPT_TABLE,         OPT_EXCLUDE_TABLE,    OPT_EXCLUDE_COLUMN,
      OPT_OP,           OPT_ORIGIN,        OPT_SEAL_SIZE,        OPT_SEAL_AGE,
      OPT_GROUP_ACCESS, OPT_ON_SEAL,       OPT_NO_LOOP,          OPT_RECEIVE_TIMEOUT,
-     OPT_TRUST,        OPT_SNAPSHOT_JOBS, OPT_CHANGE_SELECTION, OPT_RESEED},
+     OPT_TRUST,        OPT_SNAPSHOT_JOBS, OPT_CHANGE_SELECTION, OPT_RESEED,
+     OPT_PLUGIN,       OPT_PUBLICATION},
     "changecat capture -d source --slot archive --create-slot -D spool/\n"
     "changecat capture -d source --slot archive -D spool/ --on-seal 'cp %p /backup/%f'\n"
     "changecat capture -d source --slot archive -D spool/ --drop-slot",

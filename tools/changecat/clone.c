@@ -33,6 +33,8 @@ static int run(const arguments *args)
         .directory = required_value(args, OPT_DIRECTORY),
         .slot = option_value(args, OPT_SLOT),
         .follow = has_option(args, OPT_CLONE_FOLLOW),
+        .plugin = option_value(args, OPT_PLUGIN),
+        .publication = option_value(args, OPT_PUBLICATION),
         .jobs = option_jobs(args, OPT_MOVE_JOBS),
         .trust = option_list(args, OPT_TRUST),
         .omit_owners = has_option(args, OPT_MOVE_NO_OWNER),
@@ -63,7 +65,7 @@ const command clone_command = {
     "Copy a live database into an empty one, with its whole schema, and catch up.",
     false,
     {OPT_SOURCE, OPT_MOVE_TARGET, OPT_DIRECTORY, OPT_CLONE_FOLLOW, OPT_MOVE_JOBS, OPT_SLOT, OPT_TABLE,
-     OPT_EXCLUDE_TABLE, OPT_EXCLUDE_COLUMN, OPT_MOVE_NO_OWNER, OPT_TRUST},
+     OPT_EXCLUDE_TABLE, OPT_EXCLUDE_COLUMN, OPT_MOVE_NO_OWNER, OPT_TRUST, OPT_PLUGIN, OPT_PUBLICATION},
     "changecat clone -d old --target new -D work/ --follow",
     run,
 };

@@ -37,6 +37,11 @@ static cf_lsn beginning_of(const cf_summary *s)
     return s->snapshot ? s->first.end_lsn : s->first.commit_lsn;
 }
 
+static const char *plugin_of(const cf_source *source)
+{
+    return source->from_pgoutput ? "pgoutput" : "pgrepack_fmt";
+}
+
 static void add_source(cf_json *json, const cf_source *source)
 {
     cf_label identifier;
@@ -48,6 +53,7 @@ static void add_source(cf_json *json, const cf_source *source)
     cf_json_string(json, "database", source->database, source->encoding);
     cf_json_string(json, "encoding", source->encoding, "UTF8");
     cf_json_unsigned(json, "server_version", source->server_version);
+    cf_json_string(json, "plugin", plugin_of(source), "UTF8");
     cf_json_bool(json, "patch", source->patch);
     cf_json_string(json, "selection", source->selection, "");
 }
@@ -118,7 +124,7 @@ static void print_text(const cf_summary *s, cf_reader_counts counts)
     printf("source        database %s, system %llu, timeline %u, PostgreSQL %u.%u, %s\n",
            safe_text(s->source.database, s->source.encoding), (unsigned long long)s->source.system_identifier,
            s->source.timeline, s->source.server_version / 10000, s->source.server_version % 10000, s->source.encoding);
-    printf("format        %d\n", s->source.format);
+    printf("plugin        %s\nformat        %d\n", plugin_of(&s->source), s->source.format);
     printf("selection     %s\n", *s->source.selection ? safe_text(s->source.selection, "") : "everything");
     if (strcmp(s->last_selection, s->source.selection) != 0)
         printf("  at the end  %s\n", *s->last_selection ? safe_text(s->last_selection, "") : "everything");

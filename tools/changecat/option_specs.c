@@ -34,6 +34,8 @@ const option_spec option_specs[OPTION_COUNT] = {
     [OPT_NO_SNAPSHOT] = {"no-snapshot", 0, NULL, "with --create-slot: take no snapshot"},
     [OPT_FROM_SLOT] = {"from-slot", 0, "NAME", "with --create-slot: start from a copy of this slot, of any plugin"},
     [OPT_FAILOVER] = {"failover", 0, NULL, "make the slot a failover slot (PostgreSQL 17 and later)"},
+    [OPT_PLUGIN] = {"plugin", 0, "NAME", "pgrepack_fmt (default), or pgoutput, which needs nothing installed"},
+    [OPT_PUBLICATION] = {"publication", 0, "NAME", "with pgoutput: use this one, and make none"},
     [OPT_DROP_SLOT] = {"drop-slot", 0, NULL, "drop the slot and end; the spool stays"},
     [OPT_CHANGE_SELECTION] = {"change-selection", 0, NULL,
                               "give the spool this selection in place of its own, and copy what joins"},

@@ -39,6 +39,8 @@ typedef enum option_id {
     OPT_NO_SNAPSHOT,
     OPT_FROM_SLOT,
     OPT_FAILOVER,
+    OPT_PLUGIN,
+    OPT_PUBLICATION,
     OPT_DROP_SLOT,
     OPT_CHANGE_SELECTION,
     OPT_RESEED,

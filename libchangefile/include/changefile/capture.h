@@ -38,6 +38,10 @@ typedef struct cf_capture_options {
 
     int jobs; /* up to CF_MAX_JOBS further connections copy each snapshot; with 0 or 1, the first does it alone */
     bool omit_keyless_warning; /* of tables with no replica identity */
+
+    /* A spool keeps these too. */
+    const char *plugin;      /* "pgoutput" needs nothing installed on the source; NULL for "pgrepack_fmt" */
+    const char *publication; /* with pgoutput: someone else's; NULL for one that capture makes */
 } cf_capture_options;
 
 /* Runs until the end is reached or the observer says to stop, and seals what it has. */
@@ -50,7 +54,10 @@ CF_API bool cf_capture(const cf_capture_options *options, cf_error *error);
  */
 CF_API bool cf_resnapshot(const cf_capture_options *options, const char *tables, cf_error *error);
 
-/* Drops the slot of the spool, which stays readable. It uses `connection`, `slot`, `directory` and `observer`. */
+/*
+ * Drops the slot of the spool, which stays readable, and the publication that capture has made. It uses `connection`,
+ * `slot`, `directory`, `plugin` and `observer`.
+ */
 CF_API bool cf_capture_drop_slot(const cf_capture_options *options, cf_error *error);
 
 typedef struct cf_slot_status {

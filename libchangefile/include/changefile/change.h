@@ -24,6 +24,8 @@ typedef struct cf_source {
     /* A history keeps its first database's identity. These are that of a restored one that has taken over, or 0. */
     uint64_t successor_system_identifier;
     uint32_t successor_database_oid;
+
+    bool from_pgoutput; /* so DDL comes only with later snapshots, and no transaction has an actor */
 } cf_source;
 
 enum cf_transaction_flag {
@@ -38,6 +40,9 @@ enum cf_transaction_flag {
      * CF_SNAPSHOT it is a reseed: it begins an epoch, with a CF_GAP and then every selected table.
      */
     CF_RESNAPSHOT = 32,
+
+    /* From pgoutput, while DDL awaits its snapshot: the transaction may have done more than it tells. */
+    CF_INCOMPLETE = 64,
 };
 
 /* Who ran a transaction. The texts are in the source's encoding, and all but the roles are the client's own choice. */

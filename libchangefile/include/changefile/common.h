@@ -83,6 +83,8 @@ typedef enum cf_reason {
     CF_REASON_BEHIND_SNAPSHOT,    /* a first snapshot stands for what the target has missed, and may replace its rows */
     CF_REASON_STILL_WRITTEN,      /* cutover may make the source read-only */
     CF_REASON_NO_FOLLOWER, /* nothing moves the source's changes to the target; clone, or capture and apply, would */
+    CF_REASON_NO_PLUGIN,   /* the source does not load our plugin; capture may use pgoutput */
+    CF_REASON_NEEDS_PUBLICATION, /* capture from pgoutput must be given one */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */

@@ -23,7 +23,9 @@ typedef struct cf_clone_options {
     const char *trust; /* roles, named as in a selector, whose code may run with our rights */
     bool omit_owners;  /* and grants */
 
-    /* The selection, as in cf_capture_options. */
+    /* These are as in cf_capture_options. */
+    const char *plugin;
+    const char *publication;
     const cf_plugin_option *plugin_options;
     size_t plugin_option_count;
 

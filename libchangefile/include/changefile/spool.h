@@ -38,6 +38,10 @@ typedef struct cf_spool_status {
     uint64_t stale_count;
     bool selection_is_changing;
     cf_error healing_problem; /* why the writer cannot heal the spool by itself; its code is 0 if it can */
+
+    char publication[64];  /* "" unless it is from pgoutput */
+    bool schema_is_behind; /* there has been DDL, which comes with the next snapshot */
+    cf_lsn schema_lsn;     /* where the last such snapshot ends, or 0 */
 } cf_spool_status;
 
 CF_API bool cf_spool_inspect(const char *directory, cf_spool_status *status, cf_error *error);

@@ -1,0 +1,228 @@
+/* They are made of the xmin of catalog rows, so a change that was taken back shows too. */
+#include "capture/fingerprints.h"
+
+#include "base/bytes.h"
+#include "codec/frame.h"
+
+#include <stdlib.h>
+
+enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000 };
+
+/* As stored: the OID, the hash, the count of limits, and the OID of each limit. */
+enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
+
+// clang-format off
+#define WRITERS(catalog, condition) \
+    " UNION ALL SELECT count(*), sum(xmin::text::int8) FROM " catalog " WHERE " condition
+#define LASTING(relation) relation " NOT IN (TABLE passing)"
+#define NOT_TEMPORARY(schema) "oid >= 16384 AND " schema " NOT IN (TABLE temporary)"
+
+/* VACUUM FULL replaces the row in pg_class, so there the values count. */
+#define DIGEST_SQL(more) \
+    "WITH temporary AS (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_')," \
+    " passing AS (SELECT oid FROM pg_class WHERE oid >= 16384 AND (relpersistence = 't' OR relnamespace = 99))," \
+    " classes AS (SELECT bit_xor(hashtextextended(concat_ws(' ', oid, relname, relnamespace, relowner, relacl," \
+    "  reloptions, relam, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relpersistence, reloftype," \
+    "  CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers" \
+    "  FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
+    " SELECT pg_current_snapshot(), (SELECT writers FROM classes), hashtextextended(string_agg(p::text, ''), 0)" \
+    " FROM (SELECT meaning, 0::numeric FROM classes" \
+    WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
+    WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
+    WRITERS("pg_attrdef", LASTING("adrelid")) WRITERS("pg_inherits", LASTING("inhrelid")) \
+    WRITERS("pg_index", "indexrelid >= 16384 AND " LASTING("indexrelid")) \
+    WRITERS("pg_trigger", LASTING("tgrelid")) WRITERS("pg_policy", LASTING("polrelid")) \
+    WRITERS("pg_rewrite", "oid >= 16384 AND " LASTING("ev_class")) WRITERS("pg_sequence", LASTING("seqrelid")) \
+    WRITERS("pg_type", NOT_TEMPORARY("typnamespace")) WRITERS("pg_proc", NOT_TEMPORARY("pronamespace")) \
+    WRITERS("pg_constraint", NOT_TEMPORARY("connamespace")) WRITERS("pg_collation", NOT_TEMPORARY("collnamespace")) \
+    WRITERS("pg_statistic_ext", NOT_TEMPORARY("stxnamespace")) WRITERS("pg_enum", "true") \
+    WRITERS("pg_extension", "true") WRITERS("pg_description", "objoid >= 16384 OR objoid = 2200") \
+    WRITERS("pg_publication", "true") WRITERS("pg_publication_rel", "true") more ") p"
+
+#define FACT(owner, text, row) " SELECT " owner ", hashtextextended(concat_ws(' ', " text "), 0), age(" row ".xmin)"
+#define ROW_FACT(owner, text, row) FACT(owner, text ", " row ".xmin", row)
+
+/*
+ * A table's row type is written when it is renamed or moved. Unless the publication lists the table itself, that can
+ * have been unlogged for a while, which shows only in its file. Limits are what a target would hold rows to.
+ */
+#define FINGERPRINTS_SQL(more) \
+    "WITH RECURSIVE used(root, id) AS (SELECT DISTINCT atttypid, atttypid FROM pg_attribute" \
+    "  WHERE attrelid >= 16384 AND atttypid >= 16384" \
+    "  UNION SELECT root, inner_id FROM used JOIN pg_type t ON t.oid = id, LATERAL (SELECT atttypid FROM pg_attribute" \
+    "  WHERE attrelid = typrelid AND attnum > 0 UNION ALL VALUES (typelem), (typbasetype) UNION ALL SELECT rngsubtype" \
+    "  FROM pg_range WHERE rngtypid = id OR rngmultitypid = id) i(inner_id) WHERE inner_id >= 16384)," \
+    " types AS (SELECT root, bit_xor(hash) AS hash, min(age) AS age FROM (" \
+    FACT("root", "id, typname, nspname, typnotnull", "t") \
+    "  FROM used JOIN pg_type t ON t.oid = id JOIN pg_namespace n ON n.oid = typnamespace" \
+    " UNION ALL" ROW_FACT("root", "e.oid", "e") " FROM used JOIN pg_enum e ON enumtypid = id" \
+    " UNION ALL" ROW_FACT("root", "c.oid", "c") " FROM used JOIN pg_constraint c ON contypid = id" \
+    " UNION ALL" ROW_FACT("root", "id, attnum", "a") \
+    "  FROM used JOIN pg_type t ON t.oid = id JOIN pg_attribute a ON attrelid = typrelid AND attnum > 0" \
+    "  ) f(root, hash, age) GROUP BY root)," \
+    " listed AS (SELECT r.oid, r.xmin, prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid" \
+    "  WHERE pubname = $1)," \
+    " common AS (SELECT bit_xor(hash) AS hash, min(age) AS age FROM (" \
+    ROW_FACT("0", "p.oid", "p") " FROM pg_publication p WHERE pubname = $1" \
+    " UNION ALL" ROW_FACT("0", "l.oid", "l") " FROM listed l JOIN pg_partitioned_table ON partrelid = prrelid" \
+    more ") f(nothing, hash, age))," \
+    " facts AS (SELECT owner, bit_xor(hash) AS hash, min(age) AS age FROM (" \
+    ROW_FACT("c.oid", "nspname, relreplident, l.oid, l.xmin, CASE WHEN l.oid IS NULL THEN relfilenode END", "t") \
+    "  FROM pg_class c JOIN pg_type t ON t.oid = reltype JOIN pg_namespace n ON n.oid = relnamespace" \
+    "  LEFT JOIN listed l ON prrelid = c.oid WHERE c.oid >= 16384" \
+    " UNION ALL SELECT c.oid, 0, age(coalesce(l.xmin, c.xmin)) FROM pg_class c LEFT JOIN listed l ON prrelid = c.oid" \
+    " UNION ALL" ROW_FACT("attrelid", "attnum", "a") " FROM pg_attribute a WHERE attrelid >= 16384 AND attnum > 0" \
+    " UNION ALL SELECT attrelid, hashint8extended(hash, attnum), age FROM pg_attribute JOIN types ON root = atttypid" \
+    " UNION ALL" ROW_FACT("inhrelid", "inhparent, inhseqno", "i") " FROM pg_inherits i" \
+    " UNION ALL" FACT("indrelid", "indkey, indisprimary, indisreplident, indimmediate", "i") \
+    "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)," \
+    " limits AS (SELECT owner, string_agg(id::text, ' ') AS ids FROM (" \
+    "  SELECT indrelid, indexrelid FROM pg_index WHERE (indisunique OR indisexclusion) AND NOT indisprimary" \
+    "  UNION ALL SELECT conrelid, oid FROM pg_constraint WHERE contype = 'c'" \
+    "  UNION ALL SELECT conrelid, p.xmin::text::oid FROM pg_constraint c JOIN pg_depend ON classid = c.tableoid" \
+    "  AND objid = c.oid JOIN pg_proc p ON refclassid = p.tableoid AND refobjid = p.oid) l(owner, id) GROUP BY owner)" \
+    " SELECT c.oid, CASE WHEN least(f.age, common.age) <= (SELECT age(catalog_xmin) FROM pg_replication_slots" \
+    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids" \
+    " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid, common" \
+    " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384"
+
+/* For 14, and for later servers. */
+static const named_query digest_queries[] = {
+    {"catalog_digest", DIGEST_SQL("")},
+    {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"))}};
+
+static const char *const fingerprints_queries[] = {
+    FINGERPRINTS_SQL(""),
+    FINGERPRINTS_SQL(" UNION ALL" ROW_FACT("0", "n.oid", "n")
+                     " FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1")};
+// clang-format on
+
+static bool has_published_schemas(const session *sql)
+{
+    return PQserverVersion(sql->connection) >= FIRST_SERVER_WITH_PUBLISHED_SCHEMAS;
+}
+
+/* It reads "xmin:xmax:running,running". */
+static bool take_visibility(char *text, visibility *seen, cf_error *error)
+{
+    seen->horizon = (uint32_t)strtoull(text + strcspn(text, ":") + 1, &text, 10);
+    for (seen->running.size = 0; text[0] && text[1];)
+        buffer_append(&seen->running, &(uint32_t){(uint32_t)strtoull(text + 1, &text, 10)}, sizeof(uint32_t));
+    return buffer_check(&seen->running, error);
+}
+
+bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error)
+{
+    PGresult *result = session_prepared(sql, &digest_queries[has_published_schemas(sql)], error, NULL);
+    bool done = result && (!seen || take_visibility(PQgetvalue(result, 0, 0), seen, error));
+
+    if (done)
+        *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1)};
+    PQclear(result);
+    return done;
+}
+
+bool visibility_includes(const visibility *seen, uint32_t xid)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&seen->running, uint32_t); i++)
+        if (BUFFER_ITEMS(&seen->running, uint32_t)[i] == xid)
+            return false;
+    return (int32_t)(xid - seen->horizon) < 0;
+}
+
+static size_t limit_count(const char *fingerprint)
+{
+    return load_le32(fingerprint + LIMIT_COUNT_AT);
+}
+
+static bool index_tables(fingerprints *f, cf_error *error)
+{
+    size_t at = DIGEST_SIZE;
+
+    if (!buffer_check(&f->bytes, error))
+        return false;
+    for (; at + LIMITS_AT <= f->bytes.size; at += LIMITS_AT + 4 * limit_count(f->bytes.data + at))
+        if (!map_put(&f->tables, load_le32(f->bytes.data + at), f->bytes.data + at, error))
+            return false;
+    if (at != f->bytes.size)
+        return fail_damaged(error, "the fingerprints of the tables are cut short");
+    f->digest = (catalog_digest){load_le64(f->bytes.data), load_le64(f->bytes.data + 8)};
+    return true;
+}
+
+static void append_table(buffer *bytes, const PGresult *result, int row)
+{
+    char *limits = PQgetvalue(result, row, 2);
+    uint32_t count = *limits != '\0';
+
+    for (const char *at = limits; *at; at++)
+        count += *at == ' ';
+    buffer_le32(bytes, (uint32_t)field_number(result, row, 0));
+    buffer_le64(bytes, field_number(result, row, 1));
+    buffer_le32(bytes, count);
+    while (count-- > 0)
+        buffer_le32(bytes, (uint32_t)strtoul(limits, &limits, 10));
+}
+
+bool fingerprints_take(fingerprints *f, session *sql, const char *publication, const char *since_slot, cf_error *error)
+{
+    fingerprints_free(f);
+
+    PGresult *result = digest_take(sql, &f->digest, NULL, error)
+                           ? session_query(sql, error, fingerprints_queries[has_published_schemas(sql)], publication,
+                                           since_slot ? since_slot : "", NULL)
+                           : NULL;
+    bool are_all_known = true;
+
+    for (int row = 0; row < PQntuples(result); row++)
+        are_all_known &= field_number(result, row, 1) != 0;
+    buffer_le64(&f->bytes, are_all_known ? f->digest.schema : 0);
+    buffer_le64(&f->bytes, f->digest.storage);
+    for (int row = 0; row < PQntuples(result); row++)
+        append_table(&f->bytes, result, row);
+    PQclear(result);
+    return result && index_tables(f, error);
+}
+
+bool fingerprints_load(fingerprints *f, span bytes, cf_error *error)
+{
+    fingerprints_free(f);
+    buffer_append(&f->bytes, bytes.data, bytes.size);
+    return index_tables(f, error);
+}
+
+static bool has_limit(const char *fingerprint, uint32_t limit)
+{
+    for (size_t i = 0; i < limit_count(fingerprint); i++)
+        if (load_le32(fingerprint + LIMITS_AT + 4 * i) == limit)
+            return true;
+    return false;
+}
+
+/* A new limit does no harm, since the rows before it have kept to the old ones. */
+bool fingerprints_agree(const fingerprints *before, const fingerprints *now, uint32_t oid)
+{
+    const char *first = map_get(&before->tables, oid);
+    const char *second = map_get(&now->tables, oid);
+    bool agree = first && second && load_le64(first + HASH_AT) == load_le64(second + HASH_AT);
+
+    for (size_t i = 0; agree && i < limit_count(first); i++)
+        agree = has_limit(second, load_le32(first + LIMITS_AT + 4 * i));
+    return agree;
+}
+
+bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now)
+{
+    const char *each;
+
+    for (size_t at = 0; (each = map_next(&now->tables, &at));)
+        if (!fingerprints_agree(before, now, load_le32(each)))
+            return false;
+    return before->tables.count == now->tables.count;
+}
+
+void fingerprints_free(fingerprints *f)
+{
+    map_free(&f->tables, NULL);
+    buffer_free(&f->bytes);
+}

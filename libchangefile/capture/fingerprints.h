@@ -1,0 +1,40 @@
+/* What tells that the source's catalog has changed, and which tables that concerns. */
+#ifndef CAPTURE_FINGERPRINTS_H
+#define CAPTURE_FINGERPRINTS_H
+
+#include "base/map.h"
+#include "client/session.h"
+
+/* The catalog as a whole. Temporary objects do not count. */
+typedef struct catalog_digest {
+    uint64_t schema;  /* it changes with DDL */
+    uint64_t storage; /* and this one with VACUUM FULL and TRUNCATE too */
+} catalog_digest;
+
+/* The transactions that had committed for a digest. */
+typedef struct visibility {
+    uint32_t horizon; /* none from here on */
+    buffer running;   /* of uint32_t */
+} visibility;
+
+bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error);
+bool visibility_includes(const visibility *seen, uint32_t xid);
+
+/* Zeros are none. */
+typedef struct fingerprints {
+    catalog_digest digest;
+    map tables;   /* by OID, of every logged table; they point into `bytes` */
+    buffer bytes; /* all of it, as it is stored */
+} fingerprints;
+
+/* With the name of a slot, a table that may have changed since that began gets one that equals no other. */
+bool fingerprints_take(fingerprints *f, session *sql, const char *publication, const char *since_slot, cf_error *error);
+bool fingerprints_load(fingerprints *f, span bytes, cf_error *error);
+
+/* Whether the table is in both, and its rows since `before` are all published, and mean what they did. */
+bool fingerprints_agree(const fingerprints *before, const fingerprints *now, uint32_t oid);
+/* The same of all tables that either has. */
+bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now);
+void fingerprints_free(fingerprints *f);
+
+#endif

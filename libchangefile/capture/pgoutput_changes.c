@@ -1,0 +1,294 @@
+/* Rows of a table that a look has found changed give way to a mark that it is stale. */
+#include "capture/pgoutput_changes.h"
+
+#include "codec/actor.h"
+
+#include <stdlib.h>
+
+#define DOUBT "DDL may have changed it"
+
+/* pgoutput sends only an origin's name. No origin has this number. */
+enum { UNNUMBERED_ORIGIN = UINT16_MAX };
+
+static bool hold(pgoutput_changes *p, cf_error *error)
+{
+    p->is_arriving = false;
+    BUFFER_PUSH(&p->held, p->arriving);
+    return buffer_check(&p->held, error);
+}
+
+static bool load_begin(pgoutput_changes *p, message_cursor *c, cf_error *error)
+{
+    p->arriving = (held_transaction){.transaction.commit_lsn = message_64(c)};
+    p->arriving.transaction.time = (cf_time)message_64(c);
+    p->arriving.transaction.xid = message_32(c);
+    p->is_arriving = true;
+    return message_end(c, error);
+}
+
+static bool load_commit(pgoutput_changes *p, message_cursor *c, cf_error *error)
+{
+    cf_transaction *t = &p->arriving.transaction;
+
+    message_byte(c);
+    c->is_bad |= message_64(c) != t->commit_lsn;
+    t->end_lsn = message_64(c);
+    c->is_bad |= t->end_lsn <= t->commit_lsn;
+    message_64(c);
+    return message_end(c, error) && hold(p, error);
+}
+
+bool changes_load(pgoutput_changes *p, span message, cf_error *error)
+{
+    message_cursor c = message_open(message);
+    bool stands_alone = c.kind == MESSAGE_LOGICAL && !(message_byte(&c) & 1);
+
+    if (p->is_arriving == (c.kind == MESSAGE_BEGIN || stands_alone))
+        return message_fail(c.kind, error);
+    if (c.kind == MESSAGE_BEGIN || c.kind == MESSAGE_COMMIT)
+        return (c.kind == MESSAGE_BEGIN ? load_begin : load_commit)(p, &c, error);
+    if (stands_alone) {
+        cf_lsn lsn = message_64(&c);
+
+        p->arriving =
+            (held_transaction){.transaction = {.flags = CF_NONTRANSACTIONAL, .commit_lsn = lsn, .end_lsn = lsn}};
+    }
+    p->arriving.has_origin |= c.kind == MESSAGE_ORIGIN && p->arriving.message_count == 0;
+    p->arriving.message_count++;
+    return message_queue_push(&p->queue, message, error) && (!stands_alone || hold(p, error));
+}
+
+static void put(pgoutput_changes *p, cf_change change)
+{
+    change.source = p->source;
+    change.transaction = &p->giving.transaction;
+    BUFFER_PUSH(&p->out, change);
+}
+
+static bool put_mark(pgoutput_changes *p, const cf_table *table, const char *why, cf_error *error)
+{
+    if (table->partition_strategy || map_get(&p->marked, table->oid))
+        return true;
+    put(p, (cf_change){.op = CF_STALE, .table = table, .content = why, .content_size = strlen(why)});
+    return map_put(&p->marked, table->oid, p, error);
+}
+
+/* A transaction begins with its first change, and tells what the looks before it have found. */
+static bool begin(pgoutput_changes *p, cf_error *error)
+{
+    const map *doubtful = &p->watch->doubtful;
+    const cf_table *table;
+
+    if (p->has_begun)
+        return true;
+    p->has_begun = true;
+    put(p, (cf_change){.op = CF_BEGIN});
+    if (!p->takes_changes || p->doubtful_marked == doubtful->count || p->giving.transaction.xid == 0)
+        return true;
+    p->doubtful_marked = doubtful->count;
+    for (size_t at = 0; (table = map_next(doubtful, &at));)
+        if (!put_mark(p, table, DOUBT, error))
+            return false;
+    return true;
+}
+
+static bool give_relation(pgoutput_changes *p, message_cursor *c, cf_error *error)
+{
+    uint32_t oid = message_32(c);
+    relation_layout *layout = message_relation(c, map_get(&p->watch->known.tables, oid), error);
+
+    free(map_remove(&p->layouts, oid));
+    if (layout && map_put(&p->layouts, oid, layout, error))
+        return true;
+    free(layout);
+    return false;
+}
+
+/* Gives NULL for a change that is left out. */
+static bool find_layout(pgoutput_changes *p, message_cursor *c, cf_op op, const relation_layout **found,
+                        cf_error *error)
+{
+    const relation_layout *layout = map_get(&p->layouts, message_32(c));
+
+    *found = NULL;
+    if (!layout || c->is_bad)
+        return message_fail(c->kind, error);
+    if (!layout->table || !p->takes_changes || !selector_takes_op(p->selector, op))
+        return true;
+
+    const char *why = map_get(&p->watch->doubtful, layout->table->oid) ? DOUBT
+                      : op == CF_TRUNCATE                              ? NULL
+                                                                       : layout->misfit;
+
+    *found = why ? NULL : layout;
+    return begin(p, error) && (!why || put_mark(p, layout->table, why, error));
+}
+
+static bool give_row(pgoutput_changes *p, message_cursor *c, cf_op op, cf_error *error)
+{
+    const relation_layout *layout;
+
+    if (!find_layout(p, c, op, &layout, error))
+        return false;
+    if (!layout)
+        return true;
+
+    cf_change change = {.op = op, .table = layout->table};
+
+    if (!message_rows(c, layout, &p->room, &change, error))
+        return with_prefix(error, "could not read a row of table %s: ", layout->table->label);
+    put(p, change);
+    return true;
+}
+
+static bool give_truncate(pgoutput_changes *p, message_cursor *c, cf_error *error)
+{
+    uint32_t count = message_32(c);
+    uint32_t flags = message_byte(c) & (CF_CASCADE | CF_RESTART_IDENTITY); /* the protocol has the same bits */
+
+    for (const relation_layout *layout; count > 0; count--) {
+        if (!find_layout(p, c, CF_TRUNCATE, &layout, error))
+            return false;
+        if (layout)
+            put(p, (cf_change){.op = CF_TRUNCATE, .flags = flags, .table = layout->table});
+    }
+    return message_end(c, error);
+}
+
+static bool give_message(pgoutput_changes *p, message_cursor *c, cf_error *error)
+{
+    message_bytes(c, 1 + sizeof(cf_lsn));
+
+    const char *prefix = message_text(c);
+    span content = message_bytes(c, message_32(c));
+
+    if (!message_end(c, error))
+        return false;
+    if (!p->takes_changes || !selector_takes_op(p->selector, CF_MESSAGE) || strcmp(prefix, ACTOR_MESSAGE_PREFIX) == 0)
+        return true;
+    if (!begin(p, error))
+        return false;
+    put(p, (cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content.data, .content_size = content.size});
+    return true;
+}
+
+static bool pop(pgoutput_changes *p, message_cursor *c, cf_error *error)
+{
+    span message;
+
+    if (!message_queue_pop(&p->queue, &message, error))
+        return false;
+    p->giving.message_count--;
+    *c = message_open(message);
+    return true;
+}
+
+static bool give_one(pgoutput_changes *p, cf_error *error)
+{
+    message_cursor c;
+
+    if (!pop(p, &c, error))
+        return false;
+    switch (c.kind) {
+    case MESSAGE_INSERT:
+        return give_row(p, &c, CF_INSERT, error);
+    case MESSAGE_UPDATE:
+        return give_row(p, &c, CF_UPDATE, error);
+    case MESSAGE_DELETE:
+        return give_row(p, &c, CF_DELETE, error);
+    case MESSAGE_TRUNCATE:
+        return give_truncate(p, &c, error);
+    case MESSAGE_LOGICAL:
+        return give_message(p, &c, error);
+    case MESSAGE_RELATION:
+        return give_relation(p, &c, error);
+    default:
+        return c.kind == MESSAGE_TYPE || message_fail(c.kind, error);
+    }
+}
+
+static bool take_origin(pgoutput_changes *p, cf_error *error)
+{
+    message_cursor c;
+
+    if (!pop(p, &c, error))
+        return false;
+    message_64(&c);
+    p->origin.size = 0;
+    buffer_string(&p->origin, message_text(&c));
+    p->giving.transaction.origin = buffer_text(&p->origin);
+    p->giving.transaction.origin_id = UNNUMBERED_ORIGIN;
+    return message_end(&c, error) && buffer_check(&p->origin, error);
+}
+
+static bool may_release(const pgoutput_changes *p)
+{
+    if (p->held.size == 0)
+        return false;
+
+    uint32_t xid = BUFFER_ITEMS(&p->held, held_transaction)[p->first_held].transaction.xid;
+
+    return xid == 0 || visibility_includes(&p->watch->seen, xid);
+}
+
+/* Under load some are always held, so the room of those that are gone is taken back now and then. */
+static void take_first_held(pgoutput_changes *p)
+{
+    held_transaction *held = BUFFER_ITEMS(&p->held, held_transaction);
+
+    p->giving = held[p->first_held++];
+    if (p->first_held * 2 < BUFFER_COUNT(&p->held, held_transaction))
+        return;
+    p->held.size -= p->first_held * sizeof *held;
+    memmove(held, held + p->first_held, p->held.size);
+    p->first_held = 0;
+}
+
+static bool release(pgoutput_changes *p, cf_error *error)
+{
+    cf_transaction *t = &p->giving.transaction;
+
+    take_first_held(p);
+    map_free(&p->marked, NULL);
+    p->is_giving = true;
+    p->has_begun = false;
+    t->flags |= p->watch->has_doubts && t->xid ? CF_INCOMPLETE : 0;
+    if (p->giving.has_origin && !take_origin(p, error))
+        return false;
+
+    bool is_repeat = t->end_lsn <= p->last_lsn;
+
+    p->takes_changes = !is_repeat && selector_takes_origin(p->selector, t->origin);
+    return !is_repeat || begin(p, error);
+}
+
+cf_step changes_next(pgoutput_changes *p, const cf_change **change, cf_error *error)
+{
+    while (p->out_at == BUFFER_COUNT(&p->out, cf_change)) {
+        p->out_at = p->out.size = 0;
+        if (!p->is_giving && !may_release(p))
+            return CF_DONE;
+        if (p->is_giving && p->giving.message_count == 0) {
+            p->is_giving = false;
+            if (p->has_begun)
+                put(p, (cf_change){.op = CF_COMMIT});
+        } else if (!(p->is_giving ? give_one : release)(p, error)) {
+            return CF_FAILED;
+        }
+        if (!buffer_check(&p->out, error))
+            return CF_FAILED;
+    }
+    *change = &BUFFER_ITEMS(&p->out, cf_change)[p->out_at++];
+    return CF_MORE;
+}
+
+void changes_free(pgoutput_changes *p)
+{
+    message_queue_free(&p->queue);
+    buffer_free(&p->held);
+    buffer_free(&p->origin);
+    buffer_free(&p->out);
+    map_free(&p->marked, NULL);
+    map_free(&p->layouts, free);
+    arena_free(&p->room.memory);
+}

@@ -1,0 +1,29 @@
+/* The publication through which pgoutput sends the selected tables. */
+#ifndef CAPTURE_PUBLICATION_H
+#define CAPTURE_PUBLICATION_H
+
+#include "capture/source.h"
+
+/* The name of the one that capture makes for a slot. */
+const char *publication_name_for(const char *slot, arena *memory);
+
+/*
+ * Makes capture's own list the selected tables that it may, or checks someone else's. With `wants_all`, a table that
+ * cannot be in it is an error, before anything is changed.
+ */
+bool publication_update(const capture_source *source, session *sql, bool wants_all, cf_error *error);
+bool publication_drop(capture_source *source, cf_error *error);
+
+/* Zeros are none. */
+typedef struct unpublished {
+    PGresult *tables;
+    map rows; /* OID to the number of its row */
+} unpublished;
+
+bool unpublished_find(unpublished *u, const capture_source *source, session *sql, cf_error *error);
+/* False if the table is not published, with why. `*is_new` then says that an update would publish it. */
+bool unpublished_check(const unpublished *u, const capture_source *source, const cf_table *table, bool *is_new,
+                       cf_error *error);
+void unpublished_free(unpublished *u);
+
+#endif

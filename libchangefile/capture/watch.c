@@ -1,0 +1,71 @@
+/* A look is one cheap query, unless the catalog has changed since the last. */
+#include "capture/watch.h"
+
+#include "base/clock.h"
+
+enum { REST_FACTOR = 9, LONGEST_REST_MILLISECONDS = 2000 };
+
+session *watch_session(catalog_watch *w, cf_error *error)
+{
+    source_server *server = &w->source->server;
+
+    return (server->sql.connection && !server->sql.lost) || server_open_sql(server, error) ? &server->sql : NULL;
+}
+
+static bool find_doubtful(catalog_watch *w, session *sql, cf_error *error)
+{
+    fingerprints now = {0};
+    const cf_table *table;
+    bool done = fingerprints_take(&now, sql, w->source->publication, NULL, error);
+
+    for (size_t at = 0; done && (table = map_next(&w->known.tables, &at));)
+        done = fingerprints_agree(&w->known.prints, &now, table->oid) ||
+               map_put(&w->doubtful, table->oid, (void *)table, error);
+    w->has_doubts |= !fingerprints_all_agree(&w->known.prints, &now);
+    fingerprints_free(&now);
+    return done;
+}
+
+bool watch_look(catalog_watch *w, cf_error *error)
+{
+    spool_writer *spool = w->source->spool;
+    session *sql = watch_session(w, error);
+    catalog_digest before = w->digest;
+    int64_t began_at = clock_milliseconds();
+
+    if (!sql || !digest_take(sql, &w->digest, &w->seen, error) ||
+        (memcmp(&before, &w->digest, sizeof before) != 0 && !find_doubtful(w, sql, error)))
+        return with_prefix(error, "could not look at the source's catalog: ");
+
+    int64_t now = clock_milliseconds();
+    int64_t rest = (now - began_at + 1) * REST_FACTOR;
+    bool is_behind = w->has_doubts || w->digest.schema != w->known.prints.digest.schema;
+
+    w->rests_until = now + (rest < LONGEST_REST_MILLISECONDS ? rest : LONGEST_REST_MILLISECONDS);
+    return is_behind == spool_control(spool)->schema_is_behind ||
+           spool_record_schema(spool, is_behind, spool_control(spool)->schema_lsn, error);
+}
+
+bool watch_has_rested(const catalog_watch *w)
+{
+    return clock_milliseconds() >= w->rests_until;
+}
+
+bool watch_open(catalog_watch *w, cf_error *error)
+{
+    if (!baseline_read(&w->known, w->source->directory, error))
+        return false;
+    w->digest = w->known.prints.digest;
+
+    bool done = watch_look(w, error);
+
+    w->rests_until = 0; /* the first look is slow, since it plans its query */
+    return done;
+}
+
+void watch_close(catalog_watch *w)
+{
+    baseline_free(&w->known);
+    map_free(&w->doubtful, NULL);
+    buffer_free(&w->seen.running);
+}
