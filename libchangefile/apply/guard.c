@@ -56,7 +56,7 @@ void guard_queue(guard *g, const target *t, pipeline *p)
 
 static PGresult *ask(guard *g, target *t, const char *purpose, cf_error *error)
 {
-    if (!t->has_suspects) {
+    if (!t->has_suspects && trust_subject_is_whole(&g->subject)) {
         PGresult *suspects = session_prepared(&t->session, &suspects_query, error, t->trusted_roles.data, NULL);
 
         if (PQntuples(suspects) == 0)

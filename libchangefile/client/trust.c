@@ -176,7 +176,7 @@ bool trust_parameters(trust_subject *subject, const buffer *roles, const char *p
     parameters[2] = array_end(&subject->tables);
     parameters[3] = array_end(&subject->columns);
     parameters[4] = array_end(&subject->types);
-    return !subject->tables.failed && !subject->columns.failed && !subject->types.failed;
+    return trust_subject_is_whole(subject);
 }
 
 PGresult *trust_ask(session *s, trust_subject *subject, const buffer *roles, const char *purpose, cf_error *error)

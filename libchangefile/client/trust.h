@@ -28,6 +28,11 @@ typedef struct trust_subject {
     buffer types;
 } trust_subject;
 
+static inline bool trust_subject_is_whole(const trust_subject *subject)
+{
+    return !subject->tables.failed && !subject->columns.failed && !subject->types.failed;
+}
+
 /* The columns of `written`, unless that is NULL, get their values from us, and so need no default. */
 void trust_add_table(trust_subject *subject, const char *schema, const char *name, const cf_table *written);
 void trust_add_type(trust_subject *subject, const char *schema, const char *name);
