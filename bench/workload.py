@@ -74,13 +74,12 @@ class Workload:
         with self.slot(plugin), self.pg.connect("source").cursor() as cursor:
             return stopwatch(lambda: cursor.execute(query))
 
-    def capture(self) -> float:
-        with self.slot("pgrepack_fmt"):
-            usage = timed(
-                self.pg, "changecat", "capture", "-dsource", "-Scopy", f"-E{self.end}", "-D", fresh(self.spool)
-            )
-        self.bytes["capture"] = size_of(self.spool)
-        self.megabytes["capture"] = usage.megabytes
+    def capture(self, name: str = "capture", plugin: str = "pgrepack_fmt", *options: str) -> float:
+        command = ("changecat", "capture", "-dsource", "-Scopy", f"--plugin={plugin}", *options, f"-E{self.end}")
+        with self.slot(plugin):
+            usage = timed(self.pg, *command, "-D", fresh(self.spool))
+        self.bytes[name] = size_of(self.spool)
+        self.megabytes[name] = usage.megabytes
         return usage.seconds
 
     def worker(self) -> float:
@@ -139,6 +138,9 @@ class Workload:
             "pgoutput by SQL": lambda: self.peek("pgoutput"),
             "pgrepack_fmt by SQL": lambda: self.peek("pgrepack_fmt"),
             "pgoutput | zstd": self.receive_through_zstd,
+            "capture from pgoutput": lambda: self.capture(
+                "capture from pgoutput", "pgoutput", "--publication=everything"
+            ),
             "capture": self.capture,
             "worker": self.worker,
             "subscription": self.subscribe,

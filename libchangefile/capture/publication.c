@@ -180,6 +180,30 @@ bool publication_update(const capture_source *source, session *sql, bool wants_a
     return done;
 }
 
+bool publication_shed_keyless(const capture_source *source, session *sql, cf_error *error)
+{
+    PGresult *tables = session_query(sql, error,
+                                     "SELECT c.oid, c.oid::regclass FROM pg_publication p JOIN pg_publication_rel"
+                                     " ON prpubid = p.oid JOIN pg_class c ON c.oid = prrelid"
+                                     " WHERE pubname = $1 AND " IS_KEYLESS_SQL,
+                                     source->publication, NULL);
+    buffer rows = {0};
+    bool done = tables != NULL;
+
+    for (int row = 0; row < PQntuples(tables); row++)
+        BUFFER_PUSH(&rows, row);
+    if (rows.size > 0) {
+        done = session_run(sql, "SET lock_timeout = '1s'", error);
+        if (done && !alter(source, sql, "DROP", tables, &rows, error))
+            observer_log(source->observer, "warning: a table with no replica identity stays published for now: %s",
+                         error->message);
+        done = done && session_run(sql, "ROLLBACK; SET lock_timeout = 0", error);
+    }
+    PQclear(tables);
+    buffer_free(&rows);
+    return done;
+}
+
 bool publication_drop(capture_source *source, cf_error *error)
 {
     session *sql = &source->server.sql;

@@ -12,6 +12,8 @@ const char *publication_name_for(const char *slot, arena *memory);
  * cannot be in it is an error, before anything is changed.
  */
 bool publication_update(const capture_source *source, session *sql, bool wants_all, cf_error *error);
+/* Takes the tables with no replica identity out of capture's own. It waits only a moment for their locks. */
+bool publication_shed_keyless(const capture_source *source, session *sql, cf_error *error);
 bool publication_drop(capture_source *source, cf_error *error);
 
 /* Zeros are none. */

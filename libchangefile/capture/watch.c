@@ -2,10 +2,12 @@
 #include "capture/watch.h"
 
 #include "base/clock.h"
+#include "capture/publication.h"
 
 enum { REST_FACTOR = 9, LONGEST_REST_MILLISECONDS = 2000 };
 
-session *watch_session(catalog_watch *w, cf_error *error)
+/* It may have been closed while idle. */
+static session *watch_session(catalog_watch *w, cf_error *error)
 {
     source_server *server = &w->source->server;
 
@@ -23,7 +25,7 @@ static bool find_doubtful(catalog_watch *w, session *sql, cf_error *error)
                map_put(&w->doubtful, table->oid, (void *)table, error);
     w->has_doubts |= !fingerprints_all_agree(&w->known.prints, &now);
     fingerprints_free(&now);
-    return done;
+    return done && (!w->has_doubts || !w->source->owns_publication || publication_shed_keyless(w->source, sql, error));
 }
 
 bool watch_look(catalog_watch *w, cf_error *error)

@@ -20,11 +20,8 @@ typedef struct catalog_watch {
 bool watch_open(catalog_watch *w, cf_error *error);
 void watch_close(catalog_watch *w);
 
-/* Looks take a tenth of the time at most. */
+/* Looks take about a tenth of the time at most. */
 bool watch_has_rested(const catalog_watch *w);
 bool watch_look(catalog_watch *w, cf_error *error);
-
-/* The SQL session, which may have been closed while idle. NULL on failure. */
-session *watch_session(catalog_watch *w, cf_error *error);
 
 #endif

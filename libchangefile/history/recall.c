@@ -138,11 +138,11 @@ static void end_staleness(recalled_table *t)
     t->lacks_rows = false;
 }
 
-static bool fail_stale(const recalled_table *t, const cf_change *change, cf_error *error)
+bool recall_fail_stale(const cf_change *change, const char *why, cf_error *error)
 {
     fail(error, CF_ERROR_REFUSED, "cannot undo the changes of transaction %u to table %s, which was stale then",
          change->transaction->xid, change->table->label);
-    with_detail(error, "Its history is incomplete, since %s.", t->staleness);
+    with_detail(error, "Its history is incomplete, since %s.", why);
     return with_facts(error, CF_REASON_TABLE_IN_THE_WAY, number_label(change->transaction->xid).text, "");
 }
 
@@ -154,7 +154,7 @@ static bool follow_staleness(const recall *r, recalled_table *t, const cf_change
         change->source->format >= 2 && !change->table->partition_strategy ? cf_change_staleness(change) : NULL;
 
     if (mark && t->staleness && r->reverses)
-        return fail_stale(t, change, error);
+        return recall_fail_stale(change, t->staleness, error);
     if (change_ends_staleness(change))
         end_staleness(t);
     t->lacks_rows |= change->op == CF_STALE;
@@ -167,12 +167,6 @@ static bool take_begin(recall *r, mark_counter *counter, const cf_change *begin,
     recalled_table *t;
 
     recall_begin_transaction(r, counter, begin);
-    if (counter->is_inside && r->reverses && (begin->transaction->flags & CF_INCOMPLETE)) {
-        fail(error, CF_ERROR_REFUSED, "cannot undo transaction %u, which lies in a stale stretch",
-             begin->transaction->xid);
-        return with_detail(error, "Tables were created, altered or dropped about then, and pgoutput does not say "
-                                  "by which transaction.");
-    }
     if (!recall_follow_selection(r, begin->source, error))
         return false;
     if (!transaction_is_reseed(begin->transaction))

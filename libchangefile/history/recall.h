@@ -6,6 +6,7 @@
 
 /* At least one transaction must have been selected. */
 bool recall_rows(recall *r, cf_error *error);
+bool recall_fail_stale(const cf_change *change, const char *why, cf_error *error);
 void recall_free(recall *r);
 
 #endif

@@ -61,6 +61,11 @@ static bool judge_transaction(undo *u, const cf_change *commit, cf_error *error)
         fail(error, CF_ERROR_REFUSED, "cannot undo the snapshot that the input begins with");
         return with_reason(error, CF_REASON_SNAPSHOT_SELECTED);
     }
+    if ((t->flags & CF_INCOMPLETE) && !u->options->partial) {
+        fail(error, CF_ERROR_REFUSED, "cannot undo transaction %u, which lies in a stale stretch", t->xid);
+        with_detail(error, "Tables were created, altered or dropped about then, and pgoutput does not say by whom.");
+        return with_reason(error, CF_REASON_INCOMPLETE);
+    }
     if (u->left > 0 && !u->options->partial) {
         fail(error, CF_ERROR_REFUSED, "the selection takes only part of transaction %u", t->xid);
         with_detail(error, "It leaves out %llu of its changes, such as one to table %s.", (unsigned long long)u->left,
@@ -89,6 +94,9 @@ static bool survey(void *context, const cf_change *change, bool is_selected, cf_
     }
     if (change->op == CF_COMMIT)
         return u->taken == 0 || judge_transaction(u, change, error);
+    if (change->op == CF_STALE && !(change->transaction->flags & (CF_SNAPSHOT | CF_RESNAPSHOT)) &&
+        selector_takes_table(u->options->selector, change->table))
+        return recall_fail_stale(change, change->content, error);
     if (change->op == CF_GAP && (change->transaction->flags & CF_SNAPSHOT) && !u->patch.flags)
         observer_log(observer_of(u), "warning: what was lost before the reseed at %s is not undone",
                      cf_position_label(change->source->epoch, change->transaction->end_lsn).text);

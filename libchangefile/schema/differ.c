@@ -224,6 +224,7 @@ bool differ_plan(ddl_plan *p, cf_error *error)
         return false;
     names_survey(p);
     drops_begin(p);
+    labels_add_ahead(p);
     names_follow(p);
     mark_due(p);
     make_what_is_due(p);

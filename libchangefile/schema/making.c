@@ -33,12 +33,28 @@ static void add_labels(ddl_plan *p, object_diff *d)
     for (int i = d->after->part_count - 1; i >= 0; i--) {
         if (object_part_numbered(d->actual, wanted[i].number))
             continue;
+
+        cf_part label = wanted[i];
+        const cf_part *holder = object_part_named(d->actual, label.name);
+        const cf_part *next =
+            i + 1 < d->after->part_count ? object_part_numbered(d->actual, wanted[i + 1].number) : NULL;
+
+        if (holder && object_part_numbered(d->after, holder->number))
+            label.name = ddl_name_aside(p, label.name, label.number);
         ddl_add(p, WHOLE(d), flags,
-                i + 1 < d->after->part_count ? "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l BEFORE %l"
-                                             : "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l",
-                wanted[i].name, i + 1 < d->after->part_count ? wanted[i + 1].name : NULL);
-        draft_parts(d->actual)[d->actual->part_count++] = wanted[i];
+                next ? "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l BEFORE %l"
+                     : "ALTER TYPE %Q ADD VALUE IF NOT EXISTS %l",
+                label.name, next ? next->name : NULL);
+        draft_parts(d->actual)[d->actual->part_count++] = label;
     }
+}
+
+void labels_add_ahead(ddl_plan *p)
+{
+    EACH_DIFF (d, &p->sorted)
+        if (p->diff->labels_apart && !p->diff->options->unseen && diff_is(d, KIND_ENUM) && d->actual && d->after &&
+            !d->stand_in)
+            add_labels(p, d);
 }
 
 static void create_extension(ddl_plan *p, object_diff *d)

@@ -44,9 +44,31 @@ def spool_as_input(directory):
     return b"@@c" + (directory / "control").read_bytes() + files
 
 
+def pgoutput_transaction(form):
+    """As fuzz_pgoutput takes it: each message after its size."""
+    oid = struct.pack(">I", 16384)
+    columns = b"".join(b"\1" + name + bytes(9) for name in (b"id", b"amount", b"doc", b"note"))
+    values = (b"7", b"1.5", b"{}", b"") if form == b"t" else (oid, struct.pack(">5H", 1, 0, 0, 0, 7), b"\1{}", b"a")
+    row = b"\0\4" + b"".join(form + struct.pack(">I", len(value)) + value for value in values)
+    messages = [
+        b"B" + struct.pack(">QQI", 100, 1, 7),
+        b"O" + bytes(8) + b"origin\0",
+        b"R" + oid + b"public\0t\0f\0\4" + columns,
+        b"I" + oid + b"N" + row,
+        b"U" + oid + b"O" + row + b"N\0\4nuun",
+        b"D" + oid + b"K" + row,
+        b"T\0\0\0\1\3" + oid,
+        b"M\1" + bytes(8) + b"prefix\0\0\0\0\1x",
+        b"C\0" + struct.pack(">QQQ", 100, 120, 1),
+    ]
+    return b"".join(bytes([len(message)]) + message for message in messages)
+
+
 def seeds(fuzzer):
     if fuzzer == "fuzz_selector":
         return [text.encode() for text in SELECTORS]
+    if fuzzer == "fuzz_pgoutput":
+        return [pgoutput_transaction(form) for form in (b"t", b"b")]
     if fuzzer == "fuzz_stored":
         return [
             struct.pack("<I", 300) + lz4.block.compress(b"abc" * 100, store_size=False),

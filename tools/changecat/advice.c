@@ -77,6 +77,7 @@ static const char *const advice[] = {
         "Start \"changecat clone --follow\" again, or the capture and the apply that feed the target.",
     [CF_REASON_NO_PLUGIN] = "Or give --plugin pgoutput, which needs nothing installed.",
     [CF_REASON_NEEDS_PUBLICATION] = "Name it with --publication.",
+    [CF_REASON_INCOMPLETE] = "Give --partial to undo its changes to the tables that were not changed.",
     [CF_REASON_NO_ACTOR] = "--start %1 takes the transactions from where they are recorded.",
     [CF_REASON_MAYBE_A_COPY] =
         ("These files stay readable. If they are a copy, give -D the original, which the slot may "

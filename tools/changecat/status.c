@@ -285,6 +285,8 @@ static bool print_text(const status *s, cf_error *error)
         printf("epoch     %u\n", spool->source.epoch);
     if (spool->selection_is_changing)
         puts("selection is changing: what joins is still to be copied");
+    if (spool->schema_is_behind)
+        puts("schema    has changed: the next snapshot carries that");
     if (!cf_spool_list_stale(spool->directory, print_stale_table, NULL, error))
         return false;
     print_problem(spool->healing_problem.message);

@@ -85,6 +85,7 @@ typedef enum cf_reason {
     CF_REASON_NO_FOLLOWER, /* nothing moves the source's changes to the target; clone, or capture and apply, would */
     CF_REASON_NO_PLUGIN,   /* the source does not load our plugin; capture may use pgoutput */
     CF_REASON_NEEDS_PUBLICATION, /* capture from pgoutput must be given one */
+    CF_REASON_INCOMPLETE,        /* undo may be partial, and take what the input has of the transaction */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */

@@ -1,0 +1,264 @@
+"""Capture from pgoutput: the same changes as from our plugin, and a copy wherever DDL leaves a doubt."""
+
+import random
+import time
+
+import pytest
+
+from tests.conftest import stop
+from tests.harness.cluster import wait_for
+from tests.harness.migrations import ROLES, Migrations
+from tests.move.moving import cutover_command, follow
+
+PGOUTPUT = ("--plugin", "pgoutput")
+ALL = "--sync-schema=all"
+SHOP = """CREATE TYPE state AS ENUM ('new', 'paid');
+          CREATE TABLE orders (id int PRIMARY KEY, total int CHECK (total < 100), state state DEFAULT 'new');
+          CREATE TABLE notes (id int PRIMARY KEY, note text UNIQUE);
+          CREATE TABLE events (id int PRIMARY KEY) PARTITION BY RANGE (id);
+          INSERT INTO orders VALUES (1, 10), (2, 20); INSERT INTO notes VALUES (1, 'a')"""
+
+
+def copied_later(db):
+    return {line["table"] for line in db.changes("--start", db.began, db.spool) if line["op"] == "replace"}
+
+
+def published(db):
+    return {name for (name,) in db.source("SELECT tablename FROM pg_publication_tables")}
+
+
+def assert_follows(db, *options):
+    db.apply(ALL, *options, db.capture())
+    db.assert_equal()
+    db.assert_same_schema("--no-publications")
+
+
+@pytest.fixture
+def shop(db):
+    db.source(SHOP)
+    db.apply(ALL, db.capture(*PGOUTPUT))
+    db.source("INSERT INTO notes VALUES (2, 'b')")
+    db.began = db.lsn()
+    return db
+
+
+@pytest.mark.parametrize("other, encoding", [("int", "UTF8"), ("int[]", "LATIN1")], ids=["binary", "text"])
+def test_it_gives_the_changes_that_our_plugin_gives(pairs, other, encoding):
+    db = pairs(encoding)
+    db.source(
+        f"""CREATE TABLE t (id int PRIMARY KEY, n numeric, f float8, at timestamptz, i interval, b bytea, j jsonb,
+                c char(4), big text, secret text, other {other});
+            ALTER TABLE t ALTER big SET STORAGE EXTERNAL; CREATE TABLE whole (LIKE t INCLUDING STORAGE);
+            ALTER TABLE whole REPLICA IDENTITY FULL; CREATE TABLE unwanted (v int)"""
+    )
+    selection = ("--no-snapshot", "--exclude-table=unwanted", "--exclude-column=t.secret")
+    ours = ("capture", "-dsource", "-Sours", "--create-slot", "-Enow", "-D", db.directory / "ours", *selection)
+    db.changecat(*ours)
+    db.capture(*PGOUTPUT, *selection)
+    for table in ("t", "whole"):
+        db.source(
+            f"""INSERT INTO {table} SELECT i, i / 7.0, i / 3.0::float8, now(), '1 mon -2 s', '\\x00ff', '{{"é": 1.0}}',
+                'é', repeat('x', 3000000), 'hush' FROM generate_series(1, 4) i; INSERT INTO unwanted VALUES (1)"""
+        )
+        db.source(f"UPDATE {table} SET n = 'NaN' WHERE id = 1; UPDATE {table} SET id = 9 WHERE id = 2")
+        db.source(f"DELETE FROM {table} WHERE id = 3; SELECT pg_logical_emit_message(true, 'in', 'side')")
+    db.source("SELECT pg_logical_emit_message(false, 'out', 'side'); SELECT pg_replication_origin_create('far')")
+    db.pg.script("source", "SELECT pg_replication_origin_session_setup('far'); TRUNCATE t RESTART IDENTITY;")
+    db.changecat(*ours)
+    changes = db.changes(db.capture())
+    wait_for(lambda: db.pg.attempt("psql", "source", "-c", "SELECT pg_replication_origin_drop('far')").returncode == 0)
+    assert len(changes) == 18 and changes == db.changes(db.directory / "ours")
+    assert '"far"' in db.changecat("dump", "--format=json", "--op=truncate", db.spool)
+    assert db.lines("info", db.spool)[0]["plugin"] == "pgoutput"
+
+
+@pytest.mark.parametrize(
+    "ddl, copied",
+    [
+        ("ALTER TABLE orders ALTER total TYPE int USING total + 1", {"orders"}),
+        ("ALTER TABLE orders ADD at timestamptz DEFAULT now(); ALTER TABLE orders RENAME TO bills", {"bills"}),
+        (
+            """ALTER TYPE state RENAME VALUE 'new' TO 'old'; ALTER TYPE state ADD VALUE 'new';
+            INSERT INTO orders VALUES (3, 3, 'new')""",
+            {"orders"},
+        ),
+        (
+            """ALTER TYPE state RENAME TO phase; ALTER TYPE phase ADD VALUE 'sent' BEFORE 'paid';
+            INSERT INTO orders VALUES (3, 3, 'sent')""",
+            {"orders"},
+        ),
+        ("ALTER TABLE orders DROP CONSTRAINT orders_total_check; UPDATE orders SET total = 500", {"orders"}),
+        ("CREATE TABLE early PARTITION OF events DEFAULT; INSERT INTO events VALUES (1)", {"early"}),
+        ("ALTER PUBLICATION changecat_s DROP TABLE orders; UPDATE orders SET total = 0", {"orders"}),
+        ("DROP TABLE orders; CREATE TABLE orders AS SELECT 1 id; ALTER TABLE orders ADD PRIMARY KEY (id)", {"orders"}),
+        ("VACUUM FULL; ANALYZE; CREATE UNIQUE INDEX ON orders (total); CREATE VIEW v AS TABLE orders", set()),
+    ],
+    ids=["using", "default", "label", "type", "check", "partition", "unpublished", "replaced", "harmless"],
+)
+def test_ddl_while_capture_is_down(shop, ddl, copied):
+    shop.pg.script("source", f"{ddl}; INSERT INTO notes VALUES (3, 'c');")
+    assert_follows(shop)
+    assert copied_later(shop) == copied
+
+
+def test_what_is_no_ddl_takes_no_snapshot(shop):
+    shop.pg.script("source", "VACUUM FULL; ANALYZE; TRUNCATE orders; CREATE TEMP TABLE t (id serial PRIMARY KEY);")
+    assert "snapshot" not in shop.said(*shop.capture_command("-Enow"))
+
+
+def test_a_change_that_is_taken_back_still_counts(shop):
+    shop.pg.script(
+        "source",
+        """ALTER TYPE state RENAME VALUE 'paid' TO 'other'; UPDATE orders SET state = 'other';
+           ALTER TYPE state RENAME VALUE 'other' TO 'paid';""",
+    )
+    assert_follows(shop)
+
+
+def test_a_table_without_identity_is_never_published(shop):
+    process = shop.start_capture()
+    shop.source("CREATE TABLE log (v int); INSERT INTO log VALUES (1); ALTER TABLE notes DROP CONSTRAINT notes_pkey")
+    wait_for(lambda: published(shop) == {"orders"})
+    shop.source("UPDATE log SET v = 2; UPDATE notes SET id = id + 1")
+    stop(process)
+    assert "ALTER TABLE public.log REPLICA IDENTITY FULL" in shop.said(*shop.capture_command("-Enow"))
+    assert "stale" in shop.refused_apply(ALL, shop.spool, status=3)
+    shop.source("ALTER TABLE log REPLICA IDENTITY FULL; ALTER TABLE notes ADD PRIMARY KEY (id)")
+    assert_follows(shop)
+
+
+def test_undo_is_refused_where_ddl_may_be_part_of_the_mistake(shop):
+    plain = shop.commit("DELETE FROM orders")
+    shop.capture()
+    mixed = shop.commit("DELETE FROM notes; CREATE TABLE more (id int PRIMARY KEY)")
+    patch = shop.directory / "patch.chg"
+    assert "stale stretch" in shop.refused("undo", "--xid", mixed, "-o", patch, shop.capture())
+    shop.changecat("undo", "--xid", mixed, "--partial", "-o", shop.directory / "part.chg", shop.spool)
+    shop.changecat("undo", "--xid", plain, "-o", patch, shop.spool)
+    shop.changecat("apply", "-dsource", patch)
+    assert shop.source("SELECT id FROM orders ORDER BY 1") == [(1,), (2,)]
+
+
+def test_a_table_that_is_renamed_out_of_the_selection_stays_on_the_target(db):
+    db.source(SHOP)
+    db.apply(ALL, db.capture(*PGOUTPUT, "--table=notes,ord*"))
+    db.source("ALTER TABLE orders RENAME TO bills; ALTER TABLE events RENAME TO order_events")
+    db.apply(ALL, db.capture())
+    assert published(db) == {"notes"}
+    assert db.target("SELECT count(*) FROM pg_tables WHERE tablename IN ('orders', 'bills', 'order_events')") == [(2,)]
+
+
+def test_generated_columns_are_never_null(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
+    db.capture(*PGOUTPUT)
+    db.source("INSERT INTO t VALUES (4)")
+    assert [line["new"] for line in db.changes(db.capture()) if "new" in line] == [{"id": 4, "twice": 8}]
+
+
+def test_undo_does_not_pass_over_a_table_whose_rows_were_not_sent(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
+    db.source("CREATE TABLE u (id int PRIMARY KEY); CREATE PUBLICATION p FOR TABLE t, u")
+    db.capture(*PGOUTPUT, "--publication=p")
+    xid = db.commit("INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)")
+    assert "public.t, which was stale" in db.refused("undo", "--xid", xid, "-o", db.directory / "patch", db.capture())
+
+
+def test_the_hint_for_a_missing_plugin(db):
+    db.source(f"ALTER DATABASE source SET dynamic_library_path = '{db.directory}'")
+    assert "--plugin pgoutput" in db.refused(*db.capture_command())
+
+
+def test_refusals_come_before_the_source_is_changed(db):
+    db.source("CREATE TABLE log (v int); CREATE TABLE t (id int PRIMARY KEY)")
+    command = db.capture_command("-Enow", *PGOUTPUT)
+    statement = db.refused(*command).rpartition("run: ")[2]
+    assert not db.source("TABLE pg_publication") + db.source("TABLE pg_replication_slots")
+    db.source(statement)
+    db.source("CREATE PUBLICATION few FOR TABLE t; CREATE PUBLICATION some_ops WITH (publish = insert)")
+    assert "omits operations" in db.refused(*command, "--publication=some_ops")
+    assert "does not exist" in db.refused(*command, "--publication=none")
+    db.source(db.refused(*command, "--publication=few").rpartition("run: ")[2])
+    db.changecat(*command, "--publication=few")
+    assert "fed by pgoutput" in db.refused(*db.capture_command("--plugin=pgrepack_fmt"))
+    assert "cannot change its selection" in db.refused(*db.capture_command("--change-selection", "--table=t"))
+    db.changecat("capture", "-dsource", "-D", db.spool, "--drop-slot")
+    assert published(db) == {"t", "log"}
+
+
+def test_from_an_older_slot(db):
+    db.both(SHOP)
+    db.source("CREATE PUBLICATION p FOR ALL TABLES")
+    db.create_slot("old", "pgoutput")
+    db.source("INSERT INTO notes VALUES (2, 'b'); ALTER TABLE orders ALTER total TYPE int USING 7")
+    assert "--publication" in db.refused(*db.capture_command(*PGOUTPUT, "--from-slot=old"))
+    db.apply(db.capture(*PGOUTPUT, "--from-slot=old", "--publication=p"))
+    db.assert_equal()
+    assert [line["table"] for line in db.changes(db.spool) if line["op"] == "replace"] == ["orders"]
+
+
+def test_a_reseed(shop):
+    shop.source("SELECT pg_drop_replication_slot('s'); ALTER TABLE notes RENAME note TO text; DROP TABLE events")
+    shop.capture("--reseed")
+    shop.source("UPDATE notes SET text = text || '!'")
+    assert_follows(shop)
+
+
+def test_kills_under_pgbench_with_no_superuser(db, seed):
+    db.source("CREATE ROLE app LOGIN REPLICATION; GRANT CREATE ON DATABASE source TO app")
+    db.source("GRANT CREATE ON SCHEMA public TO app")
+    db.pg.run("pgbench", "-Uapp", "-iq", "source")
+    db.source("ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
+    capture = ("capture", "-d", db.pg.address("source", "app"), "-Ss", "--create-slot", *PGOUTPUT, "-D", db.spool)
+    load = db.pg.spawn("pgbench", "-Uapp", "-nc2", "-R300", "-T60", "source")
+    r = random.Random(seed)
+    for turn in range(12):
+        process = db.pg.spawn("changecat", *capture)
+        time.sleep(r.uniform(0.05, 0.5))
+        if turn % 3 == 0:
+            db.source(
+                f"ALTER TABLE pgbench_tellers ADD c{turn} int DEFAULT {turn}; CREATE TABLE t{turn} (id int)", "app"
+            )
+            db.source(f"ALTER TABLE t{turn} ADD PRIMARY KEY (id); INSERT INTO t{turn} VALUES (1)", "app")
+        time.sleep(r.uniform(0, 0.1))
+        assert process.poll() is None
+        process.kill()
+        process.wait()
+    assert load.poll() is None
+    db.pg.end_children()
+    db.changecat(*capture, "-Enow")
+    db.changecat("verify", db.spool)
+    db.apply(ALL, "--trust=app", db.spool)
+    db.assert_equal()
+    db.changecat("capture", "-d", db.pg.address("source", "app"), "-D", db.spool, "--drop-slot")
+    assert not db.source("TABLE pg_publication")
+
+
+def test_random_migrations(db, seed):
+    give_identities = """SELECT format('ALTER TABLE %s REPLICA IDENTITY FULL', oid::regclass) FROM pg_class
+                         WHERE relkind = 'r' AND oid >= 16384 AND relreplident <> 'f' AND NOT EXISTS (
+                             SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indimmediate
+                             AND CASE relreplident WHEN 'd' THEN indisprimary ELSE indisreplident END) \\gexec"""
+    trust = ("--trust", ",".join(ROLES))
+    history = Migrations(db.pg, seed)
+    history.leave_out("SET UNLOGGED")
+    try:
+        for _ in range(4):
+            history.play(150)
+            db.pg.script("source", give_identities)
+            db.capture(*PGOUTPUT, *trust)
+            assert_follows(db, *trust)
+    finally:
+        history.close()
+        print("\n".join(history.log))
+
+
+def test_a_clone_follows_ddl_until_its_cutover(db):
+    db.source(SHOP)
+    process = follow(db, *PGOUTPUT)
+    db.source("ALTER TABLE orders ADD note text DEFAULT 'x'; CREATE INDEX ON notes (note, id)")
+    db.changecat("compare", "-dsource", "--target=target", db.spool)
+    db.source("CREATE VIEW late AS TABLE orders")
+    db.changecat(*cutover_command(db, "--drop-slot"))
+    assert process.wait(timeout=30) == 0
+    db.assert_equal()
+    db.assert_same_schema()
