@@ -17,6 +17,7 @@ RATIOS = [
     ("stream", "pgoutput", "pgrepack_fmt", False),
     ("SQL", "pgoutput by SQL", "pgrepack_fmt by SQL", False),
     ("capture", "pgoutput", "capture", False),
+    ("from pgoutput", "pgoutput", "capture from pgoutput", False),
     ("worker", "pgoutput", "worker", False),
     ("apply", "subscription", "apply", False),
     ("apply -j2", "subscription", "apply -j2", False),

@@ -1,15 +1,16 @@
 /* In steps: peek at a stretch of the WAL, make it durable in the spool, and only then move the slot. */
 #include "capture/backlog.h"
 
+#include "capture/copy.h"
 #include "capture/intake.h"
 #include "capture/slot.h"
 
 #define MEGABYTES(count) ((cf_lsn)(count) << 20)
 #define SHORTEST_BACKLOG MEGABYTES(8)
 #define SHORTEST_TO_LEAVE_A_STREAM MEGABYTES(64)
-#define STEP MEGABYTES(1024)
+#define MOST_TO_READ_AGAIN MEGABYTES(1024)
 
-enum { FLUSH_ATTEMPTS = 200, FLUSH_PAUSE_MILLISECONDS = 5 };
+enum { FLUSH_ATTEMPTS = 200, FLUSH_PAUSE_MILLISECONDS = 5, FIELD_HEADER_SIZE = 6, SCHEDULE_BYTES = 64 * 1024 };
 
 typedef struct backlog {
     streamer *streamer;
@@ -24,8 +25,7 @@ typedef struct backlog {
 
 static bool is_possible(const streamer *s)
 {
-    return s->source->type->append_peek && !s->source->server.on_standby &&
-           s->source->newest_format == CF_FORMAT_VERSION;
+    return !s->source->server.on_standby && s->source->type->peek_bytes(s->source) > 0;
 }
 
 /* The functions read only what is flushed. An end that is about to be is waited for. */
@@ -63,13 +63,14 @@ static bool plan_step(backlog *b, cf_error *error)
     if (!slot_read_own(s->source, &b->slot, error) || !find_flushed(b, &flushed, error))
         return false;
 
+    cf_lsn step = s->source->type->peek_bytes(s->source);
     cf_lsn from = b->slot.confirmed;
     cf_lsn goal = s->end_lsn && s->end_lsn < flushed ? s->end_lsn : flushed;
 
     if (!b->slot.exists || from > spool_control(s->spool)->complete_lsn || goal <= from + SHORTEST_BACKLOG ||
-        from >= b->slot.restart + STEP)
+        from >= b->slot.restart + MOST_TO_READ_AGAIN)
         return true;
-    b->upto = goal - from > STEP + STEP / 2 ? from + STEP : goal;
+    b->upto = goal - from > step + step / 2 ? from + step : goal;
     b->is_present &= b->upto == flushed;
     return true;
 }
@@ -93,43 +94,70 @@ static bool ask_for_step(backlog *b, cf_error *error)
     capture_source *source = b->streamer->source;
 
     b->is_refused = b->slot.active && !source->type->confirm(source, b->slot.confirmed, error);
-    if (!source->type->append_peek(source, b->slot.confirmed, b->upto, &b->reader.sql, error))
+    if (!source->type->prepare_peek(source, b->in.source_state, b->slot.confirmed, b->upto, &b->reader, error))
         return false;
     b->is_refused = b->is_refused || !session_run_buffer(&b->reader, error);
     b->streamer->has_streamed |= !b->is_refused;
     return true;
 }
 
-static bool take_message(backlog *b, span message, cf_error *error)
+static bool take_row(backlog *b, span row, cf_error *error)
 {
-    return b->streamer->finished || (spool_set_format(b->streamer->spool, CF_FORMAT_VERSION, error) &&
-                                     intake_take(&b->in, message, b->now, error));
+    streamer *s = b->streamer;
+
+    if (s->source->type->peeks_in_binary) {
+        if (copy_is_trailer(COPY_BINARY, row) || (b->is_refused = row.size <= FIELD_HEADER_SIZE))
+            return true;
+        row = (span){row.data + FIELD_HEADER_SIZE, row.size - FIELD_HEADER_SIZE};
+    }
+    return s->finished ||
+           (spool_set_format(s->spool, CF_FORMAT_VERSION, error) && intake_take(&b->in, row, b->now, error));
+}
+
+static bool keep_schedule(backlog *b, cf_error *error)
+{
+    bool synced;
+
+    b->is_refused |= observer_stops(b->streamer->source->observer);
+    return intake_release(&b->in, error) && intake_run_schedule(&b->in, false, &synced, error) &&
+           command_poll(b->streamer->command, error);
 }
 
 static bool take_messages(backlog *b, cf_error *error)
 {
     streamer *s = b->streamer;
+    int skipped = s->source->type->peeks_in_binary ? copy_header_size(COPY_BINARY) : 0;
+    size_t unscheduled = 0;
     char *bytes;
-    bool synced;
 
-    for (int size; (size = session_next_row(&b->reader, &bytes)) >= 0;) {
-        bool taken = take_message(b, (span){bytes, (size_t)size}, error);
+    for (int size; !b->is_refused && (size = session_next_row(&b->reader, &bytes)) >= 0; skipped = 0) {
+        bool taken = take_row(b, (span){bytes + skipped, size > skipped ? (size_t)(size - skipped) : 0}, error);
 
         PQfreemem(bytes);
-        if (!taken || !intake_run_schedule(&b->in, false, &synced, error) || !command_poll(s->command, error))
+        unscheduled += (size_t)size;
+        if (!taken || (unscheduled >= SCHEDULE_BYTES && !keep_schedule(b, error)))
             return false;
-        b->is_refused = observer_stops(s->source->observer);
-        if (b->is_refused)
-            return true;
+        if (unscheduled >= SCHEDULE_BYTES && !spool_in_transaction(s->spool))
+            unscheduled = 0;
     }
-    b->is_refused = !session_end_copy(&b->reader, error);
+    b->is_refused = b->is_refused || !session_end_copy(&b->reader, error);
+    while (!b->is_refused && !s->finished && intake_holds(&b->in)) {
+        observer_sleep(s->source->observer, FLUSH_PAUSE_MILLISECONDS);
+        if (!keep_schedule(b, error))
+            return false;
+    }
     return true;
 }
 
+/* A binary COPY with no rows has not shown that the slot stood still. */
 static bool close_step(backlog *b, cf_error *error)
 {
     streamer *s = b->streamer;
+    slot_state after = b->slot;
 
+    if (s->source->type->peeks_in_binary && !b->is_refused && !slot_read_own(s->source, &after, error))
+        return false;
+    b->is_refused |= after.confirmed != b->slot.confirmed;
     s->finished &= !b->is_refused;
     if (b->is_refused)
         return !spool_in_transaction(s->spool) || spool_abandon(s->spool, error);

@@ -263,6 +263,9 @@ static bool run_connections(capture *c, cf_error *error)
         bool timed_out = server->replication.given_up == SESSION_TIMED_OUT;
 
         server_disconnect(server);
+        if (c->source.starts_over && !(done = spool_abandon(c->spool, error)))
+            return false;
+        c->source.starts_over = false;
         if (done && !heal(c, error))
             return false;
         if (done)

@@ -25,8 +25,8 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     "  reloptions, relam, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relpersistence, reloftype," \
     "  CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers" \
     "  FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
-    " SELECT pg_current_snapshot(), (SELECT writers FROM classes), hashtextextended(string_agg(p::text, ''), 0)" \
-    " FROM (SELECT meaning, 0::numeric FROM classes" \
+    " SELECT pg_current_snapshot(), (SELECT writers FROM classes), hashtextextended(string_agg(p::text, ''), 0)," \
+    " EXISTS (TABLE pg_replication_origin) FROM (SELECT meaning, 0::numeric FROM classes" \
     WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
     WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
     WRITERS("pg_attrdef", LASTING("adrelid")) WRITERS("pg_inherits", LASTING("inhrelid")) \
@@ -116,6 +116,8 @@ bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_erro
     PGresult *result = session_prepared(sql, &digest_queries[has_published_schemas(sql)], error, NULL);
     bool done = result && (!seen || take_visibility(PQgetvalue(result, 0, 0), seen, error));
 
+    if (done && seen)
+        seen->has_origins = field_flag(result, 0, 3);
     if (done)
         *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1)};
     PQclear(result);

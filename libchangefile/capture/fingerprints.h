@@ -15,6 +15,7 @@ typedef struct catalog_digest {
 typedef struct visibility {
     uint32_t horizon; /* none from here on */
     buffer running;   /* of uint32_t */
+    bool has_origins; /* whether any of them may have a replication origin */
 } visibility;
 
 bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error);

@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-enum { STRETCH_BYTES = 8 * 1024 * 1024 };
+enum { STRETCH_BYTES = 4 * 1024 * 1024 };
 
 static bool spill(message_queue *q, cf_error *error)
 {
@@ -29,6 +29,14 @@ bool message_queue_push(message_queue *q, span message, cf_error *error)
     buffer_le32(&q->tail, (uint32_t)message.size);
     buffer_append(&q->tail, message.data, message.size);
     return buffer_check(&q->tail, error);
+}
+
+bool message_queue_rest(message_queue *q, cf_error *error)
+{
+    bool done = q->tail.size == 0 || spill(q, error);
+
+    buffer_free(&q->tail);
+    return done;
 }
 
 static bool read_on(message_queue *q, void *bytes, size_t size, cf_error *error)

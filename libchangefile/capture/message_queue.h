@@ -16,6 +16,8 @@ typedef struct message_queue {
 } message_queue;
 
 bool message_queue_push(message_queue *q, span message, cf_error *error);
+/* Gives up its memory, for one that has not been popped. */
+bool message_queue_rest(message_queue *q, cf_error *error);
 /* There must be one. It lives until the next call of this. */
 bool message_queue_pop(message_queue *q, span *message, cf_error *error);
 void message_queue_free(message_queue *q);

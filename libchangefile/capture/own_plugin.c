@@ -115,10 +115,18 @@ static bool start(capture_source *source, void *state, cf_error *error)
     return true;
 }
 
-static bool append_peek(capture_source *source, cf_lsn from, cf_lsn upto, buffer *sql, cf_error *error)
+static cf_lsn peek_bytes(const capture_source *source)
+{
+    return source->newest_format == CF_FORMAT_VERSION ? (cf_lsn)1 << 30 : 0;
+}
+
+static bool prepare_peek(capture_source *source, void *state, cf_lsn from, cf_lsn upto, session *reader,
+                         cf_error *error)
 {
     const option_list *selection = &source->selection.options;
+    buffer *sql = &reader->sql;
 
+    (void)state;
     source->server.identity.format = source->newest_format;
     if (!selection_load(&source->selection, source->spool, source->newest_format, error))
         return false;
@@ -180,7 +188,8 @@ const source_type own_plugin_source = {
     .hint_at_setup = hint_at_installing,
     .try_format = try_format,
     .start = start,
-    .append_peek = append_peek,
+    .peek_bytes = peek_bytes,
+    .prepare_peek = prepare_peek,
     .confirm = confirm,
     .open = open_decoder,
     .load = load,

@@ -10,54 +10,6 @@
 /* pgoutput sends only an origin's name. No origin has this number. */
 enum { UNNUMBERED_ORIGIN = UINT16_MAX };
 
-static bool hold(pgoutput_changes *p, cf_error *error)
-{
-    p->is_arriving = false;
-    BUFFER_PUSH(&p->held, p->arriving);
-    return buffer_check(&p->held, error);
-}
-
-static bool load_begin(pgoutput_changes *p, message_cursor *c, cf_error *error)
-{
-    p->arriving = (held_transaction){.transaction.commit_lsn = message_64(c)};
-    p->arriving.transaction.time = (cf_time)message_64(c);
-    p->arriving.transaction.xid = message_32(c);
-    p->is_arriving = true;
-    return message_end(c, error);
-}
-
-static bool load_commit(pgoutput_changes *p, message_cursor *c, cf_error *error)
-{
-    cf_transaction *t = &p->arriving.transaction;
-
-    message_byte(c);
-    c->is_bad |= message_64(c) != t->commit_lsn;
-    t->end_lsn = message_64(c);
-    c->is_bad |= t->end_lsn <= t->commit_lsn;
-    message_64(c);
-    return message_end(c, error) && hold(p, error);
-}
-
-bool changes_load(pgoutput_changes *p, span message, cf_error *error)
-{
-    message_cursor c = message_open(message);
-    bool stands_alone = c.kind == MESSAGE_LOGICAL && !(message_byte(&c) & 1);
-
-    if (p->is_arriving == (c.kind == MESSAGE_BEGIN || stands_alone))
-        return message_fail(c.kind, error);
-    if (c.kind == MESSAGE_BEGIN || c.kind == MESSAGE_COMMIT)
-        return (c.kind == MESSAGE_BEGIN ? load_begin : load_commit)(p, &c, error);
-    if (stands_alone) {
-        cf_lsn lsn = message_64(&c);
-
-        p->arriving =
-            (held_transaction){.transaction = {.flags = CF_NONTRANSACTIONAL, .commit_lsn = lsn, .end_lsn = lsn}};
-    }
-    p->arriving.has_origin |= c.kind == MESSAGE_ORIGIN && p->arriving.message_count == 0;
-    p->arriving.message_count++;
-    return message_queue_push(&p->queue, message, error) && (!stands_alone || hold(p, error));
-}
-
 static void put(pgoutput_changes *p, cf_change change)
 {
     change.source = p->source;
@@ -155,6 +107,12 @@ static bool give_truncate(pgoutput_changes *p, message_cursor *c, cf_error *erro
     return message_end(c, error);
 }
 
+static bool fail_streamed(pgoutput_changes *p, cf_error *error)
+{
+    p->needs_whole = true;
+    return fail(error, CF_ERROR_TEMPORARY, "transaction %u must be sent whole", p->giving.transaction.xid);
+}
+
 static bool give_message(pgoutput_changes *p, message_cursor *c, cf_error *error)
 {
     message_bytes(c, 1 + sizeof(cf_lsn));
@@ -166,29 +124,24 @@ static bool give_message(pgoutput_changes *p, message_cursor *c, cf_error *error
         return false;
     if (!p->takes_changes || !selector_takes_op(p->selector, CF_MESSAGE) || strcmp(prefix, ACTOR_MESSAGE_PREFIX) == 0)
         return true;
+    /* In a block, a message does not say which subtransaction wrote it. */
+    if (p->giving.streamed && p->giving.streamed->rolled_back.count > 0)
+        return fail_streamed(p, error);
     if (!begin(p, error))
         return false;
     put(p, (cf_change){.op = CF_MESSAGE, .prefix = prefix, .content = content.data, .content_size = content.size});
     return true;
 }
 
-static bool pop(pgoutput_changes *p, message_cursor *c, cf_error *error)
-{
-    span message;
-
-    if (!message_queue_pop(&p->queue, &message, error))
-        return false;
-    p->giving.message_count--;
-    *c = message_open(message);
-    return true;
-}
-
 static bool give_one(pgoutput_changes *p, cf_error *error)
 {
     message_cursor c;
+    bool is_rolled_back;
 
-    if (!pop(p, &c, error))
+    if (!hold_pop(&p->held, &p->giving, &c, &is_rolled_back, error))
         return false;
+    if (is_rolled_back)
+        return true;
     switch (c.kind) {
     case MESSAGE_INSERT:
         return give_row(p, &c, CF_INSERT, error);
@@ -210,8 +163,9 @@ static bool give_one(pgoutput_changes *p, cf_error *error)
 static bool take_origin(pgoutput_changes *p, cf_error *error)
 {
     message_cursor c;
+    bool is_rolled_back;
 
-    if (!pop(p, &c, error))
+    if (!hold_pop(&p->held, &p->giving, &c, &is_rolled_back, error))
         return false;
     message_64(&c);
     p->origin.size = 0;
@@ -223,32 +177,19 @@ static bool take_origin(pgoutput_changes *p, cf_error *error)
 
 static bool may_release(const pgoutput_changes *p)
 {
-    if (p->held.size == 0)
-        return false;
+    const held_transaction *first = hold_first(&p->held);
 
-    uint32_t xid = BUFFER_ITEMS(&p->held, held_transaction)[p->first_held].transaction.xid;
-
-    return xid == 0 || visibility_includes(&p->watch->seen, xid);
-}
-
-/* Under load some are always held, so the room of those that are gone is taken back now and then. */
-static void take_first_held(pgoutput_changes *p)
-{
-    held_transaction *held = BUFFER_ITEMS(&p->held, held_transaction);
-
-    p->giving = held[p->first_held++];
-    if (p->first_held * 2 < BUFFER_COUNT(&p->held, held_transaction))
-        return;
-    p->held.size -= p->first_held * sizeof *held;
-    memmove(held, held + p->first_held, p->held.size);
-    p->first_held = 0;
+    return first && (first->transaction.xid == 0 || visibility_includes(&p->watch->seen, first->transaction.xid));
 }
 
 static bool release(pgoutput_changes *p, cf_error *error)
 {
     cf_transaction *t = &p->giving.transaction;
 
-    take_first_held(p);
+    hold_take_first(&p->held, &p->giving);
+    /* A first block names the origin of its first change, and DDL or a message has none. */
+    if (p->giving.streamed && p->watch->seen.has_origins)
+        return fail_streamed(p, error);
     map_free(&p->marked, NULL);
     p->is_giving = true;
     p->has_begun = false;
@@ -270,6 +211,7 @@ cf_step changes_next(pgoutput_changes *p, const cf_change **change, cf_error *er
             return CF_DONE;
         if (p->is_giving && p->giving.message_count == 0) {
             p->is_giving = false;
+            held_transaction_free(&p->giving);
             if (p->has_begun)
                 put(p, (cf_change){.op = CF_COMMIT});
         } else if (!(p->is_giving ? give_one : release)(p, error)) {
@@ -284,8 +226,8 @@ cf_step changes_next(pgoutput_changes *p, const cf_change **change, cf_error *er
 
 void changes_free(pgoutput_changes *p)
 {
-    message_queue_free(&p->queue);
-    buffer_free(&p->held);
+    hold_free(&p->held);
+    held_transaction_free(&p->giving);
     buffer_free(&p->origin);
     buffer_free(&p->out);
     map_free(&p->marked, NULL);

@@ -2,15 +2,8 @@
 #ifndef CAPTURE_PGOUTPUT_CHANGES_H
 #define CAPTURE_PGOUTPUT_CHANGES_H
 
-#include "capture/message_queue.h"
-#include "capture/pgoutput_message.h"
+#include "capture/pgoutput_hold.h"
 #include "capture/watch.h"
-
-typedef struct held_transaction {
-    cf_transaction transaction;
-    uint64_t message_count;
-    bool has_origin; /* in its first message */
-} held_transaction;
 
 /* Zeros, with the first four set. */
 typedef struct pgoutput_changes {
@@ -19,11 +12,8 @@ typedef struct pgoutput_changes {
     const cf_source *source;
     cf_lsn last_lsn; /* of the spool: what ends there or before is only named */
 
-    message_queue queue;
-    held_transaction arriving;
-    bool is_arriving;
-    buffer held; /* of held_transaction */
-    size_t first_held;
+    transaction_hold held; /* where the messages go */
+    bool needs_whole;      /* a failure is one that goes away if open transactions are not sent */
 
     held_transaction giving;
     bool is_giving;
@@ -38,13 +28,7 @@ typedef struct pgoutput_changes {
     row_room room;
 } pgoutput_changes;
 
-bool changes_load(pgoutput_changes *p, span message, cf_error *error);
 cf_step changes_next(pgoutput_changes *p, const cf_change **change, cf_error *error);
 void changes_free(pgoutput_changes *p);
-
-static inline bool changes_await_look(const pgoutput_changes *p)
-{
-    return p->held.size > 0;
-}
 
 #endif

@@ -1,4 +1,4 @@
-/* The messages of pgoutput's protocol, version 1. They are checked against their own length, and trusted no further. */
+/* The messages of pgoutput's protocol, versions 1 to 4. Each is checked against its length, and trusted no further. */
 #ifndef CAPTURE_PGOUTPUT_MESSAGE_H
 #define CAPTURE_PGOUTPUT_MESSAGE_H
 
@@ -18,6 +18,10 @@ enum {
     MESSAGE_DELETE = 'D',
     MESSAGE_TRUNCATE = 'T',
     MESSAGE_LOGICAL = 'M',
+    MESSAGE_BLOCK_START = 'S',
+    MESSAGE_BLOCK_STOP = 'E',
+    MESSAGE_STREAMED_COMMIT = 'c',
+    MESSAGE_STREAMED_ABORT = 'A',
 };
 
 /* What is left of a message. Reading past its end gives zeros, and shows in message_end. */

@@ -13,8 +13,8 @@ enum { TABLES_AT_ONCE = 50 };
 enum { OID, NAME, SCHEMA, IS_PUBLISHED, IS_KEYLESS, IS_OURS, GRANT };
 
 #define TABLES_SQL                                                                                                     \
-    "SELECT * FROM (SELECT c.oid, format('%I.%I', nspname, relname), nspname, c.oid IN (SELECT relid"                  \
-    " FROM pg_publication, pg_get_publication_tables(pubname::text) WHERE pubname = $1) AS is_published,"              \
+    "SELECT * FROM (SELECT c.oid, format('%I.%I', nspname, relname), nspname, c.oid IN (" PUBLISHED_SQL                \
+    ") AS is_published,"                                                                                               \
     " " IS_KEYLESS_SQL ", pg_has_role(relowner, 'USAGE'), format('GRANT %s TO %I;', relowner::regrole, current_user)"  \
     " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"                                                     \
     " WHERE relkind = 'r' AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384 ORDER BY c.oid) t"
@@ -63,7 +63,24 @@ static bool fail_unpublished(const capture_source *source, const PGresult *table
     return false;
 }
 
-static bool check_complete(const capture_source *source, session *sql, bool *exists, cf_error *error)
+static bool check_may_create(session *sql, cf_error *error)
+{
+    PGresult *lack =
+        session_query(sql, error,
+                      "SELECT format('GRANT CREATE ON DATABASE %I TO %I;', current_database(), current_user)"
+                      " WHERE NOT has_database_privilege(current_database(), 'CREATE')",
+                      NULL);
+    bool may = lack && PQntuples(lack) == 0;
+
+    if (lack && !may) {
+        fail(error, CF_ERROR_REFUSED, "the source's role may not create a publication");
+        with_hint(error, "As the database's owner: %s", PQgetvalue(lack, 0, 0));
+    }
+    PQclear(lack);
+    return may;
+}
+
+bool publication_check(const capture_source *source, session *sql, bool *exists, cf_error *error)
 {
     PGresult *result = session_query(
         sql, error,
@@ -82,8 +99,11 @@ static bool check_complete(const capture_source *source, session *sql, bool *exi
         done = with_hint(error, "Name one that has all changes of its tables, or none, and capture makes its own.");
     }
     PQclear(result);
-    return done && (*exists || source->owns_publication ||
-                    fail(error, CF_ERROR_REFUSED, "publication \"%s\" does not exist", source->publication));
+    if (!done || *exists)
+        return done;
+    return source->owns_publication
+               ? check_may_create(sql, error)
+               : fail(error, CF_ERROR_REFUSED, "publication \"%s\" does not exist", source->publication);
 }
 
 static bool create(const capture_source *source, session *sql, cf_error *error)
@@ -95,16 +115,7 @@ static bool create(const capture_source *source, session *sql, cf_error *error)
     if (PQserverVersion(sql->connection) >= FIRST_SERVER_WITH_GENERATED_COLUMNS)
         buffer_string(&sql->sql, " WITH (publish_generated_columns = stored)");
     buffer_string(&sql->sql, "; COMMIT");
-    if (session_run_buffer(sql, error))
-        return true;
-    if (error_is(error, SQLSTATE_INSUFFICIENT_PRIVILEGE)) {
-        escape_identifier(&sql->sql, PQdb(sql->connection));
-        buffer_string(&sql->sql, " TO ");
-        escape_identifier(&sql->sql, PQuser(sql->connection));
-        with_hint(error, "As the database's owner: GRANT CREATE ON DATABASE %s;", buffer_text(&sql->sql));
-        buffer_reset(&sql->sql);
-    }
-    return with_prefix(error, "could not create the publication: ");
+    return session_run_buffer(sql, error) || with_prefix(error, "could not create the publication: ");
 }
 
 /* `rows` are of `tables`, as int. */
@@ -131,6 +142,7 @@ static bool alter(const capture_source *source, session *sql, const char *action
 typedef struct update {
     const capture_source *source;
     session *sql;
+    cf_selector *selector; /* while the selection changes, the new one */
     bool wants_all;
     PGresult *tables;
     buffer joining;
@@ -140,7 +152,7 @@ typedef struct update {
 
 static bool sort_table(update *u, int row, cf_error *error)
 {
-    cf_selector *selector = u->source->selection.selector;
+    cf_selector *selector = u->selector;
     bool is_published = field_flag(u->tables, row, IS_PUBLISHED);
     bool is_fit = u->source->owns_publication ? may_be_added(u->tables, row) : is_published;
     bool is_selected = !schema_is_reserved(PQgetvalue(u->tables, row, SCHEMA));
@@ -164,8 +176,11 @@ static bool sort_table(update *u, int row, cf_error *error)
 bool publication_update(const capture_source *source, session *sql, bool wants_all, cf_error *error)
 {
     update u = {.source = source, .sql = sql, .wants_all = wants_all};
+    const control *spool = spool_control(source->spool);
+    option_list wanted = options_with_holds(spool_wanted_options(spool, &u.scratch), &spool->ledger, &u.scratch);
     bool exists;
-    bool done = check_complete(source, sql, &exists, error) &&
+    bool done = (!u.scratch.failed || fail_memory(error)) && (u.selector = selector_of_options(wanted, error)) &&
+                publication_check(source, sql, &exists, error) &&
                 (u.tables = session_query(sql, error, TABLES_SQL, source->publication, NULL));
 
     for (int row = 0; done && row < PQntuples(u.tables); row++)
@@ -173,6 +188,7 @@ bool publication_update(const capture_source *source, session *sql, bool wants_a
     if (done && source->owns_publication)
         done = (exists || create(source, sql, error)) && alter(source, sql, "DROP", u.tables, &u.leaving, error) &&
                alter(source, sql, "ADD", u.tables, &u.joining, error);
+    cf_selector_free(u.selector);
     PQclear(u.tables);
     buffer_free(&u.joining);
     buffer_free(&u.leaving);

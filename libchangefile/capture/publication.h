@@ -4,6 +4,9 @@
 
 #include "capture/source.h"
 
+/* SQL: the OIDs of the tables in the publication that $1 names. */
+#define PUBLISHED_SQL "SELECT relid FROM pg_publication, pg_get_publication_tables(pubname::text) WHERE pubname = $1"
+
 /* The name of the one that capture makes for a slot. */
 const char *publication_name_for(const char *slot, arena *memory);
 
@@ -12,6 +15,8 @@ const char *publication_name_for(const char *slot, arena *memory);
  * cannot be in it is an error, before anything is changed.
  */
 bool publication_update(const capture_source *source, session *sql, bool wants_all, cf_error *error);
+/* Whether someone else's has all changes of its tables, or capture may make its own. It changes nothing. */
+bool publication_check(const capture_source *source, session *sql, bool *exists, cf_error *error);
 /* Takes the tables with no replica identity out of capture's own. It waits only a moment for their locks. */
 bool publication_shed_keyless(const capture_source *source, session *sql, cf_error *error);
 bool publication_drop(capture_source *source, cf_error *error);

@@ -19,10 +19,6 @@ static bool change_selection(capture_source *source, spool_writer *spool, option
                              .is_reseed = is_reseed,
                              .needs_tables = true};
 
-    if (source->publication && !is_wanted_already(source, spool)) {
-        fail(error, CF_ERROR_REFUSED, "a spool from pgoutput cannot change its selection");
-        return with_hint(error, "Start a new spool in another directory.");
-    }
     if (!selection_check_exclusions(check, options, &source->server.sql, error))
         return false;
     if (is_wanted_already(source, spool))

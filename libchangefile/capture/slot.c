@@ -13,7 +13,7 @@ bool slot_read(session *sql, const char *name, slot_state *slot, cf_error *error
                       "SELECT slot_type = 'logical', database = current_database(), active, plugin, wal_status,"
                       " confirmed_flush_lsn, restart_lsn, coalesce(to_jsonb(s) ->> 'invalidation_reason',"
                       "  CASE WHEN to_jsonb(s) ->> 'conflicting' = 'true' THEN 'conflict with recovery'"
-                      "  WHEN wal_status = 'lost' THEN 'its WAL is gone' END), to_jsonb(s) ->> 'failover'"
+                      "  WHEN wal_status = 'lost' THEN 'its WAL is gone' END), to_jsonb(s) ->> 'failover', two_phase"
                       " FROM pg_replication_slots s WHERE slot_name = $1",
                       name, NULL);
 
@@ -25,6 +25,7 @@ bool slot_read(session *sql, const char *name, slot_state *slot, cf_error *error
         snprintf(slot->plugin, sizeof slot->plugin, "%s", PQgetvalue(result, 0, 3));
         snprintf(slot->wal_status, sizeof slot->wal_status, "%s", PQgetvalue(result, 0, 4));
         slot->failover = field_flag(result, 0, 8);
+        slot->two_phase = field_flag(result, 0, 9);
         slot->confirmed = field_lsn(result, 0, 5);
         slot->restart = field_lsn(result, 0, 6);
         snprintf(slot->invalidation, sizeof slot->invalidation, "%s", PQgetvalue(result, 0, 7));
@@ -39,9 +40,12 @@ bool slot_check(const char *name, const slot_state *slot, const char *plugin, cf
         return fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" is physical, not logical", name);
     if (!slot->in_this_database)
         return fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" belongs to another database", name);
-    if (!plugin || strcmp(slot->plugin, plugin) == 0)
+    if (plugin && strcmp(slot->plugin, plugin) != 0)
+        fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" uses plugin \"%s\", not %s", name, slot->plugin, plugin);
+    else if (plugin && slot->two_phase && strcmp(plugin, "pgoutput") == 0)
+        fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" sends transactions when they are prepared", name);
+    else
         return true;
-    fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" uses plugin \"%s\", not %s", name, slot->plugin, plugin);
     return with_facts(error, CF_REASON_OTHER_PLUGIN, name, "");
 }
 

@@ -10,6 +10,7 @@ typedef struct slot_state {
     bool in_this_database;
     bool active;
     bool failover;
+    bool two_phase;
     char plugin[64];
     char invalidation[64]; /* why, or "" */
     char wal_status[16];

@@ -12,6 +12,8 @@ typedef struct capture_source {
     const char *slot;
     const char *publication; /* NULL unless the plugin is pgoutput */
     bool owns_publication;
+    bool takes_only_whole; /* transactions, none while they are open */
+    bool starts_over;      /* the run of decoding has failed only so that the next can be another kind */
     spool_writer *spool;
     const char *directory;
     int newest_format; /* that may be asked for */
@@ -34,9 +36,13 @@ typedef struct source_type {
 
     /* After `open`: starts streaming, and sets the identity's format. */
     bool (*start)(capture_source *source, void *state, cf_error *error);
-    /* NULL if it can only be streamed. A COPY whose rows are the messages up to there, in the newest format. It fails
-     * unless the slot is at `from`. */
-    bool (*append_peek)(capture_source *source, cf_lsn from, cf_lsn upto, buffer *sql, cf_error *error);
+    /* How much WAL a peek may read at once; 0 if this server is only to be streamed. */
+    cf_lsn (*peek_bytes)(const capture_source *source);
+    /* Leaves in the reader's buffer a COPY of the messages up to there. It gives none unless the slot is at `from`. */
+    bool (*prepare_peek)(capture_source *source, void *state, cf_lsn from, cf_lsn upto, session *reader,
+                         cf_error *error);
+    /* Its rows are in the binary format, and NULL refuses. Otherwise each is a message, and an error refuses. */
+    bool peeks_in_binary;
     /* Moves the slot, which is not being streamed. */
     bool (*confirm)(capture_source *source, cf_lsn lsn, cf_error *error);
 

@@ -53,9 +53,33 @@ bool watch_has_rested(const catalog_watch *w)
     return clock_milliseconds() >= w->rests_until;
 }
 
+/* Until the snapshot for a new selection, the baseline has tables and columns that are no longer wanted. */
+static bool narrow_baseline(catalog_watch *w, cf_error *error)
+{
+    cf_selector *selector = w->source->selection.selector;
+    const cf_table *table;
+    buffer leaving = {0};
+    bool done = true;
+
+    for (size_t at = 0; done && (table = map_next(&w->known.tables, &at));) {
+        bool excluded[CF_MAX_COLUMNS] = {false};
+
+        if (!selector_takes_name(selector, table))
+            BUFFER_PUSH(&leaving, table->oid);
+        else if (selector_mark_columns(selector, table, excluded, NULL) && memchr(excluded, true, sizeof excluded))
+            done = map_put(&w->doubtful, table->oid, (void *)table, error);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&leaving, uint32_t); i++)
+        cf_table_release(map_remove(&w->known.tables, BUFFER_ITEMS(&leaving, uint32_t)[i]));
+    done = done && buffer_check(&leaving, error);
+    buffer_free(&leaving);
+    return done;
+}
+
 bool watch_open(catalog_watch *w, cf_error *error)
 {
-    if (!baseline_read(&w->known, w->source->directory, error))
+    if (!baseline_read(&w->known, w->source->directory, error) ||
+        (spool_control(w->source->spool)->selection_is_changing && !narrow_baseline(w, error)))
         return false;
     w->digest = w->known.prints.digest;
 

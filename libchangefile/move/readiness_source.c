@@ -1,5 +1,6 @@
 /* What the selection takes of the source, and whether it can be read and followed. */
 #include "capture/copy.h"
+#include "capture/publication.h"
 #include "client/catalog.h"
 #include "codec/table.h"
 #include "move/readiness_parts.h"
@@ -74,7 +75,7 @@ bool inspect_source_objects(inspection *in, cf_error *error)
     return done;
 }
 
-enum { NAME = 2, IS_COPIED, HAS_TOAST, MAY_NEED_QUERY, GRANT, BYPASS, ALTER };
+enum { NAME = 2, IS_COPIED, HAS_TOAST, MAY_NEED_QUERY, GRANT, BYPASS, OWN, PUBLISH, ALTER };
 
 // clang-format off
 static const char relations_sql[] =
@@ -85,6 +86,11 @@ static const char relations_sql[] =
     "  AND (relkind = 'S' OR relpersistence = 'p') THEN format('GRANT pg_read_all_data TO %I;', current_user) END,"
     " CASE WHEN relkind = 'r' AND relpersistence = 'p' AND relrowsecurity AND row_security_active(c.oid)"
     "  THEN format('ALTER ROLE %I BYPASSRLS;', current_user) END,"
+    " CASE WHEN $2 AND relkind = 'r' AND relpersistence = 'p' AND NOT pg_has_role(relowner, 'USAGE')"
+    "  THEN format('GRANT %s TO %I;', relowner::regrole, current_user) END,"
+    " CASE WHEN NOT $2 AND relkind = 'r' AND relpersistence = 'p' AND c.oid NOT IN (" PUBLISHED_SQL ")"
+    "  THEN (SELECT format('ALTER PUBLICATION %I ADD TABLE ONLY %s;', pubname, c.oid::regclass) FROM pg_publication"
+    "  WHERE pubname = $1) END,"
     " CASE WHEN " IS_KEYLESS_SQL " THEN format('ALTER TABLE %s REPLICA IDENTITY FULL;', c.oid::regclass) END"
     " FROM pg_class c WHERE relkind IN ('r', 'p', 'S') AND c.oid >= 16384 AND relpersistence <> 't' ORDER BY c.oid";
 // clang-format on
@@ -104,17 +110,27 @@ static bool note_if_queried(inspection *in, uint32_t oid, cf_error *error)
 
 bool inspect_source_tables(inspection *in, cf_error *error)
 {
-    static const fault faults[] = {
+    const char *publication = in->source.publication;
+    bool reads = in->asked->needs_snapshot;
+    bool publishes = reads && in->source.owns_publication;
+    const fault faults[] = {
         {true, "the source's role may not read ", "relation", "", .hint = "As a superuser on the source:"},
         {true, "row security hides rows from the source's role in ", "table", "",
          .hint = "As a superuser on the source:"},
-        {false, "there is no replica identity in ", "table", ", so each update or delete means copying it again",
+        {true, "the source's role does not own ", "table", ", and only owners may publish",
+         .hint = "Leave them out, or run on the source:"},
+        {true, "the publication lacks ", "table", "", .hint = "Leave them out, or run on the source:"},
+        {publishes, "there is no replica identity in ", "table",
+         in->source.owns_publication ? ", which a published table needs"
+                                     : ", so each update or delete means copying it again",
          .hint = "Give each a primary key, or run on the source:"},
     };
     culprits found[LENGTH(faults)] = {0};
-    bool reads = in->asked->needs_snapshot;
-    PGresult *result = session_query(&in->source.server.sql, error, relations_sql, NULL);
-    bool done = result != NULL;
+    PGresult *result = session_query(&in->source.server.sql, error, relations_sql, publication ? publication : "",
+                                     publishes ? "t" : "f", NULL);
+    bool exists;
+    bool done = result && (!publication || publication_check(&in->source, &in->source.server.sql, &exists, error) ||
+                           findings_take_refusal(&in->findings, error));
 
     for (int i = 0; done && i < PQntuples(result); i++) {
         if (!map_get(&in->by_key, key_in_row(result, i)))

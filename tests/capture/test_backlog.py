@@ -50,6 +50,17 @@ def test_it_reaches_the_present_with_no_stream(behind):
     assert_has_all(behind)
 
 
+def test_from_pgoutput(pairs):
+    db = pairs("LATIN1")
+    db.source("CREATE TABLE t (id serial PRIMARY KEY, v text); CREATE TABLE u (id int PRIMARY KEY)")
+    db.capture("--plugin=pgoutput")
+    db.source(f"{FILL}; INSERT INTO t (v) VALUES ('é'); INSERT INTO u VALUES (1); ALTER TABLE u ADD late int DEFAULT 7")
+    fall_behind(db)
+    assert CATCHES_UP in catch_up(db)
+    db.apply("--sync-schema", db.spool)
+    db.assert_equal()
+
+
 def test_a_new_spool_on_a_slot_that_is_behind(db):
     db.both("CREATE TABLE t (id serial PRIMARY KEY, v text)")
     db.create_slot()

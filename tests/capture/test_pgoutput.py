@@ -101,6 +101,65 @@ def test_ddl_while_capture_is_down(shop, ddl, copied):
     assert copied_later(shop) == copied
 
 
+MANY = "INSERT INTO notes SELECT i, i FROM generate_series({0}, {0} + 2000) i"
+SAY = "SELECT pg_logical_emit_message(true, 'say', '{}')"
+
+
+def test_transactions_are_taken_while_they_are_open(shop):
+    process = shop.start_capture()
+    with shop.pg.session("source") as first, shop.pg.session("source") as second:
+        first(f"BEGIN; {MANY.format(10000)}; SAVEPOINT a; {MANY.format(20000)}; SAVEPOINT b; {MANY.format(30000)}")
+        second(f"BEGIN; {MANY.format(40000)}")
+        wait_for(lambda: shop.source("SELECT FROM pg_stat_replication_slots WHERE stream_txns >= 2"))
+        shop.source("UPDATE orders SET total = 1")
+        first(f"RELEASE b; ROLLBACK TO a; {MANY.format(50000)}")
+        second("ROLLBACK")
+        first("COMMIT")
+    stop(process)
+    assert_follows(shop)
+    assert not copied_later(shop)
+
+
+def test_a_message_that_is_rolled_back_in_a_large_transaction(shop):
+    undone = f"SAVEPOINT a; {SAY.format('undone')}; {MANY.format(20000)}; ROLLBACK TO a"
+    shop.pg.script("source", f"BEGIN; {MANY.format(10000)}; {SAY.format('kept')}; {undone}; COMMIT;")
+    assert_follows(shop)
+    text = shop.changecat("dump", "--op=message", shop.spool)
+    assert text.count("kept") == 1 and "undone" not in text
+
+
+def test_the_origin_of_a_large_transaction_that_begins_with_a_message(shop):
+    process = shop.start_capture()
+    shop.source("SELECT pg_replication_origin_create('far')")
+    setup = "SELECT pg_replication_origin_session_setup('far')"
+    shop.pg.script("source", f"{setup}; BEGIN; {SAY.format('first')}; {MANY.format(10000)}; COMMIT;")
+    wait_for(lambda: '"far"' in shop.changecat("dump", "--format=json", "--op=message", shop.spool))
+    stop(process)
+    wait_for(
+        lambda: shop.pg.attempt("psql", "source", "-c", "SELECT pg_replication_origin_drop('far')").returncode == 0
+    )
+
+
+def test_a_slot_for_prepared_transactions_is_copied(db):
+    db.both(SHOP)
+    db.source("CREATE PUBLICATION p FOR ALL TABLES")
+    db.source("SELECT pg_create_logical_replication_slot('old', 'pgoutput', false, true)")
+    db.pg.script("source", "BEGIN; DELETE FROM notes; PREPARE TRANSACTION 'x'; COMMIT PREPARED 'x';")
+    said = db.refused("capture", "-dsource", "-Sold", *PGOUTPUT, "--publication=p", "-D", db.spool)
+    assert "prepared" in said and "--from-slot" in said
+    db.apply(db.capture(*PGOUTPUT, "--from-slot=old", "--publication=p"))
+    db.assert_equal()
+
+
+def test_clone_lists_all_that_keeps_it_from_publishing(db):
+    db.source("CREATE ROLE app LOGIN REPLICATION IN ROLE pg_read_all_data; CREATE TABLE log (v int)")
+    db.source("CREATE PUBLICATION few")
+    command = ("clone", "-d", db.pg.address("source", "app"), "--target=target", *PGOUTPUT, "-D", db.spool)
+    said = db.refused(*command)
+    assert all(s in said for s in ("GRANT CREATE ON DATABASE", "GRANT postgres TO app", "REPLICA IDENTITY FULL"))
+    assert "ALTER PUBLICATION few ADD TABLE ONLY public.log;" in db.refused(*command, "--publication=few")
+
+
 def test_what_is_no_ddl_takes_no_snapshot(shop):
     shop.pg.script("source", "VACUUM FULL; ANALYZE; TRUNCATE orders; CREATE TEMP TABLE t (id serial PRIMARY KEY);")
     assert "snapshot" not in shop.said(*shop.capture_command("-Enow"))
@@ -148,6 +207,21 @@ def test_a_table_that_is_renamed_out_of_the_selection_stays_on_the_target(db):
     assert db.target("SELECT count(*) FROM pg_tables WHERE tablename IN ('orders', 'bills', 'order_events')") == [(2,)]
 
 
+def test_another_selection(db):
+    db.source(SHOP + "; CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1)")
+    db.apply(ALL, db.capture(*PGOUTPUT, "--table=notes,orders"))
+    db.source("INSERT INTO notes VALUES (2, 'hush'); INSERT INTO orders VALUES (77, 7)")
+    db.capture("--change-selection", "--table=notes,later", "--exclude-column=notes.note")
+    db.source("INSERT INTO notes VALUES (3, 'hush too'); INSERT INTO later VALUES (2)")
+    db.apply(ALL, db.capture())
+    assert published(db) == {"notes", "later"} and "hush" not in db.changecat("dump", db.spool)
+    counts = "SELECT (SELECT count(*) FROM notes), (SELECT count(*) FROM later), count(*) FROM orders"
+    assert db.target(counts) == [(3, 2, 2)]
+    db.capture("--change-selection")
+    db.apply(ALL, db.spool)
+    db.assert_equal()
+
+
 def test_generated_columns_are_never_null(db):
     db.source("CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
     db.capture(*PGOUTPUT)
@@ -180,7 +254,6 @@ def test_refusals_come_before_the_source_is_changed(db):
     db.source(db.refused(*command, "--publication=few").rpartition("run: ")[2])
     db.changecat(*command, "--publication=few")
     assert "fed by pgoutput" in db.refused(*db.capture_command("--plugin=pgrepack_fmt"))
-    assert "cannot change its selection" in db.refused(*db.capture_command("--change-selection", "--table=t"))
     db.changecat("capture", "-dsource", "-D", db.spool, "--drop-slot")
     assert published(db) == {"t", "log"}
 
@@ -258,7 +331,8 @@ def test_a_clone_follows_ddl_until_its_cutover(db):
     db.source("ALTER TABLE orders ADD note text DEFAULT 'x'; CREATE INDEX ON notes (note, id)")
     db.changecat("compare", "-dsource", "--target=target", db.spool)
     db.source("CREATE VIEW late AS TABLE orders")
-    db.changecat(*cutover_command(db, "--drop-slot"))
+    done = db.pg.attempt("changecat", *cutover_command(db, "--drop-slot"))
+    assert done.returncode == 0 and b"not follow" not in done.stdout + done.stderr
     assert process.wait(timeout=30) == 0
     db.assert_equal()
     db.assert_same_schema()

@@ -29,7 +29,7 @@ static bool take(pgoutput_changes *p, span message, bool *is_inside)
 {
     const cf_change *change;
     cf_error error;
-    cf_step step = changes_load(p, message, &error) ? CF_MORE : CF_FAILED;
+    cf_step step = hold_load(&p->held, message, &error) ? CF_MORE : CF_FAILED;
 
     while (step == CF_MORE && (step = changes_next(p, &change, &error)) == CF_MORE) {
         if ((change->op == CF_BEGIN) == *is_inside)

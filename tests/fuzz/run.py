@@ -44,7 +44,7 @@ def spool_as_input(directory):
     return b"@@c" + (directory / "control").read_bytes() + files
 
 
-def pgoutput_transaction(form):
+def pgoutput_transaction(form, is_streamed):
     """As fuzz_pgoutput takes it: each message after its size."""
     oid = struct.pack(">I", 16384)
     columns = b"".join(b"\1" + name + bytes(9) for name in (b"id", b"amount", b"doc", b"note"))
@@ -61,6 +61,11 @@ def pgoutput_transaction(form):
         b"M\1" + bytes(8) + b"prefix\0\0\0\0\1x",
         b"C\0" + struct.pack(">QQQ", 100, 120, 1),
     ]
+    if is_streamed:
+        top, sub = struct.pack(">I", 7), struct.pack(">I", 8)
+        block = [message[:1] + top + message[1:] for message in messages[2:-1]]
+        undone = [b"S" + top + b"\0", b"I" + sub + oid + b"N" + row, b"E", b"A" + top + sub]
+        messages = [b"S" + top + b"\1", messages[1], *block, b"E", *undone, b"c" + top + messages[-1][1:]]
     return b"".join(bytes([len(message)]) + message for message in messages)
 
 
@@ -68,7 +73,7 @@ def seeds(fuzzer):
     if fuzzer == "fuzz_selector":
         return [text.encode() for text in SELECTORS]
     if fuzzer == "fuzz_pgoutput":
-        return [pgoutput_transaction(form) for form in (b"t", b"b")]
+        return [pgoutput_transaction(form, is_streamed) for form in (b"t", b"b") for is_streamed in (False, True)]
     if fuzzer == "fuzz_stored":
         return [
             struct.pack("<I", 300) + lz4.block.compress(b"abc" * 100, store_size=False),
