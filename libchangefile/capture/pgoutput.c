@@ -104,8 +104,9 @@ static bool prepare_peek(capture_source *source, void *state, cf_lsn from, cf_ls
     buffer name = {0};
 
     source->server.identity.format = CF_FORMAT_VERSION;
+    /* Rows that go straight to a file cost less than rows that fill memory first. */
     if (!session_set_encoding(reader, source->server.identity.encoding, error) ||
-        !session_run(reader, "SET work_mem = '64MB'", error))
+        !session_run(reader, "SET work_mem = '64kB'", error))
         return false;
     escape_quoted(&name, source->publication, '"');
     buffer_printf(&reader->sql,
