@@ -7,6 +7,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 PYTHON ?= /usr/bin/python3
+PYTHON_DIR ?= $(PREFIX)/lib/python3/dist-packages
 
 VERSION := $(shell sed -n 's/^\#define CF_VERSION "\(.*\)"/\1/p' libchangefile/include/changefile/common.h)
 SONAME := libchangefile.so.1
@@ -14,12 +15,16 @@ B := $(abspath $(BUILD))
 
 # The plugin links the first group, which needs no libpq.
 CORE_PARTS := base codec stream spool schema replay render
-CLIENT_PARTS := merge history client capture apply move
+CLIENT_PARTS := merge history feed client capture apply move
 objects_of = $(patsubst %.c,$(B)/%.o,$(wildcard $(addsuffix /*.c,$(1))))
 GENERATED := $(B)/generated/repack_change.pb-c
 CORE_OBJECTS := $(call objects_of,$(addprefix libchangefile/,$(CORE_PARTS))) $(GENERATED).o
 LIBRARY_OBJECTS := $(CORE_OBJECTS) $(call objects_of,$(addprefix libchangefile/,$(CLIENT_PARTS)))
 TOOL_OBJECTS := $(call objects_of,tools/changecat)
+
+# Only changecat-publish links librdkafka, and it is built only where that is installed.
+PUBLISHER := $(shell $(PKG_CONFIG) --exists rdkafka && echo changecat-publish)
+PUBLISHER_OBJECTS := $(call objects_of,libchangefile/kafka tools/changecat-publish)
 
 CORE_PACKAGES := libprotobuf-c libxxhash libzstd liblz4
 CORE_LIBS = $(shell $(PKG_CONFIG) --libs $(CORE_PACKAGES)) -lm
@@ -31,12 +36,12 @@ LIBRARY_CPPFLAGS := $(CORE_CPPFLAGS) $(patsubst -I%,-isystem %,$(shell $(PKG_CON
 WARNINGS := -Wall -Wextra -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 COMPILE = $(CC) -std=gnu11 $(WARNINGS) -MMD -MP $(CPPFLAGS) $(CFLAGS)
 
-.PHONY: all client plugin install install-client install-plugin clean help
+.PHONY: all client plugin install install-client install-plugin install-python install-python-bundle clean help
 .DELETE_ON_ERROR:
 
 all: client plugin ## build the plugin, the library and changecat
 
-client: $(addprefix $(B)/,changecat libchangefile.a $(SONAME) changecat.1 changecat.bash) ## build without server headers
+client: $(addprefix $(B)/,changecat $(PUBLISHER) libchangefile.a $(SONAME) changecat.1 changecat.bash) ## build without server headers
 
 $(GENERATED).c $(GENERATED).h &: format/repack_change.proto
 	@mkdir -p $(@D)
@@ -71,6 +76,12 @@ $(B)/$(SONAME): $(LIBRARY_OBJECTS) libchangefile/exports.map
 $(B)/changecat: $(TOOL_OBJECTS) $(B)/libchangefile.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS)
 
+$(PUBLISHER_OBJECTS): $(GENERATED).h
+$(PUBLISHER_OBJECTS): override CPPFLAGS += -I$(CURDIR)/libchangefile $(shell $(PKG_CONFIG) --cflags rdkafka)
+
+$(B)/changecat-publish: $(filter-out %/publish_elsewhere.o,$(TOOL_OBJECTS)) $(PUBLISHER_OBJECTS) $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LIBS) $(shell $(PKG_CONFIG) --libs rdkafka)
+
 $(B)/changecat.1: $(B)/changecat
 	$< --print-manual >$@
 
@@ -94,7 +105,7 @@ install-plugin: plugin ## install only the plugin
 	+$(PGXS_MAKE) install
 
 install-client: client ## install only changecat and the library
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(B)/changecat
+	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(addprefix $(B)/,changecat $(PUBLISHER))
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(B)/libchangefile.a $(B)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libchangefile.so
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include libchangefile/include/changefile.h
@@ -109,6 +120,12 @@ install-client: client ## install only changecat and the library
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pgrepack_fmt format/repack_change.proto
 	if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then ldconfig; fi
 
+install-python: ## install the Python package in PYTHON_DIR, to use the installed library
+	install -D -m 644 -t '$(DESTDIR)$(PYTHON_DIR)/changefile' python/changefile/*.py python/changefile/py.typed
+
+install-python-bundle: install-python $(B)/$(SONAME) ## the same with a library of its own, as pip does
+	install -m 644 -t '$(DESTDIR)$(PYTHON_DIR)/changefile' $(B)/$(SONAME)
+
 clean: ## remove all that was built
 	rm -rf $(B)
 
@@ -116,4 +133,4 @@ help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 18
 
 -include tests/targets.mk packaging/targets.mk
--include $(LIBRARY_OBJECTS:.o=.d) $(TOOL_OBJECTS:.o=.d)
+-include $(LIBRARY_OBJECTS:.o=.d) $(TOOL_OBJECTS:.o=.d) $(PUBLISHER_OBJECTS:.o=.d)

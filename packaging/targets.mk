@@ -7,5 +7,5 @@ dist: ## a source tarball of the last commit, under BUILD
 
 deb: all ## Debian packages, under BUILD
 	rm -rf $(B)/deb
-	$(MAKE) -s install DESTDIR=$(B)/deb/staged PREFIX=/usr LIBDIR=/usr/lib/$(shell dpkg-architecture -qDEB_HOST_MULTIARCH)
+	$(MAKE) -s install install-python DESTDIR=$(B)/deb/staged PREFIX=/usr LIBDIR=/usr/lib/$(shell dpkg-architecture -qDEB_HOST_MULTIARCH)
 	packaging/make-debs $(B)/deb/staged $(B) $(VERSION) $(firstword $(subst ., ,$(SERVER_VERSION)))

@@ -13,7 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each may include only those before it. The public headers come first, since every part may include them.
-PARTS = "include base codec stream spool merge schema replay render history client capture apply move".split()
+PARTS = (
+    "include base codec stream spool merge schema replay render history feed kafka client capture apply move".split()
+)
 LIBRARY = Path("libchangefile")
 PLUGIN = Path("plugin")
 FOLDERS = [LIBRARY, PLUGIN, *map(Path, ("tools", "tests", "bench", "examples"))]

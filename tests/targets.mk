@@ -6,7 +6,7 @@ FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 UNIT_SOURCES := $(wildcard tests/*/test_*.c) tests/harness/check.c tests/harness/samples.c
 FUZZ_SECONDS ?= 900
 C_SOURCES = $(shell find libchangefile plugin tools examples tests bench -name '*.[ch]')
-PYTHON_SOURCES := bench examples scripts tests
+PYTHON_SOURCES := bench examples python scripts tests
 SHELL_SOURCES = .ci/run packaging/make-debs $(filter-out %.py %/__pycache__,$(wildcard scripts/*))
 WITH_INSTALL = PG_CONFIG='$(PG_CONFIG)' scripts/with-install
 WITH_SANITIZER = PG_CONFIG='$(PG_CONFIG)' scripts/with-sanitizer
@@ -94,7 +94,7 @@ lint: $(GENERATED).h ## formatters in check mode, linters and the type checker
 	shellcheck $(SHELL_SOURCES)
 	black --check --quiet --line-length 120 $(PYTHON_SOURCES)
 	$(PYTHON) -m flake8 $(PYTHON_SOURCES)
-	mypy --cache-dir $(B)/mypy tests/harness/cluster.py bench examples scripts
+	mypy --cache-dir $(B)/mypy tests/harness/cluster.py bench examples python scripts
 
 format: ## rewrite the sources in the house layout
 	clang-format -i $(C_SOURCES)

@@ -13,6 +13,7 @@
 #define CHANGEFILE_H
 
 #include <changefile/apply.h>
+#include <changefile/arrow.h>
 #include <changefile/capture.h>
 #include <changefile/change.h>
 #include <changefile/common.h>

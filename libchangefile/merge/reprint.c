@@ -1,21 +1,8 @@
 /* Takes the text of arrays, records and ranges apart, and puts it together with the server's quoting. */
 #include "merge/reprint.h"
 
+#include "codec/nested_text.h"
 #include "codec/value.h"
-
-#include <strings.h>
-
-#define SPACES " \t\n\r\v\f"
-
-typedef struct syntax {
-    const char *enders;   /* of an item without quotes */
-    const char *specials; /* for which an item gets quotes */
-    bool is_array;        /* NULL is a word, and a quote gets a backslash where the others double it */
-} syntax;
-
-static const syntax of_array = {",}", "\"\\{}," SPACES, true};
-static const syntax of_record = {",)", "\"\\()," SPACES, false};
-static const syntax of_range = {",)]", "\"\\()[]," SPACES, false};
 
 typedef struct reprinter {
     type_history *history;
@@ -28,67 +15,16 @@ typedef struct reprinter {
 
 static bool reprint(reprinter *r, buffer *out, uint32_t type, span text);
 
-static bool is_among(char c, const char *set)
-{
-    return c && strchr(set, c);
-}
-
-/* Moves the next character from the text to `out`, which may be NULL, if it is in the set. */
-static bool pass(span *text, const char *set, buffer *out)
-{
-    if (text->size == 0 || !is_among(*text->data, set))
-        return false;
-    if (out)
-        buffer_char(out, *text->data);
-    *text = (span){text->data + 1, text->size - 1};
-    return true;
-}
-
-/* Returns false for NULL. */
-static bool take_item(span *text, const syntax *s, buffer *item)
-{
-    bool quoted = pass(text, "\"", NULL);
-    const char *at = text->data;
-    const char *end = at + text->size;
-
-    for (; at < end; at++) {
-        bool is_escape = quoted && at + 1 < end && (*at == '\\' || (!s->is_array && *at == '"' && at[1] == '"'));
-
-        if (!is_escape && (quoted ? *at == '"' : is_among(*at, s->enders)))
-            break;
-        at += is_escape;
-        buffer_char(item, *at);
-    }
-    at += quoted && at < end;
-    *text = (span){at, (size_t)(end - at)};
-    return quoted || !span_equal(buffer_span(item), span_of(s->is_array ? "NULL" : ""));
-}
-
-static void append_item(buffer *out, const syntax *s, span item)
-{
-    bool quoted = item.size == 0 || (s->is_array && item.size == 4 && strncasecmp(item.data, "null", 4) == 0);
-
-    for (size_t i = 0; !quoted && i < item.size; i++)
-        quoted = is_among(item.data[i], s->specials);
-    buffer_string(out, quoted ? "\"" : "");
-    for (const char *c = item.data; c < item.data + item.size; c++) {
-        if (*c == '"' || *c == '\\')
-            buffer_append(out, s->is_array ? "\\" : c, 1);
-        buffer_char(out, *c);
-    }
-    buffer_string(out, quoted ? "\"" : "");
-}
-
 /* Without `out`, the item is only passed over. */
-static bool reprint_item(reprinter *r, buffer *out, const syntax *s, uint32_t type, span *text)
+static bool reprint_item(reprinter *r, buffer *out, const item_syntax *s, uint32_t type, span *text)
 {
     buffer item = {0};
     buffer printed = {0};
-    bool is_present = take_item(text, s, &item);
+    bool is_present = nested_take(text, s, &item);
     bool done = !out || !is_present || reprint(r, &printed, type, buffer_span(&item));
 
     if (out && is_present)
-        append_item(out, s, buffer_span(&printed));
+        nested_append(out, s, buffer_span(&printed));
     else if (out && s->is_array)
         buffer_string(out, "NULL");
     if (out)
@@ -100,26 +36,27 @@ static bool reprint_item(reprinter *r, buffer *out, const syntax *s, uint32_t ty
 
 static bool reprint_array(reprinter *r, buffer *out, uint32_t element, span text)
 {
-    while (pass(&text, "[]:=-0123456789", out))
+    while (nested_pass(&text, "[]:=-0123456789", out))
         continue;
-    if (!pass(&text, "{", out))
+    if (!nested_pass(&text, "{", out))
         return false;
     while (text.size > 0)
-        if (!pass(&text, "{},", out) && !reprint_item(r, out, &of_array, element, &text))
+        if (!nested_pass(&text, "{},", out) && !reprint_item(r, out, &of_array, element, &text))
             return false;
     return true;
 }
 
 static bool reprint_bounds(reprinter *r, buffer *out, uint32_t subtype, span *text)
 {
-    return pass(text, "[(", out) && reprint_item(r, out, &of_range, subtype, text) && pass(text, ",", out) &&
-           reprint_item(r, out, &of_range, subtype, text) && pass(text, "])", out);
+    return nested_pass(text, "[(", out) && reprint_item(r, out, &of_range, subtype, text) &&
+           nested_pass(text, ",", out) && reprint_item(r, out, &of_range, subtype, text) &&
+           nested_pass(text, "])", out);
 }
 
 static bool reprint_multirange(reprinter *r, buffer *out, const known_type *range, span text)
 {
     while (range && text.size > 0)
-        if (!pass(&text, "{},", out) && !reprint_bounds(r, out, range->inner, &text))
+        if (!nested_pass(&text, "{},", out) && !reprint_bounds(r, out, range->inner, &text))
             return false;
     return range != NULL;
 }
@@ -129,18 +66,18 @@ static bool reprint_record(reprinter *r, buffer *out, const known_type *type, sp
     size_t taken = 0;
     size_t given = 0;
 
-    if (!pass(&text, "(", out))
+    if (!nested_pass(&text, "(", out))
         return false;
     for (size_t i = 0; i < BUFFER_COUNT(&type->members, type_member); i++) {
         const type_member *member = &BUFFER_ITEMS(&type->members, type_member)[i];
         bool stays = member_is_there(member, r->to);
 
         buffer_string(out, stays && given++ > 0 ? "," : "");
-        if (member_is_there(member, r->from) && !((taken++ == 0 || pass(&text, ",", NULL)) &&
+        if (member_is_there(member, r->from) && !((taken++ == 0 || nested_pass(&text, ",", NULL)) &&
                                                   reprint_item(r, stays ? out : NULL, &of_record, member->type, &text)))
             return false;
     }
-    return pass(&text, ")", out) && text.size == 0;
+    return nested_pass(&text, ")", out) && text.size == 0;
 }
 
 /* A label's later names come after its earlier ones. */

@@ -25,7 +25,7 @@ static void start_object(cf_printer *p, cf_op op)
     buffer_append(&p->out, p->stamp.data, p->stamp.size);
 }
 
-static void make_phrases(cf_printer *p, phrases *list)
+void phrase_json_names(cf_printer *p, phrases *list)
 {
     const cf_table *table = list->table;
 
@@ -93,7 +93,7 @@ static void print_unchanged(cf_printer *p, const cf_table *table, const cf_value
 
 static bool print_table_change(cf_printer *p, const cf_change *change, cf_error *error)
 {
-    const phrases *list = phrases_of(&p->phrases, change->table, make_phrases, p, error);
+    const phrases *list = phrases_of(&p->phrases, change->table, phrase_json_names, p, error);
 
     if (!list)
         return false;

@@ -14,10 +14,10 @@ const phrases *phrases_of(map *by_oid, const cf_table *table, phrase_maker make,
     list->fresh = list->table != table;
     if (list->fresh) {
         table_assign(&list->table, table);
-        list->text.size = list->ends.size = 0;
+        list->text.size = list->ends.size = list->forms.size = 0;
         make(p, list);
     }
-    return (!list->text.failed && !list->ends.failed) || fail_memory(error) ? list : NULL;
+    return (!list->text.failed && !list->ends.failed && !list->forms.failed) || fail_memory(error) ? list : NULL;
 }
 
 void phrases_free(void *entry)
@@ -29,5 +29,6 @@ void phrases_free(void *entry)
     cf_table_release(list->table);
     buffer_free(&list->text);
     buffer_free(&list->ends);
+    buffer_free(&list->forms);
     free(list);
 }

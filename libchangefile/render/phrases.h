@@ -11,7 +11,8 @@ typedef struct phrases {
     const cf_table *table;
     bool fresh; /* the last phrases_of made them */
     buffer text;
-    buffer ends; /* of size_t */
+    buffer ends;  /* of size_t */
+    buffer forms; /* of value_form, for each column, if the format needs them */
 } phrases;
 
 /* Adds each phrase to `text`, and ends it with phrase_end. */

@@ -9,6 +9,7 @@ cf_printer *cf_printer_create(const cf_print_options *options, cf_write_fn write
 
     if (p) {
         p->options = *options;
+        p->debezium.values.text = &p->text;
         p->out = (buffer){.drain = write, .drain_context = context};
     }
     return p;
@@ -19,13 +20,13 @@ bool cf_printer_print(cf_printer *p, const cf_change *change, cf_error *error)
     cf_format format = p->options.format;
     bool printed = format == CF_FORMAT_JSON       ? print_json(p, change, error)
                    : format == CF_FORMAT_WAL2JSON ? print_wal2json(p, change, error)
+                   : format == CF_FORMAT_DEBEZIUM ? print_debezium(p, change, error)
                    : format == CF_FORMAT_SQL      ? print_sql(p, change, error)
                                                   : print_plain(p, change, error);
 
     if (change->op == CF_DROP)
         phrases_free(map_remove(&p->phrases, change->table->oid));
-    return printed && buffer_check(&p->out, error) && charset_check(&p->text.charset, error) &&
-           (!(text_failed(&p->text) || p->stamp.failed) || fail_memory(error));
+    return printed && buffer_check(&p->out, error) && printer_check(p, error);
 }
 
 bool cf_printer_flush(cf_printer *p, cf_error *error)
@@ -51,6 +52,7 @@ void cf_printer_close(cf_printer *p)
     plain_forget_run(p);
     script_free(p->script);
     map_free(&p->phrases, phrases_free);
+    value_printer_free(&p->debezium.values);
     text_clear(&p->text);
     buffer_free(&p->stamp);
     buffer_free(&p->out);

@@ -25,7 +25,11 @@ def test_the_demo_and_packages_from_the_tarball(db, tmp_path):
     assert shell("pgrepack_fmt-*/scripts/demo", tmp_path, CFLAGS="-O0").endswith("The two databases are equal.\n")
     shell("cd pgrepack_fmt-*/; make -s -j2 deb CFLAGS=-O0", tmp_path)
     shell("for package in pgrepack_fmt-*/build/*.deb; do dpkg-deb -x $package root; done", tmp_path)
-    assert len(list(tmp_path.glob("*/build/*.deb"))) == 4
+    assert len(list(tmp_path.glob("*/build/*.deb"))) == 6
+    assert "rdkafka" not in shell("readelf -d root/usr/bin/changecat $(find root -type f -name '*.so*')", tmp_path)
+    assert "librdkafka" in shell("dpkg-deb -f */build/changecat-kafka_*.deb Depends", tmp_path)
+    where = "PYTHONPATH=root/usr/lib/python3/dist-packages LD_LIBRARY_PATH=$(echo root/usr/lib/*-linux-*)"
+    assert shell(f"{where} /usr/bin/python3 -m changefile --version", tmp_path).startswith("changefile 0.")
     assert "libpq" not in shell(
         "dpkg-deb -f */build/postgresql-*.deb Depends; readelf -d $(find root -name pgrepack_fmt.so)", tmp_path
     )

@@ -15,8 +15,8 @@ static void gather_lists(const arguments *args, cf_apply_options *options)
         if (given->id == OPT_MAP)
             maps[options->map_count++] = given->value;
         if (given->id == OPT_SKIP_XID)
-            xids[options->skip_xid_count++] =
-                (uint32_t)option_count(&(arguments){args->command, given, 1, NULL, 0}, OPT_SKIP_XID);
+            xids[options->skip_xid_count++] = (uint32_t)option_count(
+                &(arguments){.command = args->command, .given = given, .given_count = 1}, OPT_SKIP_XID);
     }
 }
 

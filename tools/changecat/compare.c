@@ -136,7 +136,8 @@ static int run(const arguments *args)
         if (given->id == OPT_COMPARE_MAP)
             maps[options.map_count++] = given->value;
         if (given->id == OPT_ONLY)
-            options.aspects |= 1u << option_choice(&(arguments){args->command, given, 1, NULL, 0}, OPT_ONLY);
+            options.aspects |=
+                1u << option_choice(&(arguments){.command = args->command, .given = given, .given_count = 1}, OPT_ONLY);
     }
     if (!cf_compare(&options, &result, &error))
         return report(&error);

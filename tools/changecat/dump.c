@@ -198,6 +198,7 @@ const command dump_command = {
     "changecat dump --op schema --format sql spool/\n"
     "changecat dump --format json --follow --consumer feed spool/\n"
     "changecat dump --format wal2json -o include-xids changes.chg\n"
+    "changecat dump --format debezium --table orders spool/\n"
     "changecat dump --format sql changes.chg | psql target",
     run,
 };

@@ -6,23 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-const command *const commands[] = {&dump_command,
-                                   &info_command,
-                                   &verify_command,
-                                   &capture_command,
-                                   &resnapshot_command,
-                                   &status_command,
-                                   &apply_command,
-                                   &filter_command,
-                                   &compact_command,
-                                   &undo_command,
-                                   &recover_command,
-                                   &prune_command,
-                                   &forget_command,
-                                   &clone_command,
-                                   &compare_command,
-                                   &cutover_command,
-                                   NULL};
+const command *const commands[] = {
+    &dump_command,   &info_command,   &verify_command,  &capture_command, &resnapshot_command, &status_command,
+    &apply_command,  &filter_command, &compact_command, &undo_command,    &recover_command,    &prune_command,
+    &forget_command, &clone_command,  &compare_command, &cutover_command, &publish_command,    NULL};
 
 static const command *find_command(const char *name)
 {
@@ -70,6 +57,7 @@ int main(int argc, char **argv)
         arguments args =
             named ? parse_arguments(named, argc - 1, argv + 1) : parse_arguments(&dump_command, argc, argv);
 
+        args.program_arguments = argv;
         terminal.quiet = has_option(&args, OPT_QUIET);
         if (has_option(&args, OPT_HELP))
             print_help(args.command);

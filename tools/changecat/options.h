@@ -90,6 +90,10 @@ typedef enum option_id {
     OPT_READ_ONLY,
     OPT_CUTOVER_DROP_SLOT,
     OPT_WAY_BACK,
+    OPT_BROKERS,
+    OPT_KAFKA_CONFIG,
+    OPT_TOPIC_PREFIX,
+    OPT_PUBLISH_CONSUMER,
     OPT_QUIET,
     OPT_HELP,
     OPTION_COUNT,
@@ -121,6 +125,7 @@ typedef struct arguments {
     size_t given_count;
     const char *const *operands;
     size_t operand_count;
+    char **program_arguments; /* as main got them */
 } arguments;
 
 typedef struct command {
@@ -135,7 +140,7 @@ typedef struct command {
 
 extern const command dump_command, info_command, verify_command, capture_command, status_command, apply_command,
     filter_command, compact_command, undo_command, recover_command, prune_command, resnapshot_command, forget_command,
-    clone_command, compare_command, cutover_command;
+    clone_command, compare_command, cutover_command, publish_command;
 
 /* Ends with NULL. */
 extern const command *const commands[];

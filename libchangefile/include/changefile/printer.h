@@ -6,7 +6,13 @@
 
 typedef struct cf_printer cf_printer;
 
-typedef enum cf_format { CF_FORMAT_TEXT, CF_FORMAT_JSON, CF_FORMAT_WAL2JSON, CF_FORMAT_SQL } cf_format;
+typedef enum cf_format {
+    CF_FORMAT_TEXT,
+    CF_FORMAT_JSON,
+    CF_FORMAT_WAL2JSON,
+    CF_FORMAT_SQL,
+    CF_FORMAT_DEBEZIUM
+} cf_format;
 
 /* wal2json's include-* options, as differences from its defaults. */
 enum cf_wal2json_flag {
@@ -39,6 +45,7 @@ typedef struct cf_print_options {
      * one transaction. Without it, a table that is stale at a commit is an error.
      */
     const cf_reader *reader;
+    const char *server_name; /* Debezium: `source.name`, which must outlive the printer; NULL for the database's */
 } cf_print_options;
 
 /* `context` must outlive the printer. Output is buffered until cf_printer_flush. */

@@ -1,0 +1,157 @@
+"""DuckDB's SQL for each table's present rows, over a folder that `python -m changefile parquet` has written."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from changefile.library import Error
+
+FILE_NAME = re.compile(r"(\w{4})-\w{16}-\w{10}-(\d+)-(\w{16})(?:-(create|replace|drop))?\.parquet")
+POSITION = f"_lsn::HUGEINT * {2**40} + _ordinal"
+ADVICE = "; run changecat resnapshot on it, export again, and make the views again"
+
+# The rows since the table was last whole. A cell is a struct, and NULL only where the value was not logged.
+EVENTS = """events AS ({versions}),
+recent AS (SELECT * FROM events WHERE pos > (SELECT CASE
+    WHEN (SELECT max(parse_filename(file)) FROM glob([{patterns}])) NOT LIKE {newest} THEN error({outdated})
+    WHEN max(pos) FILTER (op = 'drop') > whole THEN error({outdated})
+    WHEN whole IS NULL OR max(pos) FILTER (op = 'stale') > whole THEN error({incomplete})
+    WHEN max(pos) FILTER (op IN ('update', 'delete') AND NOT has_key) > whole THEN error({rekeyed})
+    ELSE max(pos) FILTER (op IN ('create', 'replace', 'truncate')) END
+    FROM events, (SELECT max(pos) FILTER (op IN ('create', 'replace')) AS whole FROM events) GROUP BY whole)
+    AND op IN ('row', 'insert', 'update', 'before', 'delete'))"""
+
+# Each live row takes the last known value of each column, along the trail of the keys that it has had.
+BY_KEY = """moves AS (SELECT n.key, n.pos, o.key AS old_key FROM recent n JOIN recent o ON o.pos = n.pos - 1
+    WHERE o.op = 'before' AND o.key <> n.key AND n.is_partial),
+trail(live, key, until) AS (
+    SELECT key, key, max(pos) FROM recent GROUP BY key HAVING arg_max(op, pos) NOT IN ('before', 'delete')
+    UNION ALL SELECT live, old_key, pos - 1 FROM trail t ASOF JOIN moves m ON m.key = t.key AND m.pos <= t.until),
+spans AS (SELECT t.*, coalesce(m.pos, 0) AS since FROM trail t
+    ASOF LEFT JOIN moves m ON m.key = t.key AND m.pos <= t.until),
+present AS (SELECT live{latest} FROM spans JOIN recent USING (key) WHERE pos BETWEEN since AND until GROUP BY live)"""
+
+# With no key, equal rows are counted.
+BY_COUNT = """signed AS (
+    SELECT *, if(op IN ('before', 'delete'), -1, 1) AS sign, [{everything}] AS whole_row FROM recent),
+present AS (SELECT * FROM signed QUALIFY sign = 1
+    AND row_number() OVER (PARTITION BY whole_row, sign) <= sum(sign) OVER (PARTITION BY whole_row))"""
+
+
+def quoted(text: str, quote: str = "'") -> str:
+    return quote + text.replace(quote, quote * 2) + quote
+
+
+class File(NamedTuple):
+    name: str  # which begins with its position
+    folder: Path  # of its table
+    path: Path
+    epoch: str
+    oid: str
+    version: str
+    milestone: str | None
+
+
+class Version:
+    """A table's description, from the first of the files that have it."""
+
+    def __init__(self, file: File) -> None:
+        from pyarrow.parquet import read_schema
+
+        schema = read_schema(file.path)
+        self.file = file
+        self.about: dict[str, Any] = json.loads(schema.metadata[b"changefile"])
+        columns = self.about["definition"]["columns"]
+        self.fields = dict(zip([column["number"] for column in columns], list(schema)[len(schema) - len(columns) :]))
+        self.key = [column["number"] for column in columns if column["name"] in self.about["definition"]["key"]]
+
+    def source(self) -> str:
+        pattern = pattern_in(self.file.folder, f"*/*-{self.file.oid}-{self.file.version}*.parquet")
+        return f"read_parquet({pattern}, hive_partitioning = false) AS file({', '.join(self.aliases())})"
+
+    def aliases(self) -> Iterator[str]:
+        yield from "_op _table _epoch _lsn _ordinal _xid _time _role _application _client _origin".split()
+        yield from ("_unchanged", "_unfit", *(f"v{number}" for number in self.fields))
+
+    def cell(self, number: int) -> str:
+        name = quoted(self.fields[number].name)
+        return f"if(list_contains(_unchanged, {name}), NULL, {{'value': v{number}, 'unfit': _unfit[{name}]}})"
+
+    def added_cell(self, number: int) -> str:
+        return f"(SELECT {self.cell(number)} FROM {self.source()} WHERE _op = 'alter' ORDER BY _lsn, _ordinal LIMIT 1)"
+
+
+def pattern_in(folder: Path, pattern: str) -> str:
+    return quoted(re.sub(r"[*?[]", r"[\g<0>]", str(folder)) + "/" + pattern)
+
+
+def as_text(numbers: list[int]) -> str:
+    return ", ".join(f"c{number}.value::VARCHAR, c{number}.unfit" for number in numbers) or "''"
+
+
+def events_of(version: Version, versions: list[Version]) -> str:
+    last = versions[-1]
+    cells = ""
+    for number in last.fields:
+        first = next(each for each in versions if number in each.fields)
+        cells += f", {version.cell(number) if number in version.fields else first.added_cell(number)} AS c{number}"
+    return f"""SELECT _op AS op, {POSITION} AS pos, {version.key == last.key} AS has_key,
+        _unchanged IS NOT NULL AS is_partial{cells} FROM {version.source()}"""
+
+
+def final_column(number: int, field: Any) -> str:
+    """DuckDB's dates and timestamps have the infinities."""
+    value = f"c{number}.value"
+    if str(field.type).startswith(("date", "timestamp")):
+        value = f"if(c{number}.unfit LIKE '%infinity', cast_to_type(c{number}.unfit, {value}), {value})"
+    return f"{value} AS {quoted(field.name, chr(34))}, "
+
+
+def view_of(files: list[File]) -> str:
+    versions = [Version(file) for file in {file.version: file for file in reversed(files)}.values()][::-1]
+    versions.sort(key=lambda version: max(file.name for file in files if file.version == version.file.version))
+    last, newest = versions[-1], files[-1]
+    schema, table = (quoted(last.about[part].encode(errors="replace").decode(), '"') for part in ("schema", "table"))
+    union = "\n    UNION ALL ".join(events_of(version, versions) for version in versions)
+    patterns = pattern_in(newest.folder, "*/*.parquet"), pattern_in(
+        newest.folder.parent, f"*/*/*-{newest.oid}-*.parquet"
+    )
+    events = EVENTS.format(
+        versions=f"SELECT *, [{as_text(last.key)}] AS key FROM ({union})",
+        patterns=", ".join(patterns),
+        newest=quoted(f"%-{newest.version}%"),
+        outdated=quoted(f"table {schema}.{table} has changed; make the views again"),
+        incomplete=quoted(f"the files lack some rows of table {schema}.{table}{ADVICE}"),
+        rekeyed=quoted(f"table {schema}.{table} has another key than its changes had{ADVICE}"),
+    )
+    latest = "".join(f", arg_max(c{number}, pos) AS c{number}" for number in last.fields)
+    present = BY_KEY.format(latest=latest) if last.key else BY_COUNT.format(everything=as_text(list(last.fields)))
+    unfit = ", ".join(f"({quoted(field.name)}, c{number}.unfit)" for number, field in last.fields.items())
+    return f"""CREATE SCHEMA IF NOT EXISTS {schema};
+CREATE OR REPLACE VIEW {schema}.{table} AS WITH RECURSIVE {events},
+{present}
+SELECT {"".join(final_column(*each) for each in last.fields.items())}
+    map_from_entries([e FOR e IN [{unfit or "('', NULL)"}] IF e[2] IS NOT NULL]) AS _unfit FROM present;
+"""
+
+
+def views(folder: str | os.PathLike[str]) -> str:
+    """A view for each table that there is at the end of the files. After DDL it fails, until it is made again."""
+    found = (
+        File(path.name, path.parent.parent, path, *name.groups())
+        for path in Path(folder).absolute().glob("*/*/*.parquet")
+        if (name := FILE_NAME.fullmatch(path.name))
+    )
+    if not (files := sorted(found)):
+        raise Error(f'"{folder}" has no files from python -m changefile parquet')
+    by_table: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        if file.epoch == files[-1].epoch:
+            by_table[file.oid] = [file] if file.milestone else by_table[file.oid] + [file]
+    return "".join(view_of(each) for each in by_table.values() if each[0].milestone != "drop")

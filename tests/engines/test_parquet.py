@@ -1,0 +1,183 @@
+"""python -m changefile parquet, and DuckDB's views over what it writes."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from datetime import datetime, timezone
+
+import pytest
+
+import changefile
+from tests.conftest import stop
+from tests.end_to_end.test_cases import CASES, Case
+from tests.harness.cluster import CommandFailed, wait_for
+
+duckdb, _ = map(pytest.importorskip, ("duckdb", "pyarrow"))
+
+
+def command(db, *options):
+    return (sys.executable, "-m", "changefile", "parquet", *options, db.spool, db.directory / "lake")
+
+
+def export(db, *options):
+    db.pg.run(*command(db, *options))
+    engine = duckdb.connect()
+    engine.execute("SET timezone = UTC;" + changefile.views(db.directory / "lake"))
+    return engine
+
+
+def changes(db, table, columns="*"):
+    files = db.directory / "lake" / f"public.{table}" / "*" / "*.parquet"
+    query = f"SELECT {columns} FROM read_parquet('{files}', union_by_name = true) ORDER BY _epoch, _lsn, _ordinal"
+    return duckdb.sql(query).fetchall()
+
+
+def as_postgres_text(value, kind):
+    """DuckDB's SQL for it."""
+    if kind.endswith("[]"):
+        element = rf"""'"' || regexp_replace({as_postgres_text("e", kind[:-2])}, '["\\]', '\\\0', 'g') || '"'"""
+        return f"'{{' || array_to_string([coalesce({element}, 'NULL') FOR e IN {value}], ',') || '}}'"
+    if kind.startswith("STRUCT"):
+        return f"{value}.months || ' mons ' || {value}.days || ' days ' || {value}.microseconds || ' us'"
+    if kind.startswith(("DATE", "TIMESTAMP")):
+        return rf"regexp_replace({value}::VARCHAR, ' \(BC\)(.*)', '\1 BC')"
+    return rf"'\x' || hex({value})" if kind == "BLOB" else f"{value}::VARCHAR"
+
+
+def assert_has_rows(db, engine):
+    """The views' rows go back to the source as text, and are compared there as values of its types."""
+    tables = """SELECT oid, oid::regclass, format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""'))
+                FROM pg_class, LATERAL (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) n
+                WHERE relkind = 'r' AND relpersistence = 'p' AND oid >= 16384"""
+    types = """SELECT quote_ident(attname), format_type(atttypid, atttypmod) FROM pg_attribute
+               WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped AND attgenerated <> 'v' ORDER BY attnum"""
+    with db.pg.connect("source").cursor() as source:
+        source.execute("SET datestyle = ISO; SET timezone = UTC; SET extra_float_digits = 3; SET lc_monetary = 'C'")
+        source.execute(f"SET intervalstyle = postgres; {tables}")
+        for oid, table, view in source.fetchall():
+            source.execute(types, [oid])
+            columns = source.fetchall()
+            texts = [
+                "coalesce(_unfit['{}'], {})".format(name.replace("'", "''"), as_postgres_text(f"#{i}", kind))
+                for i, (name, kind, *_) in enumerate(engine.sql(f"DESCRIBE {view}").fetchall()[:-1], 1)
+            ]
+            rows = engine.sql(f"SELECT {', '.join([*texts, 'NULL'])} FROM {view}").fetchall()
+            values = ", ".join(f"(r ->> {i})::{kind}" for i, (_, kind) in enumerate(columns))
+            if db.pg.value("source", "SHOW server_encoding") == "SQL_ASCII":
+                values = values.replace("(r ->>", "pg_temp.raw(r ->>")
+                source.execute(
+                    r"""CREATE OR REPLACE FUNCTION pg_temp.raw(t text) RETURNS text
+                        RETURN CASE WHEN t LIKE '\\x%' THEN convert_from(t::bytea, 'SQL_ASCII') ELSE t END"""
+                )
+            source.execute(
+                f"""SELECT md5(ROW({values.replace("%", "%%")})::text) FROM json_array_elements(%s) r ORDER BY 1""",
+                [json.dumps(rows, ensure_ascii=False)],
+            )
+            found = source.fetchall()
+            source.execute(
+                f"SELECT md5(ROW({', '.join(name for name, _ in columns)})::text) FROM ONLY {table} ORDER BY 1"
+            )
+            assert found == source.fetchall(), (table, str(rows)[:2000])
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_duckdb_gives_the_sources_rows(pairs, path):
+    case = Case(pairs, path)
+    case.play("source", "both", "source")
+    case.db.capture()
+    case.play("source", "changes")
+    case.db.capture()
+    assert_has_rows(case.db, export(case.db))
+
+
+def test_files_by_table_day_and_columns(db):
+    db.source("""CREATE SCHEMA _s; CREATE TABLE _s."a/../é*" AS SELECT 1 AS id""")
+    db.source("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+    db.capture()
+    export(db)
+    db.source("INSERT INTO t VALUES (2, 'b'); ALTER TABLE t ADD until date DEFAULT 'infinity', ADD n int DEFAULT 7")
+    db.source("ALTER TABLE t RENAME v TO w; INSERT INTO t VALUES (3, 'c', '2027-01-01', 8)")
+    db.capture()
+    assert b"column until of table public.t" in db.pg.attempt(*command(db)).stderr
+    assert_has_rows(db, export(db))
+    lake = db.directory / "lake"
+    assert {path.name for path in lake.iterdir()} == {"_staging", "_state.json", "public.t", "%5Fs.a%2F%2E%2E%2Fé%2A"}
+    files = list(lake.glob(f"public.t/commit_day={datetime.now(timezone.utc).date()}/*"))
+    assert len(files) == 4 and all(path.stat().st_mode & 0o777 == 0o600 for path in files)
+    assert [op for (op,) in changes(db, "t", "_op")] == ["replace", "row", "insert", "alter", "alter", "insert"]
+    assert "parquet-lake" in db.changecat("status", db.spool)
+
+
+def test_a_view_never_gives_other_rows_than_the_sources(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL); INSERT INTO t VALUES (1, 1), (2, 2)")
+    db.capture("--no-snapshot")
+    db.source("DELETE FROM t WHERE id = 1")
+    db.capture()
+    with pytest.raises(duckdb.Error, match="lack some rows"):
+        export(db).sql("FROM public.t").fetchall()
+    db.changecat("resnapshot", "-dsource", "--table=t", db.spool)
+    engine = export(db)
+    db.source("UPDATE t SET v = 3; CREATE UNIQUE INDEX i ON t (v); ALTER TABLE t REPLICA IDENTITY USING INDEX i")
+    db.capture()
+    with pytest.raises(duckdb.Error, match="another key"):
+        export(db).sql("FROM public.t").fetchall()
+    with pytest.raises(duckdb.Error, match="make the views again"):
+        engine.sql("FROM public.t").fetchall()
+    db.source("SELECT pg_drop_replication_slot('s'); ALTER TABLE t RENAME TO u")
+    db.capture("--reseed")
+    assert_has_rows(db, export(db))
+
+
+def test_each_change_is_written_once_across_kills(db, seed):
+    r = random.Random(seed)
+    db.pg.run("pgbench", "-iq", "-Idtp", "source")
+    db.source("INSERT INTO pgbench_accounts SELECT i, 1, 0 FROM generate_series(1, 100) i")
+    db.source("INSERT INTO pgbench_branches VALUES (1, 0)")
+    capture = db.start_capture("--seal-size=64kB")
+    load = db.pg.spawn("pgbench", "-n", "-R200", "-T600", "source")
+    lake = db.directory / "lake"
+    for _ in range(10):
+        before = len(list(lake.glob("*/*/*")))
+        process = db.pg.spawn(*command(db, "--follow", "--every=0.02"))
+        wait_for(lambda: len(list(lake.glob("*/*/*"))) > before)
+        time.sleep(r.uniform(0, 0.1))
+        assert process.poll() is None
+        process.kill()
+        process.wait()
+        db.changecat("prune", "--discard", "--before=now", db.spool)
+    process = db.pg.spawn(*command(db, "--follow"), stderr=subprocess.DEVNULL)
+    wait_for(lambda: db.lines("status", db.spool)[0]["consumers"][0]["running"])
+    with pytest.raises(CommandFailed, match="another process"):
+        db.pg.run(*command(db))
+    load.kill()
+    stop(process)
+    stop(capture)
+    db.capture()
+    assert_has_rows(db, export(db))
+    inserted = [row for row in changes(db, "pgbench_history", "_op, _xid") if row[0] == "insert"]
+    assert len(inserted) == len(set(inserted)) == db.pg.value("source", "SELECT count(*) FROM pgbench_history") > 0
+    assert not list((lake / "_staging").iterdir())
+
+
+def test_a_folder_keeps_to_its_input(db):
+    db.source("CREATE TABLE t AS SELECT 1 AS id")
+    db.capture()
+    export(db, "--table=t")
+    with pytest.raises(CommandFailed, match="another selection: --table 't'"):
+        export(db)
+    db.source("INSERT INTO t VALUES (2)")
+    db.changecat("forget", "--consumer=parquet-lake", db.capture())
+    db.source("INSERT INTO t VALUES (3)")
+    db.changecat("prune", "--discard", "--before", db.lsn(), db.spool)
+    db.capture()
+    with pytest.raises(CommandFailed, match="gap|pruned"):
+        export(db, "--table=t")
+    db.spool = db.directory / "other"
+    db.changecat("capture", "-dtarget", "-Sother", "--create-slot", "-Enow", "-D", db.spool)
+    with pytest.raises(CommandFailed, match="another database"):
+        export(db, "--table=t")
+    (db.directory / "lake" / "_state.json").unlink()
+    with pytest.raises(CommandFailed, match="has other files"):
+        export(db)

@@ -1,0 +1,111 @@
+"""The Python package, as far as it needs no other."""
+
+import subprocess
+import sys
+from datetime import date, datetime, time, timezone
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+
+import changefile
+from tests.end_to_end.test_install import needs_git, shell
+from tests.harness import TOP
+
+VALUES = [
+    ("bool", "f", False),
+    ("int8", "-9223372036854775808", -(2**63)),
+    ("float4", "-0.5", -0.5),
+    ("float8", "-Infinity", float("-inf")),
+    ("numeric", "-1.50", Decimal("-1.50")),
+    ("numeric", "1" * 50, Decimal("1" * 50)),
+    ("text", "é", "é"),
+    ("text", "", ""),
+    ("bytea", "\\x00ff", b"\0\xff"),
+    ("uuid", "0" * 31 + "7", UUID(int=7)),
+    ("date", "1999-12-31", date(1999, 12, 31)),
+    ("date", "infinity", "infinity"),
+    ("time", "23:59:59.999999", time.max),
+    ("time", "24:00", "24:00:00"),
+    ("timestamp", "0001-01-01", datetime.min),
+    ("timestamp", "0001-01-01 BC", "0001-01-01 00:00:00 BC"),
+    ("timestamptz", "2027-01-02 03:00+01", datetime(2027, 1, 2, 2, tzinfo=timezone.utc)),
+    ("interval", "1 mon", "1 mon"),
+    ("jsonb", "[1.10]", "[1.10]"),
+]
+
+
+@pytest.mark.parametrize("encoding", ["UTF8", "LATIN1"])
+def test_values(pairs, encoding):
+    db = pairs(encoding)
+    columns = ", ".join(f"'{text}'::{kind} AS é{i}" for i, (kind, text, _) in enumerate(VALUES))
+    db.source(f"CREATE TABLE t AS SELECT {columns}")
+    replace, row = changefile.read(db.capture())
+    assert (replace.op, row.op, row.transaction.is_snapshot) == ("replace", "row", True)
+    assert repr(row.new) == repr({f"é{i}": value for i, (_, _, value) in enumerate(VALUES)})
+
+
+def test_changes_and_selectors(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL")
+    db.source("CREATE TABLE other (id int); INSERT INTO t VALUES (1, repeat('x', 9000))")
+    db.capture("--no-snapshot")
+    before = datetime.now()
+    xid = db.commit("UPDATE t SET id = 2; INSERT INTO other VALUES (1); SELECT pg_logical_emit_message(true, 'p', 'c')")
+    db.source("ALTER TABLE t RENAME big TO large; UPDATE t SET large = NULL; DELETE FROM t; DROP TABLE other")
+    changes = list(changefile.read(db.capture()))
+    assert [(c.op, c.table, c.old, c.new) for c in changes] == [
+        ("update", "t", {"id": 1}, {"id": 2, "big": changefile.UNCHANGED}),
+        ("insert", "other", None, {"id": 1}),
+        ("message", None, None, {"prefix": "p", "content": b"c"}),
+        ("update", "t", None, {"id": 2, "large": None}),
+        ("delete", "t", {"id": 2}, None),
+        ("drop", "other", None, None),
+    ]
+    first = changes[0].transaction
+    assert first.xid == xid and first.time > before.astimezone()
+    assert list(changefile.read(db.spool, start=first.position)) == changes[3:]
+    assert list(changefile.read([db.spool], ["t"], start=before, where={"id": 1}, op="update", xid=xid)) == changes[:1]
+    with pytest.warns(UserWarning, match="nope"):
+        assert not list(changefile.read(db.spool, table="nope"))
+    with pytest.raises(changefile.Error, match="missing"):
+        list(changefile.read(db.directory / "missing"))
+
+
+def test_following(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.start_capture()
+    changes = iter(changefile.read(db.spool, op="insert", follow=True))
+    for number in (1, 2):
+        db.source(f"INSERT INTO t VALUES ({number})")
+        assert next(changes).new == {"id": number}
+
+
+def test_parquet_without_pyarrow(tmp_path):
+    command = [
+        sys.executable,
+        "-S",
+        "-m",
+        "changefile",
+        "parquet",
+        TOP / "tests/golden/format-1/good/latin1.chg",
+        tmp_path,
+    ]
+    assert "needs pyarrow" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@needs_git
+def test_pip_installs_it(tmp_path):
+    golden = TOP / "tests/golden/format-1/good/latin1.chg"
+    check = (
+        f"""/usr/bin/python3 -c 'import changefile; print(list(changefile.read("{golden}")), changefile.__file__)'"""
+    )
+    for number, source in enumerate([f"git+file://{TOP}", f"{TOP}/python"]):
+        install = f"/usr/bin/python3 -m pip install -q --no-index --no-cache-dir --target site{number} {source}"
+        printed = shell(
+            f"{install}; {check}",
+            tmp_path,
+            CFLAGS="-O0",
+            BUILD=str(tmp_path / f"build{number}"),
+            PYTHONPATH=f"site{number}",
+        )
+        assert "crème" in printed and f"site{number}" in printed
