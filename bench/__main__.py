@@ -11,12 +11,12 @@ from bench.compare import compare
 from bench.features import features
 from bench.measure import SETTINGS
 from bench.move import clone
-from bench.workload import WORKLOADS, Workload
+from bench.workload import ENGINES, NEED_ENGINES, WORKLOADS, Workload
 from tests.harness.cluster import Cluster
 
 SCENARIOS = scenarios.SCENARIOS | {"features": features, "clone": clone, "compare": compare}
 HEADLINE = ["bulk", "oltp", "churn", "docs"]
-SLOW_PEERS = {"wal2json", "decoderbufs"}
+SLOW_PEERS = {"wal2json", "wal2json | kcat", "decoderbufs"}
 
 
 def run_workload(name: str, options: argparse.Namespace) -> report.Result:
@@ -26,6 +26,8 @@ def run_workload(name: str, options: argparse.Namespace) -> report.Result:
         for turn in range(options.runs):
             for contender, run in workload.contenders().items():
                 if (options.only and contender not in options.only.split(",")) or (turn and contender in SLOW_PEERS):
+                    continue
+                if contender in NEED_ENGINES and not ENGINES:
                     continue
                 try:
                     result.seconds[contender] = min(run(), result.seconds.get(contender, float("inf")))

@@ -23,6 +23,9 @@ RATIOS = [
     ("apply -j2", "subscription", "apply -j2", False),
     ("library", "pgoutput", "library", False),
     ("JSON", "wal2json", "dump json", False),
+    ("Debezium", "wal2json", "dump debezium", False),
+    ("publish", "wal2json | kcat", "publish", False),
+    ("Parquet", "JSON by DuckDB", "parquet", False),
     ("stream size", "pgoutput", "pgrepack_fmt", True),
     ("spool size", "pgoutput | zstd", "capture", True),
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,10 @@ from pathlib import Path
 
 from bench.measure import fresh, size_of, stopwatch, timed
 from tests.harness.cluster import Cluster, sections, wait_for
+from tests.harness.kafka import Brokers
 
+ENGINES = os.environ.get("ENGINES_PYTHON", "")  # one that has pyarrow and DuckDB
+NEED_ENGINES = {"JSON by DuckDB", "parquet", "Arrow", "Python"}
 WORKLOADS = Path(__file__).parent / "workloads"
 OPTIONS: dict[str, dict[str, str]] = {
     "pgoutput": {"proto_version": "2", "publication_names": "everything", "binary": "true", "streaming": "on"},
@@ -127,6 +131,47 @@ class Workload:
     def changecat(self, *arguments: object) -> float:
         return timed(self.pg, "changecat", *arguments).seconds
 
+    def receive_into_kafka(self) -> float:
+        with self.slot("wal2json"), Brokers(1) as brokers:
+            kcat = f"kcat -P -b {brokers.address} -t changes -z lz4 -X enable.idempotence=true"
+            receiver = shlex.join(self.pg.command(tuple(self.receiver("wal2json", "-"))))
+            return timed(self.pg, "sh", "-c", f"{receiver} | {kcat}").seconds
+
+    def publish(self) -> float:
+        with Brokers(1) as brokers:
+            usage = timed(self.pg, "changecat", "publish", "--brokers", brokers.address, self.spool)
+        self.changecat("forget", "--consumer=kafka", self.spool)
+        self.megabytes["publish"] = usage.megabytes
+        return usage.seconds
+
+    def python(self, code: str) -> float:
+        tables = [
+            name
+            for (name,) in self.pg.rows(
+                "source",
+                "SELECT relid::regclass::text FROM pg_stat_user_tables WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND schemaname = 'public'",
+            )
+        ]
+        return timed(
+            self.pg, ENGINES, "-c", f"import changefile; spool, tables = {str(self.spool)!r}, {tables}\n{code}"
+        ).seconds
+
+    def convert_json(self) -> float:
+        """Into one file, with the types that DuckDB infers. The lines are there before the clock starts."""
+        lines, output = self.pg.root / "lines.json", self.pg.root / "lines.parquet"
+        timed(self.pg, "sh", "-c", f"changecat dump --format=json --op=insert,update,delete {self.spool} >{lines}")
+        query = f"COPY (FROM read_ndjson('{lines}', sample_size = -1)) TO '{output}'"
+        seconds = timed(self.pg, ENGINES, "-c", f"import duckdb; duckdb.sql({query!r})").seconds
+        self.bytes["JSON by DuckDB"] = size_of(output)
+        return seconds
+
+    def write_parquet(self) -> float:
+        folder = fresh(self.pg.root / "lake")
+        usage = timed(self.pg, ENGINES, "-m", "changefile", "parquet", self.spool, folder)
+        self.bytes["parquet"] = sum(map(size_of, folder.glob("*/*/*.parquet")))
+        self.megabytes["parquet"] = usage.megabytes
+        return usage.seconds
+
     def contenders(self) -> dict[str, Callable[[], float]]:
         """In an order in which each finds the files that it reads."""
         output = ("--force", "-o", self.pg.root / "out.chg")
@@ -149,6 +194,15 @@ class Workload:
             "library": lambda: timed(self.pg, "read_rows", self.stream).seconds,
             "dump json": lambda: self.changecat("dump", "--format=json", self.stream),
             "dump wal2json": lambda: self.changecat("dump", "--format=wal2json", self.stream),
+            "dump debezium": lambda: self.changecat("dump", "--format=debezium", self.spool),
+            "wal2json | kcat": self.receive_into_kafka,
+            "publish": self.publish,
+            "JSON by DuckDB": self.convert_json,
+            "parquet": self.write_parquet,
+            "Arrow": lambda: self.python(
+                "import pyarrow\nfor name in tables: pyarrow.table(changefile.read(spool, name))"
+            ),
+            "Python": lambda: self.python("for change in changefile.read(spool): pass"),
             "dump text": lambda: self.changecat("dump", self.spool),
             "dump sql": lambda: self.changecat("dump", "--format=sql", self.spool),
             "verify": lambda: self.changecat("verify", self.spool),

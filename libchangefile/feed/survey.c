@@ -134,7 +134,8 @@ bool survey_read(survey *s, cf_reader *reader, cf_error *error)
     if (!s->last) {
         const char *unmatched = cf_selector_unmatched(reader_selector(reader));
 
-        return fail(error, CF_ERROR_REFUSED, "%s", unmatched ? unmatched : "the input has no table that is selected");
+        return fail(error, CF_ERROR_REFUSED, "%s",
+                    unmatched ? unmatched : "no such table is there at the end of the input");
     }
     for (size_t i = 0; i < BUFFER_COUNT(&s->fields, sheet_field); i++) {
         sheet_field *f = &BUFFER_ITEMS(&s->fields, sheet_field)[i];

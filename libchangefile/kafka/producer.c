@@ -85,13 +85,13 @@ static void on_error(rd_kafka_t *kafka, int code, const char *reason, void *cont
     }
 }
 
-/* Failures come to on_error too. */
+/* Failures come to on_error too, and a warning about a setting of ours is of no use. */
 static void on_log(const rd_kafka_t *kafka, int level, const char *facility, const char *line)
 {
     enum { WARNING = 4, DEBUG = 7 };
     const producer *p = rd_kafka_opaque(kafka);
 
-    if (level == DEBUG || (level == WARNING && strcmp(facility, "FAIL") != 0))
+    if (level == DEBUG || (level == WARNING && strcmp(facility, "FAIL") != 0 && !strstr(line, "enable.gapless")))
         observer_log(p->observer, "librdkafka: %s", without_secrets(p, line).text);
 }
 

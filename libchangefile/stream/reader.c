@@ -390,7 +390,14 @@ cf_step cf_reader_wait(cf_reader *r, cf_error *error)
     if (!r->watcher && (r->inputs.size == 0 || scanner_input(&r->main)->fd < 0 || !scanner_input(&r->main)->seekable))
         return finish(r, error);
     clock_sleep(POLL_MILLISECONDS);
-    return !r->watcher || r->watcher->refresh(r->watcher, r, error) ? CF_MORE : CF_FAILED;
+
+    /* Looking for files that are not there yet fills this in too. */
+    cf_error cause;
+
+    if (!r->watcher || r->watcher->refresh(r->watcher, r, &cause))
+        return CF_MORE;
+    *error = cause;
+    return CF_FAILED;
 }
 
 cf_reader_counts cf_reader_count(const cf_reader *r)

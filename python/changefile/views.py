@@ -28,13 +28,14 @@ recent AS (SELECT * FROM events WHERE pos > (SELECT CASE
     AND op IN ('row', 'insert', 'update', 'before', 'delete'))"""
 
 # Each live row takes the last known value of each column, along the trail of the keys that it has had.
-BY_KEY = """moves AS (SELECT n.key, n.pos, o.key AS old_key FROM recent n JOIN recent o ON o.pos = n.pos - 1
-    WHERE o.op = 'before' AND o.key <> n.key AND n.is_partial),
+BY_KEY = """moves AS (
+    SELECT n.key, n.pos, o.key AS old_key, lead(n.pos, 1, {far}) OVER (PARTITION BY n.key ORDER BY n.pos) AS next
+    FROM recent n JOIN recent o ON o.pos = n.pos - 1 WHERE o.op = 'before' AND o.key <> n.key AND n.is_partial),
 trail(live, key, until) AS (
     SELECT key, key, max(pos) FROM recent GROUP BY key HAVING arg_max(op, pos) NOT IN ('before', 'delete')
-    UNION ALL SELECT live, old_key, pos - 1 FROM trail t ASOF JOIN moves m ON m.key = t.key AND m.pos <= t.until),
+    UNION ALL SELECT live, old_key, pos - 1 FROM trail JOIN moves USING (key) WHERE pos <= until AND until < next),
 spans AS (SELECT t.*, coalesce(m.pos, 0) AS since FROM trail t
-    ASOF LEFT JOIN moves m ON m.key = t.key AND m.pos <= t.until),
+    LEFT JOIN moves m ON m.key = t.key AND pos <= until AND until < next),
 present AS (SELECT live{latest} FROM spans JOIN recent USING (key) WHERE pos BETWEEN since AND until GROUP BY live)"""
 
 # With no key, equal rows are counted.
@@ -48,6 +49,12 @@ def quoted(text: str, quote: str = "'") -> str:
     return quote + text.replace(quote, quote * 2) + quote
 
 
+def float_type(field: Any) -> str | None:
+    """Floats are carried as text, since DuckDB's aggregates lose the sign of a zero."""
+    found = re.fullmatch(r"(list<\w+: )?(float|double)>?", str(field.type))
+    return found[2] + ("[]" if found[1] else "") if found else None
+
+
 class File(NamedTuple):
     name: str  # which begins with its position
     folder: Path  # of its table
@@ -59,7 +66,7 @@ class File(NamedTuple):
 
 
 class Version:
-    """A table's description, from the first of the files that have it."""
+    """A table's description, from one of the files that have it."""
 
     def __init__(self, file: File) -> None:
         from pyarrow.parquet import read_schema
@@ -81,7 +88,8 @@ class Version:
 
     def cell(self, number: int) -> str:
         name = quoted(self.fields[number].name)
-        return f"if(list_contains(_unchanged, {name}), NULL, {{'value': v{number}, 'unfit': _unfit[{name}]}})"
+        value = f"v{number}::VARCHAR" if float_type(self.fields[number]) else f"v{number}"
+        return f"if(list_contains(_unchanged, {name}), NULL, {{'value': {value}, 'unfit': _unfit[{name}]}})"
 
     def added_cell(self, number: int) -> str:
         return f"(SELECT {self.cell(number)} FROM {self.source()} WHERE _op = 'alter' ORDER BY _lsn, _ordinal LIMIT 1)"
@@ -109,15 +117,18 @@ def final_column(number: int, field: Any) -> str:
     """DuckDB's dates and timestamps have the infinities."""
     value = f"c{number}.value"
     if str(field.type).startswith(("date", "timestamp")):
-        value = f"if(c{number}.unfit LIKE '%infinity', cast_to_type(c{number}.unfit, {value}), {value})"
+        value = f"coalesce({value}, cast_to_type(if(c{number}.unfit LIKE '%infinity', c{number}.unfit, NULL), {value}))"
+    elif kind := float_type(field):
+        value = f"{value}::{kind}"
     return f"{value} AS {quoted(field.name, chr(34))}, "
 
 
-def view_of(files: list[File]) -> str:
-    versions = [Version(file) for file in {file.version: file for file in reversed(files)}.values()][::-1]
-    versions.sort(key=lambda version: max(file.name for file in files if file.version == version.file.version))
+def view_of(files: list[File], names: dict[str, str]) -> str:
+    versions = [Version(file) for file in sorted({file.version: file for file in files}.values())]
     last, newest = versions[-1], files[-1]
     schema, table = (quoted(last.about[part].encode(errors="replace").decode(), '"') for part in ("schema", "table"))
+    if names.setdefault(f"{schema}.{table}".lower(), schema + table) != schema + table:
+        table = f'{table[:-1]}_{newest.oid}"'  # DuckDB ignores the case of names
     union = "\n    UNION ALL ".join(events_of(version, versions) for version in versions)
     patterns = pattern_in(newest.folder, "*/*.parquet"), pattern_in(
         newest.folder.parent, f"*/*/*-{newest.oid}-*.parquet"
@@ -131,7 +142,11 @@ def view_of(files: list[File]) -> str:
         rekeyed=quoted(f"table {schema}.{table} has another key than its changes had{ADVICE}"),
     )
     latest = "".join(f", arg_max(c{number}, pos) AS c{number}" for number in last.fields)
-    present = BY_KEY.format(latest=latest) if last.key else BY_COUNT.format(everything=as_text(list(last.fields)))
+    present = (
+        BY_KEY.format(latest=latest, far=2**110)
+        if last.key
+        else BY_COUNT.format(everything=as_text(list(last.fields)))
+    )
     unfit = ", ".join(f"({quoted(field.name)}, c{number}.unfit)" for number, field in last.fields.items())
     return f"""CREATE SCHEMA IF NOT EXISTS {schema};
 CREATE OR REPLACE VIEW {schema}.{table} AS WITH RECURSIVE {events},
@@ -153,5 +168,8 @@ def views(folder: str | os.PathLike[str]) -> str:
     by_table: dict[str, list[File]] = defaultdict(list)
     for file in files:
         if file.epoch == files[-1].epoch:
-            by_table[file.oid] = [file] if file.milestone else by_table[file.oid] + [file]
-    return "".join(view_of(each) for each in by_table.values() if each[0].milestone != "drop")
+            if file.milestone:
+                by_table.pop(file.oid, None)
+            by_table[file.oid].append(file)
+    names: dict[str, str] = {}
+    return "".join(view_of(each, names) for each in by_table.values() if each[0].milestone != "drop")

@@ -139,7 +139,7 @@ def test_rows_as_of_a_time_with_partitions_and_renames(db):
     assert set(table_of(changefile.read(db.spool, "t"))["_table"].to_pylist()) == {"public.low", "public.high"}
     with pytest.raises(changefile.Error, match="takes both"):
         pa.table(changefile.read(db.spool))
-    with pytest.raises(changefile.Error, match="old"):
+    with pytest.raises(changefile.Error, match="no such table"):
         pa.table(changefile.rows(db.spool, "old"))
 
 

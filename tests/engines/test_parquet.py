@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 import sys
 import time
 from datetime import datetime, timezone
@@ -57,10 +56,12 @@ def assert_has_rows(db, engine):
         source.execute("SET datestyle = ISO; SET timezone = UTC; SET extra_float_digits = 3; SET lc_monetary = 'C'")
         source.execute(f"SET intervalstyle = postgres; {tables}")
         for oid, table, view in source.fetchall():
+            if engine.sql(f"FROM duckdb_views() WHERE view_name LIKE '%{oid}'").fetchall():
+                view = f'{view[:-1]}_{oid}"'
             source.execute(types, [oid])
             columns = source.fetchall()
             texts = [
-                "coalesce(_unfit['{}'], {})".format(name.replace("'", "''"), as_postgres_text(f"#{i}", kind))
+                "coalesce(_unfit['{}'], {})".format(name.replace("'", "''"), as_postgres_text(f"(#{i})", kind))
                 for i, (name, kind, *_) in enumerate(engine.sql(f"DESCRIBE {view}").fetchall()[:-1], 1)
             ]
             rows = engine.sql(f"SELECT {', '.join([*texts, 'NULL'])} FROM {view}").fetchall()
@@ -147,7 +148,7 @@ def test_each_change_is_written_once_across_kills(db, seed):
         process.kill()
         process.wait()
         db.changecat("prune", "--discard", "--before=now", db.spool)
-    process = db.pg.spawn(*command(db, "--follow"), stderr=subprocess.DEVNULL)
+    process = db.pg.spawn(*command(db, "--follow"))
     wait_for(lambda: db.lines("status", db.spool)[0]["consumers"][0]["running"])
     with pytest.raises(CommandFailed, match="another process"):
         db.pg.run(*command(db))

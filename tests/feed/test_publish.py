@@ -81,12 +81,12 @@ def test_kills_and_failing_brokers_lose_nothing(db, brokers, seed):
     with db.pg.session("source") as run:
         for turn in range(1, 51):
             process = db.pg.spawn("changecat", *publish(db, brokers, "--follow", "-q"))
-            for _ in range(4):
+            for step in range(1, 5):
                 table, key = r.choice("ab"), r.randrange(200)
                 run(
                     f"""INSERT INTO {table} SELECT i, {turn} FROM generate_series({key}, {key} + 9) i
                         ON CONFLICT (id) DO UPDATE SET v = excluded.v; DELETE FROM {table} WHERE id % 50 = {key % 50};
-                        UPDATE {table} SET id = id + 1000 * {turn} WHERE id = {key} + 1"""
+                        UPDATE {table} SET id = 1000 * {turn} + {step} WHERE id = {key} + 1"""
                 )
                 time.sleep(r.uniform(0, 0.35 if turn % 10 == 0 else 0.04))
             if turn == 25:
@@ -123,7 +123,7 @@ def test_it_waits_out_the_brokers_and_confirms_only_what_they_took(db, brokers):
     process = db.pg.spawn("changecat", *publish(db, brokers), stderr=subprocess.PIPE)
     process.stderr.readline()
     brokers.set_up(True)
-    assert b"acknowledged 1 message" in process.communicate()[1] and process.returncode == 0
+    assert b"acknowledged 1 message" in process.stderr.read() and process.wait() == 0
 
 
 def test_an_event_that_is_too_large(db, brokers):
