@@ -71,6 +71,15 @@ static char *make_path(shelf *s, const shelved_table *t, const char *milestone, 
     return NULL;
 }
 
+/* Spark reads no file that has a uuid or a time of day. */
+static arrow_type portable_type(const value_form *form)
+{
+    arrow_type type = arrow_type_of(form);
+
+    type.kind = type.kind == ARROW_UUID || type.kind == ARROW_TIME ? ARROW_TEXT : type.kind;
+    return type;
+}
+
 static bool open_sheet(shelf *s, shelved_table *t, const char *milestone, cf_error *error)
 {
     int count = t->table->column_count;
@@ -79,7 +88,7 @@ static bool open_sheet(shelf *s, shelved_table *t, const char *milestone, cf_err
 
     for (int i = 0; done && i < count; i++) {
         t->sources[i] = (field_source){i, form_of(&t->table->columns[i])};
-        fields[i] = (sheet_field){t->table, i, arrow_type_of(&t->sources[i].form), false};
+        fields[i] = (sheet_field){t->table, i, portable_type(&t->sources[i].form), false};
     }
     done = done && (t->path = make_path(s, t, milestone, error)) &&
            sheet_open(&t->sheet, &s->scribe, fields, count, error);

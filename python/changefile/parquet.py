@@ -24,6 +24,17 @@ def load_pyarrow() -> Any:
     return pyarrow
 
 
+def encoding_of(schema: Any) -> dict[str, Any]:
+    """Keys and times are smaller as differences than in a dictionary, and quicker to write."""
+    counts = {field.name for field in schema if str(field.type).startswith(("int32", "int64", "timestamp"))}
+    return {
+        "compression": "zstd",
+        "store_decimal_as_integer": True,
+        "use_dictionary": [name for name in schema.names if name not in counts],
+        "column_encoding": dict.fromkeys(counts, "DELTA_BINARY_PACKED"),
+    }
+
+
 @dataclass
 class Written:
     rows: int = 0
@@ -44,7 +55,7 @@ class Files:
             writer.close()
         if not (writer and batch.continues):
             path = self.folder.stage(os.fsdecode(batch.path))
-            writer = self.pyarrow.parquet.ParquetWriter(path, rows.schema, store_decimal_as_integer=True)
+            writer = self.pyarrow.parquet.ParquetWriter(path, rows.schema, **encoding_of(rows.schema))
             self.written.files += 1
         self.writers[batch.table_oid] = writer
         writer.write_batch(rows)

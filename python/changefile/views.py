@@ -76,6 +76,7 @@ class Version:
         self.about: dict[str, Any] = json.loads(schema.metadata[b"changefile"])
         columns = self.about["definition"]["columns"]
         self.fields = dict(zip([column["number"] for column in columns], list(schema)[len(schema) - len(columns) :]))
+        self.types = {column["number"]: column["type"] for column in columns}
         self.key = [column["number"] for column in columns if column["name"] in self.about["definition"]["key"]]
 
     def source(self) -> str:
@@ -113,13 +114,15 @@ def events_of(version: Version, versions: list[Version]) -> str:
         _unchanged IS NOT NULL AS is_partial{cells} FROM {version.source()}"""
 
 
-def final_column(number: int, field: Any) -> str:
-    """DuckDB's dates and timestamps have the infinities."""
-    value = f"c{number}.value"
+def final_column(number: int, version: Version) -> str:
+    """Unlike the files, DuckDB has infinite dates, uuids and times of day."""
+    field, value = version.fields[number], f"c{number}.value"
     if str(field.type).startswith(("date", "timestamp")):
         value = f"coalesce({value}, cast_to_type(if(c{number}.unfit LIKE '%infinity', c{number}.unfit, NULL), {value}))"
     elif kind := float_type(field):
         value = f"{value}::{kind}"
+    elif found := re.fullmatch(r"(uuid|time)(?:(?:\(\d\))? without time zone)?(\[])?", version.types[number]):
+        value = f"{value}::{found[1]}{found[2] or ''}"
     return f"{value} AS {quoted(field.name, chr(34))}, "
 
 
@@ -151,7 +154,7 @@ def view_of(files: list[File], names: dict[str, str]) -> str:
     return f"""CREATE SCHEMA IF NOT EXISTS {schema};
 CREATE OR REPLACE VIEW {schema}.{table} AS WITH RECURSIVE {events},
 {present}
-SELECT {"".join(final_column(*each) for each in last.fields.items())}
+SELECT {"".join(final_column(number, last) for number in last.fields)}
     map_from_entries([e FOR e IN [{unfit or "('', NULL)"}] IF e[2] IS NOT NULL]) AS _unfit FROM present;
 """
 

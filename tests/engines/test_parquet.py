@@ -93,6 +93,15 @@ def test_duckdb_gives_the_sources_rows(pairs, path):
     assert_has_rows(case.db, export(case.db))
 
 
+def test_what_spark_cannot_read_is_text_in_the_files(db):
+    db.source("CREATE TABLE t AS SELECT gen_random_uuid() AS id, '24:00'::time(3) AS at, ARRAY[localtime] AS more")
+    db.capture()
+    engine = export(db)
+    assert changes(db, "t", 'typeof(id), typeof("at"), typeof(more)')[0] == ("VARCHAR", "VARCHAR", "VARCHAR[]")
+    assert list(map(str, engine.sql("FROM public.t").types[:3])) == ["UUID", "TIME", "TIME[]"]
+    assert_has_rows(db, engine)
+
+
 def test_files_by_table_day_and_columns(db):
     db.source("""CREATE SCHEMA _s; CREATE TABLE _s."a/../é*" AS SELECT 1 AS id""")
     db.source("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
