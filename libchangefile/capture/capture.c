@@ -178,7 +178,8 @@ static bool run_connection(capture *c, bool is_quiet, cf_error *error)
     if (server->on_standby)
         session_close(&server->sql);
     aim_stream(c);
-    return stream_run(&c->streamer, (stream_start){slot.confirmed, unproven_timeline, is_quiet}, error);
+    return stream_run(&c->streamer, (stream_start){slot.confirmed, unproven_timeline, is_quiet}, error) ||
+           publication_explain_loss(source, error);
 }
 
 static bool reseed(capture *c, cf_error *error)
@@ -187,7 +188,7 @@ static bool reseed(capture *c, cf_error *error)
     c->end_lsn = c->options->end_lsn;
     return server_connect(&c->source.server, error) && check_failover(c, error) &&
            confirming_limit_format(&c->source, error) && prepare_source(c, error) &&
-           renew_slot(&c->healing, c->wanted, error);
+           renew_slot(&c->healing, c->wanted, &c->memory, error);
 }
 
 static bool connect_or_reseed(capture *c, bool is_quiet, cf_error *error)
@@ -339,7 +340,28 @@ static bool run(capture *c, cf_error *error)
                 check_selection_changed(c, error);
 
     command_end(&c->command);
+    publication_abandon(&c->source);
     return done;
+}
+
+/* With no spool to say so, only capture's own publication shows that a slot of pgoutput is capture's. */
+static bool recognize_pgoutput(capture *c, cf_error *error)
+{
+    capture_source *source = &c->source;
+    const char *name = publication_name_for(source->slot, &c->memory);
+    slot_state slot;
+    bool has_publication;
+
+    if (!(name || fail_memory(error)) || !slot_read(&source->server.sql, source->slot, &slot, error) ||
+        !publication_exists(&source->server.sql, name, &has_publication, error))
+        return false;
+    if (slot.exists && (!slot.in_this_database || strcmp(slot.plugin, pgoutput_source.plugin) != 0))
+        return true;
+    if (has_publication)
+        return source_choose(source, pgoutput_source.plugin, NULL, &(control){0}, &c->memory, error);
+    return slot_read_own(source, &slot, error) ||
+           (error->reason == CF_REASON_OTHER_PLUGIN &&
+            with_facts(error, CF_REASON_MAYBE_SUBSCRIBED, pgoutput_source.plugin, ""));
 }
 
 static bool drop_slot(capture *c, cf_error *error)
@@ -353,14 +375,15 @@ static bool drop_slot(capture *c, cf_error *error)
     if (!session_open(&server->sql, &server->address, SESSION_LASTING, error) ||
         !server_identify(server, &now, error) ||
         (spool->exists && !spool_check_source(c->spool, &server->identity, error)) ||
-        !slot_read_own(source, &slot, error))
+        (!c->spool && !c->options->plugin && !recognize_pgoutput(c, error)) || !slot_read_own(source, &slot, error))
         return false;
     if (slot.exists && spool->ready && slot.confirmed > spool->complete_lsn) {
         fail(error, CF_ERROR_REFUSED, "replication slot \"%s\" is ahead of spool \"%s\", so it may feed another",
              source->slot, c->options->directory);
         return with_facts(error, CF_REASON_OTHERS_SLOT, source->slot, "");
     }
-    if ((slot.exists && !slot_drop(source, error)) || (source->owns_publication && !publication_drop(source, error)))
+    if ((slot.exists && !slot_drop(source, error)) ||
+        (source->owns_publication && !publication_drop(&server->sql, source->publication, error)))
         return false;
     observer_log(c->observer,
                  slot.exists ? "dropped replication slot \"%s\"" : "replication slot \"%s\" does not exist",

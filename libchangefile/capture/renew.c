@@ -1,6 +1,7 @@
 /* All that can be refused is checked before the spool changes. */
 #include "capture/renew.h"
 
+#include "capture/publication.h"
 #include "capture/slot.h"
 
 static bool is_wanted_already(const capture_source *source, const spool_writer *spool)
@@ -36,8 +37,26 @@ bool renew_selection(capture_source *source, spool_writer *spool, option_list op
                                                 change_selection(source, spool, options, false, error));
 }
 
+/* Capture's own is named after its slot, and the old one stays for as long as the old slot does. */
+static bool renew_publication(capture_source *source, spool_writer *spool, arena *memory, cf_error *error)
+{
+    session *sql = &source->server.sql;
+    const char *name = publication_name_for(source->slot, memory);
+    slot_state old;
+
+    if (!name)
+        return fail_memory(error);
+    if (!source->owns_publication || strcmp(name, source->publication) == 0)
+        return true;
+    if (!slot_read(sql, spool_control(spool)->slot, &old, error) ||
+        (!old.exists && !publication_drop(sql, source->publication, error)))
+        return false;
+    source->publication = name;
+    return spool_record_publication(spool, name, true, error);
+}
+
 /* The spool's own slot is of no more use. Another's is never touched. */
-static bool clear_slot(capture_source *source, spool_writer *spool, cf_error *error)
+static bool clear_slot(capture_source *source, spool_writer *spool, arena *memory, cf_error *error)
 {
     const control *c = spool_control(spool);
     bool has_name = strcmp(source->slot, c->slot) == 0;
@@ -54,17 +73,20 @@ static bool clear_slot(capture_source *source, spool_writer *spool, cf_error *er
         observer_log(source->observer,
                      "warning: replication slot \"%s\" no longer feeds the spool; if it is still there, it keeps WAL",
                      c->slot);
-    return (!slot.exists || slot_drop(source, error)) && spool_record_slot(spool, source->slot, error);
+    return (!slot.exists || slot_drop(source, error)) && renew_publication(source, spool, memory, error) &&
+           spool_record_slot(spool, source->slot, error);
 }
 
-bool renew_slot(healing *h, option_list options, cf_error *error)
+bool renew_slot(healing *h, option_list options, arena *memory, cf_error *error)
 {
     capture_source *source = h->source;
     spool_writer *spool = h->healer.spool;
 
     if (!spool_check_source(spool, &source->server.identity, error) && error->reason != CF_REASON_OTHER_SOURCE)
         return false;
+    if (source->publication && !publication_check(source, &source->server.sql, &(bool){false}, error))
+        return false;
     source->sequences.due_at = 0;
     return spool_abandon(spool, error) && change_selection(source, spool, options, true, error) &&
-           clear_slot(source, spool, error) && heal_reseed(h, error);
+           clear_slot(source, spool, memory, error) && heal_reseed(h, error);
 }

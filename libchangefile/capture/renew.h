@@ -8,6 +8,6 @@
 bool renew_selection(capture_source *source, spool_writer *spool, option_list options, cf_error *error);
 
 /* A reseed. */
-bool renew_slot(healing *h, option_list options, cf_error *error);
+bool renew_slot(healing *h, option_list options, arena *memory, cf_error *error);
 
 #endif

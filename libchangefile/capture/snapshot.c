@@ -168,10 +168,13 @@ static bool lock_tables(snapshot *s, cf_error *error)
     for (size_t i = 0; i < BUFFER_COUNT(&s->tables, cf_table *); i++) {
         const cf_table *table = BUFFER_ITEMS(&s->tables, const cf_table *)[i];
 
-        buffer_string(&sql->sql, i ? ", ONLY " : "LOCK TABLE ONLY ");
+        /* One that is not published will not be read, and the role may have no right to it. */
+        if (!snapshot_baseline_check(&s->baseline, table, &(cf_error){0}))
+            continue;
+        buffer_string(&sql->sql, sql->sql.size ? ", ONLY " : "LOCK TABLE ONLY ");
         escape_qualified(&sql->sql, table->schema, table->name);
     }
-    buffer_string(&sql->sql, s->tables.size ? " IN ACCESS SHARE MODE" : "SELECT");
+    buffer_string(&sql->sql, sql->sql.size ? " IN ACCESS SHARE MODE" : "SELECT");
 
     return session_run_buffer(sql, error) || copy_hint_at_access(sql, error);
 }

@@ -332,7 +332,8 @@ bool cf_clone(const cf_clone_options *options, cf_clone_result *result, cf_error
     done = member_stop(&c->capturing, done ? error : &(cf_error){0}) && done;
     crew_relay(&c->crew, c->observer);
     tell_result(c, done, result);
-    if (!done && error->reason == CF_REASON_SPOOL_IS_OVER)
+    /* Where only its publication was lost, the slot still keeps WAL. */
+    if (!done && error->reason == CF_REASON_SPOOL_IS_OVER && !error_is(error, SQLSTATE_UNDEFINED_OBJECT))
         result->slot[0] = '\0';
     file_close(&c->lock);
     crew_free(&c->crew);

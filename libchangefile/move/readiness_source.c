@@ -91,7 +91,8 @@ static const char relations_sql[] =
     " CASE WHEN NOT $2 AND relkind = 'r' AND relpersistence = 'p' AND c.oid NOT IN (" PUBLISHED_SQL ")"
     "  THEN (SELECT format('ALTER PUBLICATION %I ADD TABLE ONLY %s;', pubname, c.oid::regclass) FROM pg_publication"
     "  WHERE pubname = $1) END,"
-    " CASE WHEN " IS_KEYLESS_SQL " THEN format('ALTER TABLE %s REPLICA IDENTITY FULL;', c.oid::regclass) END"
+    " CASE WHEN $1 <> '' AND " IS_UNFIT_SQL " THEN coalesce(" MAKE_FIT_SQL ", '')"
+    "  WHEN " IS_KEYLESS_SQL " THEN format('ALTER TABLE %s REPLICA IDENTITY FULL;', c.oid::regclass) END"
     " FROM pg_class c WHERE relkind IN ('r', 'p', 'S') AND c.oid >= 16384 AND relpersistence <> 't' ORDER BY c.oid";
 // clang-format on
 

@@ -76,6 +76,7 @@ static const char *const advice[] = {
     [CF_REASON_NO_FOLLOWER] =
         "Start \"changecat clone --follow\" again, or the capture and the apply that feed the target.",
     [CF_REASON_NO_PLUGIN] = "Or give --plugin pgoutput, which needs nothing installed.",
+    [CF_REASON_MAYBE_SUBSCRIBED] = "If no subscription or other program needs it, add --plugin %1.",
     [CF_REASON_NEEDS_PUBLICATION] = "Name it with --publication.",
     [CF_REASON_INCOMPLETE] = "Give --partial to undo its changes to the tables that were not changed.",
     [CF_REASON_NO_ACTOR] = "--start %1 takes the transactions from where they are recorded.",

@@ -86,6 +86,7 @@ typedef enum cf_reason {
     CF_REASON_NO_PLUGIN,   /* the source does not load our plugin; capture may use pgoutput */
     CF_REASON_NEEDS_PUBLICATION, /* capture from pgoutput must be given one */
     CF_REASON_INCOMPLETE,        /* undo may be partial, and take what the input has of the transaction */
+    CF_REASON_MAYBE_SUBSCRIBED,  /* the slot may be dropped if its plugin, the first fact, is named */
 } cf_reason;
 
 /* The texts are UTF-8 and safe for a terminal. Detail and hint may be empty, and may have several lines. */
