@@ -367,7 +367,9 @@ static bool wait_while_held(applier *a, const cf_transaction *t, cf_error *error
 {
     uint64_t frames = cf_reader_count(a->context->reader).frames;
 
-    if (a->holds < 0 || a->batcher.one_transaction || feed_goes_on(&a->feed) || (t->flags & CF_SAMPLE))
+    /* The snapshot that ends a stale stretch belongs to it, though nothing is stale once that has begun. */
+    if (a->holds < 0 || a->batcher.one_transaction || a->batcher.joins || feed_goes_on(&a->feed) ||
+        (t->flags & CF_SAMPLE))
         return true;
     if (frames != a->frames_at_look)
         a->has_seen_hold = hold_lies_in(a->holds, 0, UINT64_MAX);

@@ -166,5 +166,6 @@ bool capture_begin(capture_source *source, spool_writer *spool, const cf_capture
     /* An older slot has changes that are older than now. */
     bool is_new = options->create_slot && !options->from_slot;
     return (spool_control(spool)->snapshot || spool_set_start(spool, slot.confirmed, is_new ? now : 0, error)) &&
+           (!source->publication || publication_warn_of_copies(source, error)) &&
            baseline_settle(spool, options->directory, error) && spool_make_ready(spool, error);
 }

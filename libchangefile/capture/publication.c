@@ -2,6 +2,7 @@
 #include "capture/publication.h"
 
 #include "base/escape.h"
+#include "capture/copy.h"
 #include "capture/slot.h"
 #include "codec/table.h"
 #include "spool/snapshot.h"
@@ -321,6 +322,33 @@ bool publication_shed_keyless(const capture_source *source, session *sql, cf_err
     }
     PQclear(tables);
     buffer_free(&rows);
+    return done;
+}
+
+bool publication_warn_of_copies(capture_source *source, cf_error *error)
+{
+    PGresult *tables = session_query(
+        &source->server.sql, error,
+        "SELECT DISTINCT attrelid FROM pg_attribute, pg_publication p WHERE attgenerated = 's' AND pubname = $1"
+        " AND to_jsonb(p) ->> 'pubgencols' IS DISTINCT FROM 's' AND attrelid IN (" PUBLISHED_SQL ") ORDER BY 1",
+        source->publication, NULL);
+    arena scratch = {0};
+    bool done = tables != NULL;
+
+    for (int row = 0; done && row < PQntuples(tables); row++) {
+        const cf_table *table = NULL;
+
+        done = selection_describe(source->selection.selector, &source->server.sql,
+                                  (uint32_t)field_number(tables, row, OID), &scratch, &table, error);
+        if (done && table && copy_needs_query(table))
+            observer_log(source->observer,
+                         "warning: pgoutput leaves out the generated columns of table %s, so each change means "
+                         "copying it again, unless those are excluded",
+                         table->label);
+        cf_table_release(table);
+    }
+    arena_free(&scratch);
+    PQclear(tables);
     return done;
 }
 

@@ -31,6 +31,8 @@ bool publication_update(const capture_source *source, session *sql, bool wants_a
 bool publication_check(const capture_source *source, session *sql, bool *exists, cf_error *error);
 /* Takes the tables with no replica identity out of capture's own. It waits only a moment for their locks. */
 bool publication_shed_keyless(const capture_source *source, session *sql, cf_error *error);
+/* Warns of each selected table whose changes lack its generated columns, and so cost a copy. */
+bool publication_warn_of_copies(capture_source *source, cf_error *error);
 bool publication_exists(session *sql, const char *name, bool *exists, cf_error *error);
 bool publication_drop(session *sql, const char *name, cf_error *error);
 /* Drops capture's own after a start that came to no slot, since it would limit the source for nothing. */

@@ -239,6 +239,9 @@ static bool fail_spoiled(const comparer *c, cf_error *error)
 {
     fail(error, CF_ERROR_TEMPORARY, "could not compare in %d attempts: %s", MOST_ATTEMPTS,
          c->was_passed ? "the target cannot stop while a table is stale" : "the schema keeps changing");
+    if (c->was_passed && *c->meeting.spool.publication)
+        return with_hint(error,
+                         "Try again when no DDL runs, and no table is written that is copied after each change.");
     return with_hint(error, c->was_passed ? "Give a replica identity to the tables that are copied again and again."
                                           : "Try again when the migration is over.");
 }

@@ -14,7 +14,7 @@ PGresult *list_named_only(session *s, cf_error *error)
         ALL_OF("pg_proc",) " AND prokind = 'a'"
         ALL_OF("pg_type",) " AND typtype IN ('b', 'p') AND typsubscript <> 'array_subscript_handler'::regproc"
         NAMED_CATALOGS(ALL_OF) " OFFSET 0) o(catalog, oid), pg_identify_object(catalog, oid, 0)"
-        " WHERE (type <> 'publication' OR identity !~ '^changecat_') AND identity IS NOT NULL"
+        " WHERE " IS_NOT_OUR_PUBLICATION " AND identity IS NOT NULL"
         " AND " STANDS_ALONE("catalog", "oid") " ORDER BY 3", NULL);
 }
 // clang-format on

@@ -15,6 +15,9 @@
     X("pg_ts_parser", 3601) X("pg_ts_template", 3764)
 // clang-format on
 
+/* SQL, on what pg_identify_object gives. Capture's own publications are no part of the schema. */
+#define IS_NOT_OUR_PUBLICATION "(type <> 'publication' OR identity !~ '^changecat_')"
+
 /* These take arrays of catalogs and of OIDs. */
 extern const named_query owners_query;
 extern const named_query needs_query;      /* then the need's catalog, OID, column and kind */

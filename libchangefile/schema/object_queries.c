@@ -7,6 +7,7 @@
 
 #include "codec/object.h"
 #include "schema/catalog_sql.h"
+#include "schema/graph_queries.h"
 
 // clang-format off
 #define EACH(catalog) " FROM unnest($1::oid[]) u(id), " ROW_OF(catalog, "id") " o"
@@ -282,7 +283,8 @@ static const char extensions[] =
 static const char others[] =
     "SELECT id, type, coalesce(schema, ''), identity, '', 0 FROM unnest($1::oid[]) u(id),"
     " pg_identify_object($2::oid, id, 0)"
-    " WHERE identity IS NOT NULL AND " MAKER("$2::oid", "id", "'e', 'i'") " IS NULL";
+    " WHERE identity IS NOT NULL AND " MAKER("$2::oid", "id", "'e', 'i'") " IS NULL"
+    " AND " IS_NOT_OUR_PUBLICATION;
 // clang-format on
 
 const catalog_description catalog_descriptions[] = {

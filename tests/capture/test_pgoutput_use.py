@@ -1,5 +1,6 @@
 """Capture from pgoutput as a role without superuser: what it leaves on the source, and the ways out of each refusal."""
 
+import fcntl
 import subprocess
 
 import pytest
@@ -158,3 +159,30 @@ def test_a_publication_that_comes_to_omit_operations(cloud):
     cloud.source("ALTER PUBLICATION p SET (publish = 'insert, update, delete, truncate')")
     cloud.changecat(*go_on(cloud))
     assert_follows(cloud)
+
+
+def test_its_own_publication_is_no_part_of_the_schema(cloud):
+    cloud.changecat(*start(cloud))
+    assert "publication" not in cloud.apply("--sync-schema=all", cloud.spool)
+    assert "publication" not in cloud.said("compare", "-dsource", "--target=target")
+
+
+def test_generated_columns_that_cost_a_copy_are_named_at_the_start(cloud):
+    cloud.source("CREATE TABLE g (id int PRIMARY KEY, w int GENERATED ALWAYS AS (id + 1) STORED)", "app")
+    cloud.source("CREATE TABLE h (LIKE g INCLUDING ALL); CREATE PUBLICATION p FOR TABLE a, g, h", "app")
+    said = cloud.said(*start(cloud, "--publication=p", "--exclude-column=h.w"))
+    assert "columns of table public.g" in said and "public.h" not in said
+    cloud.source("INSERT INTO h VALUES (1)")
+    assert "copied" not in cloud.said(*go_on(cloud))
+
+
+def test_a_hold_inside_a_stale_stretch_lets_apply_finish_it(cloud):
+    cloud.apply("--sync-schema=all", cloud.capture(*PGOUTPUT))
+    cloud.source("ALTER TABLE a ADD w int; UPDATE a SET v = 2")
+    inside = cloud.pg.value("source", "SELECT pg_current_wal_insert_lsn() - '0/0'")
+    cloud.source("UPDATE a SET v = 3")
+    cloud.capture()
+    with (cloud.spool / "lock").open() as lock:
+        fcntl.lockf(lock, fcntl.LOCK_SH, 1, 2**62 + int(inside))  # as compare holds a follower
+        assert cloud.pg.spawn("changecat", "apply", "-dtarget", "--sync-schema=all", cloud.spool).wait(timeout=10) == 0
+    cloud.assert_equal()
