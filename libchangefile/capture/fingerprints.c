@@ -8,7 +8,7 @@
 
 enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000 };
 
-/* As stored: the OID, the hash, the count of limits, and the OID of each limit. */
+/* As stored: the OID, the hash, the count of limits, and a number for each limit. */
 enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 
 // clang-format off
@@ -42,11 +42,8 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 #define FACT(owner, text, row) " SELECT " owner ", hashtextextended(concat_ws(' ', " text "), 0), age(" row ".xmin)"
 #define ROW_FACT(owner, text, row) FACT(owner, text ", " row ".xmin", row)
 
-/*
- * A table's row type is written when it is renamed or moved. Unless the publication lists the table itself, that can
- * have been unlogged for a while, which shows only in its file. Limits are what a target would hold rows to.
- */
-#define FINGERPRINTS_SQL(more) \
+/* What the values of each type in use mean, and what the publication $1 has. */
+#define TYPES_AND_PUBLICATION_SQL(more) \
     "WITH RECURSIVE used(root, id) AS (SELECT DISTINCT atttypid, atttypid FROM pg_attribute" \
     "  WHERE attrelid >= 16384 AND atttypid >= 16384" \
     "  UNION SELECT root, inner_id FROM used JOIN pg_type t ON t.oid = id, LATERAL (SELECT atttypid FROM pg_attribute" \
@@ -65,7 +62,47 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     " common AS (SELECT bit_xor(hash) AS hash, min(age) AS age FROM (" \
     ROW_FACT("0", "p.oid", "p") " FROM pg_publication p WHERE pubname = $1" \
     " UNION ALL" ROW_FACT("0", "l.oid", "l") " FROM listed l JOIN pg_partitioned_table ON partrelid = prrelid" \
-    more ") f(nothing, hash, age))," \
+    more ") f(nothing, hash, age))"
+
+/* Each table that has a parent, with itself and with each ancestor. */
+#define LINEAGE_SQL \
+    " lineage(root, id) AS (SELECT inhrelid, inhrelid FROM pg_inherits" \
+    "  UNION SELECT root, inhparent FROM lineage JOIN pg_inherits ON inhrelid = id)"
+
+#define IS_CODE "refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)"
+#define VERSION(id, row) "hashtext(concat_ws(' ', " id ", " row ".xmin))::oid"
+
+/*
+ * What a target holds rows to, or computes them with, until the next snapshot: constraints, the partitions beside a
+ * default one, and functions. The server does not know what a function's text calls, so there a name is enough.
+ */
+#define LIMITS_SQL \
+    " rules(owner, class, id) AS (" \
+    "  SELECT indrelid, 'pg_class'::regclass::oid, indexrelid FROM pg_index" \
+    "  WHERE (indisunique OR indisexclusion) AND NOT indisprimary AND indrelid >= 16384" \
+    "  UNION ALL SELECT conrelid, tableoid, oid FROM pg_constraint WHERE contype = 'c')," \
+    " uses AS (SELECT owner, refclassid AS class, refobjid AS id FROM (TABLE rules" \
+    "  UNION ALL SELECT attrelid, c.tableoid, c.oid FROM used JOIN pg_constraint c ON contypid = id" \
+    "  JOIN pg_attribute ON atttypid = root" \
+    "  UNION ALL SELECT attrelid, o.* FROM pg_attribute JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)," \
+    "  LATERAL (VALUES (d.tableoid, d.oid), ('pg_class'::regclass, attrelid)) o WHERE attgenerated = 's') r" \
+    "  JOIN pg_depend ON (classid, objid) = (class, id) WHERE " IS_CODE ")," \
+    " calls(root, class, id) AS (SELECT id, class, id FROM uses UNION SELECT root, next.* FROM calls, LATERAL (" \
+    "  SELECT refclassid, refobjid FROM pg_depend WHERE (classid, objid) = (class, id) AND " IS_CODE \
+    "  UNION ALL SELECT q.tableoid, q.oid FROM pg_proc p, pg_proc q WHERE (p.tableoid, p.oid) = (class, id)" \
+    "  AND q.oid >= 16384 AND strpos(lower(p.prosrc), lower(q.proname)) > 0) next)," \
+    " limits AS (SELECT owner, string_agg(id::text, ' ' ORDER BY id) AS ids FROM (SELECT owner, id FROM rules" \
+    "  UNION SELECT owner, " VERSION("p.oid", "p") " FROM uses u JOIN calls c ON root = u.id" \
+    "  JOIN pg_proc p ON (p.tableoid, p.oid) = (c.class, c.id)" \
+    "  UNION SELECT root, " VERSION("inhrelid", "i") " FROM lineage JOIN pg_partitioned_table ON partdefid = id" \
+    "  JOIN pg_inherits i ON inhparent = partrelid) l GROUP BY owner)"
+
+/*
+ * A table's row type is written when it is renamed or moved. Unless the publication lists the table itself, that can
+ * have been unlogged for a while, which shows only in its file, or be published by the schema of an ancestor.
+ */
+#define FINGERPRINTS_SQL(more) \
+    TYPES_AND_PUBLICATION_SQL(more) "," LINEAGE_SQL "," LIMITS_SQL "," \
     " facts AS (SELECT owner, bit_xor(hash) AS hash, min(age) AS age FROM (" \
     ROW_FACT("c.oid", "nspname, relreplident, l.oid, l.xmin, CASE WHEN l.oid IS NULL THEN relfilenode END", "t") \
     "  FROM pg_class c JOIN pg_type t ON t.oid = reltype JOIN pg_namespace n ON n.oid = relnamespace" \
@@ -73,14 +110,12 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     " UNION ALL SELECT c.oid, 0, age(coalesce(l.xmin, c.xmin)) FROM pg_class c LEFT JOIN listed l ON prrelid = c.oid" \
     " UNION ALL" ROW_FACT("attrelid", "attnum", "a") " FROM pg_attribute a WHERE attrelid >= 16384 AND attnum > 0" \
     " UNION ALL SELECT attrelid, hashint8extended(hash, attnum), age FROM pg_attribute JOIN types ON root = atttypid" \
-    " UNION ALL" ROW_FACT("inhrelid", "inhparent, inhseqno", "i") " FROM pg_inherits i" \
+    " UNION ALL" ROW_FACT("root", "id, inhparent, inhseqno", "i") " FROM lineage JOIN pg_inherits i ON inhrelid = id" \
+    " UNION ALL" ROW_FACT("root", "id", "t") " FROM lineage JOIN pg_class a ON a.oid = id JOIN pg_type t" \
+    "  ON t.oid = a.reltype JOIN pg_class c ON c.oid = root LEFT JOIN listed l ON prrelid = root" \
+    "  WHERE a.relnamespace <> c.relnamespace AND l.oid IS NULL" \
     " UNION ALL" FACT("indrelid", "indkey, indisprimary, indisreplident, indimmediate", "i") \
-    "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)," \
-    " limits AS (SELECT owner, string_agg(id::text, ' ') AS ids FROM (" \
-    "  SELECT indrelid, indexrelid FROM pg_index WHERE (indisunique OR indisexclusion) AND NOT indisprimary" \
-    "  UNION ALL SELECT conrelid, oid FROM pg_constraint WHERE contype = 'c'" \
-    "  UNION ALL SELECT conrelid, p.xmin::text::oid FROM pg_constraint c JOIN pg_depend ON classid = c.tableoid" \
-    "  AND objid = c.oid JOIN pg_proc p ON refclassid = p.tableoid AND refobjid = p.oid) l(owner, id) GROUP BY owner)" \
+    "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)" \
     " SELECT c.oid, CASE WHEN least(f.age, common.age) <= (SELECT age(catalog_xmin) FROM pg_replication_slots" \
     "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids" \
     " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid, common" \
@@ -102,19 +137,10 @@ static bool has_published_schemas(const session *sql)
     return PQserverVersion(sql->connection) >= FIRST_SERVER_WITH_PUBLISHED_SCHEMAS;
 }
 
-/* It reads "xmin:xmax:running,running". */
-static bool take_visibility(char *text, visibility *seen, cf_error *error)
-{
-    seen->horizon = (uint32_t)strtoull(text + strcspn(text, ":") + 1, &text, 10);
-    for (seen->running.size = 0; text[0] && text[1];)
-        buffer_append(&seen->running, &(uint32_t){(uint32_t)strtoull(text + 1, &text, 10)}, sizeof(uint32_t));
-    return buffer_check(&seen->running, error);
-}
-
 bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error)
 {
     PGresult *result = session_prepared(sql, &digest_queries[has_published_schemas(sql)], error, NULL);
-    bool done = result && (!seen || take_visibility(PQgetvalue(result, 0, 0), seen, error));
+    bool done = result && (!seen || visibility_take(seen, PQgetvalue(result, 0, 0), error));
 
     if (done && seen)
         seen->has_origins = field_flag(result, 0, 3);
@@ -122,14 +148,6 @@ bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_erro
         *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1)};
     PQclear(result);
     return done;
-}
-
-bool visibility_includes(const visibility *seen, uint32_t xid)
-{
-    for (size_t i = 0; i < BUFFER_COUNT(&seen->running, uint32_t); i++)
-        if (BUFFER_ITEMS(&seen->running, uint32_t)[i] == xid)
-            return false;
-    return (int32_t)(xid - seen->horizon) < 0;
 }
 
 static size_t limit_count(const char *fingerprint)
@@ -193,24 +211,27 @@ bool fingerprints_load(fingerprints *f, span bytes, cf_error *error)
     return index_tables(f, error);
 }
 
-static bool has_limit(const char *fingerprint, uint32_t limit)
+static uint32_t limit_at(const char *fingerprint, size_t place)
 {
-    for (size_t i = 0; i < limit_count(fingerprint); i++)
-        if (load_le32(fingerprint + LIMITS_AT + 4 * i) == limit)
-            return true;
-    return false;
+    return load_le32(fingerprint + LIMITS_AT + 4 * place);
 }
 
-/* A new limit does no harm, since the rows before it have kept to the old ones. */
+/* A new limit does no harm, since the rows before it have kept to the old ones. Both lists are in order. */
+static bool keeps_limits(const char *before, const char *now)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < limit_count(now) && kept < limit_count(before); i++)
+        kept += limit_at(now, i) == limit_at(before, kept);
+    return kept == limit_count(before);
+}
+
 bool fingerprints_agree(const fingerprints *before, const fingerprints *now, uint32_t oid)
 {
     const char *first = map_get(&before->tables, oid);
     const char *second = map_get(&now->tables, oid);
-    bool agree = first && second && load_le64(first + HASH_AT) == load_le64(second + HASH_AT);
 
-    for (size_t i = 0; agree && i < limit_count(first); i++)
-        agree = has_limit(second, load_le32(first + LIMITS_AT + 4 * i));
-    return agree;
+    return first && second && load_le64(first + HASH_AT) == load_le64(second + HASH_AT) && keeps_limits(first, second);
 }
 
 bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now)

@@ -3,7 +3,7 @@
 #define CAPTURE_FINGERPRINTS_H
 
 #include "base/map.h"
-#include "client/session.h"
+#include "capture/visibility.h"
 
 /* The catalog as a whole. Temporary objects do not count. */
 typedef struct catalog_digest {
@@ -11,15 +11,8 @@ typedef struct catalog_digest {
     uint64_t storage; /* and this one with VACUUM FULL and TRUNCATE too */
 } catalog_digest;
 
-/* The transactions that had committed for a digest. */
-typedef struct visibility {
-    uint32_t horizon; /* none from here on */
-    buffer running;   /* of uint32_t */
-    bool has_origins; /* whether any of them may have a replication origin */
-} visibility;
-
+/* `seen` may be NULL. */
 bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error);
-bool visibility_includes(const visibility *seen, uint32_t xid);
 
 /* Zeros are none. */
 typedef struct fingerprints {

@@ -124,8 +124,8 @@ static bool give_message(pgoutput_changes *p, message_cursor *c, cf_error *error
         return false;
     if (!p->takes_changes || !selector_takes_op(p->selector, CF_MESSAGE) || strcmp(prefix, ACTOR_MESSAGE_PREFIX) == 0)
         return true;
-    /* In a block, a message does not say which subtransaction wrote it. */
-    if (p->giving.streamed && p->giving.streamed->rolled_back.count > 0)
+    /* In a block, a message does not say which subtransaction wrote it, and not every rollback is sent. */
+    if (p->giving.streamed)
         return fail_streamed(p, error);
     if (!begin(p, error))
         return false;
@@ -133,12 +133,36 @@ static bool give_message(pgoutput_changes *p, message_cursor *c, cf_error *error
     return true;
 }
 
+/*
+ * The server may send no abort for a subtransaction that it had spilled before it sent it. It then also takes the
+ * relations that it described there as known.
+ */
+static bool check_rollback(pgoutput_changes *p, char kind, uint32_t writer, bool *is_rolled_back, cf_error *error)
+{
+    outcome found;
+
+    *is_rolled_back = map_get(&p->giving.streamed->rolled_back, writer) != NULL;
+    if (*is_rolled_back || kind == MESSAGE_RELATION)
+        return true;
+    if (!watch_find_outcome(p->watch, writer, &found, error))
+        return false;
+    *is_rolled_back = found == OUTCOME_ABORTED;
+    return found != OUTCOME_UNKNOWN || fail_streamed(p, error);
+}
+
 static bool give_one(pgoutput_changes *p, cf_error *error)
 {
     message_cursor c;
-    bool is_rolled_back;
+    bool is_rolled_back = false;
 
-    if (!hold_pop(&p->held, &p->giving, &c, &is_rolled_back, error))
+    if (!hold_pop(&p->held, &p->giving, &c, error))
+        return false;
+
+    uint32_t writer = p->giving.streamed ? message_32(&c) : p->giving.transaction.xid;
+
+    if (c.is_bad)
+        return message_fail(c.kind, error);
+    if (writer != p->giving.transaction.xid && !check_rollback(p, c.kind, writer, &is_rolled_back, error))
         return false;
     if (is_rolled_back)
         return true;
@@ -163,9 +187,8 @@ static bool give_one(pgoutput_changes *p, cf_error *error)
 static bool take_origin(pgoutput_changes *p, cf_error *error)
 {
     message_cursor c;
-    bool is_rolled_back;
 
-    if (!hold_pop(&p->held, &p->giving, &c, &is_rolled_back, error))
+    if (!hold_pop(&p->held, &p->giving, &c, error))
         return false;
     message_64(&c);
     p->origin.size = 0;
@@ -179,7 +202,7 @@ static bool may_release(const pgoutput_changes *p)
 {
     const held_transaction *first = hold_first(&p->held);
 
-    return first && (first->transaction.xid == 0 || visibility_includes(&p->watch->seen, first->transaction.xid));
+    return first && (first->transaction.xid == 0 || visibility_includes(&p->watch->seen, &first->transaction));
 }
 
 static bool release(pgoutput_changes *p, cf_error *error)

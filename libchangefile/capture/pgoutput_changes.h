@@ -7,7 +7,7 @@
 
 /* Zeros, with the first four set. */
 typedef struct pgoutput_changes {
-    const catalog_watch *watch;
+    catalog_watch *watch;
     cf_selector *selector;
     const cf_source *source;
     cf_lsn last_lsn; /* of the spool: what ends there or before is only named */

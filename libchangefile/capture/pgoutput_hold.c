@@ -153,7 +153,7 @@ void hold_take_first(transaction_hold *h, held_transaction *t)
     h->first = 0;
 }
 
-bool hold_pop(transaction_hold *h, held_transaction *t, message_cursor *c, bool *is_rolled_back, cf_error *error)
+bool hold_pop(transaction_hold *h, held_transaction *t, message_cursor *c, cf_error *error)
 {
     span message;
 
@@ -161,7 +161,6 @@ bool hold_pop(transaction_hold *h, held_transaction *t, message_cursor *c, bool 
         return false;
     t->message_count--;
     *c = message_open(message);
-    *is_rolled_back = t->streamed && c->kind != MESSAGE_ORIGIN && map_get(&t->streamed->rolled_back, message_32(c));
     return true;
 }
 

@@ -9,7 +9,7 @@
 /* Of a transaction that was sent in blocks while it was open. */
 typedef struct streamed_blocks {
     message_queue queue;
-    map rolled_back; /* its subtransactions, by xid */
+    map rolled_back; /* the subtransactions whose abort was sent, by xid */
 } streamed_blocks;
 
 typedef struct held_transaction {
@@ -40,8 +40,8 @@ static inline const held_transaction *hold_first(const transaction_hold *h)
 
 /* The caller releases it. */
 void hold_take_first(transaction_hold *h, held_transaction *t);
-/* The next message of one that was taken, past its xid. It lives until the next call. */
-bool hold_pop(transaction_hold *h, held_transaction *t, message_cursor *c, bool *is_rolled_back, cf_error *error);
+/* The next message of one that was taken. It lives until the next call. */
+bool hold_pop(transaction_hold *h, held_transaction *t, message_cursor *c, cf_error *error);
 void held_transaction_free(held_transaction *t);
 
 #endif

@@ -35,7 +35,8 @@ bool watch_look(catalog_watch *w, cf_error *error)
     catalog_digest before = w->digest;
     int64_t began_at = clock_milliseconds();
 
-    if (!sql || !digest_take(sql, &w->digest, &w->seen, error) ||
+    if (!sql || (w->source->server.on_standby && !visibility_note_replay(&w->seen, sql, error)) ||
+        !digest_take(sql, &w->digest, &w->seen, error) ||
         (memcmp(&before, &w->digest, sizeof before) != 0 && !find_doubtful(w, sql, error)))
         return with_prefix(error, "could not look at the source's catalog: ");
 
@@ -51,6 +52,20 @@ bool watch_look(catalog_watch *w, cf_error *error)
 bool watch_has_rested(const catalog_watch *w)
 {
     return clock_milliseconds() >= w->rests_until;
+}
+
+bool watch_find_outcome(catalog_watch *w, uint32_t xid, outcome *found, cf_error *error)
+{
+    if ((*found = outcome_recall(&w->outcomes, &w->seen, xid)) != OUTCOME_UNKNOWN ||
+        !visibility_precedes(&w->seen, xid))
+        return true;
+
+    session *sql = watch_session(w, error);
+
+    if (!sql || !outcome_fetch(&w->outcomes, &w->seen, xid, sql, error))
+        return with_prefix(error, "could not ask the source how a subtransaction ended: ");
+    *found = outcome_recall(&w->outcomes, &w->seen, xid);
+    return true;
 }
 
 /* Until the snapshot for a new selection, the baseline has tables and columns that are no longer wanted. */

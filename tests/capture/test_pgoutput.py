@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.conftest import stop
-from tests.harness.cluster import wait_for
+from tests.harness.cluster import Cluster, wait_for
 from tests.harness.migrations import ROLES, Migrations
 from tests.move.moving import cutover_command, follow
 
@@ -118,6 +118,98 @@ def test_transactions_are_taken_while_they_are_open(shop):
     stop(process)
     assert_follows(shop)
     assert not copied_later(shop)
+
+
+def test_a_savepoint_that_was_spilled_before_it_was_sent_is_rolled_back(shop):
+    """The server sends no abort for it, and does not describe the table again."""
+    sent = "SELECT FROM pg_stat_replication_slots WHERE stream_txns > 0"
+    with shop.pg.session("source") as rows:
+        rows("BEGIN; SAVEPOINT kept; DELETE FROM orders WHERE id = 1; SAVEPOINT a")
+        rows("INSERT INTO notes SELECT i, i FROM generate_series(10000, 15000) i")
+        shop.commit("SELECT")
+        shop.capture()
+        shop.source("SELECT pg_stat_reset_replication_slot('s')")
+        rows("INSERT INTO notes VALUES (5, 'undone')")
+        process = shop.start_capture()
+        shop.source("UPDATE orders SET total = 1 WHERE id = 2")
+        wait_for(lambda: shop.source(sent))
+        rows("ROLLBACK TO a; INSERT INTO notes VALUES (6, 'kept'); COMMIT")
+    stop(process)
+    assert_follows(shop)
+    assert not copied_later(shop)
+
+
+SWAP_LABELS = "ALTER TYPE state RENAME VALUE 'new' TO 'old'; ALTER TYPE state RENAME VALUE 'paid' TO 'new'"
+
+
+def test_a_look_on_a_standby_does_not_speak_for_what_was_open(own_pair):
+    db = own_pair()
+    if db.pg.major < 16:
+        pytest.skip("a standby cannot decode")
+    db.source(SHOP + "; CREATE PUBLICATION p FOR ALL TABLES")
+    with Cluster(copy_of=db.pg, hot_standby_feedback="on") as standby, db.pg.session("source") as rows:
+        standby.spawn("changecat", *db.capture_command(*PGOUTPUT, "--publication=p"))
+        wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and db.batches(), pause=0.1)
+        rows(f"BEGIN; {SWAP_LABELS}; INSERT INTO orders VALUES (3, 3, 'new')")
+        db.source("INSERT INTO notes VALUES (2, 'b')")
+        wait_for(lambda: "'b'" in db.changecat("dump", db.spool))
+        rows("COMMIT")
+        db.source("INSERT INTO notes VALUES (3, 'c')")
+        wait_for(lambda: "'c'" in db.changecat("dump", db.spool))
+    assert "insert" not in {line["op"] for line in db.changes("--table=orders", db.spool)}
+
+
+TREE = """CREATE SCHEMA apart; CREATE TABLE apart.top (id int PRIMARY KEY) PARTITION BY RANGE (id);
+          CREATE TABLE middle PARTITION OF apart.top FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
+          CREATE TABLE leaf PARTITION OF middle DEFAULT; CREATE TABLE rest PARTITION OF apart.top DEFAULT"""
+DETACH = "ALTER TABLE apart.top DETACH PARTITION middle"
+ATTACH = "ALTER TABLE apart.top ATTACH PARTITION middle FOR VALUES FROM (0) TO (10)"
+
+
+@pytest.mark.parametrize(
+    "published_as, ddl, copied",
+    [
+        ("TABLE apart.top", f"{DETACH}; INSERT INTO leaf VALUES (1); {ATTACH}", {"leaf", "rest"}),
+        (
+            "TABLES IN SCHEMA apart",
+            "ALTER TABLE apart.top SET SCHEMA public; INSERT INTO leaf VALUES (1); ALTER TABLE top SET SCHEMA apart",
+            {"leaf", "rest"},
+        ),
+        ("TABLE leaf, rest", f"{DETACH}; INSERT INTO leaf VALUES (11)", {"leaf", "rest"}),
+        ("TABLE leaf, rest", "DROP TABLE middle; INSERT INTO apart.top VALUES (1)", {"rest"}),
+        ("ALL TABLES", "CREATE TABLE more PARTITION OF apart.top FOR VALUES FROM (10) TO (20)", {"more"}),
+    ],
+    ids=["unpublished", "moved", "unbound", "default", "sibling"],
+)
+def test_ddl_above_or_beside_a_partition(db, published_as, ddl, copied):
+    if "SCHEMA" in published_as and db.pg.major < 15:
+        pytest.skip("no schema can be published")
+    db.source(f"{TREE}; CREATE PUBLICATION p FOR {published_as}")
+    db.apply(ALL, db.capture(*PGOUTPUT, "--publication=p"))
+    db.commit("SELECT")
+    db.began = db.lsn()
+    db.pg.script("source", f"{ddl};")
+    assert_follows(db)
+    assert copied_later(db) == copied
+
+
+def test_a_function_that_a_table_relies_on_is_replaced(db):
+    times = "CREATE OR REPLACE FUNCTION times(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * {}'"
+    db.source(
+        f"""{times.format(0)}; CREATE FUNCTION outer_one(int) RETURNS int IMMUTABLE LANGUAGE sql
+                AS 'SELECT public.times($1)';
+            CREATE DOMAIN low AS int CHECK (times(VALUE) <> 1 AND times(VALUE) + VALUE <> 1);
+            CREATE TABLE generated (id int PRIMARY KEY, v int GENERATED ALWAYS AS (outer_one(id)) STORED);
+            CREATE TABLE checked (id int PRIMARY KEY CHECK (outer_one(id) + id <> 1));
+            CREATE TABLE typed (id low PRIMARY KEY); CREATE TABLE other (id int PRIMARY KEY DEFAULT times(1))"""
+    )
+    db.apply(ALL, db.capture(*PGOUTPUT))
+    db.source(times.format(3))
+    db.began = db.lsn()
+    for table in ("generated", "checked", "typed", "other"):
+        db.source(f"INSERT INTO {table} VALUES (1), (2)")
+    assert_follows(db)
+    assert copied_later(db) == {"generated", "checked", "typed"}
 
 
 def test_a_message_that_is_rolled_back_in_a_large_transaction(shop):

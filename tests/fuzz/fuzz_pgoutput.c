@@ -51,6 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!table || !p || !map_put(&watch.known.tables, table->oid, (void *)table, &error))
         abort();
+    for (int xid = 0; xid < OUTCOME_PAGE_SIZE; xid++)
+        watch.outcomes.pages[0].outcomes[xid] = xid % 2 ? OUTCOME_COMMITTED : OUTCOME_ABORTED;
     p->watch = &watch;
     p->selector = cf_selector_create(&error);
     for (size_t at = 0; at < size && data[at] < size - at; at += 1 + data[at])

@@ -63,7 +63,7 @@ def pgoutput_transaction(form, is_streamed):
     ]
     if is_streamed:
         top, sub = struct.pack(">I", 7), struct.pack(">I", 8)
-        block = [message[:1] + top + message[1:] for message in messages[2:-1]]
+        block = [message[:1] + top + message[1:] for message in messages[2:-2]]
         undone = [b"S" + top + b"\0", b"I" + sub + oid + b"N" + row, b"E", b"A" + top + sub]
         messages = [b"S" + top + b"\1", messages[1], *block, b"E", *undone, b"c" + top + messages[-1][1:]]
     return b"".join(bytes([len(message)]) + message for message in messages)
