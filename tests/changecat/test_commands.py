@@ -140,7 +140,7 @@ def test_wrong_usage(db, arguments, words):
 
 def test_help_and_version(db):
     commands = re.findall(r"^  (\w+) +[A-Z]", db.changecat("--help"), flags=re.M)
-    assert len(commands) == 16
+    assert len(commands) == 17
     for command in commands:
         assert "Examples:\n  changecat" in db.changecat(command, "--help")
         assert f".SS changecat {command}" in db.changecat("--print-manual")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 import time
 from datetime import datetime, timezone
@@ -11,6 +12,7 @@ import pytest
 import changefile
 from tests.conftest import stop
 from tests.end_to_end.test_cases import CASES, Case
+from tests.harness import TOP
 from tests.harness.cluster import CommandFailed, wait_for
 
 duckdb, _ = map(pytest.importorskip, ("duckdb", "pyarrow"))
@@ -100,6 +102,16 @@ def test_what_spark_cannot_read_is_text_in_the_files(db):
     assert changes(db, "t", 'typeof(id), typeof("at"), typeof(more)')[0] == ("VARCHAR", "VARCHAR", "VARCHAR[]")
     assert list(map(str, engine.sql("FROM public.t").types[:3])) == ["UUID", "TIME", "TIME[]"]
     assert_has_rows(db, engine)
+
+
+def test_the_manuals_examples(db):
+    db.source("CREATE TABLE orders (id int PRIMARY KEY, customer text); INSERT INTO orders VALUES (1, 'Ann')")
+    db.capture()
+    export(db)
+    pages = "".join((TOP / "docs" / page).read_text() for page in ("arrow.md", "recipes.md"))
+    code = "".join(re.findall(r"^```python\n(import.*?)^```", pages, flags=re.M | re.S))
+    code = f"import os; os.chdir('{db.directory}')\n" + code.replace("yesterday 18:00", db.lsn())
+    assert db.pg.run(sys.executable, "-c", code).count(b"Ann") == 3
 
 
 def test_files_by_table_day_and_columns(db):
