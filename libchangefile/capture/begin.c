@@ -66,7 +66,7 @@ static bool try_snapshot(void *context, bool *changed, cf_error *error)
                         .jobs = n->options->jobs};
     snapshot_slot slot;
 
-    if (!create_spool(n, true, error) || !snapshot_open(n->source, &slot, error) ||
+    if (!create_spool(n, true, error) || !snapshot_open(n->source, n->source->publication, &slot, error) ||
         !spool_set_start(n->spool, slot.lsn, slot.time, error) ||
         !n->source->type->try_format(n->source, slot.name, error))
         return false;

@@ -126,10 +126,14 @@ static const named_query digest_queries[] = {
     {"catalog_digest", DIGEST_SQL("")},
     {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"))}};
 
-static const char *const fingerprints_queries[] = {
-    FINGERPRINTS_SQL(""),
-    FINGERPRINTS_SQL(" UNION ALL" ROW_FACT("0", "n.oid", "n")
-                     " FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1")};
+#define PUBLISHED_SCHEMAS_SQL " UNION ALL" ROW_FACT("0", "n.oid", "n") \
+    " FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
+#define UNLOCKED_SQL(more) TYPES_AND_PUBLICATION_SQL(more) \
+    " SELECT hashtextextended(concat((SELECT bit_xor(hash) FROM types), hash, (SELECT max(oid) FROM listed)), 0)" \
+    " FROM common"
+
+static const char *const fingerprints_queries[] = {FINGERPRINTS_SQL(""), FINGERPRINTS_SQL(PUBLISHED_SCHEMAS_SQL)};
+static const char *const unlocked_queries[] = {UNLOCKED_SQL(""), UNLOCKED_SQL(PUBLISHED_SCHEMAS_SQL)};
 // clang-format on
 
 static bool has_published_schemas(const session *sql)
@@ -148,6 +152,16 @@ bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_erro
         *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1)};
     PQclear(result);
     return done;
+}
+
+bool digest_unlocked(session *sql, const char *publication, uint64_t *digest, cf_error *error)
+{
+    PGresult *result = session_query(sql, error, unlocked_queries[has_published_schemas(sql)], publication, NULL);
+
+    if (result)
+        *digest = field_number(result, 0, 0);
+    PQclear(result);
+    return result != NULL;
 }
 
 static size_t limit_count(const char *fingerprint)

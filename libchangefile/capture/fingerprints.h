@@ -13,6 +13,8 @@ typedef struct catalog_digest {
 
 /* `seen` may be NULL. */
 bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error);
+/* Of what can change under an open writer, since that takes no lock on its table: types, and the publication. */
+bool digest_unlocked(session *sql, const char *publication, uint64_t *digest, cf_error *error);
 
 /* Zeros are none. */
 typedef struct fingerprints {

@@ -42,7 +42,7 @@ static bool hold_snapshot(healing *h, cf_error *error)
                              .observer = h->source->observer};
     if (!server_connect(&side->server, error) || !slot_check_room(side, 1, error) ||
         !limit_waiting(h, &side->server.sql, error) || !limit_waiting(h, &side->server.replication, error) ||
-        !publish_tables(h, &side->server.sql, error) || !snapshot_open(side, &slot, error) ||
+        !publish_tables(h, &side->server.sql, error) || !snapshot_open(side, h->source->publication, &slot, error) ||
         !heal_check_format(side, slot.name, error))
         return false;
     if (!source_is_now(&spool_control(h->healer.spool)->source, &side->server.identity) ||
@@ -109,7 +109,7 @@ static bool try_reseed(void *context, bool *changed, cf_error *error)
     capture_source *source = h->source;
     snapshot_slot slot;
 
-    if (!publish_tables(h, &source->server.sql, error) || !snapshot_open(source, &slot, error) ||
+    if (!publish_tables(h, &source->server.sql, error) || !snapshot_open(source, source->publication, &slot, error) ||
         !heal_check_format(source, slot.name, error))
         return false;
     h->lsn = slot.lsn;

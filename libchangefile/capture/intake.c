@@ -76,6 +76,13 @@ bool intake_reach(intake *in, cf_lsn lsn, cf_time time, cf_error *error)
     return true;
 }
 
+bool intake_is_in_transaction(const intake *in)
+{
+    const source_type *type = in->streamer->source->type;
+
+    return spool_in_transaction(in->streamer->spool) || (type->is_gathering && type->is_gathering(in->source_state));
+}
+
 bool intake_holds(const intake *in)
 {
     const source_type *type = in->streamer->source->type;

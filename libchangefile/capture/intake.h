@@ -26,6 +26,8 @@ bool intake_take(intake *in, span message, cf_time sent_at, cf_error *error);
 /* All up to `lsn` has come, and `time` is as for spool_advance. */
 bool intake_reach(intake *in, cf_lsn lsn, cf_time time, cf_error *error);
 
+bool intake_is_in_transaction(const intake *in);
+
 /* Whether something waits for intake_release, which is then to be called again soon. */
 bool intake_holds(const intake *in);
 bool intake_release(intake *in, cf_error *error);

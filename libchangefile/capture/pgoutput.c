@@ -36,6 +36,8 @@ static const char *binary_option(const decoding *d)
 {
     const cf_table *table;
 
+    if (d->watch.source->takes_only_text)
+        return "false";
     for (size_t at = 0; (table = map_next(&d->watch.known.tables, &at));)
         for (int i = 0; i < table->column_count; i++)
             if (table->columns[i].storage == CF_OTHER)
@@ -169,6 +171,18 @@ static bool holds(void *state)
     return hold_first(&((decoding *)state)->changes.held) != NULL;
 }
 
+static bool is_gathering(void *state)
+{
+    return ((decoding *)state)->changes.held.arriving != NULL;
+}
+
+/* A column that is new, or excluded, may have a type with no binary form. */
+static void take_failure(capture_source *source, const cf_error *error)
+{
+    if (error_is(error, "42883") && !source->takes_only_text)
+        source->takes_only_text = source->starts_over = true;
+}
+
 static bool look(void *state, bool *has_looked, cf_error *error)
 {
     catalog_watch *watch = &((decoding *)state)->watch;
@@ -193,4 +207,6 @@ const source_type pgoutput_source = {
     .close = close_decoding,
     .holds = holds,
     .look = look,
+    .is_gathering = is_gathering,
+    .take_failure = take_failure,
 };

@@ -2,11 +2,13 @@
 #include "capture/snapshot_slot.h"
 
 #include "capture/copy.h"
+#include "capture/fingerprints.h"
 #include "capture/slot.h"
+#include "spool/snapshot.h"
 
 #include <stdio.h>
 
-bool snapshot_open(capture_source *source, snapshot_slot *slot, cf_error *error)
+static bool export_snapshot(capture_source *source, snapshot_slot *slot, cf_error *error)
 {
     session *sql = &source->server.sql;
 
@@ -22,6 +24,33 @@ bool snapshot_open(capture_source *source, snapshot_slot *slot, cf_error *error)
     }
     PQclear(created);
     return done && session_run_buffer(sql, error);
+}
+
+typedef struct opening {
+    capture_source *source;
+    const char *publication;
+    snapshot_slot *slot;
+} opening;
+
+/* A writer that is open at the snapshot began while the slot was being made. pgoutput shows it the catalog of then. */
+static bool try_to_open(void *context, bool *changed, cf_error *error)
+{
+    const opening *o = context;
+    session *sql = &o->source->server.sql;
+    uint64_t before;
+    uint64_t after;
+
+    if (!digest_unlocked(sql, o->publication, &before, error) || !export_snapshot(o->source, o->slot, error) ||
+        !digest_unlocked(sql, o->publication, &after, error))
+        return false;
+    *changed = before != after;
+    return !*changed || (session_run(sql, "ROLLBACK", error) && snapshot_close(o->source, o->slot, false, error));
+}
+
+bool snapshot_open(capture_source *source, const char *publication, snapshot_slot *slot, cf_error *error)
+{
+    return publication ? snapshot_retry(try_to_open, &(opening){source, publication, slot}, error)
+                       : export_snapshot(source, slot, error);
 }
 
 bool snapshot_close(capture_source *source, const snapshot_slot *slot, bool keeps, cf_error *error)

@@ -11,8 +11,8 @@ typedef struct snapshot_slot {
     cf_time time;
 } snapshot_slot;
 
-/* Makes the slot, and begins the transaction that snapshot_copy ends. */
-bool snapshot_open(capture_source *source, snapshot_slot *slot, cf_error *error);
+/* Makes the slot, and begins the transaction that snapshot_copy ends. `publication` may be NULL. */
+bool snapshot_open(capture_source *source, const char *publication, snapshot_slot *slot, cf_error *error);
 
 /*
  * Drops it; with `keeps`, after it is copied to the source's own. That comes only once the snapshot is on disk, so an

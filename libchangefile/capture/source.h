@@ -13,6 +13,7 @@ typedef struct capture_source {
     const char *publication; /* NULL unless the plugin is pgoutput */
     bool owns_publication;
     bool takes_only_whole; /* transactions, none while they are open */
+    bool takes_only_text;  /* values, none in a binary form */
     bool starts_over;      /* the run of decoding has failed only so that the next can be another kind */
     spool_writer *spool;
     const char *directory;
@@ -60,6 +61,11 @@ typedef struct source_type {
      */
     bool (*look)(void *state, bool *has_looked, cf_error *error);
     bool (*holds)(void *state);
+
+    /* These may be NULL. The first says whether it has part of a transaction that `next` has not begun. */
+    bool (*is_gathering)(void *state);
+    /* After a stream has failed. It sets `starts_over` if another kind of stream will not. */
+    void (*take_failure)(capture_source *source, const cf_error *error);
 } source_type;
 
 extern const source_type own_plugin_source;

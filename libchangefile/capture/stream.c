@@ -210,7 +210,7 @@ static bool run(stream *st, cf_error *error)
             return leave(st, error);
 
         /* Waking for each small message costs the server more than sending it does. */
-        if (!spool_in_transaction(st->spool) && st->small_messages)
+        if (st->small_messages && !intake_is_in_transaction(&st->in))
             usleep(st->in.lagging ? LAGGING_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
         if (!session_await(st->session, intake_holds(&st->in) ? HOLD_MILLISECONDS : spool_wait_milliseconds(st->spool),
                            error))
@@ -258,5 +258,7 @@ bool stream_run(streamer *s, stream_start start, cf_error *error)
         feedback_end(&s->feedback);
     }
     intake_close(&st.in);
+    if (!done && source->type->take_failure)
+        source->type->take_failure(source, error);
     return done;
 }

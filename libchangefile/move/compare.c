@@ -104,7 +104,8 @@ static bool meet_target(comparer *c, cf_error *error)
 
     source->type = source_type_for(c->meeting.spool.publication);
     source->observer = c->observer;
-    if (!let_target_come_near(c, error) || !meeting_hold(&c->meeting, 0, error) || !snapshot_open(source, &slot, error))
+    if (!let_target_come_near(c, error) || !meeting_hold(&c->meeting, 0, error) ||
+        !snapshot_open(source, NULL, &slot, error))
         return false;
     c->result->position = slot.lsn;
 

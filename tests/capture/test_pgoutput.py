@@ -252,6 +252,34 @@ def test_clone_lists_all_that_keeps_it_from_publishing(db):
     assert "ALTER PUBLICATION few ADD TABLE ONLY public.log;" in db.refused(*command, "--publication=few")
 
 
+def test_a_label_that_is_renamed_under_a_writer_while_the_slot_is_made(db):
+    def await_waiting_for(session):
+        [(xid,)] = session("SELECT txid_current()")
+        wait_for(lambda: db.source(f"SELECT FROM pg_locks WHERE NOT granted AND transactionid::text = '{xid}'"))
+
+    db.source(SHOP)
+    with db.pg.session("source") as writer, db.pg.session("source") as renamer:
+        writer("BEGIN; SELECT txid_current()")
+        process = db.pg.spawn("changecat", *db.capture_command(*PGOUTPUT, "-Enow"))
+        await_waiting_for(writer)
+        renamer("BEGIN; SELECT txid_current()")
+        writer("COMMIT")
+        await_waiting_for(renamer)
+        writer("BEGIN; INSERT INTO orders VALUES (3, 3, 'new')")
+        renamer("ALTER TYPE state RENAME VALUE 'new' TO 'old'; ALTER TYPE state RENAME VALUE 'paid' TO 'new'; COMMIT")
+        await_waiting_for(writer)
+        writer("COMMIT")
+    assert process.wait() == 0
+    assert_follows(db)
+
+
+def test_a_new_column_whose_type_has_no_binary_form(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture(*PGOUTPUT)
+    db.pg.script("source", "ALTER TABLE t ADD acl aclitem[]; INSERT INTO t VALUES (1, '{=r/postgres}');")
+    assert_follows(db)
+
+
 def test_what_is_no_ddl_takes_no_snapshot(shop):
     shop.pg.script("source", "VACUUM FULL; ANALYZE; TRUNCATE orders; CREATE TEMP TABLE t (id serial PRIMARY KEY);")
     assert "snapshot" not in shop.said(*shop.capture_command("-Enow"))
