@@ -68,9 +68,11 @@ bool intake_take(intake *in, span message, cf_time sent_at, cf_error *error)
 bool intake_reach(intake *in, cf_lsn lsn, cf_time time, cf_error *error)
 {
     spool_writer *spool = in->streamer->spool;
+    bool is_new = lsn > spool_reached(spool).received_lsn;
 
-    if (!in->streamer->source->type->look || (!intake_holds(in) && lsn <= spool_reached(spool).received_lsn))
+    if (!in->streamer->source->type->look || (!intake_holds(in) && !is_new && !in->looks_again))
         return spool_in_transaction(spool) || spool_advance(spool, lsn, time, error);
+    in->looks_again = is_new;
     in->held_lsn = lsn;
     in->held_time = time;
     return true;

@@ -13,7 +13,8 @@ typedef struct intake {
     int64_t heard_at; /* by clock_milliseconds, or -1 for just now */
     cf_lsn held_lsn;  /* a position that waits for a look, or 0 */
     cf_time held_time;
-    cf_time sent_at; /* of the last message */
+    bool looks_again; /* at the same position, since DDL can be in the WAL before it is visible */
+    cf_time sent_at;  /* of the last message */
 } intake;
 
 /* Decoding starts where the slot was confirmed. */

@@ -142,7 +142,11 @@ static bool capture_present(cutover *c, cf_lsn *present, cf_error *error)
                                .observer = {c->observer->context, .should_stop = c->observer->should_stop},
                                .trust = c->as_clone.trust};
 
-    return server_find_end(&c->source, present, error) && (has_follower(c) || cf_capture(&once, error)) &&
+    /* A look may have passed DDL's commit before that was visible. A commit record after it calls for another. */
+    bool needs_look = c->meeting.spool.source.from_pgoutput && !c->source.on_standby;
+
+    return (!needs_look || session_run(&c->source.sql, "SELECT pg_current_xact_id()", error)) &&
+           server_find_end(&c->source, present, error) && (has_follower(c) || cf_capture(&once, error)) &&
            meeting_hold(&c->meeting, *present, error) && meeting_await_spool(&c->meeting, *present, error);
 }
 

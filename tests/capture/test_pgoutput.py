@@ -452,7 +452,7 @@ def test_a_clone_follows_ddl_until_its_cutover(db):
     db.changecat("compare", "-dsource", "--target=target", db.spool)
     db.source("CREATE VIEW late AS TABLE orders")
     done = db.pg.attempt("changecat", *cutover_command(db, "--drop-slot"))
-    assert done.returncode == 0 and b"not follow" not in done.stdout + done.stderr
+    assert done.returncode == 0 and b"not follow" not in done.stdout + done.stderr, done.stderr.decode()
     assert process.wait(timeout=30) == 0
     db.assert_equal()
     db.assert_same_schema()
