@@ -29,7 +29,7 @@ RATIOS = [
     ("stream size", "pgoutput", "pgrepack_fmt", True),
     ("spool size", "pgoutput | zstd", "capture", True),
 ]
-CHARTED = {"stream": "#2a6f97", "worker": "#61a5c2", "apply": "#e07a1f", "spool size": "#6a994e"}
+CHARTED = {"stream": "#2a6f97", "capture": "#61a5c2", "apply": "#e07a1f", "spool size": "#6a994e"}
 
 
 def ratios(result: Result) -> dict[str, float]:
