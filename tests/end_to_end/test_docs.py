@@ -32,5 +32,5 @@ def test_recipes(db):
 
 def test_links_lead_somewhere():
     for page in [TOP / "README.md", *(TOP / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
