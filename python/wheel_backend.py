@@ -6,6 +6,7 @@ import base64
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import sysconfig
 import tempfile
@@ -34,7 +35,7 @@ def record_line(name: str, content: bytes) -> str:
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
     with tempfile.TemporaryDirectory() as staged:
         make = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(TOP), "install-python-bundle", f"PYTHON_DIR={staged}"]
-        if subprocess.run(make).returncode:
+        if not shutil.which("make") or subprocess.run(make).returncode:
             raise SystemExit(
                 f"Could not build libchangefile. On Debian, first run: {TOP}/scripts/install-packages build"
             )

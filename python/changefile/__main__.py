@@ -7,10 +7,12 @@ import os
 import re
 import signal
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from changefile import Error, __version__, views
 from changefile.folder import Folder
+from changefile.gaps import Position, has_gap
 from changefile.parquet import load_pyarrow, write_parquet
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -27,13 +29,21 @@ def seconds(text: str) -> float:
     return number
 
 
+def folder(text: str) -> Path:
+    if re.match(r"\w+://", text):
+        raise argparse.ArgumentTypeError(f"{text} is a URL; give a local folder, and copy its files from there")
+    if os.path.exists(text) and not os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m changefile", description=__doc__)
     parser.add_argument("--version", action="version", version=f"changefile {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     parquet = commands.add_parser("parquet", help="write a folder for each table, by day, and go on where it stopped")
     parquet.add_argument("input", metavar="INPUT", nargs="+", help="a spool, or change files")
-    parquet.add_argument("folder", metavar="OUT_DIR", type=Path)
+    parquet.add_argument("folder", metavar="OUT_DIR", type=folder)
     parquet.add_argument("-t", "--table", metavar="NAMES", action="append", default=[], help="only these tables")
     parquet.add_argument("-T", "--exclude-table", metavar="NAMES", action="append", default=[], help="not these")
     parquet.add_argument("-s", "--start", metavar="WHEN", help="pass over what comes before this LSN or time")
@@ -44,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parquet.add_argument("--group-access", action="store_true", help="let the group read the files")
     parquet.add_argument("-q", "--quiet", action="store_true", help="print nothing but errors")
     printing = commands.add_parser("views", help="print DuckDB's views of each table's present rows")
-    printing.add_argument("folder", metavar="OUT_DIR", type=Path)
+    printing.add_argument("folder", metavar="OUT_DIR", type=folder)
     return parser.parse_args()
 
 
@@ -56,6 +66,13 @@ def run_parquet(options: argparse.Namespace) -> int:
         stops.append(number)
         signal.signal(number, signal.SIG_DFL)
 
+    def warn_of_gap(former: Position) -> bool:
+        if (found := has_gap(options.input, options.start, former)) and not options.quiet:
+            say(f"the files lack changes after {former}; a table's view needs a snapshot after that", "warning: ")
+        return found
+
+    if not find_spec("pyarrow"):
+        load_pyarrow()  # fails before there is a consumer, which would hold back prune
     for number in STOP_SIGNALS:
         signal.signal(number, ask_to_stop)
     os.umask(0o027 if options.group_access else 0o077)
@@ -65,7 +82,7 @@ def run_parquet(options: argparse.Namespace) -> int:
     written = write_parquet(
         options.input,
         selection + bounds,
-        Folder(options.folder, [list(rule) for rule in selection]),
+        Folder(options.folder, [list(rule) for rule in selection], warn_of_gap),
         consumer,
         options.every if options.follow else None,
         lambda line: None if options.quiet else say(line),
@@ -92,7 +109,7 @@ def main() -> int:
             say(text, kind)
         return error.status
     except OSError as error:
-        say(str(error), "error: ")
+        say(f'could not use "{error.filename or options.folder}": {error.strerror or error}', "error: ")
         return 3
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 
+from changefile.gaps import Position, position_of
 from changefile.library import Error
 
-STATE, STAGING = "_state.json", "_staging"
+STATE, STAGING, GAP = "_state.json", "_staging", "_gap-"
 FORMAT = 1
 
 
@@ -22,10 +24,12 @@ def sync(path: Path) -> None:
 
 
 class Folder:
-    def __init__(self, top: Path, selection: list[list[str]]) -> None:
+    def __init__(self, top: Path, selection: list[list[str]], has_gap: Callable[[Position], bool]) -> None:
         """Takes the folder until the process ends, and finishes or removes what a kill has left."""
-        self.top, self.selection, self.mark = top, selection, ""
+        self.top = top.absolute()  # pyarrow takes "a:b" for a URL
+        self.selection, self.mark, self.has_gap = selection, "", has_gap
         self.staged: list[str] = []
+        self.has_written = False  # from then on, nothing can be passed over
         top.mkdir(parents=True, exist_ok=True)
         try:
             fcntl.flock(os.open(top, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -81,9 +85,18 @@ class Folder:
                 sync(parent)
         self.staged = []
 
+    def note_gap(self) -> None:
+        """The note is on disk before any file that comes after the gap."""
+        if self.has_gap(former := position_of(self.mark)):
+            (self.top / f"{GAP}{former.epoch:04X}-{former.lsn:016X}").touch()
+            sync(self.top)
+
     def commit(self, mark: str) -> None:
         if mark == self.mark:
             return
+        if self.mark and not self.has_written:
+            self.note_gap()
+        self.has_written |= bool(self.staged)
         for name in self.staged:
             sync(self.draft_of(name))
         self.mark = mark

@@ -12,6 +12,7 @@ from typing import Any
 SONAME = "libchangefile.so.1"
 DONE, MORE = 0, 1
 USAGE, TEMPORARY = 1, 5
+HISTORY_IS_GONE = (4, 5, 6)
 RULES = dict(table=0, exclude_table=1, op=3, origin=4, xid=5, where=6, start=7, end=8, role=9, application=10)
 
 # For the reasons whose way out is an option. The error's facts fill them in.
@@ -177,6 +178,8 @@ for call_name, (result_type, *argument_types) in CALLS.items():
 class Error(Exception):
     """`status` is as changecat's exit status: 2 for wrong usage, 3 if a retry may help, and otherwise 1."""
 
+    reason = 0  # the library's cf_reason
+
     def __init__(self, message: str, hint: str = "", detail: str = "", status: int = 1) -> None:
         super().__init__("\n".join(text for text in (message, detail, hint) if text))
         self.message, self.hint, self.detail, self.status = message, hint, detail, status
@@ -185,7 +188,10 @@ class Error(Exception):
 def error_of(failure: Any) -> Error:
     advice = ADVICE.get(failure.reason, "").format(*(fact.value.decode() for fact in failure.facts))
     hint = " ".join(text for text in (failure.hint.decode(), advice) if text)
-    return Error(failure.message.decode(), hint, failure.detail.decode(), {USAGE: 2, TEMPORARY: 3}.get(failure.code, 1))
+    status = {USAGE: 2, TEMPORARY: 3}.get(failure.code, 1)
+    error = Error(failure.message.decode(), hint, failure.detail.decode(), status)
+    error.reason = failure.reason
+    return error
 
 
 def call(function: Any, *arguments: Any) -> Any:

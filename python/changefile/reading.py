@@ -6,9 +6,9 @@ import ctypes
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 from changefile.changes import Change, changes_of
@@ -37,12 +37,44 @@ def listed(value: Any) -> list[Any]:
     return [] if value is None else [value] if isinstance(value, (str, bytes, os.PathLike, int, date)) else list(value)
 
 
+def condition(column: str, value: object) -> str:
+    """The value is in quotes, so that the text "Null" is no NULL."""
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        value = "\\x" + value.hex()
+    elif isinstance(value, timedelta):
+        value = f"{value.days} days {value.seconds}.{value.microseconds:06} seconds"
+    elif isinstance(value, (list, tuple, set, frozenset, Mapping)):
+        raise Error(f"where has a {type(value).__name__} for {column!r}", "Give one value, or its text.", status=2)
+    return '"{}"={}'.format(column.replace('"', '""'), "null" if value is None else f"'{value}'")
+
+
+def open_reader(
+    stack: ExitStack, paths: Sequence[Path], rules: Sequence[tuple[str, str]], follows: bool
+) -> tuple[int, int]:
+    """A selector and its reader, which end with the stack."""
+    stack.callback(lib.cf_selector_free, selector := call(lib.cf_selector_create))
+    for name, text in rules:
+        call(lib.cf_selector_add, selector, RULES[name], c_text(text))
+    stack.callback(lib.cf_reader_close, reader := call(lib.cf_reader_create, selector))
+    if follows:
+        lib.cf_reader_follow(reader)
+    for path in paths:
+        call(lib.cf_reader_add_path, reader, c_text(path))
+    return selector, reader
+
+
 class Reading:
     def __init__(self, inputs: Path | Iterable[Path], text_columns: Names, keep_unfit: bool, **rules: Any) -> None:
         self._paths = listed(inputs)
         self._text_columns = listed(text_columns)
         self._keep_unfit = keep_unfit
-        self._rules = [(name, str(value)) for name, values in rules.items() for value in listed(values)]
+        self._rules: list[tuple[str, str]] = []
+        if not self._paths:
+            raise Error("no input is named", "Give a spool, or change files.", status=2)
+        for name, given in rules.items():
+            if not (values := listed(given)) and given is not None and name not in ("exclude_table", "where"):
+                raise Error(f"{name} is empty, so it selects nothing", "To take all, give None.", status=2)
+            self._rules += [(name, str(value)) for value in values]
 
     def _export(self, as_rows: bool) -> object:
         options = ArrowOptions(c_input(self._paths, self._rules), as_rows, *c_texts(self._text_columns))
@@ -73,14 +105,7 @@ class Changes(Reading):
 
     def __iter__(self) -> Iterator[Change]:
         with ExitStack() as stack:
-            stack.callback(lib.cf_selector_free, selector := call(lib.cf_selector_create))
-            for name, text in self._rules:
-                call(lib.cf_selector_add, selector, RULES[name], c_text(text))
-            stack.callback(lib.cf_reader_close, reader := call(lib.cf_reader_create, selector))
-            if self._follows:
-                lib.cf_reader_follow(reader)
-            for path in self._paths:
-                call(lib.cf_reader_add_path, reader, c_text(path))
+            selector, reader = open_reader(stack, self._paths, self._rules, self._follows)
             yield from changes_of(reader, self._follows)
             if unmatched := lib.cf_selector_unmatched(selector):
                 warnings.warn(unmatched.decode(), stacklevel=2)
@@ -96,7 +121,7 @@ def read(
     origin: Names = None,
     role: Names = None,
     application: Names = None,
-    where: Mapping[str, object] | None = None,
+    where: Mapping[str, object] | Names = None,
     start: When = None,
     end: When = None,
     follow: bool = False,
@@ -104,7 +129,7 @@ def read(
     keep_unfit: bool = False,
 ) -> Changes:
     """The changes in files or a spool. The selectors are changecat's, and the last two options are for Arrow."""
-    conditions = ['"{}"={}'.format(column.replace('"', '""'), value) for column, value in (where or {}).items()]
+    conditions = [condition(*item) for item in where.items()] if isinstance(where, Mapping) else listed(where)
     who = dict(xid=xid, origin=origin, role=role, application=application)
     what = dict(table=table, exclude_table=exclude_table, op=op, where=conditions)
     changes = Changes(input, text_columns, keep_unfit, start=start, end=end, **who, **what)

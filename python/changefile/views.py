@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from changefile.folder import GAP
 from changefile.library import Error
 
 FILE_NAME = re.compile(r"(\w{4})-\w{16}-\w{10}-(\d+)-(\w{16})(?:-(create|replace|drop))?\.parquet")
@@ -22,6 +23,7 @@ recent AS (SELECT * FROM events WHERE pos > (SELECT CASE
     WHEN (SELECT max(parse_filename(file)) FROM glob([{patterns}])) NOT LIKE {newest} THEN error({outdated})
     WHEN max(pos) FILTER (op = 'drop') > whole THEN error({outdated})
     WHEN whole IS NULL OR max(pos) FILTER (op = 'stale') > whole THEN error({incomplete})
+    WHEN (SELECT max(('0x' || right(file, 16))::UBIGINT) FROM glob({gaps})) >= whole >> 40 THEN error({skipped})
     WHEN max(pos) FILTER (op IN ('update', 'delete') AND NOT has_key) > whole THEN error({rekeyed})
     ELSE max(pos) FILTER (op IN ('create', 'replace', 'truncate')) END
     FROM events, (SELECT max(pos) FILTER (op IN ('create', 'replace')) AS whole FROM events) GROUP BY whole)
@@ -43,6 +45,12 @@ BY_COUNT = """signed AS (
     SELECT *, if(op IN ('before', 'delete'), -1, 1) AS sign, [{everything}] AS whole_row FROM recent),
 present AS (SELECT * FROM signed QUALIFY sign = 1
     AND row_number() OVER (PARTITION BY whole_row, sign) <= sum(sign) OVER (PARTITION BY whole_row))"""
+
+# A schema may have the name of one of DuckDB's databases, as "temp" does. Only the search path can tell them apart.
+ENTER_SCHEMA = """CREATE SCHEMA IF NOT EXISTS {name};
+SET VARIABLE changefile_path = current_setting('search_path');
+SET search_path = '"' || replace(current_database(), '"', '""') || '".' || {text};"""
+LEAVE_SCHEMA = "SET search_path = getvariable('changefile_path');"
 
 
 def quoted(text: str, quote: str = "'") -> str:
@@ -71,9 +79,13 @@ class Version:
     def __init__(self, file: File) -> None:
         from pyarrow.parquet import read_schema
 
-        schema = read_schema(file.path)
         self.file = file
-        self.about: dict[str, Any] = json.loads(schema.metadata[b"changefile"])
+        try:
+            schema = read_schema(file.path)
+            self.about: dict[str, Any] = json.loads((schema.metadata or {})[b"changefile"])
+        except (ValueError, KeyError):
+            hint = "Restore it, or export again into an empty folder."
+            raise Error(f'"{file.path}" is damaged, or another program has written it', hint) from None
         columns = self.about["definition"]["columns"]
         self.fields = dict(zip([column["number"] for column in columns], list(schema)[len(schema) - len(columns) :]))
         self.types = {column["number"]: column["type"] for column in columns}
@@ -140,7 +152,9 @@ def view_of(files: list[File], names: dict[str, str]) -> str:
         versions=f"SELECT *, [{as_text(last.key)}] AS key FROM ({union})",
         patterns=", ".join(patterns),
         newest=quoted(f"%-{newest.version}%"),
-        outdated=quoted(f"table {schema}.{table} has changed; make the views again"),
+        gaps=pattern_in(newest.folder.parent, f"{GAP}{newest.epoch}-*"),
+        outdated=quoted(f"table {schema}.{table} has changed; make the views again, or drop this one if that is gone"),
+        skipped=quoted(f"the files have a gap, in which table {schema}.{table} may have changed or gone{ADVICE}"),
         incomplete=quoted(f"the files lack some rows of table {schema}.{table}{ADVICE}"),
         rekeyed=quoted(f"table {schema}.{table} has another key than its changes had{ADVICE}"),
     )
@@ -151,11 +165,12 @@ def view_of(files: list[File], names: dict[str, str]) -> str:
         else BY_COUNT.format(everything=as_text(list(last.fields)))
     )
     unfit = ", ".join(f"({quoted(field.name)}, c{number}.unfit)" for number, field in last.fields.items())
-    return f"""CREATE SCHEMA IF NOT EXISTS {schema};
-CREATE OR REPLACE VIEW {schema}.{table} AS WITH RECURSIVE {events},
+    return f"""{ENTER_SCHEMA.format(name=schema, text=quoted(schema))}
+CREATE OR REPLACE VIEW {table} AS WITH RECURSIVE {events},
 {present}
 SELECT {"".join(final_column(number, last) for number in last.fields)}
     map_from_entries([e FOR e IN [{unfit or "('', NULL)"}] IF e[2] IS NOT NULL]) AS _unfit FROM present;
+{LEAVE_SCHEMA}
 """
 
 

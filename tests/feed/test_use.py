@@ -1,0 +1,36 @@
+"""The Python package, given what a program naturally has in hand."""
+
+import sys
+from datetime import timedelta
+
+import pytest
+
+import changefile
+
+
+def test_where_takes_pythons_values(db):
+    db.source(
+        r"""CREATE TABLE t (id int, name text, data bytea, span interval, paid bool);
+            INSERT INTO t VALUES (1, NULL, '\x00ff', '-0.5 s', true), (2, 'None', '', '26 h', false);
+            INSERT INTO t VALUES (3, 'Null'), (4, '''a'''), (5, 'a'), (6, '')"""
+    )
+    db.capture()
+    names = [None, "None", "Null", "'a'", "a", ""]
+    cases = [({"name": name}, number) for number, name in enumerate(names, 1)]
+    cases += [({"data": b"\0\xff"}, 1), ({"span": timedelta(seconds=-0.5)}, 1), ({"span": timedelta(hours=26)}, 2)]
+    for where, number in cases + [({"paid": False}, 2), ({"id": 4}, 4), ("id=5", 5)]:
+        assert [c.new["id"] for c in changefile.read(db.spool, where=where) if c.new] == [number], where
+    with pytest.raises(changefile.Error, match="one value"):
+        changefile.read(db.spool, where={"name": ["a", "b"]})
+
+
+@pytest.mark.parametrize("name", ["input", "table", "op", "xid", "origin", "role", "application"])
+def test_an_empty_list_does_not_stand_for_all(name):
+    with pytest.raises(changefile.Error, match=name):
+        changefile.read(**{"input": "spool", name: iter([])})
+
+
+def test_an_export_without_pyarrow_leaves_nothing_behind(db):
+    done = db.pg.attempt(sys.executable, "-S", "-m", "changefile", "parquet", db.capture(), db.directory / "lake")
+    assert b"needs pyarrow" in done.stderr and not (db.directory / "lake").exists()
+    assert not db.lines("status", db.spool)[0]["consumers"]
