@@ -49,6 +49,7 @@ class Change:
 BEGIN, COMMIT, ROW, SCHEMA, MESSAGE, GAP, STALE = 0, 1, 5, 8, 10, 11, 14
 OPS = [lib.cf_op_name(op).decode() for op in range(STALE + 1)]
 SNAPSHOT, UNORDERED, RESNAPSHOT = 1, 2, 32
+LEFT = 32
 INTEGER, BYTES = 2, 3
 OTHER, BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC, TEXT, BYTEA, UUID_TYPE = range(11)
 DATE, TIME, TIMESTAMP, TIMESTAMPTZ, INTERVAL = range(11, 16)
@@ -154,7 +155,8 @@ class Converter:
                 "content": ctypes.string_at(event.content, event.content_size),
             }
             return Change("message", None, None, None, message, transaction)
-        reason = lib.cf_change_staleness(address)
+        has_left = event.op == SCHEMA and event.flags & LEFT
+        reason = b"it left the selection" if has_left else lib.cf_change_staleness(address)
         if not event.table or (event.op == SCHEMA and not reason):
             return None
         schema, table, _ = self.names.get(event.table) or self.describe(event.table)

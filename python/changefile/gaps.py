@@ -37,11 +37,11 @@ def first_after(inputs: Sequence[str], start: str) -> Position:
             while call(lib.cf_reader_next, reader, ctypes.byref(current)) == MORE:
                 if (event := Event.from_address(current.value)).op == BEGIN:
                     return Position(event.source.contents.epoch, event.transaction.contents.end_lsn)
-            return NOT_YET
     except Error as error:
         if error.reason in HISTORY_IS_GONE:
             return GONE
         raise
+    return NOT_YET
 
 
 def has_gap(inputs: Sequence[str], start: str | None, former: Position) -> bool:

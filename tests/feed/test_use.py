@@ -24,6 +24,13 @@ def test_where_takes_pythons_values(db):
         changefile.read(db.spool, where={"name": ["a", "b"]})
 
 
+def test_a_table_that_is_renamed_out_of_the_selection_says_so(db):
+    db.capture()
+    db.source("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    db.source("ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (2)")
+    assert [(c.op, c.table) for c in changefile.read(db.capture(), "t")] == [("insert", "t"), ("stale", "u")]
+
+
 @pytest.mark.parametrize("name", ["input", "table", "op", "xid", "origin", "role", "application"])
 def test_an_empty_list_does_not_stand_for_all(name):
     with pytest.raises(changefile.Error, match=name):
