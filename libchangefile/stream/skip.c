@@ -14,7 +14,9 @@ static bool holds_wanted_table(cf_reader *r, const Chg__Footer *footer)
 {
     const cf_selector *s = r->selector;
     bool messages_wanted = s->ops ? selector_takes_op(s, CF_MESSAGE) : s->tables.size == 0;
-    bool wanted = footer->tables_omitted || (footer->objects > 0 && r->wants_objects) ||
+    /* A table may have been wanted under its former name or parent. Format 1 does not tell whether there is one. */
+    bool may_lose_table = footer->alters_tables || r->decoder.source.format < 2;
+    bool wanted = may_lose_table || footer->tables_omitted || (footer->objects > 0 && r->wants_objects) ||
                   (footer->messages > 0 && messages_wanted);
 
     for (size_t i = 0; i < footer->n_tables && !wanted; i++) {

@@ -11,6 +11,7 @@ struct cf_summary_index {
     buffer versions; /* of uint32_t, beside them */
     map latest;      /* OID to its last entry's number, from 1 */
     size_t definition_bytes;
+    bool alters_tables;
     buffer last_selection;
     char selection[];
 };
@@ -133,6 +134,8 @@ bool summary_add_encoded(cf_summary *summary, const cf_change *change, const enc
         summary->gaps += change->op == CF_GAP && !transaction_is_reseed(&summary->last);
         return true;
     }
+    if (e && e->frames.has_objects && change->op == CF_SCHEMA && change->previous)
+        summary->index->alters_tables |= !table_identical(change->previous, change->table);
     if (e && summary->index->definition_bytes > FOOTER_TABLES_LIMIT)
         return true;
 
@@ -207,6 +210,7 @@ bool summary_pack_footer(const cf_summary *summary, cf_lsn sampled_lsn, buffer *
     footer.latest_time = summary->latest_time;
     footer.least_xid = summary->least_xid;
     footer.greatest_xid = summary->greatest_xid;
+    footer.alters_tables = summary->index && summary->index->alters_tables;
     footer.tables_omitted = summary->index && summary->index->definition_bytes > FOOTER_TABLES_LIMIT;
     footer.n_tables = footer.tables_omitted || !summary->index ? 0 : summary->table_count;
     footer.tables = message_array(&chg__table_counts__descriptor, &memory, footer.n_tables);

@@ -41,3 +41,23 @@ def test_an_export_without_pyarrow_leaves_nothing_behind(db):
     done = db.pg.attempt(sys.executable, "-S", "-m", "changefile", "parquet", db.capture(), db.directory / "lake")
     assert b"needs pyarrow" in done.stderr and not (db.directory / "lake").exists()
     assert not db.lines("status", db.spool)[0]["consumers"]
+
+
+@pytest.mark.parametrize("plugin", ["pgrepack_fmt", "pgoutput"])
+@pytest.mark.parametrize(
+    "name, leaving",
+    [
+        ("part", "ALTER TABLE part RENAME TO piece"),
+        ("whole", "ALTER TABLE whole DETACH PARTITION part"),
+        ("public.part", "ALTER TABLE part SET SCHEMA other"),
+    ],
+)
+def test_a_file_is_read_in_which_a_table_leaves_the_selection(db, plugin, name, leaving):
+    db.source(
+        """CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE SCHEMA other;
+           CREATE TABLE part PARTITION OF whole DEFAULT; INSERT INTO whole VALUES (1)"""
+    )
+    db.capture(f"--plugin={plugin}")
+    db.source(leaving)
+    db.capture()
+    assert "stale" in [change.op for change in changefile.read(db.spool, name)]
