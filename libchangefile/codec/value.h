@@ -60,6 +60,23 @@ static inline span value_span(const cf_value *value)
     return (span){value->bytes, value->size};
 }
 
+typedef struct interval_parts {
+    int64_t microseconds;
+    int32_t days;
+    int32_t months;
+} interval_parts;
+
+static inline interval_parts interval_parts_of(const char *bytes)
+{
+    return (interval_parts){(int64_t)load_be64(bytes), (int32_t)load_be32(bytes + 8), (int32_t)load_be32(bytes + 12)};
+}
+
+static inline bool interval_is_infinite(interval_parts i)
+{
+    return (i.microseconds == INT64_MAX && i.days == INT32_MAX && i.months == INT32_MAX) ||
+           (i.microseconds == INT64_MIN && i.days == INT32_MIN && i.months == INT32_MIN);
+}
+
 static inline size_t stored_expanded_size(span stored)
 {
     return stored.size < STORED_HEADER_SIZE ? 0 : load_le32(stored.data) & (VALUE_SIZE_LIMIT - 1);

@@ -104,20 +104,17 @@ static char *put_moment(char *out, const cf_value *value)
 
 static char *put_interval(char *out, const char *bytes)
 {
-    int64_t time = (int64_t)load_be64(bytes);
-    int32_t days = (int32_t)load_be32(bytes + 8);
-    int32_t months = (int32_t)load_be32(bytes + 12);
+    interval_parts interval = interval_parts_of(bytes);
+    int64_t time = interval.microseconds;
     const struct {
         int32_t count;
         const char *unit;
-    } parts[] = {{months / 12, " year"}, {months % 12, " mon"}, {days, " day"}};
+    } parts[] = {{interval.months / 12, " year"}, {interval.months % 12, " mon"}, {interval.days, " day"}};
     const char *start = out;
     bool after_negative = false;
 
-    if (time == INT64_MAX && days == INT32_MAX && months == INT32_MAX)
-        return stpcpy(out, "infinity");
-    if (time == INT64_MIN && days == INT32_MIN && months == INT32_MIN)
-        return stpcpy(out, "-infinity");
+    if (interval_is_infinite(interval))
+        return stpcpy(out, time < 0 ? "-infinity" : "infinity");
     for (size_t i = 0; i < LENGTH(parts); i++) {
         if (parts[i].count == 0)
             continue;

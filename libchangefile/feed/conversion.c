@@ -127,15 +127,6 @@ static bool convert_decimal(const arrow_type *type, const cf_value *value, int12
     return number < limit && number > -limit;
 }
 
-static bool is_infinite_interval(const cf_value *value)
-{
-    int64_t time = (int64_t)load_be64(value->bytes);
-    int32_t extreme = time == INT64_MAX ? INT32_MAX : INT32_MIN;
-
-    return (time == INT64_MAX || time == INT64_MIN) && (int32_t)load_be32(value->bytes + 8) == extreme &&
-           (int32_t)load_be32(value->bytes + 12) == extreme;
-}
-
 static bool convert_scalar(converter *c, const arrow_type *type, const cf_value *value, const char *encoding,
                            cell *result)
 {
@@ -150,7 +141,7 @@ static bool convert_scalar(converter *c, const arrow_type *type, const cf_value 
     case ARROW_UUID:
     case ARROW_INTERVAL:
         result->bytes = value_span(value);
-        return type->kind != ARROW_INTERVAL || !is_infinite_interval(value);
+        return type->kind != ARROW_INTERVAL || !interval_is_infinite(interval_parts_of(value->bytes));
     case ARROW_DECIMAL:
         return convert_decimal(type, value, &result->number);
     case ARROW_DATE:

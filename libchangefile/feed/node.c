@@ -1,6 +1,8 @@
 /* Each exported struct owns its own memory, since a consumer may move a child out of its parent. */
 #include "feed/node.h"
 
+#include "codec/value.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -132,9 +134,13 @@ void node_add_null(node *n)
 
 static void add_interval(node *n, const char *bytes)
 {
-    node_add(&n->children[0], &(cell){.number = (int32_t)load_be32(bytes + 12)});
-    node_add(&n->children[1], &(cell){.number = (int32_t)load_be32(bytes + 8)});
-    node_add(&n->children[2], &(cell){.number = (int64_t)load_be64(bytes)});
+    interval_parts parts = interval_parts_of(bytes);
+
+    BUFFER_PUSH(&n->children[0].values, parts.months);
+    BUFFER_PUSH(&n->children[1].values, parts.days);
+    BUFFER_PUSH(&n->children[2].values, parts.microseconds);
+    for (int i = 0; i < n->child_count; i++)
+        count_valid(&n->children[i]);
 }
 
 void node_add(node *n, const cell *c)

@@ -110,34 +110,44 @@ void debezium_append_key(cf_printer *p, buffer *out, const debezium_event *event
         buffer_char(out, '}');
 }
 
-void debezium_append_event(cf_printer *p, buffer *out, const debezium_event *event)
+/* From `source`, which ends with the table's names, to the id. */
+static void append_stamp(const cf_printer *p, buffer *out, span names, char op)
 {
-    const cf_change *change = event->change;
     const debezium_state *d = &p->debezium;
 
+    buffer_append(out, p->stamp.data, d->source_size);
+    buffer_append(out, names.data, names.size);
+    buffer_string(out, "},\"op\":\"");
+    buffer_char(out, op);
+    buffer_append(out, p->stamp.data + d->source_size, p->stamp.size - d->source_size);
+    buffer_append(out, d->id.text, ORDINAL_AT + ORDINAL_DIGITS);
+    buffer_char(out, '"');
+}
+
+static void append_message(cf_printer *p, buffer *out, const cf_change *change)
+{
+    buffer_string(out, "{\"before\":null,\"after\":null");
+    append_stamp(p, out, span_of(",\"schema\":\"\",\"table\":\"\""), 'm');
+    text_json_name(&p->text, out, ",\"message\":{\"prefix\":", change->prefix, change->source->encoding);
+    buffer_string(out, ",\"content\":");
+    append_base64(out, (span){change->content, change->content_size});
+    buffer_string(out, "}}");
+}
+
+void debezium_append_event(cf_printer *p, buffer *out, const debezium_event *event)
+{
+    if (!event->phrases) {
+        append_message(p, out, event->change);
+        return;
+    }
     buffer_string(out, "{\"before\":");
     append_row(p, out, event->phrases, event->before, true);
     buffer_string(out, ",\"after\":");
     append_row(p, out, event->phrases, event->after, false);
-    buffer_append(out, p->stamp.data, d->source_size);
-    if (event->phrases)
-        append_phrase(out, event->phrases, TABLE_PHRASE);
-    else
-        buffer_string(out, ",\"schema\":\"\",\"table\":\"\"");
-    buffer_string(out, "},\"op\":\"");
-    buffer_char(out, event->op);
-    buffer_append(out, p->stamp.data + d->source_size, p->stamp.size - d->source_size);
-    buffer_append(out, d->id.text, ORDINAL_AT + ORDINAL_DIGITS);
-    buffer_char(out, '"');
+    append_stamp(p, out, phrase_span(event->phrases, TABLE_PHRASE), event->op);
     if (event->other_row) {
         buffer_string(out, event->op == 'd' ? ",\"new_key\":" : ",\"old_key\":");
         debezium_append_key(p, out, event, event->other_row);
-    }
-    if (event->op == 'm') {
-        text_json_name(&p->text, out, ",\"message\":{\"prefix\":", change->prefix, change->source->encoding);
-        buffer_string(out, ",\"content\":");
-        append_base64(out, (span){change->content, change->content_size});
-        buffer_char(out, '}');
     }
     buffer_char(out, '}');
 }

@@ -71,9 +71,10 @@ static void print_zoned(buffer *out, const value_form *form, span text)
     bool is_before_christ = text.data[text.size - 1] == 'C';
     size_t digits =
         (size_t)(form->modifier >= 0 && form->modifier < FRACTION_DIGITS ? form->modifier : FRACTION_DIGITS);
+    const char *zone = memrchr(text.data, '+', text.size);
     char rest[] = "-01-02T14:05:00.000000";
 
-    memcpy(rest, month, text.size - (size_t)(month - text.data) - strlen(is_before_christ ? "+00 BC" : "+00"));
+    memcpy(rest, month, (size_t)(zone - month));
     rest[strlen("-01-02")] = 'T';
     buffer_char(out, '"');
     if (is_before_christ) {
@@ -88,21 +89,15 @@ static void print_zoned(buffer *out, const value_form *form, span text)
     buffer_string(out, "Z\"");
 }
 
-static void print_interval(value_printer *p, buffer *out, const cf_value *value)
+static void print_interval(buffer *out, interval_parts interval)
 {
-    int64_t time = (int64_t)load_be64(value->bytes);
-    int32_t months = (int32_t)load_be32(value->bytes + 12);
+    int64_t time = interval.microseconds;
     cf_value seconds = value_of_decimal(CF_NUMERIC, time % (60 * MICROSECONDS), FRACTION_DIGITS);
-    span text = value_text(&p->scratch, value);
 
-    if (text.size > 0 && memmem(text.data, text.size, "inf", 3)) {
-        escape_json_text(out, text);
-        return;
-    }
     for (; seconds.scale > 0 && seconds.integer % 10 == 0; seconds.scale--)
         seconds.integer /= 10;
-    buffer_printf(out, "\"P%dY%dM%dDT%" PRId64 "H%" PRId64 "M", months / 12, months % 12,
-                  (int32_t)load_be32(value->bytes + 8), time / (3600 * MICROSECONDS), time / (60 * MICROSECONDS) % 60);
+    buffer_printf(out, "\"P%dY%dM%dDT%" PRId64 "H%" PRId64 "M", interval.months / 12, interval.months % 12,
+                  interval.days, time / (3600 * MICROSECONDS), time / (60 * MICROSECONDS) % 60);
     value_append_text(out, &seconds);
     buffer_string(out, "S\"");
 }
@@ -219,7 +214,9 @@ static void print_scalar(value_printer *p, buffer *out, const value_form *form, 
             print_zoned(out, form, text);
         return;
     case CF_INTERVAL:
-        print_interval(p, out, value);
+        if (interval_is_infinite(interval_parts_of(value->bytes)))
+            break;
+        print_interval(out, interval_parts_of(value->bytes));
         return;
     case CF_OTHER:
         print_other(p, out, form, text_of_value(p->text, value, encoding));

@@ -1,4 +1,4 @@
-/* A value in the form that Debezium gives its type. docs/feed.md lists where ours differ. */
+/* A value in the form that Debezium gives its type. docs/kafka.md lists where ours differ. */
 #ifndef RENDER_DEBEZIUM_VALUES_H
 #define RENDER_DEBEZIUM_VALUES_H
 

@@ -26,12 +26,19 @@ static inline void phrase_end(phrases *list)
     BUFFER_PUSH(&list->ends, list->text.size);
 }
 
-static inline void append_phrase(buffer *out, const phrases *list, int index)
+static inline span phrase_span(const phrases *list, int index)
 {
     const size_t *ends = BUFFER_ITEMS(&list->ends, size_t);
     size_t start = index ? ends[index - 1] : 0;
 
-    buffer_append(out, list->text.data + start, ends[index] - start);
+    return (span){list->text.data + start, ends[index] - start};
+}
+
+static inline void append_phrase(buffer *out, const phrases *list, int index)
+{
+    span phrase = phrase_span(list, index);
+
+    buffer_append(out, phrase.data, phrase.size);
 }
 
 #endif
