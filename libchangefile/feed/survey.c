@@ -5,10 +5,15 @@
 
 #include <stdlib.h>
 
-typedef struct surveyed_version {
-    const cf_table *table;
-    int field_of[];
-} surveyed_version;
+typedef struct surveyed_table {
+    const cf_table *newest;
+    buffer fields; /* of int, by the column's number */
+} surveyed_table;
+
+typedef struct sighting {
+    surveyed_table *table;
+    const cf_table *version;
+} sighting;
 
 static cf_ancestor root_of(const cf_table *table)
 {
@@ -20,7 +25,7 @@ static cf_ancestor root_of(const cf_table *table)
 static bool join_family(survey *s, const cf_table *table, cf_error *error)
 {
     cf_ancestor root = root_of(table);
-    cf_ancestor known = s->last ? root_of(s->last->table) : root;
+    cf_ancestor known = s->last_seen ? root_of(s->last_seen) : root;
     bool is_kin = strcmp(root.name, known.name) == 0 && strcmp(root.schema, known.schema) == 0;
 
     for (int i = -1; i < table->ancestor_count; i++) {
@@ -33,79 +38,124 @@ static bool join_family(survey *s, const cf_table *table, cf_error *error)
     if (is_kin)
         return true;
     fail(error, CF_ERROR_USAGE, "an Arrow stream has one table, and the selection takes both %s and %s",
-         s->last->table->label, table->label);
+         s->last_seen->label, table->label);
     return with_hint(error, "Name one table, with its schema if need be.");
 }
 
-static bool is_bound(const surveyed_version *v, int field)
+/* -1 if it has none yet. */
+static int bound_field(const surveyed_table *t, const cf_column *column)
 {
-    for (int i = 0; i < v->table->column_count; i++)
-        if (v->field_of[i] == field)
-            return true;
-    return false;
+    return (size_t)column->number < BUFFER_COUNT(&t->fields, int) ? BUFFER_ITEMS(&t->fields, int)[column->number] : -1;
 }
 
-/* The search begins where the field most likely is. */
-static int find_by_name(const survey *s, const surveyed_version *v, int column)
+static bool is_free(const surveyed_table *t, int field)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&t->fields, int); i++)
+        if (BUFFER_ITEMS(&t->fields, int)[i] == field)
+            return false;
+    return true;
+}
+
+/* A dropped column may have the name of a present one. So the newest version of any table goes first. */
+static int find_by_name(const survey *s, const surveyed_table *t, const char *name, bool takes_dropped)
 {
     int count = (int)BUFFER_COUNT(&s->fields, sheet_field);
+    int column = s->last ? cf_table_find_column(s->last->newest, name) : -1;
+    int present = column < 0 ? -1 : bound_field(s->last, &s->last->newest->columns[column]);
 
-    for (int i = 0; i < count; i++) {
-        int index = (column + i) % count;
-        const sheet_field *f = &BUFFER_ITEMS(&s->fields, sheet_field)[index];
+    if (present >= 0 && is_free(t, present))
+        return present;
+    for (int i = count - 1; takes_dropped && i >= 0; i--) {
+        const sheet_field *f = &BUFFER_ITEMS(&s->fields, sheet_field)[i];
 
-        if (strcmp(f->table->columns[f->column].name, v->table->columns[column].name) == 0 && !is_bound(v, index))
-            return index;
+        if (strcmp(f->table->columns[f->column].name, name) == 0 && is_free(t, i))
+            return i;
     }
     return count;
 }
 
-static bool bind_columns(survey *s, surveyed_version *v, const surveyed_version *former, cf_error *error)
+static bool bind_columns(survey *s, const sighting *seen, cf_error *error)
 {
-    const cf_table *table = v->table;
+    surveyed_table *t = seen->table;
+    bool is_newest = seen->version == t->newest;
+    bool takes_dropped = !is_newest || t->fields.size == 0;
 
-    for (int i = 0; i < table->column_count; i++) {
-        int before = former ? table_column_numbered(former->table, table->columns[i].number) : -1;
+    for (int i = 0; i < seen->version->column_count; i++) {
+        const cf_column *column = &seen->version->columns[i];
+        value_form form = form_of(column);
+        sheet_field field = {seen->version, i, arrow_type_of(&form), false};
+        int index = bound_field(t, column);
 
-        v->field_of[i] = before < 0 ? -1 : former->field_of[before];
-    }
-    for (int i = 0; i < table->column_count; i++) {
-        value_form form = form_of(&table->columns[i]);
-        sheet_field field = {table, i, arrow_type_of(&form), false};
-
-        v->field_of[i] = v->field_of[i] < 0 ? find_by_name(s, v, i) : v->field_of[i];
-        if (v->field_of[i] == (int)BUFFER_COUNT(&s->fields, sheet_field))
+        index = index < 0 ? find_by_name(s, t, column->name, takes_dropped) : index;
+        if (index == (int)BUFFER_COUNT(&s->fields, sheet_field))
             BUFFER_PUSH(&s->fields, field);
-        if (!buffer_check(&s->fields, error))
+        for (size_t n = BUFFER_COUNT(&t->fields, int); n <= (size_t)column->number; n++)
+            BUFFER_PUSH(&t->fields, (int){-1});
+        if (!buffer_check(&s->fields, error) || !buffer_check(&t->fields, error))
             return false;
+        BUFFER_ITEMS(&t->fields, int)[column->number] = index;
+
+        sheet_field *f = &BUFFER_ITEMS(&s->fields, sheet_field)[index];
+
+        field.type = f->type = arrow_type_widen(f->type, field.type);
+        if (is_newest)
+            *f = field;
+    }
+    if (is_newest)
+        s->last = t;
+    return true;
+}
+
+typedef enum turn { KNOWN_TABLES, NEW_TABLES, PASSING_VERSIONS } turn;
+
+/* Only at a transaction's end do partitions agree on names. Those that were known before lead the others. */
+static bool bind_transaction(survey *s, cf_error *error)
+{
+    const sighting *all = BUFFER_ITEMS(&s->sightings, sighting);
+    size_t count = BUFFER_COUNT(&s->sightings, sighting);
+
+    s->sightings.size = 0;
+    for (turn now = KNOWN_TABLES; now <= PASSING_VERSIONS; now++) {
+        for (size_t i = 0; i < count; i++) {
+            const surveyed_table *t = all[i].table;
+            turn its = all[i].version != t->newest ? PASSING_VERSIONS : t->fields.size ? KNOWN_TABLES : NEW_TABLES;
+
+            if (its == now && !bind_columns(s, &all[i], error))
+                return false;
+        }
     }
     return true;
+}
+
+static uint64_t identity_of(uint32_t epoch, const cf_table *table)
+{
+    return (uint64_t)epoch << 32 | table->oid;
 }
 
 static bool take_version(survey *s, const cf_table *table, cf_error *error)
 {
     uint32_t epoch = reader_source(s->reader)->epoch;
-    uint64_t identity = (uint64_t)epoch << 32 | table->oid;
-    const surveyed_version *former = map_get(&s->newest, identity);
-    surveyed_version *v = map_ensure(&s->versions, table_version(epoch, table),
-                                     sizeof *v + (size_t)table->column_count * sizeof(int), error);
+    position now = reader_position(s->reader);
 
-    if (!v || v == former)
-        return v != NULL;
-    if (!v->table) {
-        v->table = cf_table_retain(table);
+    if (comes_before(position_end(s->end), position_end(now)) && !bind_transaction(s, error))
+        return false;
+    s->end = now;
+
+    surveyed_table *t = map_ensure(&s->tables, identity_of(epoch, table), sizeof *t, error);
+    const cf_table **version = t ? map_ensure(&s->versions, table_version(epoch, table), sizeof(void *), error) : NULL;
+
+    if (!version)
+        return false;
+    if (!*version) {
+        *version = cf_table_retain(table);
         s->leaf_count += !table->partition_strategy;
-        if (!join_family(s, table, error) || !bind_columns(s, v, former, error))
+        if (!join_family(s, table, error))
             return false;
     }
-    for (int i = 0; i < table->column_count; i++) {
-        sheet_field *f = &BUFFER_ITEMS(&s->fields, sheet_field)[v->field_of[i]];
-        value_form form = form_of(&table->columns[i]);
-
-        *f = (sheet_field){v->table, i, arrow_type_widen(f->type, arrow_type_of(&form)), false};
-    }
-    s->last = v;
-    return map_put(&s->newest, identity, v, error);
+    if (*version != t->newest)
+        BUFFER_PUSH(&s->sightings, ((sighting){t, *version}));
+    s->last_seen = t->newest = *version;
+    return buffer_check(&s->sightings, error);
 }
 
 static bool note_table(void *context, const cf_table *table)
@@ -123,24 +173,19 @@ bool survey_read(survey *s, cf_reader *reader, cf_error *error)
     cf_step step;
 
     s->reader = reader;
+    s->end = (position){0};
     cf_reader_set_filter(reader, note_table, s);
     while ((step = input_next(reader, &change, error)) == CF_MORE && !s->failure.code)
         continue;
     s->end = reader_position(reader);
     if (s->failure.code)
         *error = s->failure;
-    if (s->failure.code || step == CF_FAILED)
+    if (s->failure.code || step == CF_FAILED || !bind_transaction(s, error))
         return false;
-    if (!s->last) {
-        const char *unmatched = cf_selector_unmatched(reader_selector(reader));
-
-        return fail(error, CF_ERROR_REFUSED, "%s",
-                    unmatched ? unmatched : "no such table is there at the end of the input");
-    }
-    for (size_t i = 0; i < BUFFER_COUNT(&s->fields, sheet_field); i++) {
+    for (size_t i = 0; s->last && i < BUFFER_COUNT(&s->fields, sheet_field); i++) {
         sheet_field *f = &BUFFER_ITEMS(&s->fields, sheet_field)[i];
 
-        f->is_gone = f->table != s->last->table;
+        f->is_gone = f->table != s->last->newest;
     }
     return true;
 }
@@ -148,27 +193,34 @@ bool survey_read(survey *s, cf_reader *reader, cf_error *error)
 bool survey_find_sources(const survey *s, const cf_change *change, field_source *sources, cf_error *error)
 {
     const cf_table *table = change->table;
-    const surveyed_version *v = map_get(&s->versions, table_version(change->source->epoch, table));
+    const surveyed_table *t = map_get(&s->tables, identity_of(change->source->epoch, table));
 
-    if (!v)
+    if (!map_get(&s->versions, table_version(change->source->epoch, table)))
         return fail(error, CF_ERROR_TEMPORARY, "the input changed between its readings");
     for (size_t i = 0; i < BUFFER_COUNT(&s->fields, sheet_field); i++)
         sources[i].column = -1;
     for (int i = 0; i < table->column_count; i++)
-        sources[v->field_of[i]] = (field_source){i, form_of(&table->columns[i])};
+        sources[bound_field(t, &table->columns[i])] = (field_source){i, form_of(&table->columns[i])};
     return true;
 }
 
 static void free_version(void *version)
 {
-    cf_table_release(((surveyed_version *)version)->table);
+    cf_table_release(*(const cf_table **)version);
     free(version);
+}
+
+static void free_table(void *table)
+{
+    buffer_free(&((surveyed_table *)table)->fields);
+    free(table);
 }
 
 void survey_free(survey *s)
 {
     buffer_free(&s->fields);
-    map_free(&s->newest, NULL);
+    buffer_free(&s->sightings);
+    map_free(&s->tables, free_table);
     map_free(&s->family, NULL);
     map_free(&s->versions, free_version);
 }

@@ -41,10 +41,13 @@ static bool take_change(table_stream *t, const cf_change *change, cf_error *erro
         t->whole_count++;
         return change->op == CF_REPLACE || fail_not_whole(change->table, cf_change_staleness(change), error);
     }
-    if (change->table != t->table && !survey_find_sources(&t->survey, change, t->sources, error))
-        return false;
-    if (change->table != t->table)
+
+    /* Only rows need sources, and the survey has not seen the version in which a table leaves the selection. */
+    if (change->table != t->table && (change->old_row || change->new_row)) {
+        if (!survey_find_sources(&t->survey, change, t->sources, error))
+            return false;
         table_assign(&t->table, change->table);
+    }
     return sheet_add(&t->sheet, t->sources, change, error);
 }
 
@@ -142,13 +145,49 @@ static bool choose_text(table_stream *t, const char *name, cf_error *error)
     return is_there || fail(error, CF_ERROR_USAGE, "the table has no column \"%s\"", name);
 }
 
+static bool fail_no_table(cf_selector *selector, cf_error *error)
+{
+    const char *unmatched = cf_selector_unmatched(selector);
+
+    return fail(error, CF_ERROR_REFUSED, "%s",
+                unmatched ? unmatched : "no such table is there at the end of the input");
+}
+
+static bool keeps_earlier_files(cf_rule rule)
+{
+    return rule != CF_START && rule != CF_XIDS;
+}
+
+/* A table with no change in the selected transactions gives an empty stream, with the columns that it had before. */
+static bool survey_earlier_files(survey *s, const cf_arrow_input *input, cf_error *error)
+{
+    cf_selector *selector = input_selector(input, keeps_earlier_files, error);
+    cf_reader *reader = selector ? input_reader(input, selector, false, error) : NULL;
+    bool done = reader && survey_read(s, reader, error) && (s->last || fail_no_table(selector, error));
+
+    cf_reader_close(reader);
+    cf_selector_free(selector);
+    return done;
+}
+
+static bool survey_table(table_stream *t, const cf_arrow_input *input, cf_error *error)
+{
+    if (!open_reader(t, input, error) || !survey_read(&t->survey, t->reader, error))
+        return false;
+    if (t->survey.last)
+        return true;
+    for (size_t i = 0; i < input->rule_count; i++)
+        if (!keeps_earlier_files(input->rules[i].rule))
+            return survey_earlier_files(&t->survey, input, error);
+    return fail_no_table(t->selector, error);
+}
+
 static bool open_stream(table_stream *t, const cf_arrow_options *o, cf_error *error)
 {
     bool done = (t->selector = input_selector(&o->input, o->rows ? rule_is_on_tables : NULL, error)) &&
                 (!o->rows ||
                  ((t->folded = file_temporary(error)) >= 0 && fold_tables(&o->input, t->selector, t->folded, error))) &&
-                open_reader(t, &o->input, error) && survey_read(&t->survey, t->reader, error) &&
-                open_reader(t, &o->input, error);
+                survey_table(t, &o->input, error) && open_reader(t, &o->input, error);
     size_t count = BUFFER_COUNT(&t->survey.fields, sheet_field);
 
     for (size_t i = 0; done && i < o->text_column_count; i++)

@@ -113,6 +113,61 @@ def test_changes_across_migrations(db):
     ]
 
 
+def values_of(changes):
+    """The columns of the table itself, in the rows that have values."""
+    rows = [row for row in table_of(changes).to_pylist() if row["id"] is not None]
+    return [{name: value for name, value in row.items() if name[0] != "_"} for row in rows]
+
+
+@pytest.mark.parametrize("known", [(), (1,), (1, 2)])
+@pytest.mark.parametrize("is_one_transaction", [False, True])
+def test_partitions_agree_on_a_column_that_takes_the_name_of_another(db, known, is_one_transaction):
+    partition = "CREATE TABLE p{0} PARTITION OF t FOR VALUES IN ({0});".format
+    db.source(f"CREATE TABLE t (id int, a int, b int) PARTITION BY LIST (id); {partition(1)} {partition(2)}")
+    db.capture("--no-snapshot")
+    for number in known:
+        db.source(f"INSERT INTO t VALUES ({number}, 1, 2)")
+    steps = ["ALTER TABLE t RENAME b TO c;", "ALTER TABLE t ADD new int8;", "ALTER TABLE t DROP a;"]
+    steps += ["ALTER TABLE t RENAME new TO a;", partition(3)]
+    for step in ["".join(steps)] if is_one_transaction else steps:
+        db.source(step)
+    db.source("INSERT INTO t (id, a, c) SELECT i, 3, 4 FROM generate_series(1, 3) i")
+    rows = [{k: v for k, v in row.items() if v} for row in values_of(changefile.read(db.capture(), "t"))]
+    assert rows == [dict(id=i, a_=1, c=2) for i in known] + [dict(id=i, a=3, c=4) for i in (1, 2, 3)]
+
+
+def test_a_column_that_is_dropped_and_added_is_a_new_one(db):
+    db.source("CREATE TABLE t AS SELECT 1 AS id, 2 AS v")
+    db.capture()
+    db.source("ALTER TABLE t DROP v")
+    db.source("ALTER TABLE t ADD v bool; INSERT INTO t VALUES (2, true)")
+    assert values_of(changefile.read(db.capture(), "t")) == [dict(id=1, v_=2, v=None), dict(id=2, v_=None, v=True)]
+
+
+def test_a_table_that_leaves_the_selection(db):
+    db.source("CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE p PARTITION OF t DEFAULT")
+    db.source("INSERT INTO t VALUES (1); CREATE TABLE a AS SELECT 2 AS id; CREATE TABLE b (id int)")
+    db.capture()
+    db.source("INSERT INTO t VALUES (6)")
+    db.source("ALTER TABLE t DETACH PARTITION p; ALTER TABLE a RENAME TO old; ALTER TABLE b RENAME TO a")
+    db.source("INSERT INTO a VALUES (3); INSERT INTO old VALUES (4); INSERT INTO p VALUES (5)")
+    assert table_of(changefile.read(db.capture(), "t"))["_op"].to_pylist() == ["replace", "row", "insert", "stale"]
+    assert values_of(changefile.read(db.spool, "a")) == [{"id": 2}, {"id": 3}]
+
+
+def test_a_stretch_with_no_change_of_the_table_is_an_empty_stream(db):
+    db.source("CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE other (id int)")
+    db.capture()
+    start = db.lsn()
+    xid = db.commit("INSERT INTO other VALUES (1)")
+    db.capture()
+    for selection in (dict(start=start), dict(xid=xid)):
+        table = table_of(changefile.read(db.spool, "t", **selection))
+        assert len(table) == 0 and table.column_names[-1] == "id"
+        with pytest.raises(changefile.Error, match='no table in the input matches "typo"'):
+            pa.table(changefile.read(db.spool, "typo", **selection))
+
+
 def test_who(own_pair):
     db = own_pair(shared_preload_libraries="pgrepack_fmt")
     db.source("CREATE TABLE t (id int)")
