@@ -30,7 +30,7 @@ struct cf_export {
     int64_t asked_at;
     bool round_is_over;
     bool has_ended;
-    cf_error failure; /* it came between transactions, and waits for the round before it to be stored */
+    cf_error failure; /* it sticks; one between transactions waits for the round before it to be stored */
 };
 
 static bool read_mark(cf_export *e, const char *mark, cf_error *error)
@@ -165,10 +165,15 @@ cf_step cf_export_next(cf_export *e, cf_export_batch *next, cf_error *error)
             e->round_began_at = clock_milliseconds();
             return CF_DONE;
         }
-        if (e->failure.code)
+        if (e->failure.code) {
             *error = e->failure;
-        if (e->failure.code || !read_on(e, error))
             return CF_FAILED;
+        }
+        if (!read_on(e, error)) {
+            e->failure = *error;
+            e->round_is_over = false;
+            return CF_FAILED;
+        }
     }
     return CF_MORE;
 }

@@ -1,5 +1,6 @@
 """The Python package, as far as it needs no other."""
 
+import ctypes
 import subprocess
 import sys
 from datetime import date, datetime, time, timezone
@@ -9,6 +10,7 @@ from uuid import UUID
 import pytest
 
 import changefile
+from changefile import library
 from tests.end_to_end.test_install import needs_git, shell
 from tests.harness import TOP
 
@@ -109,3 +111,16 @@ def test_pip_installs_it(tmp_path):
             PYTHONPATH=f"site{number}",
         )
         assert "crème" in printed and f"site{number}" in printed
+
+
+def test_an_export_that_has_failed_does_not_go_on(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture()
+    xid = db.commit("INSERT INTO t VALUES (1)")
+    db.changecat("undo", "--xid", xid, "-o", patch := db.directory / "patch.chg", db.capture())
+    options = library.ExportOptions(library.c_input([patch], []))
+    export = library.call(library.lib.cf_export_open, ctypes.byref(options))
+    for _ in range(3):
+        with pytest.raises(changefile.Error, match="a patch has no position"):
+            library.call(library.lib.cf_export_next, export, ctypes.byref(library.Batch()))
+    library.lib.cf_export_close(export)
