@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #define BLANKS " \t\r\n"
+#define TOPIC_PREFIX "topic."
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* The position's promise rests on those that are fixed. */
@@ -21,6 +22,7 @@ static const struct setting {
     {"delivery.timeout.ms", "0", true},
     {"log.queue", "true", true},
     {"transactional.id", NULL, true},
+    {"test.mock.num.brokers", NULL, true},
     {"partitioner", "murmur2", false}, /* Java's, but that messages with no key keep their order */
     {"compression.type", "lz4", false},
     {"client.id", "changecat", false},
@@ -64,10 +66,14 @@ static bool take_line(rd_kafka_conf_t *conf, char *line, buffer *secrets, cf_err
     if (!value || !*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-")])
         return fail(error, CF_ERROR_USAGE, "it is not NAME=VALUE, with the name in lower case");
     value = trim(value);
+
+    /* librdkafka also takes a topic's setting with this before its name. */
+    const char *bare = name + (strncmp(name, TOPIC_PREFIX, strlen(TOPIC_PREFIX)) == 0 ? strlen(TOPIC_PREFIX) : 0);
+
     for (const struct setting *s = ours; s < ours + LENGTH(ours); s++)
-        if (s->is_fixed && strcmp(name, s->name) == 0 && (!s->value || strcasecmp(value, s->value) != 0))
+        if (s->is_fixed && strcmp(bare, s->name) == 0 && (!s->value || strcasecmp(value, s->value) != 0))
             return fail(error, CF_ERROR_USAGE, "%s cannot be changed, since events could then be lost", name);
-    if (strcmp(name, "partitioner") == 0 && strstr(value, "random"))
+    if (strcmp(bare, "partitioner") == 0 && strstr(value, "random"))
         return fail(error, CF_ERROR_USAGE, "a random partitioner would put events out of order");
 
     rd_kafka_conf_res_t result = rd_kafka_conf_set(conf, name, value, cause, sizeof cause);
