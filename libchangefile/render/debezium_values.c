@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define PLACEHOLDER "__debezium_unavailable_value"
+#define PLACEHOLDER_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a" /* of version 3, from that name */
 
 enum { FRACTION_DIGITS = 6 };
 
@@ -251,7 +252,7 @@ static void print_array(value_printer *p, buffer *out, const value_form *form, s
     }
 }
 
-/* An array of integers has its bytes, so that the field keeps its type. */
+/* Where Debezium has a form in which the field keeps its type, it is that. */
 static void print_placeholder(buffer *out, const value_form *form)
 {
     buffer_string(out, form->is_array ? "[" : "");
@@ -260,6 +261,10 @@ static void print_placeholder(buffer *out, const value_form *form)
             buffer_printf(out, at[1] ? "%d," : "%d", *at);
     else if (form->type == CF_BYTEA || form->special == IS_BITS)
         append_base64(out, span_of(PLACEHOLDER));
+    else if (form->type == CF_UUID && form->is_array)
+        buffer_string(out, "\"" PLACEHOLDER_UUID "\"");
+    else if (form->special == IS_HSTORE)
+        escape_json_text(out, span_of("{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}"));
     else
         buffer_string(out, "\"" PLACEHOLDER "\"");
     buffer_string(out, form->is_array ? "]" : "");

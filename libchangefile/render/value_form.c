@@ -28,10 +28,15 @@ value_form form_of(const cf_column *column)
                     {"point", CF_OTHER, IS_POINT},
                     {"timetz", CF_OTHER, IS_TIMETZ}};
     cf_type_name element = column->base_type;
-    value_form form = {column->storage, NOT_SPECIAL, element.modifier, element.array};
+    value_form form = {column->storage, NOT_SPECIAL, element.modifier, false};
 
     element.array = false;
-    if (form.type != CF_OTHER || (form.is_array &= has_commas(&element)) != column->base_type.array)
+    if (form.type != CF_OTHER || (column->base_type.array && !has_commas(&element)))
+        return form;
+    form.is_array = column->base_type.array;
+
+    /* CREATE TABLE AS can make a bit with no length, whose bytes would not tell 1 from 01. */
+    if (is_named(&element, "bit") && element.modifier < 0)
         return form;
     for (size_t i = 0; i < LENGTH(builtins) && type_is_builtin(&element); i++)
         if (is_named(&element, builtins[i].name))

@@ -3,6 +3,8 @@
 import base64
 import json
 import time
+from hashlib import md5
+from uuid import UUID
 
 import pytest
 
@@ -41,6 +43,7 @@ FORMS = [
     ("jsonb", '{"a":1.10}', '{"a": 1.10}'),
     ("bit(1)", "1", True),
     ("bit(10)", "1000000011", "AwI="),
+    ('"bit"', "0010", "0010"),
     ("varbit", "0010", "0010"),
     ("point", "(1.5,NaN)", {"x": 1.5, "y": "NaN"}),
     ("mood", "so so", "so so"),
@@ -123,6 +126,21 @@ def test_unchanged_values_get_the_placeholder(db):
     [event] = events(db, db.capture())
     raw = PLACEHOLDER.encode()
     assert event["after"] == {"id": 1, "t": PLACEHOLDER, "b": base64.b64encode(raw).decode(), "n": list(raw)}
+
+
+def test_the_placeholder_of_uuids_and_of_an_hstore_keeps_their_form(db):
+    columns = {"u": ("uuid[]", "array_fill(gen_random_uuid(), '{900}')")}
+    wanted = {"id": 1, "u": [str(UUID(bytes=md5(PLACEHOLDER.encode()).digest(), version=3))]}
+    if db.source("SELECT FROM pg_available_extensions WHERE name = 'hstore'"):
+        db.source("CREATE EXTENSION hstore")
+        columns["h"] = ("hstore", "hstore('k', repeat('x', 9000))")
+        wanted["h"] = f'{{"{PLACEHOLDER}":"{PLACEHOLDER}"}}'
+    db.source("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    for name, (kind, value) in columns.items():
+        db.source(f"ALTER TABLE t ADD {name} {kind}, ALTER {name} SET STORAGE EXTERNAL; UPDATE t SET {name} = {value}")
+    db.capture("--no-snapshot")
+    db.source("UPDATE t SET id = id")
+    assert [event["after"] for event in events(db, db.capture())] == [wanted]
 
 
 def test_what_events_cannot_tell_is_refused(db):
