@@ -33,6 +33,36 @@ static bool is_stopped(void *looks)
     return ++*(int *)looks > 3;
 }
 
+static void stream_a_table(unsigned way, cf_summary *summary)
+{
+    cf_error error;
+    cf_reader *reader = cf_reader_create(NULL, &error);
+    struct ArrowArrayStream stream;
+    struct ArrowSchema schema;
+    struct ArrowArray array;
+
+    if (cf_reader_add_path(reader, directory, &error))
+        cf_summarize(reader, summary, &error);
+    cf_reader_close(reader);
+    if (summary->table_count == 0)
+        return;
+
+    cf_rule_text rule = {CF_TABLES, summary->tables[way % 16 % summary->table_count].table->label};
+    cf_arrow_options options = {
+        .input = {&(const char *){directory}, 1, &rule, 1}, .rows = way & 16, .keep_unfit = way & 32};
+
+    if (!cf_arrow_open(&options, &stream, &error))
+        return;
+    if (stream.get_schema(&stream, &schema) == 0) {
+        if (stream.get_next(&stream, &array) == 0 && array.release) {
+            check_array(&schema, &array);
+            array.release(&array);
+        }
+        schema.release(&schema);
+    }
+    stream.release(&stream);
+}
+
 static void use_spool(unsigned way)
 {
     cf_error error;
@@ -41,7 +71,9 @@ static void use_spool(unsigned way)
     cf_summary summary = {0};
 
     cf_selector_add(selector, CF_START, way & 32 ? "0/1" : "2027-01-01", &error);
-    if (way % 16 == 9) {
+    if (way & 64) {
+        stream_a_table(way, &summary);
+    } else if (way % 16 == 9) {
         spool_close(spool_open(directory, &(spool_settings){0}, &error));
     } else if (way % 16 == 10) {
         cf_prune(&(cf_prune_options){directory, "FFFF/0", way & 16, false, 0, observer}, &(cf_prune_result){0}, &error);

@@ -81,9 +81,9 @@ def seeds(fuzzer):
         ]
     if fuzzer == "fuzz_spool":
         spools = [control.parent for control in sorted(GOLDEN.glob("*/good/*/control"))]
-        return [spool_as_input(spool) + bytes([way]) for spool in spools for way in range(16)]
+        return [spool_as_input(spool) + bytes([way]) for spool in spools for way in (*range(16), 64, 81, 98)]
     files = [path.read_bytes() for path in GOLDEN.glob("*/good/**/*.chg") if path.name != "large.chg"]
-    return [uncompressed(content) + bytes([way]) for content in files for way in range(9)]
+    return [uncompressed(content) + bytes([way]) for content in files for way in range(12)]
 
 
 def start(directory, fuzzer, seconds, scratch):
