@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define PLACEHOLDER "__debezium_unavailable_value"
+#define PLACEHOLDER_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a" /* of version 3, from that name */
 
 enum { FRACTION_DIGITS = 6 };
 
@@ -71,9 +72,10 @@ static void print_zoned(buffer *out, const value_form *form, span text)
     bool is_before_christ = text.data[text.size - 1] == 'C';
     size_t digits =
         (size_t)(form->modifier >= 0 && form->modifier < FRACTION_DIGITS ? form->modifier : FRACTION_DIGITS);
+    const char *zone = memrchr(text.data, '+', text.size);
     char rest[] = "-01-02T14:05:00.000000";
 
-    memcpy(rest, month, text.size - (size_t)(month - text.data) - strlen(is_before_christ ? "+00 BC" : "+00"));
+    memcpy(rest, month, (size_t)(zone - month));
     rest[strlen("-01-02")] = 'T';
     buffer_char(out, '"');
     if (is_before_christ) {
@@ -88,21 +90,15 @@ static void print_zoned(buffer *out, const value_form *form, span text)
     buffer_string(out, "Z\"");
 }
 
-static void print_interval(value_printer *p, buffer *out, const cf_value *value)
+static void print_interval(buffer *out, interval_parts interval)
 {
-    int64_t time = (int64_t)load_be64(value->bytes);
-    int32_t months = (int32_t)load_be32(value->bytes + 12);
+    int64_t time = interval.microseconds;
     cf_value seconds = value_of_decimal(CF_NUMERIC, time % (60 * MICROSECONDS), FRACTION_DIGITS);
-    span text = value_text(&p->scratch, value);
 
-    if (text.size > 0 && memmem(text.data, text.size, "inf", 3)) {
-        escape_json_text(out, text);
-        return;
-    }
     for (; seconds.scale > 0 && seconds.integer % 10 == 0; seconds.scale--)
         seconds.integer /= 10;
-    buffer_printf(out, "\"P%dY%dM%dDT%" PRId64 "H%" PRId64 "M", months / 12, months % 12,
-                  (int32_t)load_be32(value->bytes + 8), time / (3600 * MICROSECONDS), time / (60 * MICROSECONDS) % 60);
+    buffer_printf(out, "\"P%dY%dM%dDT%" PRId64 "H%" PRId64 "M", interval.months / 12, interval.months % 12,
+                  interval.days, time / (3600 * MICROSECONDS), time / (60 * MICROSECONDS) % 60);
     value_append_text(out, &seconds);
     buffer_string(out, "S\"");
 }
@@ -219,7 +215,9 @@ static void print_scalar(value_printer *p, buffer *out, const value_form *form, 
             print_zoned(out, form, text);
         return;
     case CF_INTERVAL:
-        print_interval(p, out, value);
+        if (interval_is_infinite(interval_parts_of(value->bytes)))
+            break;
+        print_interval(out, interval_parts_of(value->bytes));
         return;
     case CF_OTHER:
         print_other(p, out, form, text_of_value(p->text, value, encoding));
@@ -254,7 +252,7 @@ static void print_array(value_printer *p, buffer *out, const value_form *form, s
     }
 }
 
-/* An array of integers has its bytes, so that the field keeps its type. */
+/* Where Debezium has a form in which the field keeps its type, it is that. */
 static void print_placeholder(buffer *out, const value_form *form)
 {
     buffer_string(out, form->is_array ? "[" : "");
@@ -263,6 +261,10 @@ static void print_placeholder(buffer *out, const value_form *form)
             buffer_printf(out, at[1] ? "%d," : "%d", *at);
     else if (form->type == CF_BYTEA || form->special == IS_BITS)
         append_base64(out, span_of(PLACEHOLDER));
+    else if (form->type == CF_UUID && form->is_array)
+        buffer_string(out, "\"" PLACEHOLDER_UUID "\"");
+    else if (form->special == IS_HSTORE)
+        escape_json_text(out, span_of("{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}"));
     else
         buffer_string(out, "\"" PLACEHOLDER "\"");
     buffer_string(out, form->is_array ? "]" : "");
