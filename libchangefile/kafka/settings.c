@@ -87,7 +87,9 @@ static bool take_line(rd_kafka_conf_t *conf, char *line, buffer *secrets, cf_err
     }
     if (result == RD_KAFKA_CONF_INVALID)
         return fail(error, CF_ERROR_USAGE, "librdkafka does not take this value for %s", name);
-    return fail(error, CF_ERROR_USAGE, "librdkafka has no setting %s", strchr(name, '.') ? name : "of this name");
+
+    /* The name may be the rest of a password that an editor has wrapped. */
+    return fail(error, CF_ERROR_USAGE, "librdkafka has no setting of this name");
 }
 
 static bool read_file(rd_kafka_conf_t *conf, const char *path, buffer *secrets, cf_error *error)
@@ -101,8 +103,12 @@ static bool read_file(rd_kafka_conf_t *conf, const char *path, buffer *secrets, 
     for (int number = 1; file && done && (size = getline(&line, &capacity, file)) >= 0; number++) {
         size_t mark = strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0 ? strlen(BYTE_ORDER_MARK) : 0;
 
-        done = strlen(line) < (size_t)size ? fail(error, CF_ERROR_USAGE, "it is not UTF-8; save the file so")
-                                           : take_line(conf, line + mark, secrets, error);
+        if (strlen(line) < (size_t)size)
+            done = fail(error, CF_ERROR_USAGE, "it is not UTF-8; save the file so");
+        else if (strchr(trim(line), '\r'))
+            done = fail(error, CF_ERROR_USAGE, "it has a lone carriage return; save the file with LF or CRLF");
+        else
+            done = take_line(conf, line + mark, secrets, error);
         done = done || with_prefix(error, "line %d of \"%s\": ", number, path);
     }
     done = done && ((file && !ferror(file)) || fail_errno(error, "could not read \"%s\"", path));

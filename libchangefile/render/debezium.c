@@ -179,6 +179,7 @@ static char op_of(const cf_change *change)
         return transaction_is_any_snapshot(t) ? 'r' : 'c';
     case CF_TRUNCATE:
     case CF_REPLACE:
+    case CF_DROP:
         return is_first_snapshot || change->table->partition_strategy ? '\0' : 't';
     case CF_MESSAGE:
         return 'm';

@@ -143,6 +143,13 @@ def test_the_placeholder_of_uuids_and_of_an_hstore_keeps_their_form(db):
     assert [event["after"] for event in events(db, db.capture())] == [wanted]
 
 
+def test_a_drop_empties_only_its_own_table(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture()
+    db.source("ALTER TABLE t RENAME TO old; CREATE TABLE t (id int); INSERT INTO t VALUES (1); DROP TABLE old")
+    assert [(e["op"], e["source"]["table"]) for e in events(db, db.capture())] == [("c", "t"), ("t", "old")]
+
+
 def test_what_events_cannot_tell_is_refused(db):
     db.source("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1), (2, 2)")
     db.capture()

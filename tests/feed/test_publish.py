@@ -54,6 +54,23 @@ def fold(messages):
     return sorted(row for rows in partitions.values() for row in rows.values())
 
 
+@pytest.mark.parametrize("plugin", ["pgrepack_fmt", "pgoutput"])
+@pytest.mark.parametrize(
+    "replacing",
+    [
+        "DROP TABLE t; COMMIT; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (9)",
+        "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (9)",
+        "CREATE TABLE u (id int PRIMARY KEY); DROP TABLE t; ALTER TABLE u RENAME TO t; INSERT INTO t VALUES (9)",
+    ],
+)
+def test_a_table_that_takes_a_dropped_ones_name(db, brokers, plugin, replacing):
+    db.source("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
+    db.capture("--plugin", plugin)
+    db.source(replacing)
+    db.changecat(*publish(db, brokers)[:-1], db.capture())
+    assert fold(brokers.messages("source.public.t")) == [(9,)]
+
+
 def test_topics_keys_and_tombstones(db, brokers):
     db.source("""CREATE TABLE "größe" (a int, b text, PRIMARY KEY (b, a)); CREATE TABLE log (v int)""")
     db.capture()
@@ -160,6 +177,8 @@ def test_topics_that_collide_also_across_runs(db, brokers):
         ("hunter2", "line 1"),
         ("\nsasl.password hunter2=", "line 2"),
         ("hunter2=x", "no setting of this name"),
+        ("sasl.password=abc\nhunter2.x==", "line 2"),
+        ("# settings\rsasl.password=hunter2\r", "LF or CRLF"),
         ("security.protocol=hunter2", "value for security.protocol"),
         ('sasl.jaas.config=x password="hunter2";', "sasl.password"),
         ("enable.idempotence=false", "could then be lost"),
