@@ -149,7 +149,8 @@ class Workload:
             name
             for (name,) in self.pg.rows(
                 "source",
-                "SELECT relid::regclass::text FROM pg_stat_user_tables WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND schemaname = 'public'",
+                """SELECT relid::regclass::text FROM pg_stat_user_tables
+                   WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND schemaname = 'public'""",
             )
         ]
         return timed(
