@@ -13,7 +13,8 @@ WITH_SANITIZER = PG_CONFIG='$(PG_CONFIG)' scripts/with-sanitizer
 PYTEST = $(PYTHON) -m pytest -q -n 3
 
 # Tests that cap memory or preload the fault shim cannot run under a sanitizer.
-ASAN_TESTS := tests/plugin/test_regress.py \
+ASAN_TESTS := tests/plugin/test_regress.py tests/feed/test_debezium.py \
+	$(addprefix tests/feed/test_publish.py::test_,topics_keys_and_tombstones no_secret_reaches_a_message) \
 	$(addprefix tests/plugin/test_worker.py::test_,start_cut_stop_resume_and_drop bad_input_leaves_nothing \
 		a_cancelled_start_leaves_nothing the_workers_errors_reach_the_caller_and_the_view) \
 	$(addprefix tests/capture/test_capture.py::test_,snapshot_then_changes sealing_by_signal_age_and_size from_slot \
