@@ -19,6 +19,9 @@ def set_standbys(db, names):
     db.source("SELECT pg_reload_conf()")
     wait_for(lambda: db.source("SHOW synchronous_standby_names") == [(names,)])
 
+    # Commits begin to wait only once the checkpointer has read the setting.
+    db.pg.run("psql", "-Xq", "-dsource", "-c", "CHECKPOINT")
+
 
 def insert(db, number):
     return db.pg.spawn("psql", "-Xq", "-dsource", "-c", f"INSERT INTO t VALUES ({number})")
