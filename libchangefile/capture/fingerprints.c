@@ -17,8 +17,11 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 #define LASTING(relation) relation " NOT IN (TABLE passing)"
 #define NOT_TEMPORARY(schema) "oid >= 16384 AND " schema " NOT IN (TABLE temporary)"
 
+#define CHANGERS(catalog, condition) \
+    " + (SELECT coalesce(sum(xmax::text::int8), 0) FROM " catalog " WHERE xmax <> 0 AND " condition ")"
+
 /* VACUUM FULL replaces the row in pg_class, so there the values count. */
-#define DIGEST_SQL(more) \
+#define DIGEST_SQL(more, more_changers) \
     "WITH temporary AS (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_')," \
     " passing AS (SELECT oid FROM pg_class WHERE oid >= 16384 AND (relpersistence = 't' OR relnamespace = 99))," \
     " classes AS (SELECT bit_xor(hashtextextended(concat_ws(' ', oid, relname, relnamespace, relowner, relacl," \
@@ -26,7 +29,10 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     "  CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers" \
     "  FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
     " SELECT pg_current_snapshot(), (SELECT writers FROM classes), hashtextextended(string_agg(p::text, ''), 0)," \
-    " EXISTS (TABLE pg_replication_origin) FROM (SELECT meaning, 0::numeric FROM classes" \
+    " EXISTS (TABLE pg_replication_origin), 0" CHANGERS("pg_enum", "true") \
+    CHANGERS("pg_class", LASTING("oid")) CHANGERS("pg_attribute", LASTING("attrelid")) \
+    CHANGERS("pg_publication", "true") CHANGERS("pg_publication_rel", "true") more_changers \
+    " FROM (SELECT meaning, 0::numeric FROM classes" \
     WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
     WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
     WRITERS("pg_attrdef", LASTING("adrelid")) WRITERS("pg_inherits", LASTING("inhrelid")) \
@@ -42,13 +48,16 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 #define FACT(owner, text, row) " SELECT " owner ", hashtextextended(concat_ws(' ', " text "), 0), age(" row ".xmin)"
 #define ROW_FACT(owner, text, row) FACT(owner, text ", " row ".xmin", row)
 
-/* What the values of each type in use mean, and what the publication $1 has. */
-#define TYPES_AND_PUBLICATION_SQL(more) \
+/* The type of each column, with itself and with each type inside it. */
+#define USED_TYPES_SQL \
     "WITH RECURSIVE used(root, id) AS (SELECT DISTINCT atttypid, atttypid FROM pg_attribute" \
     "  WHERE attrelid >= 16384 AND atttypid >= 16384" \
     "  UNION SELECT root, inner_id FROM used JOIN pg_type t ON t.oid = id, LATERAL (SELECT atttypid FROM pg_attribute" \
     "  WHERE attrelid = typrelid AND attnum > 0 UNION ALL VALUES (typelem), (typbasetype) UNION ALL SELECT rngsubtype" \
-    "  FROM pg_range WHERE rngtypid = id OR rngmultitypid = id) i(inner_id) WHERE inner_id >= 16384)," \
+    "  FROM pg_range WHERE rngtypid = id OR rngmultitypid = id) i(inner_id) WHERE inner_id >= 16384),"
+
+/* What the values of each type in use mean, and what the publication $1 has. */
+#define TYPES_AND_PUBLICATION_SQL(more) USED_TYPES_SQL \
     " types AS (SELECT root, bit_xor(hash) AS hash, min(age) AS age FROM (" \
     FACT("root", "id, typname, nspname, typnotnull", "t") \
     "  FROM used JOIN pg_type t ON t.oid = id JOIN pg_namespace n ON n.oid = typnamespace" \
@@ -123,8 +132,9 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 
 /* For 14, and for later servers. */
 static const named_query digest_queries[] = {
-    {"catalog_digest", DIGEST_SQL("")},
-    {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"))}};
+    {"catalog_digest", DIGEST_SQL("", "")},
+    {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"),
+                                  CHANGERS("pg_publication_namespace", "true"))}};
 
 #define PUBLISHED_SCHEMAS_SQL " UNION ALL" ROW_FACT("0", "n.oid", "n") \
     " FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
@@ -132,6 +142,23 @@ static const named_query digest_queries[] = {
     " SELECT hashtextextended(concat((SELECT bit_xor(hash) FROM types), hash, (SELECT max(oid) FROM listed)), 0)" \
     " FROM common"
 
+/* DDL that drops a table drops it from the publication too, but under a lock that keeps writers out. */
+#define UNSETTLED_SQL(more) USED_TYPES_SQL \
+    " changed(owner, changer) AS (SELECT attrelid, changer FROM used JOIN pg_type t ON t.oid = id, LATERAL (" \
+    "  SELECT xmax FROM pg_enum WHERE enumtypid = id UNION ALL SELECT xmax FROM pg_class WHERE oid = typrelid" \
+    "  UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = typrelid) x(changer), pg_attribute" \
+    "  WHERE atttypid = root AND changer <> 0" \
+    " UNION SELECT CASE relkind WHEN 'r' THEN prrelid ELSE 0 END, r.xmax FROM pg_publication_rel r" \
+    "  JOIN pg_publication p ON p.oid = prpubid JOIN pg_class c ON c.oid = prrelid JOIN pg_type t ON t.oid = reltype" \
+    "  WHERE pubname = $1 AND r.xmax <> 0 AND r.xmax <> t.xmax" \
+    " UNION SELECT 0, xmax FROM pg_publication WHERE pubname = $1" more ")" \
+    " SELECT owner FROM changed, pg_snapshot_xmin(pg_current_snapshot()) oldest" \
+    " WHERE CASE WHEN age(changer) BETWEEN 1 AND age(oldest::xid)" \
+    " THEN pg_xact_status((oldest::text::int8 + age(oldest::xid) - age(changer))::text::xid8) <> 'aborted' END"
+#define UNSETTLED_SCHEMAS_SQL " UNION SELECT 0, n.xmax FROM pg_publication_namespace n" \
+    " JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
+
+static const char *const unsettled_queries[] = {UNSETTLED_SQL(""), UNSETTLED_SQL(UNSETTLED_SCHEMAS_SQL)};
 static const char *const fingerprints_queries[] = {FINGERPRINTS_SQL(""), FINGERPRINTS_SQL(PUBLISHED_SCHEMAS_SQL)};
 static const char *const unlocked_queries[] = {UNLOCKED_SQL(""), UNLOCKED_SQL(PUBLISHED_SCHEMAS_SQL)};
 // clang-format on
@@ -149,7 +176,7 @@ bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_erro
     if (done && seen)
         seen->has_origins = field_flag(result, 0, 3);
     if (done)
-        *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1)};
+        *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1), field_number(result, 0, 4)};
     PQclear(result);
     return done;
 }
@@ -162,6 +189,17 @@ bool digest_unlocked(session *sql, const char *publication, uint64_t *digest, cf
         *digest = field_number(result, 0, 0);
     PQclear(result);
     return result != NULL;
+}
+
+bool unsettled_find(map *oids, session *sql, const char *publication, cf_error *error)
+{
+    PGresult *result = session_query(sql, error, unsettled_queries[has_published_schemas(sql)], publication, NULL);
+    bool done = result != NULL;
+
+    for (int row = 0; done && row < PQntuples(result); row++)
+        done = map_put(oids, field_number(result, row, 0), oids, error);
+    PQclear(result);
+    return done;
 }
 
 static size_t limit_count(const char *fingerprint)
@@ -180,7 +218,7 @@ static bool index_tables(fingerprints *f, cf_error *error)
             return false;
     if (at != f->bytes.size)
         return fail_damaged(error, "the fingerprints of the tables are cut short");
-    f->digest = (catalog_digest){load_le64(f->bytes.data), load_le64(f->bytes.data + 8)};
+    f->digest = (catalog_digest){load_le64(f->bytes.data), load_le64(f->bytes.data + 8), 0};
     return true;
 }
 

@@ -7,14 +7,23 @@
 
 /* The catalog as a whole. Temporary objects do not count. */
 typedef struct catalog_digest {
-    uint64_t schema;  /* it changes with DDL */
-    uint64_t storage; /* and this one with VACUUM FULL and TRUNCATE too */
+    uint64_t schema;   /* it changes with DDL */
+    uint64_t storage;  /* this one with VACUUM FULL and TRUNCATE too */
+    uint64_t changers; /* and this one with DDL that is not visible yet; it is not stored */
 } catalog_digest;
 
 /* `seen` may be NULL. */
 bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error);
 /* Of what can change under an open writer, since that takes no lock on its table: types, and the publication. */
 bool digest_unlocked(session *sql, const char *publication, uint64_t *digest, cf_error *error);
+
+enum { ALL_ARE_UNSETTLED = 0 };
+
+/*
+ * The tables for which a transaction that is not visible has changed one of those. It may have committed, and then
+ * the server decodes by its changes, also the rows of later commits that are visible already.
+ */
+bool unsettled_find(map *oids, session *sql, const char *publication, cf_error *error);
 
 /* Zeros are none. */
 typedef struct fingerprints {

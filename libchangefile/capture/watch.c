@@ -14,17 +14,28 @@ static session *watch_session(catalog_watch *w, cf_error *error)
     return (server->sql.connection && !server->sql.lost) || server_open_sql(server, error) ? &server->sql : NULL;
 }
 
+static bool doubt(catalog_watch *w, const cf_table *table, cf_error *error)
+{
+    w->has_doubts = true;
+    return map_put(&w->doubtful, table->oid, (void *)table, error);
+}
+
+/* In this order, DDL that becomes visible in between shows in one of the two. */
 static bool find_doubtful(catalog_watch *w, session *sql, cf_error *error)
 {
+    map unsettled = {0};
     fingerprints now = {0};
     const cf_table *table;
-    bool done = fingerprints_take(&now, sql, w->source->publication, NULL, error);
+    bool done = (!w->digest.changers || unsettled_find(&unsettled, sql, w->source->publication, error)) &&
+                fingerprints_take(&now, sql, w->source->publication, NULL, error);
 
     for (size_t at = 0; done && (table = map_next(&w->known.tables, &at));)
-        done = fingerprints_agree(&w->known.prints, &now, table->oid) ||
-               map_put(&w->doubtful, table->oid, (void *)table, error);
+        if (map_get(&unsettled, table->oid) || map_get(&unsettled, ALL_ARE_UNSETTLED) ||
+            !fingerprints_agree(&w->known.prints, &now, table->oid))
+            done = doubt(w, table, error);
     w->has_doubts |= !fingerprints_all_agree(&w->known.prints, &now);
     fingerprints_free(&now);
+    map_free(&unsettled, NULL);
     return done && (!w->has_doubts || !w->source->owns_publication || publication_shed_keyless(w->source, sql, error));
 }
 

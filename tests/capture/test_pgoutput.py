@@ -159,6 +159,44 @@ def test_a_look_on_a_standby_does_not_speak_for_what_was_open(own_pair):
     assert "insert" not in {line["op"] for line in db.changes("--table=orders", db.spool)}
 
 
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        f"SAVEPOINT a; {SWAP_LABELS}; RELEASE a",
+        "ALTER TYPE place ADD ATTRIBUTE z int",
+        "ALTER TYPE place DROP ATTRIBUTE x",
+        "ALTER PUBLICATION changecat_s DROP TABLE orders",
+        "ALTER PUBLICATION changecat_s SET (publish = update)",
+    ],
+    ids=["labels", "added", "dropped", "unpublished", "operations"],
+)
+def test_ddl_that_is_decoded_before_it_is_visible(own_pair, ddl):
+    """It locks no table, so a writer can commit after it, and be visible first."""
+    db = own_pair(synchronous_standby_names="absent", synchronous_commit="local")
+    db.source(f"{SHOP}; CREATE TYPE place AS (x int, y int); ALTER TABLE orders ADD place place")
+    process = db.start_capture(*PGOUTPUT)
+    db.began = db.lsn()
+    with db.pg.session("source") as writer:
+        writer("SELECT '(0,0)'::place")
+        writer("BEGIN; INSERT INTO orders VALUES (3, 3, 'new', '(1,2)'); UPDATE notes SET note = 'b'")
+        db.pg.spawn("psql", "source", "-c", f"BEGIN; SET synchronous_commit = on; {ddl}; COMMIT")
+        [(waiting,)] = wait_for(lambda: db.source("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+        writer("COMMIT")
+    time.sleep(0.5)
+    db.source(f"SELECT pg_cancel_backend({waiting})")
+    stop(process)
+    db.source("ALTER PUBLICATION changecat_s SET (publish = 'insert, update, delete, truncate')")
+    assert_follows(db)
+    assert db.changes("--table=orders", "--start", db.began, db.spool)[0]["op"] == "stale"
+
+
+def test_ddl_that_is_rolled_back_before_a_look_takes_no_snapshot(shop):
+    shop.pg.script("source", f"BEGIN; {SWAP_LABELS}; ALTER PUBLICATION changecat_s DROP TABLE notes; ROLLBACK;")
+    with shop.pg.session("source") as rows:
+        rows("BEGIN; DROP TABLE orders")
+        assert "snapshot" not in shop.said(*shop.capture_command("-Enow"))
+
+
 TREE = """CREATE SCHEMA apart; CREATE TABLE apart.top (id int PRIMARY KEY) PARTITION BY RANGE (id);
           CREATE TABLE middle PARTITION OF apart.top FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
           CREATE TABLE leaf PARTITION OF middle DEFAULT; CREATE TABLE rest PARTITION OF apart.top DEFAULT"""
