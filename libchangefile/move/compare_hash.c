@@ -16,13 +16,38 @@ enum { COLUMNS_IN_A_GROUP = 40 };
 #define IN_UTF8(text) "convert_to(" text ", 'UTF8')"
 #define BY_SHA256(bytes) "('x' || left(encode(sha256(int4send(?) || " bytes "), 'hex'), 16))::bit(64)::int8"
 
-/* The order of an object's keys depends on their bytes. */
-#define SORTED_JSONB                                                                                                   \
-    "(WITH RECURSIVE n(path, v) AS (SELECT '', to_jsonb(@) UNION ALL SELECT path || step, w FROM n, LATERAL"           \
-    " (SELECT to_jsonb(key)::text, value FROM jsonb_each(CASE jsonb_typeof(v) WHEN 'object' THEN v END) UNION ALL"     \
-    " SELECT i || ',', e FROM jsonb_array_elements(CASE jsonb_typeof(v) WHEN 'array' THEN v END)"                      \
-    " WITH ORDINALITY a(e, i)) inside(step, w)) SELECT string_agg(path || '=' || CASE WHEN jsonb_typeof(v) IN"         \
-    " ('object', 'array') THEN jsonb_typeof(v) ELSE v::text END, ' ' ORDER BY convert_to(path, 'UTF8')) FROM n)"
+/* These types order their keys by bytes, which differ between encodings. */
+// clang-format off
+#define IN_ORDER(piece, key) "string_agg(" piece ", ' ' ORDER BY " IN_UTF8(key) ")"
+#define SORTED_JSONB(value) \
+    "(WITH RECURSIVE n(path, v) AS (SELECT '', to_jsonb(" value ") UNION ALL SELECT path || step, w FROM n, LATERAL" \
+    " (SELECT to_jsonb(key)::text, value FROM jsonb_each(CASE jsonb_typeof(v) WHEN 'object' THEN v END) UNION ALL" \
+    " SELECT i || ',', e FROM jsonb_array_elements(CASE jsonb_typeof(v) WHEN 'array' THEN v END)" \
+    " WITH ORDINALITY a(e, i)) inside(step, w)) SELECT " IN_ORDER("path || '=' || CASE WHEN jsonb_typeof(v) IN" \
+    " ('object', 'array') THEN jsonb_typeof(v) ELSE v::text END", "path") " FROM n)"
+#define SORTED_MATCHES(value, pattern) \
+    "(SELECT coalesce(" IN_ORDER("m[1]", "m[1]") ", '')" \
+    " FROM regexp_matches(concat(" value ") COLLATE \"C\", E'" pattern "', 'g') m)"
+#define EITHER(first, second) "(\\077:" first "|" second ")" /* a template cannot have a question mark */
+#define BACKSLASH "\\\\\\\\"
+#define HSTORE_TEXT "\"" EITHER("[^\"" BACKSLASH "]", BACKSLASH ".") "*\""
+#define SORTED_HSTORE(value) SORTED_MATCHES(value, HSTORE_TEXT "=>" EITHER("NULL", HSTORE_TEXT))
+#define SORTED_TSVECTOR(value) SORTED_MATCHES(value, "''" EITHER("[^'']", "''''") "*''[^ '']*")
+#define OF_SORTED(sorted) UNLESS_NULL(OF_BYTES(IN_UTF8(sorted("@"))))
+#define OF_SORTED_ARRAY(sorted) UNLESS_NULL(OF_BYTES(IN_UTF8( \
+    "concat(array_dims(@), ARRAY(SELECT CASE num_nulls(item) WHEN 0 THEN " sorted("item") " END" \
+    " FROM unnest(@) WITH ORDINALITY items(item, place) ORDER BY place))")))
+// clang-format on
+
+static const struct {
+    const char *type;
+    const char *hash;
+    const char *hash_of_array;
+} sorting_hashes[] = {
+    {"jsonb", OF_SORTED(SORTED_JSONB), OF_SORTED_ARRAY(SORTED_JSONB)},
+    {"tsvector", OF_SORTED(SORTED_TSVECTOR), OF_SORTED_ARRAY(SORTED_TSVECTOR)},
+    {"hstore", OF_SORTED(SORTED_HSTORE), OF_SORTED_ARRAY(SORTED_HSTORE)},
+};
 
 static const struct {
     const char *type;
@@ -56,9 +81,10 @@ static const char *template_for(hashing h, const paired_column *c)
             return own_hashes[i].hash;
     if (!h.converts)
         return UNLESS_NULL(OF_TEXT("concat(@)"));
-    return is_built_in && strcmp(type->name, "jsonb") == 0 && strcmp(c->column->type.schema, "pg_catalog") == 0
-               ? UNLESS_NULL(OF_BYTES(IN_UTF8(SORTED_JSONB)))
-               : UNLESS_NULL(OF_BYTES(IN_UTF8("concat(@)")));
+    for (size_t i = 0; c->has_one_type && type->kind == 'b' && i < LENGTH(sorting_hashes); i++)
+        if (strcmp(type->name, sorting_hashes[i].type) == 0)
+            return type->array ? sorting_hashes[i].hash_of_array : sorting_hashes[i].hash;
+    return UNLESS_NULL(OF_BYTES(IN_UTF8("concat(@)")));
 }
 
 void append_column_hash(buffer *sql, hashing h, const table_pair *pair, size_t column)

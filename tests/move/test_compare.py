@@ -136,6 +136,32 @@ def test_another_encoding(pairs):
     assert differences(db)[1].endswith("row (k)=(ü) differs in doc")
 
 
+@pytest.mark.parametrize(
+    "kind, value, other",
+    [
+        ("jsonb", '{"€": {"é": 1, "ab": 2}, "é": null}', '{"€": {"é": 2, "ab": 1}, "é": null}'),
+        ("tsvector", r"€:1A é:2 'it''s a':3 b\\ c", r"€:2 é:1A 'it''s a':3 b\\ c"),
+        ("hstore", r'€=>1, é=>NULL, ab=>"\", \\", c=>2', r'€=>1, é=>"NULL", ab=>"\", \\", c=>2'),
+    ],
+)
+def test_keys_whose_order_depends_on_the_encoding(pairs, kind, value, other):
+    db = pairs("WIN1252")
+    if kind == "hstore":
+        if not db.source("SELECT FROM pg_available_extensions WHERE name = 'hstore'"):
+            pytest.skip("the server lacks hstore")
+        db.both("CREATE EXTENSION hstore")
+    db.both(
+        f"""CREATE DOMAIN one AS {kind}; CREATE DOMAIN many AS {kind}[];
+            CREATE TABLE t (id int PRIMARY KEY, item {kind}, m {kind}[], v one, place many);
+            INSERT INTO t SELECT i, v, ARRAY[v, NULL], v, ARRAY[[v], [v]]
+            FROM generate_series(1, 2) i, CAST($${value}$$ AS {kind}) v; INSERT INTO t VALUES (3)"""
+    )
+    assert differences(db) == []
+    db.target(f"UPDATE t SET item = $${other}$$, v = $${other}$$, m[1] = $${other}$$ WHERE id = 1")
+    db.target("UPDATE t SET m = ARRAY[NULL, item], place = ARRAY[item, item] WHERE id = 2")
+    assert [line.partition("differs in ")[2] for line in differences(db)[1:]] == ["item, m, v", "m, place"]
+
+
 def test_a_mapping(db):
     db.source("CREATE TABLE a (id int) PARTITION BY LIST (id); CREATE TABLE a1 PARTITION OF a DEFAULT")
     db.source("INSERT INTO a VALUES (1)")
