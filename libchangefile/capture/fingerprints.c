@@ -12,27 +12,23 @@ enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000 };
 enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 
 // clang-format off
+#define CHANGERS "sum(xmax::text::int8) FILTER (WHERE xmax <> 0)"
 #define WRITERS(catalog, condition) \
-    " UNION ALL SELECT count(*), sum(xmin::text::int8) FROM " catalog " WHERE " condition
+    " UNION ALL SELECT count(*), sum(xmin::text::int8), " CHANGERS " FROM " catalog " WHERE " condition
 #define LASTING(relation) relation " NOT IN (TABLE passing)"
 #define NOT_TEMPORARY(schema) "oid >= 16384 AND " schema " NOT IN (TABLE temporary)"
 
-#define CHANGERS(catalog, condition) \
-    " + (SELECT coalesce(sum(xmax::text::int8), 0) FROM " catalog " WHERE xmax <> 0 AND " condition ")"
-
 /* VACUUM FULL replaces the row in pg_class, so there the values count. */
-#define DIGEST_SQL(more, more_changers) \
+#define DIGEST_SQL(more) \
     "WITH temporary AS (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_')," \
     " passing AS (SELECT oid FROM pg_class WHERE oid >= 16384 AND (relpersistence = 't' OR relnamespace = 99))," \
     " classes AS (SELECT bit_xor(hashtextextended(concat_ws(' ', oid, relname, relnamespace, relowner, relacl," \
     "  reloptions, relam, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relpersistence, reloftype," \
-    "  CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers" \
-    "  FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
-    " SELECT pg_current_snapshot(), (SELECT writers FROM classes), hashtextextended(string_agg(p::text, ''), 0)," \
-    " EXISTS (TABLE pg_replication_origin), 0" CHANGERS("pg_enum", "true") \
-    CHANGERS("pg_class", LASTING("oid")) CHANGERS("pg_attribute", LASTING("attrelid")) \
-    CHANGERS("pg_publication", "true") CHANGERS("pg_publication_rel", "true") more_changers \
-    " FROM (SELECT meaning, 0::numeric FROM classes" \
+    "  CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers, " \
+    CHANGERS " AS changers FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
+    " SELECT pg_current_snapshot(), (SELECT writers FROM classes)," \
+    " hashtextextended(string_agg((size, writers)::text, ''), 0), EXISTS (TABLE pg_replication_origin)," \
+    " sum(changers) FROM (SELECT meaning AS size, 0::numeric AS writers, changers FROM classes" \
     WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
     WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
     WRITERS("pg_attrdef", LASTING("adrelid")) WRITERS("pg_inherits", LASTING("inhrelid")) \
@@ -132,9 +128,8 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
 
 /* For 14, and for later servers. */
 static const named_query digest_queries[] = {
-    {"catalog_digest", DIGEST_SQL("", "")},
-    {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"),
-                                  CHANGERS("pg_publication_namespace", "true"))}};
+    {"catalog_digest", DIGEST_SQL("")},
+    {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"))}};
 
 #define PUBLISHED_SCHEMAS_SQL " UNION ALL" ROW_FACT("0", "n.oid", "n") \
     " FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
