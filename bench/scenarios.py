@@ -229,7 +229,31 @@ def ddl(pg: Cluster, scale: int) -> Rows:
             yield f"{count:,} {label}", f"capture {captured:.2f} s (pgoutput {peer:.2f} s), apply {applied:.2f} s"
 
 
+def wide_schema(pg: Cluster, scale: int) -> Rows:
+    pg.configure(max_locks_per_transaction=1024)
+    pg.control("restart")
+    count = scale * 20
+    table = "CREATE TABLE t%s (id serial PRIMARY KEY, a text, b int CHECK (b > 0), c date, d numeric UNIQUE, e jsonb)"
+    begin(pg, f"SELECT format('{table}', i) FROM generate_series(1, {count}) i \\gexec")
+    for label in ("the first snapshot", "a snapshot after DDL"):
+        used = timed(pg, *capture(pg), "--plugin=pgoutput", "-Enow")
+        pg.rows("source", "ALTER TABLE t1 ADD IF NOT EXISTS f int")
+        yield f"{label} of {count:,} tables, from pgoutput", f"{used.seconds:.1f} s, {used.megabytes:.0f} MB"
+
+
 SCENARIOS: dict[str, Callable[[Cluster, int], Rows]] = {
     scenario.__name__: scenario
-    for scenario in (snapshot, latency, memory, keyless, resnapshot, history, temporary, online_copy, source_cost, ddl)
+    for scenario in (
+        snapshot,
+        latency,
+        memory,
+        keyless,
+        resnapshot,
+        history,
+        temporary,
+        online_copy,
+        source_cost,
+        ddl,
+        wide_schema,
+    )
 }

@@ -84,6 +84,8 @@ static bool keep_table(snapshot *s, buffer *list, cf_selector *selector, cf_tabl
                     fit_description(s, description, columns, error);
     const cf_table *table = is_ready ? cf_table_create(description, error) : NULL;
 
+    if (table && s->healer)
+        table = succession_share(&s->healer->succession, table);
     buffer_append(list, &table, table ? sizeof(cf_table *) : 0);
     return table != NULL;
 }
@@ -152,6 +154,7 @@ static bool list_tables(snapshot *s, cf_error *error)
         done = list_batch(s, result, &at, error);
     buffer_char(&s->oid_array, '}');
     PQclear(result);
+    baseline_free(&s->baseline.last); /* it makes room for the objects */
 
     const char *unmatched = done && !s->objects.only_of_tables ? cf_selector_unmatched(s->selector) : NULL;
 

@@ -13,17 +13,34 @@ typedef struct heir {
     bool is_dropped;         /* otherwise, without an object, the snapshot does not tell */
 } heir;
 
+typedef struct description {
+    cf_op op;
+    uint32_t flags;
+    const cf_table *table;
+    const cf_object *object;
+} description;
+
+const cf_table *succession_share(const succession *s, const cf_table *table)
+{
+    const cf_table *old = map_get(&s->old.tables, table->oid);
+
+    if (!s->trusts_oids || !old || !table_identical(old, table))
+        return table;
+    cf_table_release(table);
+    return cf_table_retain(old);
+}
+
+/* Most objects are as they were, and are held once. */
 bool succession_take(succession *s, const cf_change *change, cf_error *error)
 {
-    cf_change *kept = buffer_extend(&s->run, sizeof *kept);
+    const cf_object *old = change->object ? map_get(&s->old.objects, KEY_OF(change->object)) : NULL;
+    const cf_object *object = object_identical(old, change->object) ? old : change->object;
+    description *kept = buffer_extend(&s->run, sizeof *kept);
 
     if (!kept)
         return fail_memory(error);
-    *kept = (cf_change){.op = change->op,
-                        .flags = change->flags,
-                        .table = cf_table_retain(change->table),
-                        .object = cf_object_retain(change->object)};
-    return !change->object || map_put(&s->present, KEY_OF(change->object), (void *)change->object, error);
+    *kept = (description){change->op, change->flags, cf_table_retain(change->table), cf_object_retain(object)};
+    return !object || map_put(&s->present, KEY_OF(object), (void *)object, error);
 }
 
 static uint64_t name_of(const cf_object *object)
@@ -263,8 +280,9 @@ static bool give_dropped_tables(succession *s, change_sink sink, void *context, 
 }
 
 /* One that is new counts as created only where it must be told from a namesake. */
-static bool give_present(succession *s, cf_change change, change_sink sink, void *context, cf_error *error)
+static bool give_present(succession *s, description d, change_sink sink, void *context, cf_error *error)
 {
+    cf_change change = {.op = d.op, .flags = d.flags, .table = d.table, .object = d.object};
     object_key key = change.object ? KEY_OF(change.object) : key_of(CATALOG_RELATION, change.table->oid);
     const cf_object *now = map_get(&s->present, key);
     const cf_object *old = map_get(&s->forebears, key);
@@ -291,8 +309,8 @@ bool succession_give(succession *s, change_sink sink, void *context, cf_error *e
     bool done =
         pair(s, error) && give_dropped_objects(s, sink, context, error) && give_dropped_tables(s, sink, context, error);
 
-    for (size_t i = 0; done && i < BUFFER_COUNT(&s->run, cf_change); i++)
-        done = give_present(s, BUFFER_ITEMS(&s->run, cf_change)[i], sink, context, error);
+    for (size_t i = 0; done && i < BUFFER_COUNT(&s->run, description); i++)
+        done = give_present(s, BUFFER_ITEMS(&s->run, description)[i], sink, context, error);
     return done;
 }
 
@@ -300,9 +318,9 @@ void succession_free(succession *s)
 {
     map *maps[] = {&s->present, &s->heirs, &s->forebears, &s->vacated};
 
-    for (size_t i = 0; i < BUFFER_COUNT(&s->run, cf_change); i++) {
-        cf_table_release(BUFFER_ITEMS(&s->run, cf_change)[i].table);
-        cf_object_release(BUFFER_ITEMS(&s->run, cf_change)[i].object);
+    for (size_t i = 0; i < BUFFER_COUNT(&s->run, description); i++) {
+        cf_table_release(BUFFER_ITEMS(&s->run, description)[i].table);
+        cf_object_release(BUFFER_ITEMS(&s->run, description)[i].object);
     }
     for (size_t i = 0; i < LENGTH(maps); i++)
         map_free(maps[i], NULL);

@@ -17,7 +17,7 @@ typedef struct succession {
     bool trusts_oids;      /* otherwise an object is known by its name */
     const char *encoding;
 
-    buffer run;     /* of cf_change, each with its references */
+    buffer run;     /* the snapshot's tables and objects, in order */
     map present;    /* object_key to the snapshot's object */
     map heirs;      /* an old object's key to its key in the snapshot */
     map forebears;  /* the other way round, to the old object */
@@ -26,6 +26,9 @@ typedef struct succession {
     arena memory;
     arena scratch;
 } succession;
+
+/* Gives the old description in exchange, if that is the same. */
+const cf_table *succession_share(const succession *s, const cf_table *table);
 
 /* Takes each CF_SCHEMA and CF_OBJECT of the snapshot's run. */
 bool succession_take(succession *s, const cf_change *change, cf_error *error);
