@@ -186,28 +186,31 @@ static bool renames_labels(const cf_column *from, const cf_column *to)
     return false;
 }
 
+/* An inet does not print a mask that covers all of its address. */
+static bool hides_mask(const cf_column *from, const cf_column *to)
+{
+    return strcmp(from->base_type.name, "cidr") == 0 && strcmp(to->base_type.name, "inet") == 0;
+}
+
+static bool prints_alike(const cf_column *a, const cf_column *b)
+{
+    return a->number == b->number && a->storage == b->storage && !renames_labels(a, b) && !hides_mask(a, b);
+}
+
 bool table_same_key(const cf_table *a, const cf_table *b)
 {
-    for (int i = 0; a->key_count == b->key_count && i < a->key_count; i++) {
-        const cf_column *x = &a->columns[a->key[i]];
-        const cf_column *y = &b->columns[b->key[i]];
-
-        if (x->number != y->number || x->storage != y->storage || renames_labels(x, y))
+    for (int i = 0; a->key_count == b->key_count && i < a->key_count; i++)
+        if (!prints_alike(&a->columns[a->key[i]], &b->columns[b->key[i]]))
             return false;
-    }
     return a->key_count == b->key_count &&
            (a->key_count > 0 || (a->replica_identity == 'f') == (b->replica_identity == 'f'));
 }
 
 bool table_same_shape(const cf_table *a, const cf_table *b)
 {
-    for (int i = 0; a->column_count == b->column_count && i < a->column_count; i++) {
-        const cf_column *x = &a->columns[i];
-        const cf_column *y = &b->columns[i];
-
-        if (x->number != y->number || x->storage != y->storage || renames_labels(x, y))
+    for (int i = 0; a->column_count == b->column_count && i < a->column_count; i++)
+        if (!prints_alike(&a->columns[i], &b->columns[i]))
             return false;
-    }
     return a->column_count == b->column_count && table_same_key(a, b);
 }
 
@@ -220,6 +223,11 @@ bool cell_convert(arena *memory, const cf_column *from, const cf_column *to, cf_
 
     if (value_present(value) && value->cell == CF_BYTES && to->storage == CF_INT4) {
         *value = value_of_integer(CF_INT4, (int32_t)strtoll(arena_text(memory, value->bytes, value->size), NULL, 10));
+    } else if (value->cell == CF_BYTES && from->storage == CF_OTHER && hides_mask(from, to)) {
+        span mask = span_of(memchr(value->bytes, ':', value->size) ? "/128" : "/32");
+
+        if (value->size > mask.size && memcmp(value->bytes + value->size - mask.size, mask.data, mask.size) == 0)
+            value->size -= (uint32_t)mask.size;
     } else if (value_present(value) && (relabelled || (from->storage == CF_INT4 && to->storage == CF_OTHER))) {
         if (!relabelled)
             append_integer(&text, (uint32_t)value->integer);

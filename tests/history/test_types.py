@@ -147,6 +147,15 @@ def test_keys_follow_their_types(nested):
     assert folded(nested)["t"] == printed(nested, "t") == [("(low,)", "low", "changed")]
 
 
+def test_a_key_that_changes_from_cidr_to_inet(db):
+    db.source("CREATE TABLE t (k cidr PRIMARY KEY, v text)")
+    db.source("INSERT INTO t VALUES ('10.0.0.1'), ('10.0.0.2'), ('::1'), ('2001:db8::/32')")
+    db.capture()
+    db.source("ALTER TABLE t ALTER k TYPE inet; DELETE FROM t WHERE k = '10.0.0.1'")
+    db.source("UPDATE t SET v = 'changed' WHERE k <> '10.0.0.2'")
+    assert folded(db)["t"] == sorted(db.source("SELECT concat(k), v FROM t"))
+
+
 def test_undo_finds_a_row_across_changes_of_its_types(nested):
     nested.source(f"{SWAP}; ALTER TYPE pair ADD ATTRIBUTE n int")
     before = printed(nested, "t")
