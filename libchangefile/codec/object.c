@@ -128,6 +128,14 @@ static bool same_traits(cf_traits a, cf_traits b)
     return a.count == b.count;
 }
 
+bool object_same_parts(const cf_object *a, const cf_object *b)
+{
+    for (int i = 0; a->part_count == b->part_count && i < a->part_count; i++)
+        if (a->parts[i].number != b->parts[i].number)
+            return false;
+    return a->part_count == b->part_count;
+}
+
 bool change_keeps_definition(const cf_change *change)
 {
     const cf_object *a = change->previous_object;

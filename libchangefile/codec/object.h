@@ -36,6 +36,7 @@ const cf_object *object_unpack(span bytes, cf_error *error);
 void object_pack(buffer *out, const cf_object *object);
 /* Of objects that cf_object_create or a reader made. Either may be NULL. */
 bool object_identical(const cf_object *a, const cf_object *b);
+bool object_same_parts(const cf_object *a, const cf_object *b); /* by their numbers */
 /* The same. Whether a frame has no room for it; it may be NULL. */
 bool object_is_too_large(const cf_object *object);
 /* Whether it altered no more than the `writer_id` of columns, as a rewrite that keeps the types does. */

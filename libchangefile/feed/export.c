@@ -103,6 +103,7 @@ cf_export *cf_export_open(const cf_export_options *o, cf_error *error)
         (!o->consumer || !reader_sole_spool(e->reader) ||
          (e->consumer = consumer_open_mirror(e->reader, o->consumer, &e->observer, error))) &&
         (!e->reached.end_lsn || resume(e, error))) {
+        cf_reader_want_objects(e->reader);
         write_mark(e);
         return e;
     }
@@ -181,6 +182,11 @@ cf_step cf_export_next(cf_export *e, cf_export_batch *next, cf_error *error)
 const char *cf_export_mark(const cf_export *e)
 {
     return e->mark;
+}
+
+const char *cf_export_retyping(const cf_export *e)
+{
+    return e->shelf.retyping.text;
 }
 
 bool cf_export_confirm(cf_export *e, cf_error *error)

@@ -2,10 +2,13 @@
 #include "feed/shelf.h"
 
 #include "base/character.h"
+#include "base/escape.h"
+#include "codec/object.h"
 #include "codec/table.h"
 #include "feed/source.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -42,9 +45,17 @@ static void append_path_part(buffer *path, cf_text *converter, const char *name,
     }
 }
 
-static char *make_path(shelf *s, const shelved_table *t, const char *milestone, cf_error *error)
+static void print_place(const shelf *s, shelf_place *place)
 {
     const cell *stamp = s->scribe.stamp;
+
+    snprintf(place->text, sizeof place->text, "%04X-%016" PRIX64 "-%010" PRIX64, (uint32_t)stamp[OWN_EPOCH].number,
+             (uint64_t)stamp[OWN_LSN].number, (uint64_t)stamp[OWN_ORDINAL].number + 1);
+}
+
+static char *make_path(shelf *s, const shelved_table *t, const char *milestone, cf_error *error)
+{
+    shelf_place place;
     cf_text *text = &s->scribe.converter.text;
     cf_value day = value_of_integer(CF_DATE, t->day);
     buffer path = {0};
@@ -61,9 +72,9 @@ static char *make_path(shelf *s, const shelved_table *t, const char *milestone, 
     }
     buffer_string(&path, "/commit_day=");
     value_append_text(&path, &day);
-    buffer_printf(&path, "/%04X-%016" PRIX64 "-%010" PRIX64 "-%u-%016" PRIx64 "%s%s", (uint32_t)stamp[OWN_EPOCH].number,
-                  (uint64_t)stamp[OWN_LSN].number, (uint64_t)stamp[OWN_ORDINAL].number + 1, t->table->oid, t->version,
-                  milestone ? "-" : "", milestone ? milestone : "");
+    print_place(s, &place);
+    buffer_printf(&path, "/%s-%u-%016" PRIx64 "%s%s", place.text, t->table->oid, t->version, milestone ? "-" : "",
+                  milestone ? milestone : "");
     buffer_text(&path);
     if (buffer_check(&path, error))
         return path.data;
@@ -114,6 +125,25 @@ static void release_batch(cf_export_batch *b)
         b->array.release(&b->array);
 }
 
+/* For each column whose text depends on a user's type: an enum's labels by their OIDs, or null if it is not that
+ * simple. */
+static void append_labels(cf_text *text, buffer *out, const cf_table *table)
+{
+    const char *separator = "";
+
+    for (const cf_column *c = table->columns; c < table->columns + table->column_count; c++) {
+        if (c->base_type.kind == 'b' || type_is_builtin(&c->base_type))
+            continue;
+        buffer_printf(out, "%s\"%d\":", separator, c->number);
+        for (int i = 0; i < c->label_count; i++) {
+            buffer_printf(out, "%c\"%u\":", i ? ',' : '{', c->labels[i].oid);
+            text_json_name(text, out, "", c->labels[i].name, table->encoding);
+        }
+        buffer_string(out, c->label_count ? "}" : "null");
+        separator = ",";
+    }
+}
+
 static bool make_batch(shelf *s, shelved_table *t, cf_error *error)
 {
     if (!t->path)
@@ -128,7 +158,14 @@ static bool make_batch(shelf *s, shelved_table *t, cf_error *error)
     text_json_name(text, &about, ",\"table\":", t->table->name, t->table->encoding);
     buffer_string(&about, ",\"definition\":");
     text_json_table(text, &about, t->table);
-    buffer_char(&about, '}');
+    buffer_string(&about, ",\"base_types\":[");
+    for (int i = 0; i < t->table->column_count; i++) {
+        buffer_string(&about, i ? "," : "");
+        escape_json_text(&about, text_of_type(text, &t->table->columns[i].base_type, t->table->encoding));
+    }
+    buffer_string(&about, "],\"labels\":{");
+    append_labels(text, &about, t->table);
+    buffer_string(&about, "}}");
     s->bytes -= t->sheet.bytes;
     s->round_bytes += t->sheet.bytes;
 
@@ -175,15 +212,23 @@ static const char *description_op(const cf_change *change)
                : NULL;
 }
 
-static bool choose_sheet(shelf *s, shelved_table *t, const cf_change *change, const char *op, cf_error *error)
+static const char *milestone_of(const cf_change *change)
 {
-    bool is_milestone =
-        change->op == CF_REPLACE || change->op == CF_DROP || (change->op == CF_SCHEMA && (change->flags & CF_CREATED));
+    if (change->op != CF_SCHEMA)
+        return change->op == CF_REPLACE || change->op == CF_DROP ? cf_op_name(change->op) : NULL;
+    if (change->flags & (CF_LEFT | CF_ENTERED))
+        return change->flags & CF_LEFT ? "left" : "entered";
+    return change->flags & CF_CREATED ? "create" : NULL;
+}
+
+static bool choose_sheet(shelf *s, shelved_table *t, const cf_change *change, cf_error *error)
+{
+    const char *milestone = milestone_of(change);
     uint64_t version = change->table == t->table ? t->version : table_version(change->source->epoch, change->table);
     cf_time time = change->transaction->time;
     int64_t day = time / MICROSECONDS_IN_DAY - (time % MICROSECONDS_IN_DAY < 0);
 
-    if (is_milestone || version != t->version || day != t->day) {
+    if (milestone || version != t->version || day != t->day) {
         if (!make_batch(s, t, error))
             return false;
         t->continues = false;
@@ -192,7 +237,23 @@ static bool choose_sheet(shelf *s, shelved_table *t, const cf_change *change, co
         table_assign(&t->table, change->table);
     t->version = version;
     t->day = day;
-    return t->path || open_sheet(s, t, is_milestone ? op : NULL, error);
+    return t->path || open_sheet(s, t, milestone, error);
+}
+
+static bool changes_stored_text(const cf_change *change)
+{
+    const cf_object *before = change->previous_object;
+    const cf_object *after = change->object;
+
+    if (!before || !after)
+        return false;
+    for (int i = 0; object_is(after, "enum") && i < after->part_count; i++) {
+        const cf_part *label = object_part_numbered(before, after->parts[i].number);
+
+        if (label && strcmp(label->name, after->parts[i].name) != 0)
+            return true;
+    }
+    return object_is(after, "composite type") && !object_same_parts(before, after);
 }
 
 bool shelf_add(shelf *s, const cf_change *change, cf_error *error)
@@ -202,12 +263,14 @@ bool shelf_add(shelf *s, const cf_change *change, cf_error *error)
 
     if (change->op == CF_BEGIN)
         scribe_begin(&s->scribe, change);
+    if (change->op == CF_OBJECT && changes_stored_text(change))
+        print_place(s, &s->retyping);
     if (!op)
         return true;
 
     shelved_table *t = map_ensure(&s->tables, change->table->oid, sizeof *t, error);
 
-    if (!t || !choose_sheet(s, t, change, op, error))
+    if (!t || !choose_sheet(s, t, change, error))
         return false;
 
     size_t before = t->sheet.bytes;

@@ -4,6 +4,11 @@
 
 #include "feed/sheet.h"
 
+/* Of the next row, as a file's name begins. */
+typedef struct shelf_place {
+    char text[48];
+} shelf_place;
+
 /* Zeros, with the scribe set up. */
 typedef struct shelf {
     scribe scribe;
@@ -12,6 +17,7 @@ typedef struct shelf {
     uint64_t round_bytes;
     buffer batches; /* of cf_export_batch */
     size_t taken;
+    shelf_place retyping;
 } shelf;
 
 /* Give it every change. */

@@ -157,14 +157,6 @@ static bool expose(compaction *c, compacted_table *t, const cf_table *table, cf_
     return true;
 }
 
-static bool same_parts(const cf_object *a, const cf_object *b)
-{
-    for (int i = 0; a->part_count == b->part_count && i < a->part_count; i++)
-        if (a->parts[i].number != b->parts[i].number)
-            return false;
-    return a->part_count == b->part_count;
-}
-
 /* Writes the held rows that an object's change may meet. */
 static bool release_concerned(compaction *c, const cf_change *change, cf_error *error)
 {
@@ -182,7 +174,7 @@ static bool release_concerned(compaction *c, const cf_change *change, cf_error *
             done = release_rows(map_get(&c->tables, former->needs[i].oid), error);
     return done && (!(former && is_code) || release_group(c, TO_CODE, error)) &&
            (!((former && is_type) || object_is(object, "domain check")) || release_group(c, TO_TYPES, error)) &&
-           (!former || same_parts(former, object) || release_group(c, TO_ROW_TYPES, error)) &&
+           (!former || object_same_parts(former, object) || release_group(c, TO_ROW_TYPES, error)) &&
            (!object_trait(object, "bound") || release_group(c, TO_NEW_PARTITIONS, error));
 }
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from changefile.gaps import Position, position_of
 from changefile.library import Error
 
-STATE, STAGING, GAP = "_state.json", "_staging", "_gap-"
+STATE, STAGING, GAP, RETYPING = "_state.json", "_staging", "_gap-", "_types-"
 FORMAT = 1
 
 
@@ -91,11 +91,14 @@ class Folder:
             (self.top / f"{GAP}{former.epoch:04X}-{former.lsn:016X}").touch()
             sync(self.top)
 
-    def commit(self, mark: str) -> None:
+    def commit(self, mark: str, retyping: str) -> None:
         if mark == self.mark:
             return
         if self.mark and not self.has_written:
             self.note_gap()
+        if retyping:
+            (self.top / f"{RETYPING}{retyping}").touch()
+            sync(self.top)
         self.has_written |= bool(self.staged)
         for name in self.staged:
             sync(self.draft_of(name))

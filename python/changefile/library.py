@@ -166,6 +166,7 @@ CALLS: dict[str, list[Any]] = {
     "export_open": [pointer, pointer, pointer],
     "export_next": [c_int, pointer, pointer, pointer],
     "export_mark": [c_char_p, pointer],
+    "export_retyping": [c_char_p, pointer],
     "export_confirm": [c_bool, pointer, pointer],
     "export_has_ended": [c_bool, pointer],
     "export_close": [None, pointer],

@@ -105,7 +105,7 @@ def write_parquet(
                     (files := files or Files(folder, written)).write(batch)
                 if files:
                     files.close()
-                folder.commit(lib.cf_export_mark(export).decode())
+                folder.commit(lib.cf_export_mark(export).decode(), lib.cf_export_retyping(export).decode())
                 call(lib.cf_export_confirm, export)
         finally:
             has_failed = True

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from changefile.folder import GAP
+from changefile.folder import GAP, RETYPING
 from changefile.library import Error
 
-FILE_NAME = re.compile(r"(\w{4})-\w{16}-\w{10}-(\d+)-(\w{16})(?:-(create|replace|drop))?\.parquet")
-POSITION = f"_lsn::HUGEINT * {2**40} + _ordinal"
+FILE_NAME = re.compile(r"(\w{4})-\w{16}-\w{10}-(\d+)-(\w{16})(?:-(create|replace|drop|left|entered))?\.parquet")
+ORDINALS = 2**40
+POSITION = f"_lsn::HUGEINT * {ORDINALS} + _ordinal"
 ADVICE = "; run changecat resnapshot on it, export again, and make the views again"
 
 # The rows since the table was last whole. A cell is a struct, and NULL only where the value was not logged.
@@ -24,6 +25,8 @@ recent AS (SELECT * FROM events WHERE pos > (SELECT CASE
     WHEN max(pos) FILTER (op = 'drop') > whole THEN error({outdated})
     WHEN whole IS NULL OR max(pos) FILTER (op = 'stale') > whole THEN error({incomplete})
     WHEN (SELECT max(('0x' || right(file, 16))::UBIGINT) FROM glob({gaps})) >= whole >> 40 THEN error({skipped})
+    WHEN max(pos) FILTER (has_old_form) > whole OR (SELECT max(('0x' || file[-27:-12])::UBIGINT::HUGEINT * {ordinals}
+        + ('0x' || file[-10:])::UBIGINT) FROM glob({retypings}) WHERE {nests_types}) > whole THEN error({retyped})
     WHEN max(pos) FILTER (op IN ('update', 'delete') AND NOT has_key) > whole THEN error({rekeyed})
     ELSE max(pos) FILTER (op IN ('create', 'replace', 'truncate')) END
     FROM events, (SELECT max(pos) FILTER (op IN ('create', 'replace')) AS whole FROM events) GROUP BY whole)
@@ -63,6 +66,10 @@ def float_type(field: Any) -> str | None:
     return found[2] + ("[]" if found[1] else "") if found else None
 
 
+def kind_of(type_name: str) -> str:
+    return re.sub(r"\(.*?\)", "", type_name)
+
+
 class File(NamedTuple):
     name: str  # which begins with its position
     folder: Path  # of its table
@@ -88,7 +95,8 @@ class Version:
             raise Error(f'"{file.path}" is damaged, or another program has written it', hint) from None
         columns = self.about["definition"]["columns"]
         self.fields = dict(zip([column["number"] for column in columns], list(schema)[len(schema) - len(columns) :]))
-        self.types = {column["number"]: column["type"] for column in columns}
+        self.types = dict(zip(self.fields, self.about["base_types"]))
+        self.labels: dict[int, dict[str, str] | None] = {int(n): each for n, each in self.about["labels"].items()}
         self.key = [column["number"] for column in columns if column["name"] in self.about["definition"]["key"]]
 
     def source(self) -> str:
@@ -99,13 +107,38 @@ class Version:
         yield from "_op _table _epoch _lsn _ordinal _xid _time _role _application _client _origin".split()
         yield from ("_unchanged", "_unfit", *(f"v{number}" for number in self.fields))
 
-    def cell(self, number: int) -> str:
-        name = quoted(self.fields[number].name)
-        value = f"v{number}::VARCHAR" if float_type(self.fields[number]) else f"v{number}"
+    def renamed_labels(self, number: int, last: Version) -> dict[str, str]:
+        then, now = self.labels.get(number) or {}, last.labels.get(number) or {}
+        return {label: now[oid] for oid, label in then.items() if now.get(oid, label) != label}
+
+    def changes_zone(self, number: int, last: Version) -> bool:
+        """With no rewrite, that takes a session in UTC."""
+        kinds = {kind_of(self.types[number]), kind_of(last.types[number])}
+        return kinds == {"timestamp with time zone", "timestamp without time zone"}
+
+    def old_form(self, number: int, last: Version) -> str:
+        """The condition that a cell would read otherwise now, in a way that `cell` does not follow."""
+        then, now = kind_of(self.types[number]), kind_of(last.types[number])
+        if self.renamed_labels(number, last) or self.changes_zone(number, last):
+            return f"c{number}.unfit NOT IN ('infinity', '-infinity')"
+        if then != now and (then in ("cidr", "xml") or self.fields[number].type != last.fields[number].type):
+            return f"c{number}.value IS NOT NULL"
+        return "false"
+
+    def cell(self, number: int, last: Version) -> str:
+        field, name = self.fields[number], quoted(self.fields[number].name)
+        value = f"v{number}::VARCHAR" if float_type(field) else f"v{number}"
+        if self.changes_zone(number, last):
+            value = f"timezone('UTC', {value})"
+        elif renamed := self.renamed_labels(number, last):
+            cases = " ".join(f"WHEN {quoted(then)} THEN {quoted(now)}" for then, now in renamed.items())
+            rename = f"CASE e {cases} ELSE e END"
+            value = f"[{rename} FOR e IN {value}]" if "list" in str(field.type) else f"[{rename} FOR e IN [{value}]][1]"
         return f"if(list_contains(_unchanged, {name}), NULL, {{'value': {value}, 'unfit': _unfit[{name}]}})"
 
-    def added_cell(self, number: int) -> str:
-        return f"(SELECT {self.cell(number)} FROM {self.source()} WHERE _op = 'alter' ORDER BY _lsn, _ordinal LIMIT 1)"
+    def added_cell(self, number: int, last: Version) -> str:
+        cell = self.cell(number, last)
+        return f"(SELECT {cell} FROM {self.source()} WHERE _op = 'alter' ORDER BY _lsn, _ordinal LIMIT 1)"
 
 
 def pattern_in(folder: Path, pattern: str) -> str:
@@ -118,12 +151,14 @@ def as_text(numbers: list[int]) -> str:
 
 def events_of(version: Version, versions: list[Version]) -> str:
     last = versions[-1]
-    cells = ""
+    cells, old_forms = "", ["false"]
     for number in last.fields:
-        first = next(each for each in versions if number in each.fields)
-        cells += f", {version.cell(number) if number in version.fields else first.added_cell(number)} AS c{number}"
-    return f"""SELECT _op AS op, {POSITION} AS pos, {version.key == last.key} AS has_key,
-        _unchanged IS NOT NULL AS is_partial{cells} FROM {version.source()}"""
+        holder = version if number in version.fields else next(each for each in versions if number in each.fields)
+        cells += f", {(holder.cell if holder is version else holder.added_cell)(number, last)} AS c{number}"
+        old_forms.append(holder.old_form(number, last))
+    return f"""SELECT *, {" OR ".join(dict.fromkeys(old_forms))} AS has_old_form
+        FROM (SELECT _op AS op, {POSITION} AS pos, {version.key == last.key} AS has_key,
+        _unchanged IS NOT NULL AS is_partial{cells} FROM {version.source()})"""
 
 
 def final_column(number: int, version: Version) -> str:
@@ -153,6 +188,10 @@ def view_of(files: list[File], names: dict[str, str]) -> str:
         patterns=", ".join(patterns),
         newest=quoted(f"%-{newest.version}%"),
         gaps=pattern_in(newest.folder.parent, f"{GAP}{newest.epoch}-*"),
+        retypings=pattern_in(newest.folder.parent, f"{RETYPING}{newest.epoch}-*"),
+        ordinals=ORDINALS,
+        nests_types=None in last.labels.values(),
+        retyped=quoted(f"a type has changed, and older rows of table {schema}.{table} may have its old form{ADVICE}"),
         outdated=quoted(f"table {schema}.{table} has changed; make the views again, or drop this one if that is gone"),
         skipped=quoted(f"the files have a gap, in which table {schema}.{table} may have changed or gone{ADVICE}"),
         incomplete=quoted(f"the files lack some rows of table {schema}.{table}{ADVICE}"),
@@ -190,4 +229,4 @@ def views(folder: str | os.PathLike[str]) -> str:
                 by_table.pop(file.oid, None)
             by_table[file.oid].append(file)
     names: dict[str, str] = {}
-    return "".join(view_of(each, names) for each in by_table.values() if each[0].milestone != "drop")
+    return "".join(view_of(each, names) for each in by_table.values() if each[-1].milestone not in ("drop", "left"))

@@ -152,6 +152,76 @@ def test_a_view_never_gives_other_rows_than_the_sources(db):
     assert_has_rows(db, export(db))
 
 
+def test_views_follow_types_that_change_with_no_rewrite(db):
+    db.source(
+        """CREATE TABLE t (a timestamp PRIMARY KEY, b timestamptz, n numeric(5, 2), m numeric(5, 2), v varchar(3));
+           INSERT INTO t VALUES ('2020-01-01', '2020-01-02', 1, 2, 'v'), ('infinity', '-infinity', 'NaN', 'NaN', '');
+           INSERT INTO t VALUES ('2021-01-01')"""
+    )
+    db.capture()
+    db.source(
+        """ALTER TABLE t ALTER a TYPE timestamptz, ALTER b TYPE timestamp, ALTER n TYPE numeric,
+           ALTER m TYPE numeric(9, 2), ALTER v TYPE text; DELETE FROM t WHERE v IS NULL"""
+    )
+    db.capture()
+    engine = export(db)
+    engine.execute("SET timezone = 'Asia/Tokyo'")
+    assert [op for (op,) in changes(db, "t", "_op")].count("replace") == 1
+    assert_has_rows(db, engine)
+
+
+def test_a_table_that_has_left_has_no_view(db):
+    db.source("CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE other (id int)")
+    db.capture()
+    db.pg.script("source", "ALTER TABLE t SET UNLOGGED; DROP TABLE t;")
+    db.capture()
+    assert export(db).sql("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall() == [("other",)]
+
+
+def test_views_follow_renamed_labels(db):
+    db.source(
+        """CREATE TYPE e AS ENUM ('a', 'it''s', 'c'); CREATE DOMAIN d AS e;
+           CREATE TABLE t (k e PRIMARY KEY, list e[], d d); CREATE TABLE keyless AS SELECT 'a'::e;
+           ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO t VALUES ('a', '{a,NULL,c}', 'a'), ('it''s', '{}', NULL)"""
+    )
+    db.capture()
+    db.source("ALTER TABLE t ADD added e DEFAULT 'a'; INSERT INTO keyless VALUES ('a')")
+    rename = "ALTER TYPE e RENAME VALUE '{}' TO '{}'".format
+    db.source(f"""{rename('a', 'x')}; {rename("it''s", 'a')}; {rename('x', "it''s")}""")
+    db.capture()
+    assert_has_rows(db, export(db))
+    db.source("UPDATE t SET d = 'c' WHERE k = 'a'; DELETE FROM keyless WHERE ctid = '(0,1)'")
+    db.capture()
+    assert_has_rows(db, export(db))
+
+
+@pytest.mark.parametrize(
+    "kind, value, ddl",
+    [
+        ("pair", "(1,a)", "ALTER TYPE e RENAME VALUE 'a' TO 'b'"),
+        ("pair[]", '{"(1,a)"}', "ALTER TYPE pair DROP ATTRIBUTE n"),
+        ("e[]", "{{a}}", "ALTER TYPE e RENAME VALUE 'a' TO 'b'"),
+        ("int", "-1", "ALTER TABLE t ALTER v TYPE oid"),
+        ("cidr", "10.0.0.1/32", "ALTER TABLE t ALTER v TYPE inet"),
+    ],
+)
+def test_a_view_fails_where_text_has_a_types_old_form(db, kind, value, ddl):
+    db.source("CREATE TYPE e AS ENUM ('a'); CREATE TYPE pair AS (n int, e e); CREATE TABLE other AS SELECT 1 AS id")
+    db.source(f"CREATE TABLE t AS SELECT '{value}'::{kind} AS v")
+    db.capture()
+    db.source("ALTER TYPE e ADD VALUE 'z'; ALTER TYPE pair RENAME ATTRIBUTE e TO f")
+    db.capture()
+    assert_has_rows(db, export(db))
+    db.source(ddl)
+    db.capture()
+    engine = export(db)
+    assert len(engine.sql("FROM public.other").fetchall()) == 1
+    with pytest.raises(duckdb.Error, match="old form; run changecat resnapshot"):
+        engine.sql("FROM public.t").fetchall()
+    db.changecat("resnapshot", "-dsource", "--table=t", db.spool)
+    assert_has_rows(db, export(db))
+
+
 def test_each_change_is_written_once_across_kills(db, seed):
     r = random.Random(seed)
     db.pg.run("pgbench", "-iq", "-Idtp", "source")

@@ -94,6 +94,8 @@ CF_API cf_export *cf_export_open(const cf_export_options *options, cf_error *err
 /* CF_DONE ends a round. Store its files and its mark as one step, then confirm, and go on unless it was the last. */
 CF_API cf_step cf_export_next(cf_export *e, cf_export_batch *batch, cf_error *error);
 CF_API const char *cf_export_mark(const cf_export *e); /* "" before the first transaction */
+/* Where a label was last renamed or an attribute added or dropped, as a file's name would begin there; or "". */
+CF_API const char *cf_export_retyping(const cf_export *e);
 CF_API bool cf_export_confirm(cf_export *e, cf_error *error);
 CF_API bool cf_export_has_ended(const cf_export *e); /* at the input's end, or because the observer said to stop */
 CF_API void cf_export_close(cf_export *e);
