@@ -5,6 +5,9 @@
 #include "base/escape.h"
 #include "codec/change.h"
 
+#include <stdlib.h>
+#include <xxhash.h>
+
 /* The table's phrases: its schema and name, then each column's key. */
 enum { TABLE_PHRASE, FIRST_COLUMN_PHRASE };
 enum { EPOCH_DIGITS = 4, LSN_DIGITS = 16, ORDINAL_DIGITS = 10, ORDINAL_AT = EPOCH_DIGITS + LSN_DIGITS + 2 };
@@ -188,6 +191,33 @@ static char op_of(const cf_change *change)
     }
 }
 
+typedef struct name_use {
+    uint32_t oid;
+    cf_lsn transaction;
+} name_use;
+
+/*
+ * Format 1 may drop a table under the name that its schema had before this transaction renamed it. If another table has
+ * had events under that name since, the drop gets none, as that would empty the wrong table.
+ */
+static bool follow_name(cf_printer *p, debezium_event *event, cf_error *error)
+{
+    const cf_change *change = event->change;
+    uint64_t name = XXH3_64bits(change->table->label, strlen(change->table->label));
+    name_use *last = map_ensure(&p->debezium.names, name, sizeof *last, error);
+    name_use now = {change->table->oid, change->transaction->end_lsn};
+
+    if (!last)
+        return false;
+    if (change->op != CF_DROP)
+        *last = now;
+    else if (last->transaction == now.transaction && last->oid != now.oid)
+        event->op = '\0';
+    else
+        free(map_remove(&p->debezium.names, name));
+    return true;
+}
+
 static bool give(cf_printer *p, const debezium_event *event, event_sink sink, void *context, cf_error *error)
 {
     put_hex(p->debezium.id.text + ORDINAL_AT, ++p->debezium.ordinal, ORDINAL_DIGITS);
@@ -209,6 +239,8 @@ bool debezium_convert(cf_printer *p, const cf_change *change, event_sink sink, v
         make_stamp(p, change);
     if (change->op == CF_GAP)
         return transaction_is_reseed(change->transaction) || fail_gap(change, error);
+    if (event.op && change->table && change->source->format < 2 && !follow_name(p, &event, error))
+        return false;
     if (!event.op)
         return true;
     if (flags & CF_GUARDED)

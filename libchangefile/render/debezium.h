@@ -19,6 +19,7 @@ typedef struct debezium_state {
     size_t source_size; /* of the part of the printer's stamp that is in `source` */
     cf_label id;        /* of the last event */
     uint64_t ordinal;
+    map names; /* in format 1: by a hash of a table's label, which table last had an event under it */
 } debezium_state;
 
 typedef bool (*event_sink)(void *context, const debezium_event *event, cf_error *error);

@@ -52,6 +52,7 @@ void cf_printer_close(cf_printer *p)
     plain_forget_run(p);
     script_free(p->script);
     map_free(&p->phrases, phrases_free);
+    map_free(&p->debezium.names, free);
     value_printer_free(&p->debezium.values);
     text_clear(&p->text);
     buffer_free(&p->stamp);

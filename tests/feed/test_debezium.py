@@ -150,6 +150,17 @@ def test_a_drop_empties_only_its_own_table(db):
     assert [(e["op"], e["source"]["table"]) for e in events(db, db.capture())] == [("c", "t"), ("t", "old")]
 
 
+def test_a_drop_under_a_former_name_spares_the_table_that_has_it_now(db):
+    """Format 1 tells of a renamed schema only with a table's next row, or at the commit."""
+    create = "CREATE SCHEMA s; CREATE TABLE s.t (id int PRIMARY KEY); INSERT INTO s.t VALUES ({})".format
+    db.create_slot()
+    db.source(create(1))
+    db.source(f"ALTER SCHEMA s RENAME TO old; {create(2)}; DROP SCHEMA old CASCADE")
+    db.source("CREATE TABLE s.u (id int); DROP TABLE s.t; ALTER TABLE s.u RENAME TO t; INSERT INTO s.t VALUES (3)")
+    found = [(e["op"], e["after"]) for e in events(db, "--table=s.t", db.receive()) if e["op"] != "m"]
+    assert found == [("c", {"id": 1}), ("c", {"id": 2}), ("t", None), ("c", {"id": 3})]
+
+
 def test_what_events_cannot_tell_is_refused(db):
     db.source("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1), (2, 2)")
     db.capture()
