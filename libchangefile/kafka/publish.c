@@ -77,6 +77,17 @@ static bool warn_if_stale(publisher *p, const cf_change *change, cf_error *error
     return map_put(&p->stale, change->table->oid, p, error);
 }
 
+static bool send_change(publisher *p, const cf_change *change, cf_error *error)
+{
+    if (!debezium_convert(p->printer, change, send_event, p, error))
+        return false;
+    if (change->op == CF_DROP) {
+        phrases_forget(&p->printer->phrases, change->table);
+        topics_forget(&p->topics, change->table);
+    }
+    return !change->table || warn_if_stale(p, change, error);
+}
+
 static bool confirm_round(publisher *p, cf_error *error)
 {
     if (!p->has_round || !producer_has_last_round(&p->producer))
@@ -123,8 +134,7 @@ static cf_step send_all(publisher *p, cf_error *error)
     for (;;) {
         cf_step step = cf_reader_next(p->reader, &change, error);
 
-        if (step == CF_FAILED || (step == CF_MORE && (!debezium_convert(p->printer, change, send_event, p, error) ||
-                                                      (change->table && !warn_if_stale(p, change, error)))))
+        if (step == CF_FAILED || (step == CF_MORE && !send_change(p, change, error)))
             return p->producer.was_stopped ? CF_MORE : CF_FAILED;
         if (step == CF_MORE && change->op != CF_COMMIT)
             continue;

@@ -141,6 +141,14 @@ static void free_entry(void *entry)
     free(entry);
 }
 
+void topics_forget(topics *t, const cf_table *table)
+{
+    table_topic *entry = map_remove(&t->by_oid, table->oid);
+
+    if (entry)
+        free_entry(entry);
+}
+
 void topics_free(topics *t)
 {
     map_free(&t->by_oid, free_entry);

@@ -27,6 +27,7 @@ bool topics_claim_all(topics *t, const char *directory, cf_selector *selector, c
 
 /* Of the change's table, or of messages. Its opaque pointer says which, in words. NULL on failure. */
 rd_kafka_topic_t *topics_find(topics *t, const cf_change *change, cf_error *error);
+void topics_forget(topics *t, const cf_table *table);
 void topics_free(topics *t);
 
 #endif

@@ -21,6 +21,11 @@ typedef void (*phrase_maker)(cf_printer *p, phrases *list);
 const phrases *phrases_of(map *by_oid, const cf_table *table, phrase_maker make, cf_printer *p, cf_error *error);
 void phrases_free(void *entry);
 
+static inline void phrases_forget(map *by_oid, const cf_table *table)
+{
+    phrases_free(map_remove(by_oid, table->oid));
+}
+
 static inline void phrase_end(phrases *list)
 {
     BUFFER_PUSH(&list->ends, list->text.size);

@@ -25,7 +25,7 @@ bool cf_printer_print(cf_printer *p, const cf_change *change, cf_error *error)
                                                   : print_plain(p, change, error);
 
     if (change->op == CF_DROP)
-        phrases_free(map_remove(&p->phrases, change->table->oid));
+        phrases_forget(&p->phrases, change->table);
     return printed && buffer_check(&p->out, error) && printer_check(p, error);
 }
 

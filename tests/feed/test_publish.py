@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -205,6 +206,22 @@ def test_a_follower_moves_its_position(db, brokers):
     wait_for(lambda: "source.public.t" in brokers.topics() and brokers.messages("source.public.t"))
     stop(capture)
     wait_for(lambda: db.lines("status", db.spool)[0]["consumers"][0]["lag_bytes"] == 0)
+    stop(process)
+
+
+def test_a_follower_forgets_dropped_tables(db, brokers):
+    def kilobytes_after_drops():
+        with db.pg.session("source") as run:
+            for _ in range(60):
+                run(f"CREATE TABLE t ({', '.join(f'c{i:060} int' for i in range(300))}); COMMIT; DROP TABLE t")
+        db.capture()
+        wait_for(lambda: db.lines("status", db.spool)[0]["consumers"][0]["lag_bytes"] == 0)
+        return int(Path(f"/proc/{process.pid}/status").read_text().split("VmRSS:")[1].split()[0])
+
+    db.capture()
+    process = db.pg.spawn("changecat", *publish(db, brokers, "--follow"))
+    before = kilobytes_after_drops()
+    assert kilobytes_after_drops() - before < 3000  # their descriptions take 8,000
     stop(process)
 
 
