@@ -49,6 +49,7 @@ class Change:
 BEGIN, COMMIT, ROW, SCHEMA, MESSAGE, GAP, STALE = 0, 1, 5, 8, 10, 11, 14
 OPS = [lib.cf_op_name(op).decode() for op in range(STALE + 1)]
 SNAPSHOT, UNORDERED, RESNAPSHOT = 1, 2, 32
+RESEED = SNAPSHOT | RESNAPSHOT
 LEFT = 32
 INTEGER, BYTES = 2, 3
 OTHER, BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC, TEXT, BYTEA, UUID_TYPE = range(11)
@@ -144,7 +145,8 @@ class Converter:
 
     def other_change(self, address: int, transaction: Transaction) -> Change | None:
         event = Event.from_address(address)
-        if event.op == GAP and not transaction.is_snapshot:
+        # The reader takes RESNAPSHOT from a reseed if the selection leaves out some of what makes up for the gap.
+        if event.op == GAP and event.transaction.contents.flags & RESEED != RESEED:
             position = transaction.position
             raise Error(
                 f"the input has a gap before {position}", f"A start of {position} goes on without what is gone."

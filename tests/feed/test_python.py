@@ -73,6 +73,20 @@ def test_changes_and_selectors(db):
         list(changefile.read(db.directory / "missing"))
 
 
+def test_a_gap_is_an_error_unless_the_selection_takes_all_of_its_reseed(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture()
+    db.source("SELECT pg_drop_replication_slot('s'); INSERT INTO t VALUES (1)")
+    db.capture("--reseed")
+    db.source("INSERT INTO t VALUES (2)")
+    assert [c.op for c in changefile.read(db.capture())] == ["replace", "replace", "row", "insert"]
+    for selection in (dict(op="insert"), dict(where={"id": 2})):
+        with pytest.raises(changefile.Error, match="has a gap") as caught:
+            list(changefile.read(db.spool, **selection))
+        start = caught.value.hint.split()[3]
+        assert [c.new for c in changefile.read(db.spool, start=start, **selection)] == [{"id": 2}]
+
+
 def test_following(db):
     db.source("CREATE TABLE t (id int PRIMARY KEY)")
     db.start_capture()
