@@ -27,9 +27,12 @@ exported: dict[object, Any] = {}
 
 
 def release_unused_streams() -> None:
-    for capsule in list(exported):
-        references_here = len(("exported", "the list", "capsule", "the argument"))
-        if sys.getrefcount(capsule) <= references_here and (stream := exported.pop(capsule, None)) and stream.release:
+    """Versions of Python count references differently, so an object that is held just as they are sets the measure."""
+    measure = {object(): None}
+    capsules = [*measure, *exported]
+    unused, *counts = map(sys.getrefcount, capsules)
+    for capsule, count in zip(capsules[1:], counts):
+        if count <= unused and (stream := exported.pop(capsule, None)) and stream.release:
             stream.release(ctypes.addressof(stream))
 
 

@@ -10,7 +10,7 @@ from uuid import UUID
 import pytest
 
 import changefile
-from changefile import library
+from changefile import library, reading
 from tests.end_to_end.test_install import needs_git, shell
 from tests.harness import TOP
 
@@ -85,6 +85,18 @@ def test_a_gap_is_an_error_unless_the_selection_takes_all_of_its_reseed(db):
             list(changefile.read(db.spool, **selection))
         start = caught.value.hint.split()[3]
         assert [c.new for c in changefile.read(db.spool, start=start, **selection)] == [{"id": 2}]
+
+
+def test_a_stream_lasts_as_long_as_its_capsule():
+    changes = changefile.read(TOP / "tests/golden/format-1/good/latin1.chg")
+    held = changes.__arrow_c_stream__()
+    changes.__arrow_c_stream__()
+    last = changes.__arrow_c_stream__()
+    assert set(reading.exported) >= {held, last}
+    del held
+    count = len(reading.exported)
+    reading.release_unused_streams()
+    assert len(reading.exported) == count - 1
 
 
 def test_following(db):
