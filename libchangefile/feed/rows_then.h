@@ -4,7 +4,13 @@
 
 #include "feed/source.h"
 
-/* Writes a snapshot of the tables that have ever had a selected name, under the names that they have at the end. */
-bool fold_tables(const cf_arrow_input *input, cf_selector *names, int fd, cf_error *error);
+/*
+ * Writes a snapshot of the tables that have ever had a selected name, under the names that they have at the end.
+ * `whole_parents` gets the OIDs of the partitioned tables that the input creates or has a snapshot of.
+ */
+bool fold_tables(const cf_arrow_input *input, cf_selector *names, int fd, map *whole_parents, cf_error *error);
+
+/* Whether the table is, or is under, a selected parent that may have partitions of which the input says nothing. */
+bool may_lack_partitions(const map *whole_parents, cf_selector *names, const cf_table *table);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct table_stream {
     cf_selector *selector;
     cf_reader *reader;
     int folded; /* the file with the rows, or -1 */
+    map whole_parents;
     survey survey;
     scribe scribe;
     sheet sheet;
@@ -35,6 +36,8 @@ static bool take_change(table_stream *t, const cf_change *change, cf_error *erro
 {
     if (change->op == CF_BEGIN)
         scribe_begin(&t->scribe, change);
+    if (t->folded >= 0 && change->op == CF_SCHEMA && may_lack_partitions(&t->whole_parents, t->selector, change->table))
+        return fail_not_whole(NULL, "there is no snapshot of it with all its partitions", error);
     if (!sheet_op(change))
         return true;
     if (t->folded >= 0 && change->op != CF_ROW) {
@@ -107,6 +110,7 @@ static void free_stream(table_stream *t)
     cf_table_release(t->table);
     free(t->sources);
     survey_free(&t->survey);
+    map_free(&t->whole_parents, NULL);
     cf_reader_close(t->reader);
     cf_selector_free(t->selector);
     file_close(&t->folded);
@@ -185,8 +189,8 @@ static bool survey_table(table_stream *t, const cf_arrow_input *input, cf_error 
 static bool open_stream(table_stream *t, const cf_arrow_options *o, cf_error *error)
 {
     bool done = (t->selector = input_selector(&o->input, o->rows ? rule_is_on_tables : NULL, error)) &&
-                (!o->rows ||
-                 ((t->folded = file_temporary(error)) >= 0 && fold_tables(&o->input, t->selector, t->folded, error))) &&
+                (!o->rows || ((t->folded = file_temporary(error)) >= 0 &&
+                              fold_tables(&o->input, t->selector, t->folded, &t->whole_parents, error))) &&
                 survey_table(t, &o->input, error) && open_reader(t, &o->input, error);
     size_t count = BUFFER_COUNT(&t->survey.fields, sheet_field);
 

@@ -206,6 +206,38 @@ def test_rows_need_a_snapshot(db):
         pa.table(changefile.rows(db.capture(), "t"))
 
 
+def test_rows_of_a_partitioned_table_need_a_snapshot_of_all_of_it(db):
+    def ids(table):
+        return sorted(table_of(changefile.rows(db.capture(), table))["id"].to_pylist())
+
+    parent = "CREATE TABLE {} (id int PRIMARY KEY) PARTITION BY LIST (id)".format
+    partition = "CREATE TABLE {0}{1} PARTITION OF {0} FOR VALUES IN ({1}); INSERT INTO {0} VALUES ({1})".format
+    db.source(f"{parent('t')}; {partition('t', 1)}")
+    db.capture("--no-snapshot")
+    db.source(f"{partition('t', 2)}; {parent('new')}; {partition('new', 3)}")
+    assert (ids("t2"), ids("new")) == ([2], [3])
+    for name in ("t2", "t"):
+        with pytest.raises(pa.ArrowInvalid, match="with all its partitions"):
+            ids("t")
+        db.changecat("resnapshot", "-dsource", "--table", name, db.spool)
+    assert ids("t") == [1, 2]
+
+
+@pytest.mark.parametrize("plugin", ["pgrepack_fmt", "pgoutput"])
+def test_rows_of_partitioned_tables_after_a_prune(db, plugin):
+    family = """CREATE TABLE {0} (id int PRIMARY KEY) PARTITION BY LIST (id);
+                CREATE TABLE {0}_sub PARTITION OF {0} DEFAULT PARTITION BY LIST (id);
+                CREATE TABLE {0}_leaf PARTITION OF {0}_sub DEFAULT; INSERT INTO {0} VALUES (1)""".format
+    db.source(family("early"))
+    db.capture("--plugin", plugin)
+    db.source(family("late"))
+    db.capture()
+    for _ in range(2):
+        for name in ("early", "late", "late_sub", "late_leaf"):
+            assert table_of(changefile.rows(db.spool, name)).to_pylist() == [{"id": 1}]
+        db.changecat("prune", "--before=now", db.spool)
+
+
 def test_a_stream_has_bounded_batches_and_takes_nothing_newer(db):
     db.source("CREATE TABLE t AS SELECT repeat('x', 1000000) AS v FROM generate_series(1, 40)")
     changes = changefile.read(db.capture())
