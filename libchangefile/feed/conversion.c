@@ -157,52 +157,54 @@ static bool convert_scalar(converter *c, const arrow_type *type, const cf_value 
     }
 }
 
-static bool convert_text(converter *c, const arrow_type *type, const value_form *form, span text, const char *encoding,
-                         cell *result)
+static bool convert_value_into(converter *c, node *n, const cf_value *value, const char *encoding)
+{
+    cell result;
+
+    if (!convert_scalar(c, &n->type, value, encoding, &result))
+        return false;
+    node_add(n, &result);
+    return true;
+}
+
+static bool convert_text_into(converter *c, node *n, const value_form *form, span text, const char *encoding)
 {
     cf_value value = value_of_bytes(CF_OTHER, text.data, text.size);
 
-    return (type->kind == ARROW_TEXT || form_read(form, text, &c->memory, &value)) &&
-           convert_scalar(c, type, &value, encoding, result);
+    if (c->memory.size > 0 && !c->memory.failed)
+        arena_reset(&c->memory);
+    return (n->type.kind == ARROW_TEXT || form_read(form, text, &c->memory, &value)) &&
+           convert_value_into(c, n, &value, encoding);
 }
 
 /* A list has one dimension, and counts from 1. */
-static bool convert_list(converter *c, node *list, const value_form *form, span text, const char *encoding)
+static bool convert_list_into(converter *c, node *list, const value_form *form, span text, const char *encoding)
 {
-    c->cells.size = 0;
+    node *elements = list->children;
+    int64_t before = elements->length;
+
     if (!nested_pass(&text, "{", NULL))
         return false;
     for (; text.size > 0 && *text.data != '}'; nested_pass(&text, ",", NULL)) {
-        cell element = {.is_null = true};
+        bool is_nested = *text.data == '{';
 
-        if (*text.data == '{' ||
-            (nested_take(&text, &of_array, &c->element) &&
-             !convert_text(c, &list->children->type, form, buffer_span(&c->element), encoding, &element)))
+        if (!is_nested && !nested_take(&text, &of_array, &c->element)) {
+            node_add_null(elements);
+        } else if (is_nested || !convert_text_into(c, elements, form, buffer_span(&c->element), encoding)) {
+            node_cut(elements, before);
             return false;
-        if (element.bytes.size > 0 &&
-            !(element.bytes.data = arena_copy(&c->memory, element.bytes.data, element.bytes.size)))
-            return false;
-        BUFFER_PUSH(&c->cells, element);
+        }
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&c->cells, cell); i++)
-        node_add(list->children, &BUFFER_ITEMS(&c->cells, cell)[i]);
     node_end_value(list);
     return true;
 }
 
 bool convert_into(converter *c, node *n, const value_form *form, const cf_value *value, const char *encoding)
 {
-    cell result;
-
-    if (value->type == CF_OTHER && c->memory.size > 0 && !c->memory.failed)
-        arena_reset(&c->memory);
     if (n->type.kind == ARROW_LIST)
-        return convert_list(c, n, form, value_span(value), encoding);
-    if (!(value->type == CF_OTHER ? convert_text(c, &n->type, form, value_span(value), encoding, &result)
-                                  : convert_scalar(c, &n->type, value, encoding, &result)))
-        return false;
-    node_add(n, &result);
-    return true;
+        return convert_list_into(c, n, form, value_span(value), encoding);
+    return value->type == CF_OTHER ? convert_text_into(c, n, form, value_span(value), encoding)
+                                   : convert_value_into(c, n, value, encoding);
 }
 
 span convert_to_text(converter *c, const cf_value *value, const char *encoding)
@@ -216,7 +218,7 @@ span convert_to_text(converter *c, const cf_value *value, const char *encoding)
 bool converter_check(const converter *c, cf_error *error)
 {
     return charset_check(&c->text.charset, error) &&
-           (!(text_failed(&c->text) || c->memory.failed || c->element.failed || c->cells.failed) || fail_memory(error));
+           (!(text_failed(&c->text) || c->memory.failed || c->element.failed) || fail_memory(error));
 }
 
 void converter_free(converter *c)
@@ -224,5 +226,4 @@ void converter_free(converter *c)
     text_clear(&c->text);
     arena_free(&c->memory);
     buffer_free(&c->element);
-    buffer_free(&c->cells);
 }

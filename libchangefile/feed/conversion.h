@@ -17,7 +17,6 @@ typedef struct converter {
     cf_text text;
     arena memory;
     buffer element;
-    buffer cells;
 } converter;
 
 /* The value must be present. False, with nothing added, if the node's type cannot hold it. */

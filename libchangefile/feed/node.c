@@ -168,6 +168,33 @@ void node_add(node *n, const cell *c)
     node_end_value(n);
 }
 
+static void cut_bits(buffer *bits, int64_t count)
+{
+    bits->size = (size_t)(count + 7) / 8;
+    if (count % 8)
+        bits->data[count / 8] = (char)(bits->data[count / 8] & ((1 << count % 8) - 1));
+}
+
+void node_cut(node *n, int64_t length)
+{
+    if (length == n->length || n->validity.failed || n->offsets.failed || n->values.failed)
+        return;
+    for (int64_t i = length; n->null_count > 0 && i < n->length; i++)
+        n->null_count -= !(n->validity.data[i / 8] & 1 << i % 8);
+    cut_bits(&n->validity, n->null_count > 0 ? length : 0);
+    if (has_offsets(n)) {
+        n->values.size = (size_t)BUFFER_ITEMS(&n->offsets, int32_t)[length];
+        n->offsets.size = length > 0 ? (size_t)(length + 1) * sizeof(int32_t) : 0;
+    } else if (n->type.kind == ARROW_BOOL) {
+        cut_bits(&n->values, length);
+    } else {
+        n->values.size = (size_t)length * kinds[n->type.kind].width;
+    }
+    for (int i = 0; i < n->child_count; i++)
+        node_cut(&n->children[i], length);
+    n->length = length;
+}
+
 typedef struct schema_memory {
     char format[32];
     buffer name;

@@ -65,6 +65,8 @@ void node_add_null(node *n);
 void node_add(node *n, const cell *c);
 /* Ends a value of a list, a map or a struct, once its children have their part. */
 void node_end_value(node *n);
+/* Takes back all values after the first `length`. They must be no lists or maps. */
+void node_cut(node *n, int64_t length);
 
 /* The metadata of the top, under the key "changefile", may be empty. */
 bool node_export_schema(const node *n, span metadata, struct ArrowSchema *schema, cf_error *error);

@@ -174,10 +174,16 @@ static void end_list(node *n, bool has_any)
     (has_any ? node_end_value : node_add_null)(n);
 }
 
+/* An element may take eight times as much as its text. */
+static int64_t count_elements(const node *field)
+{
+    return field->type.kind == ARROW_LIST ? field->children->length : 0;
+}
+
 bool sheet_add_row(sheet *s, const field_source *sources, const char *op, const cf_table *table, const cf_value *row,
                    cf_error *error)
 {
-    enum { CELL_BYTES = 8 };
+    enum { CELL_BYTES = 8, ELEMENT_BYTES = 16 };
     scribe *w = s->scribe;
     node *own = s->root.children;
     bool has_unchanged = false;
@@ -186,6 +192,7 @@ bool sheet_add_row(sheet *s, const field_source *sources, const char *op, const 
     for (int i = 0; i < s->field_count; i++) {
         const cf_value *value = row && sources[i].column >= 0 ? &row[sources[i].column] : &(cf_value){0};
         node *field = &s->fields[i];
+        int64_t elements = count_elements(field);
 
         if (!value_present(value)) {
             node_add_null(field);
@@ -199,6 +206,7 @@ bool sheet_add_row(sheet *s, const field_source *sources, const char *op, const 
             has_unchanged = true;
         }
         s->bytes += value->cell == CF_BYTES ? value->size : 0;
+        s->bytes += (size_t)(count_elements(field) - elements) * ELEMENT_BYTES;
     }
     if (w->has_changes) {
         w->stamp[OWN_OP].bytes = span_of(op);

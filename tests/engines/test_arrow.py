@@ -1,6 +1,8 @@
 """A table's changes and rows, as pyarrow, Polars and DuckDB take them."""
 
 import os
+import random
+import sys
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -88,6 +90,42 @@ def test_a_value_that_its_type_cannot_hold(db):
     assert table_of(changefile.rows(db.spool, "t", text_columns=texts)).to_pylist() == [texts]
     kept = table_of(changefile.rows(db.spool, "t", keep_unfit=True)).to_pylist()
     assert kept == [{"_unfit": list(texts.items())} | dict.fromkeys(texts)]
+
+
+def test_an_array_that_does_not_fit_leaves_nothing_in_its_neighbours(db, seed):
+    r = random.Random(seed)
+    db.capture()
+    kinds = {
+        "date": ("2000-01-01", date(2000, 1, 1), "infinity"),
+        "numeric(3, 1)": ("1.5", Decimal("1.5"), "NaN"),
+    }
+    for number, (kind, (text, value, unfit)) in enumerate(kinds.items()):
+        for has_nulls in (False, True):
+            table = f"t{number}_{has_nulls}".lower()
+            good = [r.choices([text, "NULL"], [3, has_nulls], k=r.randrange(12)) for _ in range(40)]
+            bad = [[*r.choices([text, "NULL"], k=r.randrange(12)), unfit] for _ in good]
+            rows = ", ".join(f"('{{{','.join(each)}}}')" for pair in zip(bad, good) for each in pair)
+            db.source(f"CREATE TABLE {table} (v {kind}[]); INSERT INTO {table} VALUES {rows}")
+            found = table_of(changefile.read(db.capture(), table, op="insert", keep_unfit=True))["v"].to_pylist()
+            assert found[::2] == [None] * len(bad)
+            assert found[1::2] == [[value if each == text else None for each in array] for array in good]
+
+
+def test_an_array_of_text_that_is_no_utf8(pairs):
+    db = pairs("SQL_ASCII")
+    db.source(r"CREATE TABLE t (v text[]); INSERT INTO t VALUES (E'{a,\xff}'), ('{b}'), (E'{c,NULL,\xff}'), ('{d,e}')")
+    found = table_of(changefile.read(db.capture(), keep_unfit=True))
+    assert found["v"].to_pylist()[1:] == [None, ["b"], None, ["d", "e"]]
+
+
+def test_arrays_take_bounded_memory(db):
+    db.source("CREATE TABLE many AS SELECT array_fill(0, '{1000}')::numeric(5)[] FROM generate_series(1, 3000)")
+    db.source("CREATE TABLE long AS SELECT array_fill(0, '{10000000}')")
+    batches = pa.RecordBatchReader.from_stream(changefile.read(db.capture(), "many"))
+    assert max(batch.nbytes for batch in batches) < 20e6
+    code = f"""import changefile, pyarrow; pyarrow.table(changefile.read("{db.spool}", "long"))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    assert int(db.pg.run(sys.executable, "-c", code)) < (256 + 3 * 40) * 1024
 
 
 def test_changes_across_migrations(db):
