@@ -46,7 +46,7 @@ class Change:
     transaction: Transaction
 
 
-BEGIN, COMMIT, ROW, SCHEMA, MESSAGE, GAP, STALE = 0, 1, 5, 8, 10, 11, 14
+BEGIN, COMMIT, ROW, SCHEMA, DROP, MESSAGE, GAP, STALE = 0, 1, 5, 8, 9, 10, 11, 14
 OPS = [lib.cf_op_name(op).decode() for op in range(STALE + 1)]
 SNAPSHOT, UNORDERED, RESNAPSHOT = 1, 2, 32
 RESEED = SNAPSHOT | RESNAPSHOT
@@ -96,11 +96,14 @@ class Converter:
     def name(self, address: int | None) -> str | None:
         return self.text(BYTES, TEXT, 0, len(ctypes.string_at(address)), address) if address else None
 
-    def describe(self, address: int) -> tuple[str | None, str | None, list[str]]:
-        table = Table.from_address(lib.cf_table_retain(address))
-        if former := self.by_oid.get(table.oid):
+    def forget(self, oid: int) -> None:
+        if former := self.by_oid.pop(oid, None):
             del self.names[former]
             lib.cf_table_release(former)
+
+    def describe(self, address: int) -> tuple[str | None, str | None, list[str]]:
+        table = Table.from_address(lib.cf_table_retain(address))
+        self.forget(table.oid)
         self.by_oid[table.oid] = address
         columns = [self.name(column.name) or "" for column in table.columns[: table.column_count]]
         self.names[address] = self.name(table.schema), self.name(table.name), columns
@@ -162,6 +165,8 @@ class Converter:
         if not event.table or (event.op == SCHEMA and not reason):
             return None
         schema, table, _ = self.names.get(event.table) or self.describe(event.table)
+        if event.op == DROP:
+            self.forget(Table.from_address(event.table).oid)
         if reason:
             return Change("stale", schema, table, None, {"reason": reason.decode()}, transaction)
         return Change(OPS[event.op], schema, table, None, None, transaction)

@@ -3,6 +3,7 @@
 import ctypes
 import subprocess
 import sys
+import tracemalloc
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -97,6 +98,17 @@ def test_a_stream_lasts_as_long_as_its_capsule():
     count = len(reading.exported)
     reading.release_unused_streams()
     assert len(reading.exported) == count - 1
+
+
+def test_iterating_forgets_dropped_tables(db):
+    db.capture()
+    for _ in range(40):
+        db.source(f"CREATE TABLE t AS SELECT {', '.join(f'1 AS c{i:060}' for i in range(300))}; DROP TABLE t")
+    changes = changefile.read(db.capture())
+    tracemalloc.start()
+    sizes = [tracemalloc.get_traced_memory()[0] for change in changes if change.op == "drop"]
+    tracemalloc.stop()
+    assert len(sizes) == 40 and sizes[-1] - sizes[0] < 100_000
 
 
 def test_following(db):
