@@ -48,11 +48,24 @@ static void note_secret(const char *name, char *value, buffer *secrets)
                 buffer_append(secrets, word, strlen(word) + 1);
 }
 
+/* One word may be part of another, and a long one may have been cut short. */
 void secrets_hide(const buffer *secrets, char *text)
 {
-    for (size_t at = 0; at < secrets->size; at += strlen(secrets->data + at) + 1)
-        for (char *found = text; (found = strstr(found, secrets->data + at)); found += strlen(secrets->data + at))
-            memset(found, '*', strlen(secrets->data + at));
+    enum { TELLING_START = 8 };
+
+    for (const char *hidden_until = text; *text; text++) {
+        for (size_t at = 0; at < secrets->size; at += strlen(secrets->data + at) + 1) {
+            const char *word = secrets->data + at;
+            size_t same = 0;
+
+            while (word[same] && word[same] == text[same])
+                same++;
+            if ((!word[same] || same >= TELLING_START) && text + same > hidden_until)
+                hidden_until = text + same;
+        }
+        if (text < hidden_until)
+            *text = '*';
+    }
 }
 
 static bool take_line(rd_kafka_conf_t *conf, char *line, buffer *secrets, cf_error *error)

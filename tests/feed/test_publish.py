@@ -198,6 +198,20 @@ def test_no_secret_reaches_a_message(db, brokers, lines, words):
     assert words in said and "hunter2" not in said
 
 
+@pytest.mark.parametrize("secret", ["principal=xhun token=xhunter2", "token=" + "hunter2" * 200], ids=["within", "cut"])
+def test_a_secret_that_librdkafka_quotes_is_hidden(db, brokers, secret):
+    (settings := db.directory / "kafka.conf").write_text(
+        f"""security.protocol=sasl_plaintext
+            sasl.mechanism=OAUTHBEARER
+            enable.sasl.oauthbearer.unsecure.jwt=true
+            sasl.oauthbearer.config={secret}"""
+    )
+    db.source("CREATE TABLE t AS SELECT 1 AS id")
+    db.capture()
+    said = db.refused(*publish(db, brokers, "--config", settings))
+    assert "sasl.oauthbearer.config" in said and "ter2" not in said
+
+
 def test_a_follower_moves_its_position(db, brokers):
     db.source("CREATE TABLE t (id int PRIMARY KEY)")
     capture = db.start_capture()
