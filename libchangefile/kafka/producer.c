@@ -44,7 +44,7 @@ static bool fail_topic(const rd_kafka_topic_t *topic, rd_kafka_resp_err_t cause,
     if (cause == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || cause == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC)
         return with_hint(error, "Create the topic, or let the brokers do so with auto.create.topics.enable.");
     if (cause == RD_KAFKA_RESP_ERR_INVALID_RECORD || cause == RD_KAFKA_RESP_ERR_INVALID_MSG)
-        return with_hint(error, "A truncate, and a table with no key, need a topic with cleanup.policy=delete.");
+        return with_hint(error, "A truncate, a drop and a table with no key need a topic with cleanup.policy=delete.");
     return false;
 }
 
