@@ -1,6 +1,8 @@
 """A table's changes and rows, as pyarrow, Polars and DuckDB take them."""
 
 import os
+import random
+import sys
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -88,6 +90,42 @@ def test_a_value_that_its_type_cannot_hold(db):
     assert table_of(changefile.rows(db.spool, "t", text_columns=texts)).to_pylist() == [texts]
     kept = table_of(changefile.rows(db.spool, "t", keep_unfit=True)).to_pylist()
     assert kept == [{"_unfit": list(texts.items())} | dict.fromkeys(texts)]
+
+
+def test_an_array_that_does_not_fit_leaves_nothing_in_its_neighbours(db, seed):
+    r = random.Random(seed)
+    db.capture()
+    kinds = {
+        "date": ("2000-01-01", date(2000, 1, 1), "infinity"),
+        "numeric(3, 1)": ("1.5", Decimal("1.5"), "NaN"),
+    }
+    for number, (kind, (text, value, unfit)) in enumerate(kinds.items()):
+        for has_nulls in (False, True):
+            table = f"t{number}_{has_nulls}".lower()
+            good = [r.choices([text, "NULL"], [3, has_nulls], k=r.randrange(12)) for _ in range(40)]
+            bad = [[*r.choices([text, "NULL"], k=r.randrange(12)), unfit] for _ in good]
+            rows = ", ".join(f"('{{{','.join(each)}}}')" for pair in zip(bad, good) for each in pair)
+            db.source(f"CREATE TABLE {table} (v {kind}[]); INSERT INTO {table} VALUES {rows}")
+            found = table_of(changefile.read(db.capture(), table, op="insert", keep_unfit=True))["v"].to_pylist()
+            assert found[::2] == [None] * len(bad)
+            assert found[1::2] == [[value if each == text else None for each in array] for array in good]
+
+
+def test_an_array_of_text_that_is_no_utf8(pairs):
+    db = pairs("SQL_ASCII")
+    db.source(r"CREATE TABLE t (v text[]); INSERT INTO t VALUES (E'{a,\xff}'), ('{b}'), (E'{c,NULL,\xff}'), ('{d,e}')")
+    found = table_of(changefile.read(db.capture(), keep_unfit=True))
+    assert found["v"].to_pylist()[1:] == [None, ["b"], None, ["d", "e"]]
+
+
+def test_arrays_take_bounded_memory(db):
+    db.source("CREATE TABLE many AS SELECT array_fill(0, '{1000}')::numeric(5)[] FROM generate_series(1, 3000)")
+    db.source("CREATE TABLE long AS SELECT array_fill(0, '{10000000}')")
+    batches = pa.RecordBatchReader.from_stream(changefile.read(db.capture(), "many"))
+    assert max(batch.nbytes for batch in batches) < 20e6
+    code = f"""import changefile, pyarrow; pyarrow.table(changefile.read("{db.spool}", "long"))
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    assert int(db.pg.run(sys.executable, "-c", code)) < (256 + 3 * 40) * 1024
 
 
 def test_changes_across_migrations(db):
@@ -204,6 +242,38 @@ def test_rows_need_a_snapshot(db):
     db.source("INSERT INTO t VALUES (2)")
     with pytest.raises(pa.ArrowInvalid, match="does not have all rows of table public.t"):
         pa.table(changefile.rows(db.capture(), "t"))
+
+
+def test_rows_of_a_partitioned_table_need_a_snapshot_of_all_of_it(db):
+    def ids(table):
+        return sorted(table_of(changefile.rows(db.capture(), table))["id"].to_pylist())
+
+    parent = "CREATE TABLE {} (id int PRIMARY KEY) PARTITION BY LIST (id)".format
+    partition = "CREATE TABLE {0}{1} PARTITION OF {0} FOR VALUES IN ({1}); INSERT INTO {0} VALUES ({1})".format
+    db.source(f"{parent('t')}; {partition('t', 1)}")
+    db.capture("--no-snapshot")
+    db.source(f"{partition('t', 2)}; {parent('new')}; {partition('new', 3)}")
+    assert (ids("t2"), ids("new")) == ([2], [3])
+    for name in ("t2", "t"):
+        with pytest.raises(pa.ArrowInvalid, match="with all its partitions"):
+            ids("t")
+        db.changecat("resnapshot", "-dsource", "--table", name, db.spool)
+    assert ids("t") == [1, 2]
+
+
+@pytest.mark.parametrize("plugin", ["pgrepack_fmt", "pgoutput"])
+def test_rows_of_partitioned_tables_after_a_prune(db, plugin):
+    family = """CREATE TABLE {0} (id int PRIMARY KEY) PARTITION BY LIST (id);
+                CREATE TABLE {0}_sub PARTITION OF {0} DEFAULT PARTITION BY LIST (id);
+                CREATE TABLE {0}_leaf PARTITION OF {0}_sub DEFAULT; INSERT INTO {0} VALUES (1)""".format
+    db.source(family("early"))
+    db.capture("--plugin", plugin)
+    db.source(family("late"))
+    db.capture()
+    for _ in range(2):
+        for name in ("early", "late", "late_sub", "late_leaf"):
+            assert table_of(changefile.rows(db.spool, name)).to_pylist() == [{"id": 1}]
+        db.changecat("prune", "--before=now", db.spool)
 
 
 def test_a_stream_has_bounded_batches_and_takes_nothing_newer(db):

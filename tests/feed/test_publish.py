@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -197,6 +198,20 @@ def test_no_secret_reaches_a_message(db, brokers, lines, words):
     assert words in said and "hunter2" not in said
 
 
+@pytest.mark.parametrize("secret", ["principal=xhun token=xhunter2", "token=" + "hunter2" * 200], ids=["within", "cut"])
+def test_a_secret_that_librdkafka_quotes_is_hidden(db, brokers, secret):
+    (settings := db.directory / "kafka.conf").write_text(
+        f"""security.protocol=sasl_plaintext
+            sasl.mechanism=OAUTHBEARER
+            enable.sasl.oauthbearer.unsecure.jwt=true
+            sasl.oauthbearer.config={secret}"""
+    )
+    db.source("CREATE TABLE t AS SELECT 1 AS id")
+    db.capture()
+    said = db.refused(*publish(db, brokers, "--config", settings))
+    assert "sasl.oauthbearer.config" in said and "ter2" not in said
+
+
 def test_a_follower_moves_its_position(db, brokers):
     db.source("CREATE TABLE t (id int PRIMARY KEY)")
     capture = db.start_capture()
@@ -205,6 +220,22 @@ def test_a_follower_moves_its_position(db, brokers):
     wait_for(lambda: "source.public.t" in brokers.topics() and brokers.messages("source.public.t"))
     stop(capture)
     wait_for(lambda: db.lines("status", db.spool)[0]["consumers"][0]["lag_bytes"] == 0)
+    stop(process)
+
+
+def test_a_follower_forgets_dropped_tables(db, brokers):
+    def kilobytes_after_drops():
+        with db.pg.session("source") as run:
+            for _ in range(60):
+                run(f"CREATE TABLE t ({', '.join(f'c{i:060} int' for i in range(300))}); COMMIT; DROP TABLE t")
+        db.capture()
+        wait_for(lambda: db.lines("status", db.spool)[0]["consumers"][0]["lag_bytes"] == 0)
+        return int(Path(f"/proc/{process.pid}/status").read_text().split("VmRSS:")[1].split()[0])
+
+    db.capture()
+    process = db.pg.spawn("changecat", *publish(db, brokers, "--follow"))
+    before = kilobytes_after_drops()
+    assert kilobytes_after_drops() - before < 3000  # their descriptions take 8,000
     stop(process)
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import subprocess
 import sys
+import tracemalloc
 from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from uuid import UUID
@@ -10,7 +11,7 @@ from uuid import UUID
 import pytest
 
 import changefile
-from changefile import library
+from changefile import library, reading
 from tests.end_to_end.test_install import needs_git, shell
 from tests.harness import TOP
 
@@ -71,6 +72,43 @@ def test_changes_and_selectors(db):
         assert not list(changefile.read(db.spool, table="nope"))
     with pytest.raises(changefile.Error, match="missing"):
         list(changefile.read(db.directory / "missing"))
+
+
+def test_a_gap_is_an_error_unless_the_selection_takes_all_of_its_reseed(db):
+    db.source("CREATE TABLE t (id int PRIMARY KEY)")
+    db.capture()
+    db.source("SELECT pg_drop_replication_slot('s'); INSERT INTO t VALUES (1)")
+    db.capture("--reseed")
+    db.source("INSERT INTO t VALUES (2)")
+    assert [c.op for c in changefile.read(db.capture())] == ["replace", "replace", "row", "insert"]
+    for selection in (dict(op="insert"), dict(where={"id": 2})):
+        with pytest.raises(changefile.Error, match="has a gap") as caught:
+            list(changefile.read(db.spool, **selection))
+        start = caught.value.hint.split()[3]
+        assert [c.new for c in changefile.read(db.spool, start=start, **selection)] == [{"id": 2}]
+
+
+def test_a_stream_lasts_as_long_as_its_capsule():
+    changes = changefile.read(TOP / "tests/golden/format-1/good/latin1.chg")
+    held = changes.__arrow_c_stream__()
+    changes.__arrow_c_stream__()
+    last = changes.__arrow_c_stream__()
+    assert set(reading.exported) >= {held, last}
+    del held
+    count = len(reading.exported)
+    reading.release_unused_streams()
+    assert len(reading.exported) == count - 1
+
+
+def test_iterating_forgets_dropped_tables(db):
+    db.capture()
+    for _ in range(40):
+        db.source(f"CREATE TABLE t AS SELECT {', '.join(f'1 AS c{i:060}' for i in range(300))}; DROP TABLE t")
+    changes = changefile.read(db.capture())
+    tracemalloc.start()
+    sizes = [tracemalloc.get_traced_memory()[0] for change in changes if change.op == "drop"]
+    tracemalloc.stop()
+    assert len(sizes) == 40 and sizes[-1] - sizes[0] < 100_000
 
 
 def test_following(db):
