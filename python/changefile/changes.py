@@ -46,7 +46,7 @@ class Change:
     transaction: Transaction
 
 
-BEGIN, COMMIT, ROW, SCHEMA, DROP, MESSAGE, GAP, STALE = 0, 1, 5, 8, 9, 10, 11, 14
+BEGIN, COMMIT, INSERT, ROW, SCHEMA, DROP, MESSAGE, GAP, STALE = 0, 1, 2, 5, 8, 9, 10, 11, 14
 OPS = [lib.cf_op_name(op).decode() for op in range(STALE + 1)]
 SNAPSHOT, UNORDERED, RESNAPSHOT = 1, 2, 32
 RESEED = SNAPSHOT | RESNAPSHOT
@@ -190,6 +190,8 @@ def changes_of(reader: int, follows: bool) -> Iterator[Change]:
                 transaction = converter.transaction(Event.from_address(address))
             elif COMMIT < op <= ROW:
                 schema, name, columns = converter.names.get(table) or converter.describe(table)
+                if INSERT < op < ROW and (reason := lib.cf_change_staleness(address)):
+                    yield Change("stale", schema, name, None, {"reason": reason.decode()}, transaction)
                 before = converter.row(old, columns, True) if old else None
                 after = converter.row(new, columns, False) if new else None
                 yield Change(OPS[op], schema, name, before, after, transaction)

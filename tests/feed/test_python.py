@@ -162,3 +162,10 @@ def test_an_export_that_has_failed_does_not_go_on(db):
         with pytest.raises(changefile.Error, match="a patch has no position"):
             library.call(library.lib.cf_export_next, export, ctypes.byref(library.Batch()))
     library.lib.cf_export_close(export)
+
+
+def test_an_update_that_names_no_row_leaves_its_table_stale(db):
+    db.source("CREATE TABLE t AS SELECT 1 AS v")
+    db.create_slot()
+    db.source("INSERT INTO t VALUES (2); DELETE FROM t WHERE v = 1")
+    assert [change.op for change in changefile.read(db.receive(), table="t")] == ["insert", "stale", "delete"]
