@@ -464,7 +464,7 @@ def test_kills_under_pgbench_with_no_superuser(db, seed):
     assert not db.source("TABLE pg_publication")
 
 
-def test_random_migrations(db, seed):
+def test_random_migrations_with_no_superuser(db, seed):
     give_identities = """SELECT format('ALTER TABLE %s REPLICA IDENTITY FULL', oid::regclass) FROM pg_class
                          WHERE relkind = 'r' AND oid >= 16384 AND relreplident <> 'f' AND NOT EXISTS (
                              SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indimmediate
@@ -472,11 +472,12 @@ def test_random_migrations(db, seed):
     trust = ("--trust", ",".join(ROLES))
     history = Migrations(db.pg, seed)
     history.leave_out("SET UNLOGGED")
+    db.source(f"CREATE ROLE app LOGIN REPLICATION BYPASSRLS IN ROLE postgres, {', '.join(ROLES)}")
     try:
         for _ in range(4):
             history.play(150)
             db.pg.script("source", give_identities)
-            db.capture(*PGOUTPUT, *trust)
+            db.changecat(*db.capture_command("-Enow", *PGOUTPUT, *trust), PGUSER="app")
             assert_follows(db, *trust)
     finally:
         history.close()
