@@ -52,7 +52,10 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     "  WHERE attrelid = typrelid AND attnum > 0 UNION ALL VALUES (typelem), (typbasetype) UNION ALL SELECT rngsubtype" \
     "  FROM pg_range WHERE rngtypid = id OR rngmultitypid = id) i(inner_id) WHERE inner_id >= 16384),"
 
-/* What the values of each type in use mean, and what the publication $1 has. */
+/*
+ * What the values of each type in use mean, and what the publication $1 has. With stale statistics the planner would
+ * compute `common` again for each table.
+ */
 #define TYPES_AND_PUBLICATION_SQL(more) USED_TYPES_SQL \
     " types AS (SELECT root, bit_xor(hash) AS hash, min(age) AS age FROM (" \
     FACT("root", "id, typname, nspname, typnotnull", "t") \
@@ -64,7 +67,7 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     "  ) f(root, hash, age) GROUP BY root)," \
     " listed AS (SELECT r.oid, r.xmin, prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid" \
     "  WHERE pubname = $1)," \
-    " common AS (SELECT bit_xor(hash) AS hash, min(age) AS age FROM (" \
+    " common AS MATERIALIZED (SELECT bit_xor(hash) AS hash, min(age) AS age FROM (" \
     ROW_FACT("0", "p.oid", "p") " FROM pg_publication p WHERE pubname = $1" \
     " UNION ALL" ROW_FACT("0", "l.oid", "l") " FROM listed l JOIN pg_partitioned_table ON partrelid = prrelid" \
     more ") f(nothing, hash, age))"
