@@ -6,6 +6,7 @@
 #include "capture/publication.h"
 #include "capture/slot.h"
 #include "capture/snapshot.h"
+#include "capture/standby_wait.h"
 #include "spool/snapshot.h"
 
 bool heal_check_format(capture_source *source, const char *slot, cf_error *error)
@@ -31,6 +32,15 @@ static bool publish_tables(const healing *h, session *sql, cf_error *error)
     return !h->source->publication || publication_update(h->source, sql, false, error);
 }
 
+static bool open_snapshot(healing *h, snapshot_slot *slot, cf_error *error)
+{
+    const char *publication = h->source->publication;
+
+    return h->side.server.on_standby && !h->has_patience
+               ? standby_open_snapshot(&h->side, publication, healer_patience_seconds(&h->healer), slot, error)
+               : snapshot_open(&h->side, publication, slot, error);
+}
+
 static bool hold_snapshot(healing *h, cf_error *error)
 {
     capture_source *side = &h->side;
@@ -42,7 +52,7 @@ static bool hold_snapshot(healing *h, cf_error *error)
                              .observer = h->source->observer};
     if (!server_connect(&side->server, error) || !slot_check_room(side, 1, error) ||
         !limit_waiting(h, &side->server.sql, error) || !limit_waiting(h, &side->server.replication, error) ||
-        !publish_tables(h, &side->server.sql, error) || !snapshot_open(side, h->source->publication, &slot, error) ||
+        !publish_tables(h, &side->server.sql, error) || !open_snapshot(h, &slot, error) ||
         !heal_check_format(side, slot.name, error))
         return false;
     if (!source_is_now(&spool_control(h->healer.spool)->source, &side->server.identity) ||

@@ -155,7 +155,7 @@ def test_a_look_on_a_standby_does_not_speak_for_what_was_open(own_pair):
         wait_for(lambda: "'b'" in db.changecat("dump", db.spool))
         rows("COMMIT")
         db.source("INSERT INTO notes VALUES (3, 'c')")
-        wait_for(lambda: "'c'" in db.changecat("dump", db.spool))
+        wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and "'c'" in db.changecat("dump", db.spool))
     assert "insert" not in {line["op"] for line in db.changes("--table=orders", db.spool)}
 
 

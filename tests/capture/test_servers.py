@@ -161,6 +161,21 @@ def test_a_crashed_standby_is_waited_for(from_standby):
     wait_for(lambda: ids(db) == [0, 1, 2])
 
 
+def test_an_open_transaction_does_not_hold_up_capture_on_a_standby(from_standby):
+    db, standby, command, process = from_standby
+    slots = "SELECT FROM pg_replication_slots WHERE temporary"
+    with db.pg.session("source") as rows:
+        rows("BEGIN; INSERT INTO t VALUES (3)")
+        asking = db.pg.spawn("changecat", "resnapshot", "--table=t", db.spool)
+        wait_for(lambda: standby.rows("source", slots))
+        db.source("SELECT pg_log_standby_snapshot(); INSERT INTO t VALUES (2)")
+        wait_for(lambda: ids(db) == [0, 1, 2] and not standby.rows("source", slots))
+        assert any(b"waits for an open transaction" in line for line in process.stderr)
+        rows("COMMIT")
+    wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and asking.poll() is not None, pause=0.1)
+    assert asking.returncode == 0 and sorted(ids(db)[4:]) == [0, 1, 2, 3]
+
+
 def test_failover_for_an_existing_spool(primary):
     db = primary
     command = ("capture", "-dsource", "-Enow", "--failover", "-D", db.capture())
