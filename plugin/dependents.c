@@ -16,7 +16,8 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-static List *add_dependent_tables(List *tables, Oid catalog, Oid object)
+/* Adds those of the objects that depend on `object` which are in the catalog `wanted`. */
+static List *add_dependents(List *found, Oid wanted, Oid catalog, Oid object)
 {
     catalog_scan s = {.catalog = table_open(DependRelationId, AccessShareLock)};
 
@@ -24,9 +25,9 @@ static List *add_dependent_tables(List *tables, Oid catalog, Oid object)
     ScanKeyInit(&s.keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
     s.scan = systable_beginscan(s.catalog, DependReferenceIndexId, true, NULL, 2, s.keys);
     for (HeapTuple row; (row = catalog_next(&s));)
-        if (((Form_pg_depend)GETSTRUCT(row))->classid == RelationRelationId)
-            tables = lappend_oid(tables, ((Form_pg_depend)GETSTRUCT(row))->objid);
-    return tables;
+        if (((Form_pg_depend)GETSTRUCT(row))->classid == wanted)
+            found = lappend_oid(found, ((Form_pg_depend)GETSTRUCT(row))->objid);
+    return found;
 }
 
 typedef struct changed_objects {
@@ -56,6 +57,17 @@ static List *distinct(List *oids)
     return oids;
 }
 
+/* With its array and domains, and theirs. By their defaults, domains can depend on each other. */
+static List *with_derived_types(Oid type)
+{
+    List *types = list_make1_oid(type);
+
+    for (int i = 0; i < list_length(types); i++)
+        types =
+            list_concat_unique_oid(types, add_dependents(NIL, TypeRelationId, TypeRelationId, list_nth_oid(types, i)));
+    return types;
+}
+
 List *tables_changed_indirectly(serial_view *view)
 {
     static const Oid catalogs[] = {NamespaceRelationId, EnumRelationId, InvalidOid};
@@ -65,10 +77,12 @@ List *tables_changed_indirectly(serial_view *view)
 
     visit_written_rows(view, catalogs, note_row, &changed);
     foreach (cell, distinct(changed.schemas))
-        tables = add_dependent_tables(tables, NamespaceRelationId, lfirst_oid(cell));
+        tables = add_dependents(tables, RelationRelationId, NamespaceRelationId, lfirst_oid(cell));
     foreach (cell, distinct(changed.enums)) {
-        tables = add_dependent_tables(tables, TypeRelationId, lfirst_oid(cell));
-        tables = add_dependent_tables(tables, TypeRelationId, get_array_type(lfirst_oid(cell)));
+        ListCell *type;
+
+        foreach (type, with_derived_types(lfirst_oid(cell)))
+            tables = add_dependents(tables, RelationRelationId, TypeRelationId, lfirst_oid(type));
     }
     return tables;
 }

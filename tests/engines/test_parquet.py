@@ -195,6 +195,22 @@ def test_views_follow_renamed_labels(db):
     assert_has_rows(db, export(db))
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_renamed_label_under_domains(db, format):
+    if format == 1:
+        db.create_slot()
+    db.source(
+        """CREATE TYPE e AS ENUM ('a'); CREATE DOMAIN one AS e; CREATE DOMAIN two AS one; CREATE DOMAIN many AS e[];
+           ALTER DOMAIN one SET DEFAULT NULL::two::e;
+           CREATE TABLE t AS SELECT 'a'::two; CREATE TABLE lists AS SELECT '{a}'::many"""
+    )
+    if format == 2:
+        db.capture()
+    db.source("ALTER TYPE e RENAME VALUE 'a' TO 'b'")
+    db.spool = db.receive() if format == 1 else db.capture()
+    assert_has_rows(db, export(db))
+
+
 @pytest.mark.parametrize(
     "kind, value, ddl",
     [
