@@ -17,6 +17,9 @@ FILE_NAME = re.compile(r"(\w{4})-\w{16}-\w{10}-(\d+)-(\w{16})(?:-(create|replace
 ORDINALS = 2**40
 POSITION = f"_lsn::HUGEINT * {ORDINALS} + _ordinal"
 ADVICE = "; run changecat resnapshot on it, export again, and make the views again"
+EPOCH_TO = {"timestamp with time zone": "make_timestamptz", "timestamp without time zone": "make_timestamp"}
+DECIMAL_AS_TEXT = r"regexp_replace(e::VARCHAR, '^(-?)\.', '\10.')"  # DuckDB may leave out the 0 before the point
+STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 # The rows since the table was last whole. A cell is a struct, and NULL only where the value was not logged.
 EVENTS = """events AS ({versions}),
@@ -111,30 +114,38 @@ class Version:
         then, now = self.labels.get(number) or {}, last.labels.get(number) or {}
         return {label: now[oid] for oid, label in then.items() if now.get(oid, label) != label}
 
-    def changes_zone(self, number: int, last: Version) -> bool:
-        """With no rewrite, that takes a session in UTC."""
-        kinds = {kind_of(self.types[number]), kind_of(last.types[number])}
-        return kinds == {"timestamp with time zone", "timestamp without time zone"}
+    def conversion(self, number: int, last: Version) -> str | None:
+        """SQL for what a value or an element `e` reads as in the last version, if that can be told."""
+        then, now = kind_of(self.types[number]), kind_of(last.types[number])
+        before, after = (kind_of(str(each.fields[number].type)) for each in (self, last))
+        if {then, now} == EPOCH_TO.keys():  # with no rewrite, that takes a session in UTC
+            return f"{EPOCH_TO[now]}(epoch_us(e))"
+        if then == now and before != after and "decimal" in before:
+            return DECIMAL_AS_TEXT
+        if before != after or (then != now and then in ("cidr", "xml")):
+            return None
+        cases = " ".join(f"WHEN {quoted(a)} THEN {quoted(b)}" for a, b in self.renamed_labels(number, last).items())
+        return None if STRAY_BYTE.search(cases) else f"CASE e {cases} ELSE e END" if cases else "e"
 
     def old_form(self, number: int, last: Version) -> str:
         """The condition that a cell would read otherwise now, in a way that `cell` does not follow."""
-        then, now = kind_of(self.types[number]), kind_of(last.types[number])
-        if self.renamed_labels(number, last) or self.changes_zone(number, last):
-            return f"c{number}.unfit NOT IN ('infinity', '-infinity')"
-        if then != now and (then in ("cidr", "xml") or self.fields[number].type != last.fields[number].type):
-            return f"c{number}.value IS NOT NULL"
-        return "false"
+        if (conversion := self.conversion(number, last)) == "e":
+            return "false"
+        return f"c{number}.unfit " + ("NOT IN ('infinity', '-infinity')" if conversion else "IS NOT NULL")
 
     def cell(self, number: int, last: Version) -> str:
         field, name = self.fields[number], quoted(self.fields[number].name)
-        value = f"v{number}::VARCHAR" if float_type(field) else f"v{number}"
-        if self.changes_zone(number, last):
-            value = f"timezone('UTC', {value})"
-        elif renamed := self.renamed_labels(number, last):
-            cases = " ".join(f"WHEN {quoted(then)} THEN {quoted(now)}" for then, now in renamed.items())
-            rename = f"CASE e {cases} ELSE e END"
-            value = f"[{rename} FOR e IN {value}]" if "list" in str(field.type) else f"[{rename} FOR e IN [{value}]][1]"
-        return f"if(list_contains(_unchanged, {name}), NULL, {{'value': {value}, 'unfit': _unfit[{name}]}})"
+        value, unfit = f"v{number}::VARCHAR" if float_type(field) else f"v{number}", f"_unfit[{name}]"
+        conversion = self.conversion(number, last)
+        if not conversion:
+            value, unfit = "NULL", f"coalesce({value}::VARCHAR, {unfit})"
+        elif conversion != "e" and "list" in str(field.type):
+            value = f"[{conversion} FOR e IN {value}]"
+        elif conversion != "e":
+            value = f"[{conversion} FOR e IN [{value}]][1]"
+            if conversion == DECIMAL_AS_TEXT:
+                value, unfit = f"coalesce({value}, {unfit})", "NULL::VARCHAR"
+        return f"if(list_contains(_unchanged, {name}), NULL, {{'value': {value}, 'unfit': {unfit}}})"
 
     def added_cell(self, number: int, last: Version) -> str:
         cell = self.cell(number, last)

@@ -170,6 +170,36 @@ def test_views_follow_types_that_change_with_no_rewrite(db):
     assert_has_rows(db, engine)
 
 
+@pytest.mark.parametrize(
+    "old, new, values",
+    [
+        ("numeric(2, 2)", "numeric", ["NaN", "0.5", "-0.5"]),
+        ("numeric(2, 2)[]", "numeric[]", ["{0.5,NULL}", "{}"]),
+        ("timestamptz", "timestamp", ["294000-01-01 00:00:00.123457", "infinity"]),
+    ],
+)
+def test_a_view_finds_a_key_across_a_change_of_its_type(db, old, new, values):
+    rows = ", ".join(f"('{value}', {stays})" for value in values for stays in (True, False))
+    db.source(f"CREATE TABLE t (k {old}, stays bool, PRIMARY KEY (k, stays)); INSERT INTO t VALUES {rows}")
+    db.capture()
+    db.source(f"ALTER TABLE t ALTER k TYPE {new}; DELETE FROM t WHERE NOT stays")
+    db.capture()
+    assert_has_rows(db, export(db))
+
+
+@pytest.mark.parametrize("old, new", [(r"\xff", "a"), ("a", r"\xff")])
+def test_a_renamed_label_with_stray_bytes_stops_only_its_tables_view(pairs, old, new):
+    db = pairs("SQL_ASCII")
+    db.source(f"CREATE TYPE e AS ENUM (E'{old}'); CREATE TABLE t AS SELECT E'{old}'::e; CREATE TABLE other (id int)")
+    db.capture()
+    db.source(f"ALTER TYPE e RENAME VALUE E'{old}' TO E'{new}'")
+    db.capture()
+    engine = export(db)
+    assert engine.sql("FROM public.other").fetchall() == []
+    with pytest.raises(duckdb.Error, match="old form"):
+        engine.sql("FROM public.t").fetchall()
+
+
 def test_a_table_that_has_left_has_no_view(db):
     db.source("CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE other (id int)")
     db.capture()
@@ -218,6 +248,7 @@ def test_a_renamed_label_under_domains(db, format):
         ("pair[]", '{"(1,a)"}', "ALTER TYPE pair DROP ATTRIBUTE n"),
         ("e[]", "{{a}}", "ALTER TYPE e RENAME VALUE 'a' TO 'b'"),
         ("int", "-1", "ALTER TABLE t ALTER v TYPE oid"),
+        ("numeric(2, 2)[]", "{NaN}", "ALTER TABLE t ALTER v TYPE numeric[]"),
         ("cidr", "10.0.0.1/32", "ALTER TABLE t ALTER v TYPE inet"),
     ],
 )
