@@ -28,11 +28,12 @@ recent AS (SELECT * FROM events WHERE pos > (SELECT CASE
     WHEN max(pos) FILTER (op = 'drop') > whole THEN error({outdated})
     WHEN whole IS NULL OR max(pos) FILTER (op = 'stale') > whole THEN error({incomplete})
     WHEN (SELECT max(('0x' || right(file, 16))::UBIGINT) FROM glob({gaps})) >= whole >> 40 THEN error({skipped})
-    WHEN max(pos) FILTER (has_old_form) > whole OR (SELECT max(('0x' || file[-27:-12])::UBIGINT::HUGEINT * {ordinals}
-        + ('0x' || file[-10:])::UBIGINT) FROM glob({retypings}) WHERE {nests_types}) > whole THEN error({retyped})
+    WHEN max(pos) FILTER (has_old_form) > emptied OR (SELECT max(('0x' || file[-27:-12])::UBIGINT::HUGEINT * {ordinals}
+        + ('0x' || file[-10:])::UBIGINT) FROM glob({retypings}) WHERE {nests_types}) > emptied THEN error({retyped})
     WHEN max(pos) FILTER (op IN ('update', 'delete') AND NOT has_key) > whole THEN error({rekeyed})
-    ELSE max(pos) FILTER (op IN ('create', 'replace', 'truncate')) END
-    FROM events, (SELECT max(pos) FILTER (op IN ('create', 'replace')) AS whole FROM events) GROUP BY whole)
+    ELSE emptied END
+    FROM events, (SELECT max(pos) FILTER (op IN ('create', 'replace')) AS whole,
+        max(pos) FILTER (op IN ('create', 'replace', 'truncate')) AS emptied FROM events) GROUP BY whole, emptied)
     AND op IN ('row', 'insert', 'update', 'before', 'delete'))"""
 
 # Each live row takes the last known value of each column, along the trail of the keys that it has had.

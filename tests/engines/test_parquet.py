@@ -200,6 +200,23 @@ def test_a_renamed_label_with_stray_bytes_stops_only_its_tables_view(pairs, old,
         engine.sql("FROM public.t").fetchall()
 
 
+def test_a_view_forgets_the_types_of_truncated_rows(db):
+    db.source(
+        """CREATE TYPE pair AS (x int, y int); CREATE TABLE t (k int PRIMARY KEY, n text, d int, f int, l int, p pair);
+           INSERT INTO t VALUES (1, 'one', 1, 1, 1, '(1,2)')"""
+    )
+    db.capture()
+    db.source(
+        """TRUNCATE t; ALTER TABLE t ALTER k TYPE bigint, ALTER n TYPE bool USING NULL, ALTER d TYPE date USING NULL,
+           ALTER f TYPE real, ALTER l TYPE int[] USING NULL; ALTER TYPE pair DROP ATTRIBUTE y"""
+    )
+    db.source("TRUNCATE t; INSERT INTO t VALUES (2, true, '2020-01-01', 0.5, '{2}', '(2)')")
+    db.capture()
+    engine = export(db)
+    assert list(map(str, engine.sql("FROM public.t").types[:5])) == ["BIGINT", "BOOLEAN", "DATE", "FLOAT", "INTEGER[]"]
+    assert_has_rows(db, engine)
+
+
 def test_a_table_that_has_left_has_no_view(db):
     db.source("CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE other (id int)")
     db.capture()
