@@ -141,7 +141,7 @@ static const named_query digest_queries[] = {
     " FROM common"
 
 /* DDL that drops a table drops it from the publication too, but under a lock that keeps writers out. */
-#define UNSETTLED_SQL(more) USED_TYPES_SQL \
+#define UNSETTLED_SQL(more) USED_TYPES_SQL LINEAGE_SQL "," \
     " changed(owner, changer) AS (SELECT attrelid, changer FROM used JOIN pg_type t ON t.oid = id, LATERAL (" \
     "  SELECT xmax FROM pg_enum WHERE enumtypid = id UNION ALL SELECT xmax FROM pg_class WHERE oid = typrelid" \
     "  UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = typrelid) x(changer), pg_attribute" \
@@ -153,8 +153,13 @@ static const named_query digest_queries[] = {
     " SELECT owner FROM changed, pg_snapshot_xmin(pg_current_snapshot()) oldest" \
     " WHERE CASE WHEN age(changer) BETWEEN 1 AND age(oldest::xid)" \
     " THEN pg_xact_status((oldest::text::int8 + age(oldest::xid) - age(changer))::text::xid8) <> 'aborted' END"
-#define UNSETTLED_SCHEMAS_SQL " UNION SELECT 0, n.xmax FROM pg_publication_namespace n" \
-    " JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
+
+/* Moving a table to another schema locks none of the partitions that are published by that of their ancestor. */
+#define UNSETTLED_SCHEMAS_SQL " UNION SELECT owner, changer FROM pg_publication_namespace n" \
+    " JOIN pg_publication p ON p.oid = pnpubid, LATERAL (SELECT 0, n.xmax UNION ALL SELECT c.oid, t.xmax" \
+    "  FROM pg_class a JOIN pg_type t ON t.oid = a.reltype JOIN lineage ON id = a.oid JOIN pg_class c ON c.oid = root" \
+    "  WHERE a.relnamespace = pnnspid AND c.relnamespace <> pnnspid AND t.xmax <> 0) x(owner, changer)" \
+    " WHERE pubname = $1"
 
 static const char *const unsettled_queries[] = {UNSETTLED_SQL(""), UNSETTLED_SQL(UNSETTLED_SCHEMAS_SQL)};
 static const char *const fingerprints_queries[] = {FINGERPRINTS_SQL(""), FINGERPRINTS_SQL(PUBLISHED_SCHEMAS_SQL)};

@@ -231,6 +231,26 @@ def test_ddl_above_or_beside_a_partition(db, published_as, ddl, copied):
     assert copied_later(db) == copied
 
 
+def test_an_ancestor_leaves_a_published_schema_before_that_is_visible(own_pair):
+    db = own_pair(synchronous_standby_names="absent", synchronous_commit="local")
+    if db.pg.major < 15:
+        pytest.skip("no schema can be published")
+    db.source(f"{TREE}; CREATE PUBLICATION p FOR TABLES IN SCHEMA apart")
+    process = db.start_capture(*PGOUTPUT, "--publication=p")
+    db.began = db.lsn()
+    with db.pg.session("source") as writer:
+        writer("BEGIN; INSERT INTO leaf VALUES (1); ROLLBACK")  # only a session's first row locks the ancestors
+        db.pg.spawn("psql", "source", "-c", "SET synchronous_commit = on; ALTER TABLE apart.top SET SCHEMA public")
+        [(waiting,)] = wait_for(lambda: db.source("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+        writer(f"INSERT INTO leaf VALUES (2); {SAY.format('written')}")
+    time.sleep(0.5)
+    db.source(f"SELECT pg_cancel_backend({waiting})")
+    db.source("ALTER TABLE top SET SCHEMA apart")
+    stop(process)
+    assert_follows(db)
+    assert db.changes("--table=leaf", "--start", db.began, db.spool)[0]["op"] == "stale"
+
+
 def test_a_function_that_a_table_relies_on_is_replaced(db):
     times = "CREATE OR REPLACE FUNCTION times(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 * {}'"
     db.source(
