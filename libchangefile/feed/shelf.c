@@ -125,8 +125,7 @@ static void release_batch(cf_export_batch *b)
         b->array.release(&b->array);
 }
 
-/* For each column whose text depends on a user's type: an enum's labels by their OIDs, or null if it is not that
- * simple. */
+/* For each column whose text depends on a user's type: an enum's labels by their OIDs, or null for any other. */
 static void append_labels(cf_text *text, buffer *out, const cf_table *table)
 {
     const char *separator = "";
