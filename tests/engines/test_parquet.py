@@ -229,7 +229,8 @@ def test_views_follow_renamed_labels(db):
     db.source(
         """CREATE TYPE e AS ENUM ('a', 'it''s', 'c'); CREATE DOMAIN d AS e;
            CREATE TABLE t (k e PRIMARY KEY, list e[], d d); CREATE TABLE keyless AS SELECT 'a'::e;
-           ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO t VALUES ('a', '{a,NULL,c}', 'a'), ('it''s', '{}', NULL)"""
+           ALTER TABLE keyless REPLICA IDENTITY FULL;
+           INSERT INTO t VALUES ('a', '{a,NULL,c}', 'a'), ('it''s', '{}', NULL)"""
     )
     db.capture()
     db.source("ALTER TABLE t ADD added e DEFAULT 'a'; INSERT INTO keyless VALUES ('a')")
