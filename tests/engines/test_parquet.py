@@ -170,6 +170,53 @@ def test_views_follow_types_that_change_with_no_rewrite(db):
     assert_has_rows(db, engine)
 
 
+@pytest.mark.parametrize(
+    "old, new, values",
+    [
+        ("numeric(2, 2)", "numeric", ["NaN", "0.5", "-0.5"]),
+        ("numeric(2, 2)[]", "numeric[]", ["{0.5,NULL}", "{}"]),
+        ("timestamptz", "timestamp", ["294000-01-01 00:00:00.123457", "infinity"]),
+    ],
+)
+def test_a_view_finds_a_key_across_a_change_of_its_type(db, old, new, values):
+    rows = ", ".join(f"('{value}', {stays})" for value in values for stays in (True, False))
+    db.source(f"CREATE TABLE t (k {old}, stays bool, PRIMARY KEY (k, stays)); INSERT INTO t VALUES {rows}")
+    db.capture()
+    db.source(f"ALTER TABLE t ALTER k TYPE {new}; DELETE FROM t WHERE NOT stays")
+    db.capture()
+    assert_has_rows(db, export(db))
+
+
+@pytest.mark.parametrize("old, new", [(r"\xff", "a"), ("a", r"\xff")])
+def test_a_renamed_label_with_stray_bytes_stops_only_its_tables_view(pairs, old, new):
+    db = pairs("SQL_ASCII")
+    db.source(f"CREATE TYPE e AS ENUM (E'{old}'); CREATE TABLE t AS SELECT E'{old}'::e; CREATE TABLE other (id int)")
+    db.capture()
+    db.source(f"ALTER TYPE e RENAME VALUE E'{old}' TO E'{new}'")
+    db.capture()
+    engine = export(db)
+    assert engine.sql("FROM public.other").fetchall() == []
+    with pytest.raises(duckdb.Error, match="old form"):
+        engine.sql("FROM public.t").fetchall()
+
+
+def test_a_view_forgets_the_types_of_truncated_rows(db):
+    db.source(
+        """CREATE TYPE pair AS (x int, y int); CREATE TABLE t (k int PRIMARY KEY, n text, d int, f int, l int, p pair);
+           INSERT INTO t VALUES (1, 'one', 1, 1, 1, '(1,2)')"""
+    )
+    db.capture()
+    db.source(
+        """TRUNCATE t; ALTER TABLE t ALTER k TYPE bigint, ALTER n TYPE bool USING NULL, ALTER d TYPE date USING NULL,
+           ALTER f TYPE real, ALTER l TYPE int[] USING NULL; ALTER TYPE pair DROP ATTRIBUTE y"""
+    )
+    db.source("TRUNCATE t; INSERT INTO t VALUES (2, true, '2020-01-01', 0.5, '{2}', '(2)')")
+    db.capture()
+    engine = export(db)
+    assert list(map(str, engine.sql("FROM public.t").types[:5])) == ["BIGINT", "BOOLEAN", "DATE", "FLOAT", "INTEGER[]"]
+    assert_has_rows(db, engine)
+
+
 def test_a_table_that_has_left_has_no_view(db):
     db.source("CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE other (id int)")
     db.capture()
@@ -182,7 +229,8 @@ def test_views_follow_renamed_labels(db):
     db.source(
         """CREATE TYPE e AS ENUM ('a', 'it''s', 'c'); CREATE DOMAIN d AS e;
            CREATE TABLE t (k e PRIMARY KEY, list e[], d d); CREATE TABLE keyless AS SELECT 'a'::e;
-           ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO t VALUES ('a', '{a,NULL,c}', 'a'), ('it''s', '{}', NULL)"""
+           ALTER TABLE keyless REPLICA IDENTITY FULL;
+           INSERT INTO t VALUES ('a', '{a,NULL,c}', 'a'), ('it''s', '{}', NULL)"""
     )
     db.capture()
     db.source("ALTER TABLE t ADD added e DEFAULT 'a'; INSERT INTO keyless VALUES ('a')")
@@ -195,6 +243,22 @@ def test_views_follow_renamed_labels(db):
     assert_has_rows(db, export(db))
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_renamed_label_under_domains(db, format):
+    if format == 1:
+        db.create_slot()
+    db.source(
+        """CREATE TYPE e AS ENUM ('a'); CREATE DOMAIN one AS e; CREATE DOMAIN two AS one; CREATE DOMAIN many AS e[];
+           ALTER DOMAIN one SET DEFAULT NULL::two::e;
+           CREATE TABLE t AS SELECT 'a'::two; CREATE TABLE lists AS SELECT '{a}'::many"""
+    )
+    if format == 2:
+        db.capture()
+    db.source("ALTER TYPE e RENAME VALUE 'a' TO 'b'")
+    db.spool = db.receive() if format == 1 else db.capture()
+    assert_has_rows(db, export(db))
+
+
 @pytest.mark.parametrize(
     "kind, value, ddl",
     [
@@ -202,6 +266,7 @@ def test_views_follow_renamed_labels(db):
         ("pair[]", '{"(1,a)"}', "ALTER TYPE pair DROP ATTRIBUTE n"),
         ("e[]", "{{a}}", "ALTER TYPE e RENAME VALUE 'a' TO 'b'"),
         ("int", "-1", "ALTER TABLE t ALTER v TYPE oid"),
+        ("numeric(2, 2)[]", "{NaN}", "ALTER TABLE t ALTER v TYPE numeric[]"),
         ("cidr", "10.0.0.1/32", "ALTER TABLE t ALTER v TYPE inet"),
     ],
 )
