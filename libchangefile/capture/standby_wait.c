@@ -1,3 +1,4 @@
+/* It watches from the SQL session while the replication session waits for the slot. */
 #include "capture/standby_wait.h"
 
 #include "base/clock.h"
