@@ -14,6 +14,7 @@ void error_add_hint(cf_error *error, const char *format, ...) PRINTF_LIKE(2);
 void error_add_prefix(cf_error *error, const char *format, ...) PRINTF_LIKE(2);
 
 #define SQLSTATE_DISK_FULL "53100"
+#define SQLSTATE_LOCK_NOT_AVAILABLE "55P03"
 
 void error_set_reason(cf_error *error, cf_reason reason, const char *first, const char *second);
 void error_set_state(cf_error *error, const char *sqlstate);

@@ -10,8 +10,7 @@ typedef struct vigil {
     int seconds;
     uint64_t oldest; /* the oldest open transaction that a later one has overtaken; 0 if there is none */
     int64_t oldest_since;
-    bool gives_up;
-    cf_error cause;
+    cf_error cause; /* once it has a code, the wait is given up */
 } vigil;
 
 static bool may_wait_on(vigil *v)
@@ -39,7 +38,7 @@ static bool should_stop(void *context)
 {
     vigil *v = context;
 
-    return observer_stops(v->source->observer) || (v->gives_up = v->gives_up || !may_wait_on(v));
+    return observer_stops(v->source->observer) || v->cause.code || !may_wait_on(v);
 }
 
 bool standby_open_snapshot(capture_source *source, const char *publication, int seconds, snapshot_slot *slot,
@@ -55,7 +54,7 @@ bool standby_open_snapshot(capture_source *source, const char *publication, int 
     bool done = snapshot_open(source, publication, slot, error);
 
     session_take_over(replication, usual);
-    if (v.gives_up && replication->given_up)
+    if (v.cause.code && replication->given_up)
         *error = v.cause;
     return done;
 }

@@ -1,5 +1,4 @@
-/* On a standby, a new slot waits for the primary's open transactions with no lock, so lock_timeout does not end that.
- */
+/* On a standby, a new slot waits for the primary's open transactions with no lock, and so with no lock_timeout. */
 #ifndef CAPTURE_STANDBY_WAIT_H
 #define CAPTURE_STANDBY_WAIT_H
 

@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-#define SQLSTATE_LOCK_TIMEOUT "55P03"
-
 enum {
     REST_FACTOR = 9,
     SHORTEST_REST_MILLISECONDS = 2000,
@@ -94,7 +92,7 @@ static void schedule(healer *h, bool has_failed, bool has_timed_out)
 
 bool healer_close(healer *h, const cf_error *mishap, cf_error *error)
 {
-    bool has_timed_out = mishap && error_is(mishap, SQLSTATE_LOCK_TIMEOUT);
+    bool has_timed_out = mishap && error_is(mishap, SQLSTATE_LOCK_NOT_AVAILABLE);
     cf_error cause = mishap ? *mishap : h->first_cause;
     uint64_t answered = has_timed_out ? 0 : h->request_id;
 
