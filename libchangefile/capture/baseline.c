@@ -1,6 +1,7 @@
 /* One transaction: the tables, the objects, and a message with the fingerprints. */
 #include "capture/baseline.h"
 
+#include "codec/change.h"
 #include "spool/access.h"
 #include "stream/writer.h"
 
@@ -19,8 +20,10 @@ void baseline_free(baseline *b)
     fingerprints_free(&b->prints);
 }
 
-static bool take(baseline *b, const cf_change *change, cf_error *error)
+static bool take(void *context, const cf_change *change, cf_error *error)
 {
+    baseline *b = context;
+
     b->lsn = change->transaction->end_lsn;
     if (change->op == CF_MESSAGE)
         return fingerprints_load(&b->prints, (span){change->content, change->content_size}, error);
@@ -28,14 +31,15 @@ static bool take(baseline *b, const cf_change *change, cf_error *error)
            (map_put(&b->tables, change->table->oid, (void *)change->table, error) && cf_table_retain(change->table));
 }
 
-static bool read_file(baseline *b, const char *path, cf_error *error)
+static bool read_file(const char *path, bool with_objects, change_sink sink, void *context, cf_error *error)
 {
     cf_reader *reader = cf_reader_create(NULL, error);
     cf_step step = reader && cf_reader_add_path(reader, path, error) ? CF_MORE : CF_FAILED;
 
-    baseline_free(b);
+    if (reader && with_objects)
+        cf_reader_want_objects(reader);
     for (const cf_change *change; step == CF_MORE && (step = cf_reader_next(reader, &change, error)) == CF_MORE;)
-        if (!take(b, change, error))
+        if (!sink(context, change, error))
             step = CF_FAILED;
     cf_reader_close(reader);
     return step == CF_DONE;
@@ -43,7 +47,8 @@ static bool read_file(baseline *b, const char *path, cf_error *error)
 
 bool baseline_read(baseline *b, const char *directory, cf_error *error)
 {
-    return read_file(b, spool_file(directory, CATALOG_FILE).text, error) ||
+    baseline_free(b);
+    return read_file(spool_file(directory, CATALOG_FILE).text, false, take, b, error) ||
            with_hint(error, "Without it, nothing tells what DDL has changed. Start a new spool in another directory.");
 }
 
@@ -86,6 +91,32 @@ void baseline_close(baseline_draft *d)
     fingerprints_free(&d->prints);
 }
 
+typedef struct amendment {
+    baseline_draft draft;
+    const char *directory;
+} amendment;
+
+static bool take_over(void *context, const cf_change *change, cf_error *error)
+{
+    amendment *a = context;
+
+    if (change->op == CF_BEGIN)
+        return baseline_begin(&a->draft, a->directory, change->source, change->transaction->end_lsn, error);
+    return !op_is_schema(change->op) || baseline_write(&a->draft, change, error);
+}
+
+bool baseline_amend(const char *directory, const fingerprints *prints, cf_error *error)
+{
+    amendment a = {.directory = directory};
+    spool_path path = spool_file(directory, CATALOG_FILE);
+    bool done = fingerprints_load(&a.draft.prints, buffer_span(&prints->bytes), error) &&
+                read_file(path.text, true, take_over, &a, error) && baseline_finish(&a.draft, error) &&
+                file_rename(spool_file(directory, CATALOG_DRAFT_FILE).text, path.text, error);
+
+    baseline_close(&a.draft);
+    return done;
+}
+
 /* No commit ends where a snapshot does. */
 bool baseline_settle(spool_writer *spool, const char *directory, cf_error *error)
 {
@@ -95,7 +126,7 @@ bool baseline_settle(spool_writer *spool, const char *directory, cf_error *error
     if (access(path.text, F_OK) != 0)
         return true;
 
-    bool done = read_file(&next, path.text, error);
+    bool done = read_file(path.text, false, take, &next, error);
 
     baseline_free(&next);
     if (!done)

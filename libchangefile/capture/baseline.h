@@ -32,6 +32,9 @@ bool baseline_write(baseline_draft *d, const cf_change *change, cf_error *error)
 bool baseline_finish(baseline_draft *d, cf_error *error);
 void baseline_close(baseline_draft *d);
 
+/* Puts these fingerprints in place of the stored ones. */
+bool baseline_amend(const char *directory, const fingerprints *prints, cf_error *error);
+
 /* Lets a finished draft count if the spool has its snapshot, and otherwise removes it. */
 bool baseline_settle(spool_writer *spool, const char *directory, cf_error *error);
 

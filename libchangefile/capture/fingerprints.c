@@ -6,10 +6,10 @@
 
 #include <stdlib.h>
 
-enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000 };
+enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000, FIRST_SERVER_WITH_ROW_FILTERS = 150000 };
 
-/* As stored: the OID, the hash, the count of limits, and a number for each limit. */
-enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
+/* As stored: the OID, the hash, a flag, the count of limits, and a number for each limit. */
+enum { HASH_AT = 4, IS_UNLISTED_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGEST_SIZE = 16 };
 
 // clang-format off
 #define CHANGERS "sum(xmax::text::int8) FILTER (WHERE xmax <> 0)"
@@ -125,7 +125,9 @@ enum { HASH_AT = 4, LIMIT_COUNT_AT = 12, LIMITS_AT = 16, DIGEST_SIZE = 16 };
     " UNION ALL" FACT("indrelid", "indkey, indisprimary, indisreplident, indimmediate", "i") \
     "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)" \
     " SELECT c.oid, CASE WHEN least(f.age, common.age) <= (SELECT age(catalog_xmin) FROM pg_replication_slots" \
-    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids" \
+    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids," \
+    " relispartition AND relkind = 'r' AND c.oid NOT IN (SELECT prrelid FROM listed)" \
+    "  AND (SELECT NOT puballtables FROM pg_publication WHERE pubname = $1)" \
     " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid, common" \
     " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384"
 
@@ -225,7 +227,7 @@ static bool index_tables(fingerprints *f, cf_error *error)
     return true;
 }
 
-static void append_table(buffer *bytes, const PGresult *result, int row)
+static void append_table(buffer *bytes, const PGresult *result, int row, bool has_row_filters)
 {
     char *limits = PQgetvalue(result, row, 2);
     uint32_t count = *limits != '\0';
@@ -234,6 +236,7 @@ static void append_table(buffer *bytes, const PGresult *result, int row)
         count += *at == ' ';
     buffer_le32(bytes, (uint32_t)field_number(result, row, 0));
     buffer_le64(bytes, field_number(result, row, 1));
+    buffer_char(bytes, (char)(has_row_filters && field_flag(result, row, 3)));
     buffer_le32(bytes, count);
     while (count-- > 0)
         buffer_le32(bytes, (uint32_t)strtoul(limits, &limits, 10));
@@ -254,7 +257,7 @@ bool fingerprints_take(fingerprints *f, session *sql, const char *publication, c
     buffer_le64(&f->bytes, are_all_known ? f->digest.schema : 0);
     buffer_le64(&f->bytes, f->digest.storage);
     for (int row = 0; row < PQntuples(result); row++)
-        append_table(&f->bytes, result, row);
+        append_table(&f->bytes, result, row, PQserverVersion(sql->connection) >= FIRST_SERVER_WITH_ROW_FILTERS);
     PQclear(result);
     return result && index_tables(f, error);
 }
@@ -297,6 +300,19 @@ bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now)
         if (!fingerprints_agree(before, now, load_le32(each)))
             return false;
     return before->tables.count == now->tables.count;
+}
+
+bool fingerprints_may_hide_filter(const fingerprints *f, uint32_t oid)
+{
+    const char *fingerprint = map_get(&f->tables, oid);
+
+    return fingerprint && fingerprint[IS_UNLISTED_AT];
+}
+
+void fingerprints_spoil(fingerprints *f, uint32_t oid)
+{
+    memset((char *)map_get(&f->tables, oid) + HASH_AT, 0, LIMIT_COUNT_AT - HASH_AT);
+    store_le64(f->bytes.data, f->digest.schema = 0);
 }
 
 void fingerprints_free(fingerprints *f)

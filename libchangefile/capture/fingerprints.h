@@ -40,6 +40,12 @@ bool fingerprints_load(fingerprints *f, span bytes, cf_error *error);
 bool fingerprints_agree(const fingerprints *before, const fingerprints *now, uint32_t oid);
 /* The same of all tables that either has. */
 bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now);
+
+/* Whether it is a partition that the publication does not list, for which hidden_listings_find must be asked too. */
+bool fingerprints_may_hide_filter(const fingerprints *f, uint32_t oid);
+/* Gives a table that it has a fingerprint that equals no other. */
+void fingerprints_spoil(fingerprints *f, uint32_t oid);
+
 void fingerprints_free(fingerprints *f);
 
 #endif

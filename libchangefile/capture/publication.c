@@ -393,6 +393,24 @@ bool publication_explain_loss(const capture_source *source, cf_error *error)
     return with_reason(error, CF_REASON_SPOOL_IS_OVER);
 }
 
+bool publication_fail_once_listed(const capture_source *source, const cf_table *table, cf_error *error)
+{
+    buffer remedy = {0};
+
+    buffer_string(&remedy, "ALTER PUBLICATION ");
+    escape_identifier(&remedy, source->publication);
+    buffer_string(&remedy, " ADD TABLE ONLY ");
+    escape_qualified(&remedy, table->schema, table->name);
+    fail(error, CF_ERROR_REFUSED, "publication \"%s\" has lately listed partition %s itself, perhaps with a row filter",
+         source->publication, table->label);
+    with_hint(error, "%s: %s;",
+              source->server.on_standby ? "Run on the primary"
+                                        : "Wait until no slot or transaction is older than that, or run",
+              buffer_text(&remedy));
+    buffer_free(&remedy);
+    return false;
+}
+
 bool unpublished_find(unpublished *u, const capture_source *source, session *sql, cf_error *error)
 {
     u->tables = session_query(sql, error, TABLES_SQL " WHERE NOT is_published", source->publication, NULL);

@@ -245,7 +245,7 @@ static bool copy_table(snapshot *s, const cf_table *table, cf_error *error)
     if (!put(s, CF_REPLACE, table, error))
         return false;
     if (!snapshot_baseline_check(&s->baseline, table, error))
-        return s->healer && healer_give_up(s->healer, table, error, error);
+        return healer_give_up(s->healer, table, error, error);
     if (check_description(s, table, error) && rows_copy(&s->rows, table, error))
         return true;
     return s->healer && !snapshot_met_ddl(error) && healer_may_give_up(s->healer, table, error) &&
@@ -327,15 +327,25 @@ static bool finish(snapshot *s, cf_error *error)
            (s->healer ? healer_commit(s->healer, error) : put(s, CF_COMMIT, NULL, error));
 }
 
+/* The first snapshot can leave no table stale, so it fails before it copies any. */
+static bool check_first_tables(const snapshot *s, cf_error *error)
+{
+    for (size_t i = 0; !s->healer && i < BUFFER_COUNT(&s->tables, cf_table *); i++)
+        if (!snapshot_baseline_check(&s->baseline, BUFFER_ITEMS(&s->tables, const cf_table *)[i], error))
+            return false;
+    return true;
+}
+
 static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
 {
     session *sql = s->sql;
     snapshot_baseline *b = &s->baseline;
     bool done = (!b->source || snapshot_baseline_begin(b, s->job, s->identity, s->transaction.end_lsn, error)) &&
-                list_tables(s, error) && lock_tables(s, error) && find_changed(s, changed, error) &&
+                list_tables(s, error) && (!b->source || snapshot_baseline_inspect(b, sql, &s->tables, error)) &&
+                lock_tables(s, error) && find_changed(s, changed, error) &&
                 (!b->source || (snapshot_baseline_describe(b, &s->tables, changed, error) &&
                                 snapshot_baseline_describe(b, &s->passed, changed, error))) &&
-                (*changed || write_tables(s, changed, error));
+                (*changed || (check_first_tables(s, error) && write_tables(s, changed, error)));
 
     rows_end(&s->rows);
     if (done)

@@ -1,6 +1,8 @@
 /* It compares under the snapshot, so it needs no look to have come first. */
 #include "capture/snapshot_baseline.h"
 
+#include "capture/hidden_listings.h"
+
 bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, const cf_source *identity, cf_lsn lsn,
                              cf_error *error)
 {
@@ -21,6 +23,26 @@ bool snapshot_baseline_doubt(const snapshot_baseline *b, healer *h, uint32_t oid
            map_put(&h->doubted, oid, h, error);
 }
 
+/* While the server has a hidden listing, a look could not tell a later one from it. */
+bool snapshot_baseline_inspect(snapshot_baseline *b, session *sql, const buffer *tables, cf_error *error)
+{
+    buffer unlisted = {0};
+
+    for (size_t i = 0; i < BUFFER_COUNT(tables, cf_table *); i++) {
+        uint32_t oid = BUFFER_ITEMS(tables, const cf_table *)[i]->oid;
+
+        if (fingerprints_may_hide_filter(&b->next.prints, oid))
+            BUFFER_PUSH(&unlisted, oid);
+    }
+
+    bool done = session_run(sql, "SAVEPOINT planner", error) &&
+                hidden_listings_find(&b->once_listed, sql, b->source->publication, &unlisted, error) &&
+                session_run(sql, "ROLLBACK TO planner; RELEASE planner", error);
+
+    buffer_free(&unlisted);
+    return done;
+}
+
 bool snapshot_baseline_describe(snapshot_baseline *b, const buffer *tables, bool *changed, cf_error *error)
 {
     for (size_t i = 0; !*changed && i < BUFFER_COUNT(tables, cf_table *); i++) {
@@ -38,7 +60,8 @@ bool snapshot_baseline_describe(snapshot_baseline *b, const buffer *tables, bool
 
 bool snapshot_baseline_check(const snapshot_baseline *b, const cf_table *table, cf_error *error)
 {
-    return unpublished_check(&b->unpublished, b->source, table, &(bool){false}, error);
+    return unpublished_check(&b->unpublished, b->source, table, &(bool){false}, error) &&
+           (!map_get(&b->once_listed, table->oid) || publication_fail_once_listed(b->source, table, error));
 }
 
 void snapshot_baseline_free(snapshot_baseline *b)
@@ -46,4 +69,5 @@ void snapshot_baseline_free(snapshot_baseline *b)
     baseline_free(&b->last);
     baseline_close(&b->next);
     unpublished_free(&b->unpublished);
+    map_free(&b->once_listed, NULL);
 }

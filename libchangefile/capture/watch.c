@@ -2,6 +2,7 @@
 #include "capture/watch.h"
 
 #include "base/clock.h"
+#include "capture/hidden_listings.h"
 #include "capture/publication.h"
 
 enum { REST_FACTOR = 9, LONGEST_REST_MILLISECONDS = 2000 };
@@ -39,6 +40,31 @@ static bool find_doubtful(catalog_watch *w, session *sql, cf_error *error)
     return done && (!w->has_doubts || !w->source->owns_publication || publication_shed_keyless(w->source, sql, error));
 }
 
+/* The server forgets them once the slot has moved on, so the doubt is stored first. Stale tables are copied anyway. */
+static bool find_hidden_listings(catalog_watch *w, session *sql, cf_error *error)
+{
+    const map *stale = &spool_control(w->source->spool)->ledger.stale;
+    buffer unlisted = {0};
+    map found = {0};
+    const cf_table *table;
+
+    for (size_t at = 0; (table = map_next(&w->known.tables, &at));)
+        if (fingerprints_may_hide_filter(&w->known.prints, table->oid) && !map_get(stale, table->oid))
+            BUFFER_PUSH(&unlisted, table->oid);
+
+    bool done = hidden_listings_find(&found, sql, w->source->publication, &unlisted, error);
+
+    for (size_t at = 0; done && found.count > 0 && (table = map_next(&w->known.tables, &at));)
+        if (map_get(&found, table->oid)) {
+            fingerprints_spoil(&w->known.prints, table->oid);
+            done = doubt(w, table, error);
+        }
+    done = done && (found.count == 0 || baseline_amend(w->source->directory, &w->known.prints, error));
+    buffer_free(&unlisted);
+    map_free(&found, NULL);
+    return done;
+}
+
 bool watch_look(catalog_watch *w, cf_error *error)
 {
     spool_writer *spool = w->source->spool;
@@ -48,7 +74,8 @@ bool watch_look(catalog_watch *w, cf_error *error)
 
     if (!sql || (w->source->server.on_standby && !visibility_note_replay(&w->seen, sql, error)) ||
         !digest_take(sql, &w->digest, &w->seen, error) ||
-        (memcmp(&before, &w->digest, sizeof before) != 0 && !find_doubtful(w, sql, error)))
+        (memcmp(&before, &w->digest, sizeof before) != 0 && !find_doubtful(w, sql, error)) ||
+        !find_hidden_listings(w, sql, error))
         return with_prefix(error, "could not look at the source's catalog: ");
 
     int64_t now = clock_milliseconds();

@@ -5,13 +5,12 @@ import time
 
 import pytest
 
+from tests.capture.pgoutput import ALL, PGOUTPUT, SAY, assert_follows, copied_later
 from tests.conftest import stop
 from tests.harness.cluster import Cluster, wait_for
 from tests.harness.migrations import ROLES, Migrations
 from tests.move.moving import cutover_command, follow
 
-PGOUTPUT = ("--plugin", "pgoutput")
-ALL = "--sync-schema=all"
 SHOP = """CREATE TYPE state AS ENUM ('new', 'paid');
           CREATE TABLE orders (id int PRIMARY KEY, total int CHECK (total < 100), state state DEFAULT 'new');
           CREATE TABLE notes (id int PRIMARY KEY, note text UNIQUE);
@@ -19,18 +18,8 @@ SHOP = """CREATE TYPE state AS ENUM ('new', 'paid');
           INSERT INTO orders VALUES (1, 10), (2, 20); INSERT INTO notes VALUES (1, 'a')"""
 
 
-def copied_later(db):
-    return {line["table"] for line in db.changes("--start", db.began, db.spool) if line["op"] == "replace"}
-
-
 def published(db):
     return {name for (name,) in db.source("SELECT tablename FROM pg_publication_tables")}
-
-
-def assert_follows(db, *options):
-    db.apply(ALL, *options, db.capture())
-    db.assert_equal()
-    db.assert_same_schema("--no-publications")
 
 
 @pytest.fixture
@@ -102,7 +91,6 @@ def test_ddl_while_capture_is_down(shop, ddl, copied):
 
 
 MANY = "INSERT INTO notes SELECT i, i FROM generate_series({0}, {0} + 2000) i"
-SAY = "SELECT pg_logical_emit_message(true, 'say', '{}')"
 
 
 def test_transactions_are_taken_while_they_are_open(shop):
@@ -195,60 +183,6 @@ def test_ddl_that_is_rolled_back_before_a_look_takes_no_snapshot(shop):
     with shop.pg.session("source") as rows:
         rows("BEGIN; DROP TABLE orders")
         assert "snapshot" not in shop.said(*shop.capture_command("-Enow"))
-
-
-TREE = """CREATE SCHEMA apart; CREATE TABLE apart.top (id int PRIMARY KEY) PARTITION BY RANGE (id);
-          CREATE TABLE middle PARTITION OF apart.top FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
-          CREATE TABLE leaf PARTITION OF middle DEFAULT; CREATE TABLE rest PARTITION OF apart.top DEFAULT"""
-DETACH = "ALTER TABLE apart.top DETACH PARTITION middle"
-ATTACH = "ALTER TABLE apart.top ATTACH PARTITION middle FOR VALUES FROM (0) TO (10)"
-
-
-@pytest.mark.parametrize(
-    "published_as, ddl, copied",
-    [
-        ("TABLE apart.top", f"{DETACH}; INSERT INTO leaf VALUES (1); {ATTACH}", {"leaf", "rest"}),
-        (
-            "TABLES IN SCHEMA apart",
-            "ALTER TABLE apart.top SET SCHEMA public; INSERT INTO leaf VALUES (1); ALTER TABLE top SET SCHEMA apart",
-            {"leaf", "rest"},
-        ),
-        ("TABLE leaf, rest", f"{DETACH}; INSERT INTO leaf VALUES (11)", {"leaf", "rest"}),
-        ("TABLE leaf, rest", "DROP TABLE middle; INSERT INTO apart.top VALUES (1)", {"rest"}),
-        ("ALL TABLES", "CREATE TABLE more PARTITION OF apart.top FOR VALUES FROM (10) TO (20)", {"more"}),
-    ],
-    ids=["unpublished", "moved", "unbound", "default", "sibling"],
-)
-def test_ddl_above_or_beside_a_partition(db, published_as, ddl, copied):
-    if "SCHEMA" in published_as and db.pg.major < 15:
-        pytest.skip("no schema can be published")
-    db.source(f"{TREE}; CREATE PUBLICATION p FOR {published_as}")
-    db.apply(ALL, db.capture(*PGOUTPUT, "--publication=p"))
-    db.commit("SELECT")
-    db.began = db.lsn()
-    db.pg.script("source", f"{ddl};")
-    assert_follows(db)
-    assert copied_later(db) == copied
-
-
-def test_an_ancestor_leaves_a_published_schema_before_that_is_visible(own_pair):
-    db = own_pair(synchronous_standby_names="absent", synchronous_commit="local")
-    if db.pg.major < 15:
-        pytest.skip("no schema can be published")
-    db.source(f"{TREE}; CREATE PUBLICATION p FOR TABLES IN SCHEMA apart")
-    process = db.start_capture(*PGOUTPUT, "--publication=p")
-    db.began = db.lsn()
-    with db.pg.session("source") as writer:
-        writer("BEGIN; INSERT INTO leaf VALUES (1); ROLLBACK")  # only a session's first row locks the ancestors
-        db.pg.spawn("psql", "source", "-c", "SET synchronous_commit = on; ALTER TABLE apart.top SET SCHEMA public")
-        [(waiting,)] = wait_for(lambda: db.source("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
-        writer(f"INSERT INTO leaf VALUES (2); {SAY.format('written')}")
-    time.sleep(0.5)
-    db.source(f"SELECT pg_cancel_backend({waiting})")
-    db.source("ALTER TABLE top SET SCHEMA apart")
-    stop(process)
-    assert_follows(db)
-    assert db.changes("--table=leaf", "--start", db.began, db.spool)[0]["op"] == "stale"
 
 
 def test_a_function_that_a_table_relies_on_is_replaced(db):

@@ -1,0 +1,15 @@
+"""What the tests of capture from pgoutput share."""
+
+PGOUTPUT = ("--plugin", "pgoutput")
+ALL = "--sync-schema=all"
+SAY = "SELECT pg_logical_emit_message(true, 'say', '{}')"
+
+
+def copied_later(db):
+    return {line["table"] for line in db.changes("--start", db.began, db.spool) if line["op"] == "replace"}
+
+
+def assert_follows(db, *options):
+    db.apply(ALL, *options, db.capture())
+    db.assert_equal()
+    db.assert_same_schema("--no-publications")

@@ -1,0 +1,183 @@
+"""Capture from pgoutput through someone else's publication, which has partitions by their ancestors."""
+
+import time
+
+import pytest
+
+from tests.capture.pgoutput import ALL, PGOUTPUT, SAY, assert_follows, copied_later
+from tests.conftest import stop
+from tests.harness.cluster import Cluster, wait_for
+
+TREE = """CREATE SCHEMA apart; CREATE TABLE apart.top (id int PRIMARY KEY) PARTITION BY RANGE (id);
+          CREATE TABLE middle PARTITION OF apart.top FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
+          CREATE TABLE leaf PARTITION OF middle DEFAULT; CREATE TABLE rest PARTITION OF apart.top DEFAULT"""
+DETACH = "ALTER TABLE apart.top DETACH PARTITION middle"
+ATTACH = "ALTER TABLE apart.top ATTACH PARTITION middle FOR VALUES FROM (0) TO (10)"
+
+
+@pytest.mark.parametrize(
+    "published_as, ddl, copied",
+    [
+        ("TABLE apart.top", f"{DETACH}; INSERT INTO leaf VALUES (1); {ATTACH}", {"leaf", "rest"}),
+        (
+            "TABLES IN SCHEMA apart",
+            "ALTER TABLE apart.top SET SCHEMA public; INSERT INTO leaf VALUES (1); ALTER TABLE top SET SCHEMA apart",
+            {"leaf", "rest"},
+        ),
+        ("TABLE leaf, rest", f"{DETACH}; INSERT INTO leaf VALUES (11)", {"leaf", "rest"}),
+        ("TABLE leaf, rest", "DROP TABLE middle; INSERT INTO apart.top VALUES (1)", {"rest"}),
+        ("ALL TABLES", "CREATE TABLE more PARTITION OF apart.top FOR VALUES FROM (10) TO (20)", {"more"}),
+    ],
+    ids=["unpublished", "moved", "unbound", "default", "sibling"],
+)
+def test_ddl_above_or_beside_a_partition(db, published_as, ddl, copied):
+    if "SCHEMA" in published_as and db.pg.major < 15:
+        pytest.skip("no schema can be published")
+    db.source(f"{TREE}; CREATE PUBLICATION p FOR {published_as}")
+    db.apply(ALL, db.capture(*PGOUTPUT, "--publication=p"))
+    db.commit("SELECT")
+    db.began = db.lsn()
+    db.pg.script("source", f"{ddl};")
+    assert_follows(db)
+    assert copied_later(db) == copied
+
+
+def test_an_ancestor_leaves_a_published_schema_before_that_is_visible(own_pair):
+    db = own_pair(synchronous_standby_names="absent", synchronous_commit="local")
+    if db.pg.major < 15:
+        pytest.skip("no schema can be published")
+    db.source(f"{TREE}; CREATE PUBLICATION p FOR TABLES IN SCHEMA apart")
+    process = db.start_capture(*PGOUTPUT, "--publication=p")
+    db.began = db.lsn()
+    with db.pg.session("source") as writer:
+        writer("BEGIN; INSERT INTO leaf VALUES (1); ROLLBACK")  # only a session's first row locks the ancestors
+        db.pg.spawn("psql", "source", "-c", "SET synchronous_commit = on; ALTER TABLE apart.top SET SCHEMA public")
+        [(waiting,)] = wait_for(lambda: db.source("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+        writer(f"INSERT INTO leaf VALUES (2); {SAY.format('written')}")
+    time.sleep(0.5)
+    db.source(f"SELECT pg_cancel_backend({waiting})")
+    db.source("ALTER TABLE top SET SCHEMA apart")
+    stop(process)
+    assert_follows(db)
+    assert db.changes("--table=leaf", "--start", db.began, db.spool)[0]["op"] == "stale"
+
+
+LIST = "ALTER PUBLICATION p ADD TABLE leaf WHERE (id > 5)"
+UNLIST = "ALTER PUBLICATION p DROP TABLE leaf"
+FILTERED = f"{LIST}; INSERT INTO leaf VALUES (2); {UNLIST}"
+
+
+def publish_tree(db, published_as="TABLE apart.top"):
+    if db.pg.major < 15:
+        pytest.skip("there are no row filters")
+    db.source(f"{TREE}; CREATE VIEW seen AS TABLE leaf; CREATE PUBLICATION p FOR {published_as}")
+
+
+def begin_with_tree(db, published_as="TABLE apart.top"):
+    publish_tree(db, published_as)
+    db.apply(ALL, db.capture(*PGOUTPUT, "--publication=p"))
+    db.commit("SELECT")
+    db.began = db.lsn()
+
+
+def assert_heals(db):
+    wait_for(lambda: "stays stale" not in db.said(*db.capture_command("-Enow")))
+    assert_follows(db)
+    assert copied_later(db) == {"leaf"}
+
+
+@pytest.mark.parametrize(
+    "published_as, script",
+    [
+        ("TABLE apart.top", FILTERED),
+        ("TABLES IN SCHEMA apart", f"BEGIN; {FILTERED}; COMMIT; INSERT INTO rest VALUES (20)"),
+    ],
+    ids=["parent", "schema"],
+)
+def test_a_row_filter_that_comes_and_goes_unseen(own_pair, published_as, script):
+    db = own_pair(track_counts="off", enable_indexonlyscan="off")
+    begin_with_tree(db, published_as)
+    db.pg.script("source", f"{script}; VACUUM FULL pg_publication_rel; VACUUM;")
+    assert_heals(db)
+
+
+def test_a_row_filter_is_remembered_after_the_server_has_forgotten_it(own_pair):
+    db = own_pair(max_replication_slots=2)
+    begin_with_tree(db)
+    db.source("SELECT pg_create_physical_replication_slot('in_the_way')")
+    db.source(FILTERED)
+    [(dropper,)] = db.source("SELECT pg_current_xact_id()::text::int8")
+    process = db.start_capture()
+    passed = f"SELECT FROM pg_replication_slots WHERE catalog_xmin::text::int8 > {dropper}"
+    wait_for(lambda: (db.source("CHECKPOINT"), db.source(passed))[1], pause=0.2)
+    process.kill()
+    process.wait()
+    db.source("VACUUM pg_publication_rel")
+    db.source("SELECT pg_drop_replication_slot('in_the_way')")
+    assert_heals(db)
+
+
+def test_a_partition_is_stale_while_one_row_filter_could_hide_another(own_pair):
+    db = own_pair()
+    begin_with_tree(db)
+    db.create_slot("lagging", "pgoutput")
+    db.source(FILTERED)
+    statement = db.said(*db.capture_command("-Enow")).partition("or run: ")[2].splitlines()[0]
+    assert "stale" in db.refused_apply(ALL, db.spool, status=3)
+    files = db.batches()
+    assert "stays stale" in db.said(*db.capture_command("-Enow")) and db.batches() == files
+    db.source(statement)
+    assert_follows(db)
+
+
+def test_a_first_snapshot_is_refused_only_while_a_row_filter_may_count(own_pair):
+    db = own_pair()
+    publish_tree(db)
+    db.create_slot("lagging", "pgoutput")
+    db.source(FILTERED)
+    command = db.capture_command("-Enow", *PGOUTPUT, "--publication=p")
+    assert "lately listed partition public.leaf" in db.refused(*command)
+    db.source("SELECT pg_drop_replication_slot('lagging')")
+    db.changecat(*command)
+    assert_follows(db)
+
+
+def test_a_row_filter_after_the_slot_that_is_copied(own_pair):
+    db = own_pair()
+    publish_tree(db)
+    db.target(TREE)
+    db.create_slot("old", "pgoutput")
+    db.source(FILTERED)
+    db.capture(*PGOUTPUT, "--from-slot=old", "--publication=p")
+    db.source("SELECT pg_drop_replication_slot('old')")
+    wait_for(lambda: "stays stale" not in db.said(*db.capture_command("-Enow")))
+    db.apply(db.spool)
+    db.assert_equal()
+
+
+def test_a_row_filter_that_comes_and_goes_unseen_by_a_standby(own_pair):
+    db = own_pair()
+    if db.pg.major < 16:
+        pytest.skip("a standby cannot decode")
+    publish_tree(db)
+
+    def await_in_spool(found):
+        wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and found(), pause=0.1)
+
+    with Cluster(copy_of=db.pg, hot_standby_feedback="on") as standby:
+        standby.spawn("changecat", *db.capture_command(*PGOUTPUT, "--publication=p"))
+        await_in_spool(db.batches)
+        db.source(FILTERED)
+        await_in_spool(lambda: "Run on the primary" in db.changecat("dump", db.spool))
+        db.source("ALTER PUBLICATION p ADD TABLE ONLY leaf")
+        await_in_spool(lambda: any("new" in line for line in db.changes("--table=leaf", db.spool)))
+
+
+def test_listings_of_other_publications_and_tables_cause_no_copy(own_pair):
+    db = own_pair()
+    db.source("CREATE TABLE plain (id int PRIMARY KEY)")
+    begin_with_tree(db, "TABLE apart.top, plain")
+    db.source("CREATE PUBLICATION q FOR TABLE leaf WHERE (id > 5); DROP PUBLICATION q; DROP TABLE plain")
+    db.source("INSERT INTO leaf VALUES (2)")
+    assert_follows(db)
+    assert not copied_later(db)
