@@ -139,15 +139,11 @@ def test_pip_installs_it(tmp_path):
     check = (
         f"""/usr/bin/python3 -c 'import changefile; print(list(changefile.read("{golden}")), changefile.__file__)'"""
     )
+    # The first builds from nothing, and the second takes what the checkout has built.
     for number, source in enumerate([f"git+file://{TOP}", f"{TOP}/python"]):
         install = f"/usr/bin/python3 -m pip install -q --no-index --no-cache-dir --target site{number} {source}"
-        printed = shell(
-            f"{install}; {check}",
-            tmp_path,
-            CFLAGS="-O0",
-            BUILD=str(tmp_path / f"build{number}"),
-            PYTHONPATH=f"site{number}",
-        )
+        quickly = {} if number else {"CFLAGS": "-O0"}
+        printed = shell(f"{install}; {check}", tmp_path, PYTHONPATH=f"site{number}", **quickly)
         assert "crème" in printed and f"site{number}" in printed
 
 
