@@ -102,6 +102,8 @@ static bool take_over(void *context, const cf_change *change, cf_error *error)
 
     if (change->op == CF_BEGIN)
         return baseline_begin(&a->draft, a->directory, change->source, change->transaction->end_lsn, error);
+    if (change->op == CF_COMMIT)
+        return baseline_finish(&a->draft, error);
     return !op_is_schema(change->op) || baseline_write(&a->draft, change, error);
 }
 
@@ -110,7 +112,7 @@ bool baseline_amend(const char *directory, const fingerprints *prints, cf_error 
     amendment a = {.directory = directory};
     spool_path path = spool_file(directory, CATALOG_FILE);
     bool done = fingerprints_load(&a.draft.prints, buffer_span(&prints->bytes), error) &&
-                read_file(path.text, true, take_over, &a, error) && baseline_finish(&a.draft, error) &&
+                read_file(path.text, true, take_over, &a, error) &&
                 file_rename(spool_file(directory, CATALOG_DRAFT_FILE).text, path.text, error);
 
     baseline_close(&a.draft);

@@ -6,10 +6,10 @@
 
 #include <stdlib.h>
 
-enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000, FIRST_SERVER_WITH_ROW_FILTERS = 150000 };
+enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000 };
 
 /* As stored: the OID, the hash, a flag, the count of limits, and a number for each limit. */
-enum { HASH_AT = 4, IS_UNLISTED_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGEST_SIZE = 16 };
+enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGEST_SIZE = 16 };
 
 // clang-format off
 #define CHANGERS "sum(xmax::text::int8) FILTER (WHERE xmax <> 0)"
@@ -28,7 +28,8 @@ enum { HASH_AT = 4, IS_UNLISTED_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DI
     CHANGERS " AS changers FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
     " SELECT pg_current_snapshot(), (SELECT writers FROM classes)," \
     " hashtextextended(string_agg((size, writers)::text, ''), 0), EXISTS (TABLE pg_replication_origin)," \
-    " sum(changers) FROM (SELECT meaning AS size, 0::numeric AS writers, changers FROM classes" \
+    " sum(changers), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END" \
+    " FROM (SELECT meaning AS size, 0::numeric AS writers, changers FROM classes" \
     WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
     WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
     WRITERS("pg_attrdef", LASTING("adrelid")) WRITERS("pg_inherits", LASTING("inhrelid")) \
@@ -109,7 +110,7 @@ enum { HASH_AT = 4, IS_UNLISTED_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DI
  * A table's row type is written when it is renamed or moved. Unless the publication lists the table itself, that can
  * have been unlogged for a while, which shows only in its file, or be published by the schema of an ancestor.
  */
-#define FINGERPRINTS_SQL(more) \
+#define FINGERPRINTS_SQL(more, may_hide_listing) \
     TYPES_AND_PUBLICATION_SQL(more) "," LINEAGE_SQL "," LIMITS_SQL "," \
     " facts AS (SELECT owner, bit_xor(hash) AS hash, min(age) AS age FROM (" \
     ROW_FACT("c.oid", "nspname, relreplident, l.oid, l.xmin, CASE WHEN l.oid IS NULL THEN relfilenode END", "t") \
@@ -125,11 +126,13 @@ enum { HASH_AT = 4, IS_UNLISTED_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DI
     " UNION ALL" FACT("indrelid", "indkey, indisprimary, indisreplident, indimmediate", "i") \
     "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)" \
     " SELECT c.oid, CASE WHEN least(f.age, common.age) <= (SELECT age(catalog_xmin) FROM pg_replication_slots" \
-    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids," \
-    " relispartition AND relkind = 'r' AND c.oid NOT IN (SELECT prrelid FROM listed)" \
-    "  AND (SELECT NOT puballtables FROM pg_publication WHERE pubname = $1)" \
+    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids, " may_hide_listing \
     " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid, common" \
     " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384"
+
+/* Row filters came with 15, as published schemas did. */
+#define MAY_HIDE_LISTING_SQL "relispartition AND relkind = 'r' AND c.oid NOT IN (SELECT prrelid FROM listed)" \
+    " AND (SELECT NOT puballtables FROM pg_publication WHERE pubname = $1)"
 
 /* For 14, and for later servers. */
 static const named_query digest_queries[] = {
@@ -164,7 +167,8 @@ static const named_query digest_queries[] = {
     " WHERE pubname = $1"
 
 static const char *const unsettled_queries[] = {UNSETTLED_SQL(""), UNSETTLED_SQL(UNSETTLED_SCHEMAS_SQL)};
-static const char *const fingerprints_queries[] = {FINGERPRINTS_SQL(""), FINGERPRINTS_SQL(PUBLISHED_SCHEMAS_SQL)};
+static const char *const fingerprints_queries[] = {
+    FINGERPRINTS_SQL("", "false"), FINGERPRINTS_SQL(PUBLISHED_SCHEMAS_SQL, MAY_HIDE_LISTING_SQL)};
 static const char *const unlocked_queries[] = {UNLOCKED_SQL(""), UNLOCKED_SQL(PUBLISHED_SCHEMAS_SQL)};
 // clang-format on
 
@@ -178,8 +182,10 @@ bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_erro
     PGresult *result = session_prepared(sql, &digest_queries[has_published_schemas(sql)], error, NULL);
     bool done = result && (!seen || visibility_take(seen, PQgetvalue(result, 0, 0), error));
 
-    if (done && seen)
+    if (done && seen) {
         seen->has_origins = field_flag(result, 0, 3);
+        seen->wal_end = field_lsn(result, 0, 5);
+    }
     if (done)
         *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1), field_number(result, 0, 4)};
     PQclear(result);
@@ -227,7 +233,7 @@ static bool index_tables(fingerprints *f, cf_error *error)
     return true;
 }
 
-static void append_table(buffer *bytes, const PGresult *result, int row, bool has_row_filters)
+static void append_table(buffer *bytes, const PGresult *result, int row)
 {
     char *limits = PQgetvalue(result, row, 2);
     uint32_t count = *limits != '\0';
@@ -236,7 +242,7 @@ static void append_table(buffer *bytes, const PGresult *result, int row, bool ha
         count += *at == ' ';
     buffer_le32(bytes, (uint32_t)field_number(result, row, 0));
     buffer_le64(bytes, field_number(result, row, 1));
-    buffer_char(bytes, (char)(has_row_filters && field_flag(result, row, 3)));
+    buffer_char(bytes, (char)field_flag(result, row, 3));
     buffer_le32(bytes, count);
     while (count-- > 0)
         buffer_le32(bytes, (uint32_t)strtoul(limits, &limits, 10));
@@ -257,7 +263,7 @@ bool fingerprints_take(fingerprints *f, session *sql, const char *publication, c
     buffer_le64(&f->bytes, are_all_known ? f->digest.schema : 0);
     buffer_le64(&f->bytes, f->digest.storage);
     for (int row = 0; row < PQntuples(result); row++)
-        append_table(&f->bytes, result, row, PQserverVersion(sql->connection) >= FIRST_SERVER_WITH_ROW_FILTERS);
+        append_table(&f->bytes, result, row);
     PQclear(result);
     return result && index_tables(f, error);
 }
@@ -302,16 +308,19 @@ bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now)
     return before->tables.count == now->tables.count;
 }
 
-bool fingerprints_may_hide_filter(const fingerprints *f, uint32_t oid)
+bool fingerprints_may_hide_listing(const fingerprints *f, uint32_t oid)
 {
     const char *fingerprint = map_get(&f->tables, oid);
 
-    return fingerprint && fingerprint[IS_UNLISTED_AT];
+    return fingerprint && fingerprint[MAY_HIDE_AT];
 }
 
 void fingerprints_spoil(fingerprints *f, uint32_t oid)
 {
-    memset((char *)map_get(&f->tables, oid) + HASH_AT, 0, LIMIT_COUNT_AT - HASH_AT);
+    char *fingerprint = map_get(&f->tables, oid);
+
+    store_le64(fingerprint + HASH_AT, 0);
+    fingerprint[MAY_HIDE_AT] = false;
     store_le64(f->bytes.data, f->digest.schema = 0);
 }
 

@@ -42,8 +42,8 @@ bool fingerprints_agree(const fingerprints *before, const fingerprints *now, uin
 bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now);
 
 /* Whether it is a partition that the publication does not list, for which hidden_listings_find must be asked too. */
-bool fingerprints_may_hide_filter(const fingerprints *f, uint32_t oid);
-/* Gives a table that it has a fingerprint that equals no other. */
+bool fingerprints_may_hide_listing(const fingerprints *f, uint32_t oid);
+/* Gives a table that it has a fingerprint that equals no other, after which its hidden listings are no matter. */
 void fingerprints_spoil(fingerprints *f, uint32_t oid);
 
 void fingerprints_free(fingerprints *f);

@@ -5,10 +5,14 @@
 
 #define VISITS_LABEL "Heap Fetches: "
 
+/* A look must stay short. Past that many, a whole range counts if any of it does. */
+enum { MOST_SCANS = 1000 };
+
 typedef struct search {
     map *found;
     session *sql;
     const char *publication;
+    int scans;
 } search;
 
 /* Only the index on both columns has that order. The subquery keeps the planner from weighing each OID. */
@@ -49,7 +53,7 @@ static bool scan(const search *s, const uint32_t *oids, size_t count, bool *has_
     return with_hint(error, "Turn ignore_system_indexes off, or list each partition in the publication.");
 }
 
-static bool narrow(const search *s, const uint32_t *oids, size_t count, cf_error *error)
+static bool narrow(search *s, const uint32_t *oids, size_t count, cf_error *error)
 {
     size_t half = count / 2;
     bool has_any;
@@ -58,13 +62,17 @@ static bool narrow(const search *s, const uint32_t *oids, size_t count, cf_error
         return false;
     if (!has_any)
         return true;
-    return count == 1 ? map_put(s->found, *oids, s->found, error)
-                      : narrow(s, oids, half, error) && narrow(s, oids + half, count - half, error);
+    if (count > 1 && ++s->scans < MOST_SCANS)
+        return narrow(s, oids, half, error) && narrow(s, oids + half, count - half, error);
+    for (size_t i = 0; i < count; i++)
+        if (!map_put(s->found, oids[i], s->found, error))
+            return false;
+    return true;
 }
 
 bool hidden_listings_find(map *found, session *sql, const char *publication, const buffer *oids, cf_error *error)
 {
-    search s = {found, sql, publication};
+    search s = {found, sql, publication, 0};
     const uint32_t *first = BUFFER_ITEMS(oids, uint32_t);
     size_t count = BUFFER_COUNT(oids, uint32_t);
     bool has_any = false;

@@ -202,7 +202,7 @@ static bool may_release(const pgoutput_changes *p)
 {
     const held_transaction *first = hold_first(&p->held);
 
-    return first && (first->transaction.xid == 0 || visibility_includes(&p->watch->seen, &first->transaction));
+    return first && visibility_includes(&p->watch->seen, &first->transaction);
 }
 
 static bool release(pgoutput_changes *p, cf_error *error)

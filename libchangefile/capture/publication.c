@@ -393,7 +393,7 @@ bool publication_explain_loss(const capture_source *source, cf_error *error)
     return with_reason(error, CF_REASON_SPOOL_IS_OVER);
 }
 
-bool publication_fail_once_listed(const capture_source *source, const cf_table *table, cf_error *error)
+bool publication_fail_hidden_listing(const capture_source *source, const cf_table *table, cf_error *error)
 {
     buffer remedy = {0};
 
@@ -401,11 +401,11 @@ bool publication_fail_once_listed(const capture_source *source, const cf_table *
     escape_identifier(&remedy, source->publication);
     buffer_string(&remedy, " ADD TABLE ONLY ");
     escape_qualified(&remedy, table->schema, table->name);
-    fail(error, CF_ERROR_REFUSED, "publication \"%s\" has lately listed partition %s itself, perhaps with a row filter",
-         source->publication, table->label);
-    with_hint(error, "%s: %s;",
-              source->server.on_standby ? "Run on the primary"
-                                        : "Wait until no slot or transaction is older than that, or run",
+    fail(error, CF_ERROR_REFUSED,
+         "publication \"%s\" may have had a row filter for partition %s, which it lately listed", source->publication,
+         table->label);
+    with_hint(error, "Wait until every slot and transaction is past that change%s, or run: %s;",
+              source->server.on_standby ? " and then VACUUM (INDEX_CLEANUP ON) pg_publication_rel on the primary" : "",
               buffer_text(&remedy));
     buffer_free(&remedy);
     return false;

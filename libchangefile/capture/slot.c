@@ -97,7 +97,9 @@ PGresult *slot_create(capture_source *source, const char *name, bool for_snapsho
 
     buffer_printf(&s->sql, "CREATE_REPLICATION_SLOT \"%s\" %s LOGICAL %s %s", name, for_snapshot ? "TEMPORARY" : "",
                   source->type->plugin, for_snapshot ? "EXPORT_SNAPSHOT" : "NOEXPORT_SNAPSHOT");
-
+    if (source->server.on_standby)
+        observer_log(source->observer, "waiting for the primary to log its running transactions, which "
+                                       "pg_log_standby_snapshot() does there at once");
     s->patience_seconds = 0;
 
     PGresult *result = session_query_buffer(s, error);

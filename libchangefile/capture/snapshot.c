@@ -244,7 +244,7 @@ static bool copy_table(snapshot *s, const cf_table *table, cf_error *error)
 {
     if (!put(s, CF_REPLACE, table, error))
         return false;
-    if (!snapshot_baseline_check(&s->baseline, table, error))
+    if (s->healer && !snapshot_baseline_check(&s->baseline, table, error))
         return healer_give_up(s->healer, table, error, error);
     if (check_description(s, table, error) && rows_copy(&s->rows, table, error))
         return true;
@@ -341,7 +341,7 @@ static bool take_snapshot(snapshot *s, bool *changed, cf_error *error)
     session *sql = s->sql;
     snapshot_baseline *b = &s->baseline;
     bool done = (!b->source || snapshot_baseline_begin(b, s->job, s->identity, s->transaction.end_lsn, error)) &&
-                list_tables(s, error) && (!b->source || snapshot_baseline_inspect(b, sql, &s->tables, error)) &&
+                list_tables(s, error) && (!b->source || snapshot_baseline_find_listings(b, sql, &s->tables, error)) &&
                 lock_tables(s, error) && find_changed(s, changed, error) &&
                 (!b->source || (snapshot_baseline_describe(b, &s->tables, changed, error) &&
                                 snapshot_baseline_describe(b, &s->passed, changed, error))) &&

@@ -8,7 +8,9 @@ bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, cons
 {
     session *sql = &job->source->server.sql;
 
-    return (!job->healer || baseline_read(&b->last, b->source->directory, error)) &&
+    /* The publication may have changed while the snapshot was being made. Looks compare it only with what it is now. */
+    return publication_check(b->source, sql, &(bool){false}, error) &&
+           (!job->healer || baseline_read(&b->last, b->source->directory, error)) &&
            fingerprints_take(&b->next.prints, sql, b->source->publication, job->older_slot, error) &&
            unpublished_find(&b->unpublished, b->source, sql, error) &&
            baseline_begin(&b->next, b->source->directory, identity, lsn, error);
@@ -24,19 +26,19 @@ bool snapshot_baseline_doubt(const snapshot_baseline *b, healer *h, uint32_t oid
 }
 
 /* While the server has a hidden listing, a look could not tell a later one from it. */
-bool snapshot_baseline_inspect(snapshot_baseline *b, session *sql, const buffer *tables, cf_error *error)
+bool snapshot_baseline_find_listings(snapshot_baseline *b, session *sql, const buffer *tables, cf_error *error)
 {
     buffer unlisted = {0};
 
     for (size_t i = 0; i < BUFFER_COUNT(tables, cf_table *); i++) {
         uint32_t oid = BUFFER_ITEMS(tables, const cf_table *)[i]->oid;
 
-        if (fingerprints_may_hide_filter(&b->next.prints, oid))
+        if (fingerprints_may_hide_listing(&b->next.prints, oid))
             BUFFER_PUSH(&unlisted, oid);
     }
 
     bool done = session_run(sql, "SAVEPOINT planner", error) &&
-                hidden_listings_find(&b->once_listed, sql, b->source->publication, &unlisted, error) &&
+                hidden_listings_find(&b->hidden_listings, sql, b->source->publication, &unlisted, error) &&
                 session_run(sql, "ROLLBACK TO planner; RELEASE planner", error);
 
     buffer_free(&unlisted);
@@ -61,7 +63,7 @@ bool snapshot_baseline_describe(snapshot_baseline *b, const buffer *tables, bool
 bool snapshot_baseline_check(const snapshot_baseline *b, const cf_table *table, cf_error *error)
 {
     return unpublished_check(&b->unpublished, b->source, table, &(bool){false}, error) &&
-           (!map_get(&b->once_listed, table->oid) || publication_fail_once_listed(b->source, table, error));
+           (!map_get(&b->hidden_listings, table->oid) || publication_fail_hidden_listing(b->source, table, error));
 }
 
 void snapshot_baseline_free(snapshot_baseline *b)
@@ -69,5 +71,5 @@ void snapshot_baseline_free(snapshot_baseline *b)
     baseline_free(&b->last);
     baseline_close(&b->next);
     unpublished_free(&b->unpublished);
-    map_free(&b->once_listed, NULL);
+    map_free(&b->hidden_listings, NULL);
 }

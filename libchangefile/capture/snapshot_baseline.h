@@ -12,7 +12,7 @@ typedef struct snapshot_baseline {
     baseline last;
     baseline_draft next;
     unpublished unpublished;
-    map once_listed; /* the OIDs of the partitions for which the publication may have had a row filter */
+    map hidden_listings; /* the OIDs of the partitions for which the publication may have had a row filter */
 } snapshot_baseline;
 
 bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, const cf_source *identity, cf_lsn lsn,
@@ -22,7 +22,7 @@ bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, cons
 bool snapshot_baseline_doubt(const snapshot_baseline *b, healer *h, uint32_t oid, bool is_selected, cf_error *error);
 
 /* Before the tables, which are of cf_table *, are checked. */
-bool snapshot_baseline_inspect(snapshot_baseline *b, session *sql, const buffer *tables, cf_error *error);
+bool snapshot_baseline_find_listings(snapshot_baseline *b, session *sql, const buffer *tables, cf_error *error);
 
 /* `tables` is of cf_table *. It sets `*changed` if one of them is too new for the publication. */
 bool snapshot_baseline_describe(snapshot_baseline *b, const buffer *tables, bool *changed, cf_error *error);

@@ -3,31 +3,43 @@
 
 #include "base/clock.h"
 
-#define OLDEST_OPEN_SQL "SELECT nullif(pg_snapshot_xmin(s), pg_snapshot_xmax(s)) FROM pg_current_snapshot() s"
+#define BOUNDS_SQL "SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s) FROM pg_current_snapshot() s"
+
+/* That long after it has written anything, the primary has logged its running transactions. */
+enum { LOGGING_SECONDS = 16 };
 
 typedef struct vigil {
     capture_source *source;
     int seconds;
-    uint64_t oldest; /* the oldest open transaction that a later one has overtaken; 0 if there is none */
+    uint64_t first_horizon;
+    uint64_t oldest; /* the oldest transaction that may be open */
     int64_t oldest_since;
     cf_error cause; /* once it has a code, the wait is given up */
 } vigil;
 
 static bool may_wait_on(vigil *v)
 {
-    PGresult *result = session_query(&v->source->server.sql, &v->cause, OLDEST_OPEN_SQL, NULL);
+    PGresult *result = session_query(&v->source->server.sql, &v->cause, BOUNDS_SQL, NULL);
 
     if (!result)
         return false;
 
     uint64_t oldest = field_number(result, 0, 0);
+    uint64_t horizon = field_number(result, 0, 1);
 
     PQclear(result);
-    if (oldest == 0 || oldest != v->oldest) {
+    v->first_horizon = v->first_horizon ? v->first_horizon : horizon;
+
+    /* An open transaction shows only once one with a later xid has ended. Otherwise the length of the wait must tell.
+     */
+    bool is_overtaken = oldest < horizon;
+    int seconds = v->seconds + (is_overtaken ? 0 : LOGGING_SECONDS);
+
+    if (oldest != v->oldest || (!is_overtaken && horizon == v->first_horizon)) {
         v->oldest = oldest;
         v->oldest_since = clock_milliseconds();
     }
-    if (clock_milliseconds() - v->oldest_since < v->seconds * INT64_C(1000))
+    if (clock_milliseconds() - v->oldest_since < seconds * INT64_C(1000))
         return true;
     fail(&v->cause, CF_ERROR_TEMPORARY, "a transaction on the primary has been open for %d s", v->seconds);
     error_set_state(&v->cause, SQLSTATE_LOCK_NOT_AVAILABLE);

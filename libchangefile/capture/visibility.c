@@ -40,6 +40,8 @@ bool visibility_precedes(const visibility *seen, uint32_t xid)
 
 bool visibility_includes(const visibility *seen, const cf_transaction *t)
 {
+    if (t->xid == 0)
+        return t->end_lsn <= seen->wal_end;
     for (size_t i = 0; i < BUFFER_COUNT(&seen->running, uint32_t); i++)
         if (BUFFER_ITEMS(&seen->running, uint32_t)[i] == t->xid)
             return false;

@@ -10,6 +10,7 @@ typedef struct visibility {
     uint64_t horizon; /* none from here on */
     buffer running;   /* of uint32_t */
     cf_lsn replayed;  /* on a standby, none that ends later; otherwise 0 */
+    cf_lsn wal_end;   /* no message outside a transaction that ends later */
     bool has_origins; /* whether any of them may have a replication origin */
 } visibility;
 

@@ -49,7 +49,7 @@ static bool find_hidden_listings(catalog_watch *w, session *sql, cf_error *error
     const cf_table *table;
 
     for (size_t at = 0; (table = map_next(&w->known.tables, &at));)
-        if (fingerprints_may_hide_filter(&w->known.prints, table->oid) && !map_get(stale, table->oid))
+        if (fingerprints_may_hide_listing(&w->known.prints, table->oid) && !map_get(stale, table->oid))
             BUFFER_PUSH(&unlisted, table->oid);
 
     bool done = hidden_listings_find(&found, sql, w->source->publication, &unlisted, error);

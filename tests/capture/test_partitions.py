@@ -117,6 +117,44 @@ def test_a_row_filter_is_remembered_after_the_server_has_forgotten_it(own_pair):
     assert_heals(db)
 
 
+def test_a_message_does_not_move_the_slot_past_a_row_filter(own_pair):
+    db = own_pair()
+    begin_with_tree(db)
+    process = db.start_capture()
+    with db.pg.session("source") as rows:
+        rows("BEGIN; LOCK pg_description")  # one slow look, after which the next is two seconds away
+        db.source("INSERT INTO rest VALUES (20)")
+        wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted"))
+        time.sleep(0.3)
+        rows("COMMIT")
+    wait_for(lambda: db.source("SELECT FROM pg_stat_activity WHERE query ~ '^SET LOCAL|^SHOW' AND state = 'idle'"))
+    db.pg.script("source", f"{FILTERED}; CHECKPOINT; SELECT pg_logical_emit_message(false, 'beat', ''); CHECKPOINT;")
+    wait_for(lambda: copied_later(db) == {"leaf"})
+    stop(process)
+    assert_follows(db)
+
+
+@pytest.mark.parametrize("count, step", [(20, 7), (1100, 1)], ids=["some", "all"])
+def test_row_filters_for_several_partitions(own_pair, count, step):
+    db = own_pair()
+    publish_tree(db)
+    bounds = "FOR VALUES FROM ({0}) TO ({0} + 1)"
+    db.source(";".join(f"CREATE TABLE t{i} PARTITION OF apart.top {bounds.format(100 + i)}" for i in range(count)))
+    db.capture(*PGOUTPUT, "--publication=p", "--no-snapshot")
+    db.create_slot("lagging", "pgoutput")
+    listed = {f"t{i}" for i in range(0, count, step)}
+    db.source(f"ALTER PUBLICATION p ADD TABLE {', '.join(f'{name} WHERE (false)' for name in listed)}")
+    db.source(f"ALTER PUBLICATION p DROP TABLE {', '.join(listed)}")
+    assert {line["table"] for line in db.changes(db.capture()) if line["op"] == "stale"} == listed
+
+
+def test_a_listing_that_is_rolled_back_causes_no_copy(db):
+    begin_with_tree(db)
+    db.pg.script("source", f"BEGIN; {LIST}; ROLLBACK; INSERT INTO leaf VALUES (2);")
+    assert_follows(db)
+    assert not copied_later(db)
+
+
 def test_a_partition_is_stale_while_one_row_filter_could_hide_another(own_pair):
     db = own_pair()
     begin_with_tree(db)
@@ -136,7 +174,7 @@ def test_a_first_snapshot_is_refused_only_while_a_row_filter_may_count(own_pair)
     db.create_slot("lagging", "pgoutput")
     db.source(FILTERED)
     command = db.capture_command("-Enow", *PGOUTPUT, "--publication=p")
-    assert "lately listed partition public.leaf" in db.refused(*command)
+    assert "row filter for partition public.leaf" in db.refused(*command)
     db.source("SELECT pg_drop_replication_slot('lagging')")
     db.changecat(*command)
     assert_follows(db)
@@ -160,6 +198,7 @@ def test_a_row_filter_that_comes_and_goes_unseen_by_a_standby(own_pair):
     if db.pg.major < 16:
         pytest.skip("a standby cannot decode")
     publish_tree(db)
+    vacuum = "VACUUM (INDEX_CLEANUP ON) pg_publication_rel"
 
     def await_in_spool(found):
         wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and found(), pause=0.1)
@@ -168,9 +207,8 @@ def test_a_row_filter_that_comes_and_goes_unseen_by_a_standby(own_pair):
         standby.spawn("changecat", *db.capture_command(*PGOUTPUT, "--publication=p"))
         await_in_spool(db.batches)
         db.source(FILTERED)
-        await_in_spool(lambda: "Run on the primary" in db.changecat("dump", db.spool))
-        db.source("ALTER PUBLICATION p ADD TABLE ONLY leaf")
-        await_in_spool(lambda: any("new" in line for line in db.changes("--table=leaf", db.spool)))
+        await_in_spool(lambda: f"{vacuum} on the primary" in db.changecat("dump", db.spool))
+        await_in_spool(lambda: db.source(vacuum) or any("new" in line for line in db.changes("--table=leaf", db.spool)))
 
 
 def test_listings_of_other_publications_and_tables_cause_no_copy(own_pair):

@@ -1,6 +1,7 @@
 """Capture from pgoutput: the same changes as from our plugin, and a copy wherever DDL leaves a doubt."""
 
 import random
+import subprocess
 import time
 
 import pytest
@@ -262,6 +263,25 @@ def test_a_label_that_is_renamed_under_a_writer_while_the_slot_is_made(db):
         await_waiting_for(writer)
         writer("COMMIT")
     assert process.wait() == 0
+    assert_follows(db)
+
+
+@pytest.mark.parametrize("is_first", [True, False], ids=["first", "later"])
+def test_a_publication_that_is_narrowed_while_the_slot_is_made(db, is_first):
+    db.source(f"{SHOP}; CREATE PUBLICATION p FOR ALL TABLES")
+    command = db.capture_command(*PGOUTPUT, "--publication=p", "-Enow")
+    if not is_first:
+        db.changecat(*command)
+        db.source("CREATE VIEW v AS SELECT")
+    with db.pg.session("source") as owner:
+        owner("BEGIN; ALTER PUBLICATION p SET (publish = update)")
+        process = db.pg.spawn("changecat", *command, stderr=subprocess.PIPE)
+        wait_for(lambda: db.source("SELECT FROM pg_locks WHERE NOT granted"))
+        owner("COMMIT")
+    assert b"omits operations" in process.stderr.read()
+    db.source("INSERT INTO notes VALUES (2, 'b')")
+    db.source("ALTER PUBLICATION p SET (publish = 'insert, update, delete, truncate')")
+    db.changecat(*command)
     assert_follows(db)
 
 

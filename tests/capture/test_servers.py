@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -174,6 +175,19 @@ def test_an_open_transaction_does_not_hold_up_capture_on_a_standby(from_standby)
         rows("COMMIT")
     wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and asking.poll() is not None, pause=0.1)
     assert asking.returncode == 0 and sorted(ids(db)[4:]) == [0, 1, 2, 3]
+
+
+def test_an_open_transaction_does_not_hold_up_an_older_one_on_a_standby(from_standby):
+    db, standby, command, process = from_standby
+    with db.pg.session("source") as older, db.pg.session("source") as newer:
+        older("BEGIN; INSERT INTO t VALUES (2)")
+        newer("BEGIN; INSERT INTO t VALUES (3)")
+        db.pg.spawn("changecat", "resnapshot", "--table=t", db.spool)
+        wait_for(lambda: standby.rows("source", "SELECT FROM pg_replication_slots WHERE temporary"))
+        time.sleep(0.5)
+        older("COMMIT")
+        wait_for(lambda: ids(db) == [0, 1, 2], seconds=60, pause=0.2)
+    assert any(b"pg_log_standby_snapshot()" in line for line in process.stderr)
 
 
 def test_failover_for_an_existing_spool(primary):

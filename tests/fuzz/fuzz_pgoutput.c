@@ -43,7 +43,7 @@ static bool take(pgoutput_changes *p, span message, bool *is_inside)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    catalog_watch watch = {.seen.horizon = 1000};
+    catalog_watch watch = {.seen = {.horizon = 1000, .wal_end = UINT64_MAX}};
     const cf_table *table = make_table();
     pgoutput_changes *p = calloc(1, sizeof *p);
     bool is_inside = false;
