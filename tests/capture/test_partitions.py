@@ -203,7 +203,7 @@ def test_a_row_filter_that_comes_and_goes_unseen_by_a_standby(own_pair):
     def await_in_spool(found):
         wait_for(lambda: db.source("SELECT pg_log_standby_snapshot()") and found(), pause=0.1)
 
-    with Cluster(copy_of=db.pg, hot_standby_feedback="on") as standby:
+    with Cluster(copy_of=db.pg, hot_standby_feedback="on", wal_receiver_status_interval=1) as standby:
         standby.spawn("changecat", *db.capture_command(*PGOUTPUT, "--publication=p"))
         await_in_spool(db.batches)
         db.source(FILTERED)
