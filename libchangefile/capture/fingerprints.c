@@ -28,7 +28,8 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
     CHANGERS " AS changers FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
     " SELECT pg_current_snapshot(), (SELECT writers FROM classes)," \
     " hashtextextended(string_agg((size, writers)::text, ''), 0), EXISTS (TABLE pg_replication_origin)," \
-    " sum(changers), CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END" \
+    " sum(changers)," \
+    " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END" \
     " FROM (SELECT meaning AS size, 0::numeric AS writers, changers FROM classes" \
     WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
     WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
@@ -53,11 +54,19 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
     "  WHERE attrelid = typrelid AND attnum > 0 UNION ALL VALUES (typelem), (typbasetype) UNION ALL SELECT rngsubtype" \
     "  FROM pg_range WHERE rngtypid = id OR rngmultitypid = id) i(inner_id) WHERE inner_id >= 16384),"
 
+/* The tables and schemas that the publication $1 lists. */
+#define PUBLICATION_SQL(schemas) \
+    " listed AS (SELECT r.oid, r.xmin, r.xmax, prrelid FROM pg_publication_rel r" \
+    "  JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1), schemas(oid, xmin, xmax, pnnspid) AS (" schemas ")"
+#define NO_SCHEMAS_SQL "SELECT oid, xmin, xmax, oid FROM pg_publication WHERE false"
+#define SCHEMAS_SQL "SELECT n.oid, n.xmin, n.xmax, pnnspid FROM pg_publication_namespace n" \
+    " JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
+
 /*
  * What the values of each type in use mean, and what the publication $1 has. With stale statistics the planner would
  * compute `common` again for each table.
  */
-#define TYPES_AND_PUBLICATION_SQL(more) USED_TYPES_SQL \
+#define TYPES_AND_PUBLICATION_SQL(schemas) USED_TYPES_SQL \
     " types AS (SELECT root, bit_xor(hash) AS hash, min(age) AS age FROM (" \
     FACT("root", "id, typname, nspname, typnotnull", "t") \
     "  FROM used JOIN pg_type t ON t.oid = id JOIN pg_namespace n ON n.oid = typnamespace" \
@@ -66,17 +75,21 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
     " UNION ALL" ROW_FACT("root", "id, attnum", "a") \
     "  FROM used JOIN pg_type t ON t.oid = id JOIN pg_attribute a ON attrelid = typrelid AND attnum > 0" \
     "  ) f(root, hash, age) GROUP BY root)," \
-    " listed AS (SELECT r.oid, r.xmin, prrelid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid" \
-    "  WHERE pubname = $1)," \
-    " common AS MATERIALIZED (SELECT bit_xor(hash) AS hash, min(age) AS age FROM (" \
-    ROW_FACT("0", "p.oid", "p") " FROM pg_publication p WHERE pubname = $1" \
-    " UNION ALL" ROW_FACT("0", "l.oid", "l") " FROM listed l JOIN pg_partitioned_table ON partrelid = prrelid" \
-    more ") f(nothing, hash, age))"
+    PUBLICATION_SQL(schemas) "," \
+    " common(nothing, hash, age) AS MATERIALIZED (" ROW_FACT("0", "p.oid", "p") \
+    "  FROM pg_publication p WHERE pubname = $1)"
 
 /* Each table that has a parent, with itself and with each ancestor. */
 #define LINEAGE_SQL \
     " lineage(root, id) AS (SELECT inhrelid, inhrelid FROM pg_inherits" \
     "  UNION SELECT root, inhparent FROM lineage JOIN pg_inherits ON inhrelid = id)"
+
+/* The listings through which the publication has a table that it does not list itself. */
+#define ROUTES_SQL \
+    " routes AS (SELECT * FROM (SELECT root, l.oid, l.xmin, l.xmax FROM lineage JOIN listed l ON prrelid = id" \
+    "  UNION SELECT root, s.oid, s.xmin, s.xmax FROM (TABLE lineage UNION ALL SELECT oid, oid FROM pg_class) family" \
+    "  JOIN pg_class a ON a.oid = id JOIN schemas s ON pnnspid = relnamespace) r" \
+    "  WHERE root NOT IN (SELECT prrelid FROM listed))"
 
 #define IS_CODE "refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)"
 #define VERSION(id, row) "hashtext(concat_ws(' ', " id ", " row ".xmin))::oid"
@@ -110,8 +123,8 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
  * A table's row type is written when it is renamed or moved. Unless the publication lists the table itself, that can
  * have been unlogged for a while, which shows only in its file, or be published by the schema of an ancestor.
  */
-#define FINGERPRINTS_SQL(more, may_hide_listing) \
-    TYPES_AND_PUBLICATION_SQL(more) "," LINEAGE_SQL "," LIMITS_SQL "," \
+#define FINGERPRINTS_SQL(schemas, may_hide_listing) \
+    TYPES_AND_PUBLICATION_SQL(schemas) "," LINEAGE_SQL "," ROUTES_SQL "," LIMITS_SQL "," \
     " facts AS (SELECT owner, bit_xor(hash) AS hash, min(age) AS age FROM (" \
     ROW_FACT("c.oid", "nspname, relreplident, l.oid, l.xmin, CASE WHEN l.oid IS NULL THEN relfilenode END", "t") \
     "  FROM pg_class c JOIN pg_type t ON t.oid = reltype JOIN pg_namespace n ON n.oid = relnamespace" \
@@ -123,11 +136,12 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
     " UNION ALL" ROW_FACT("root", "id", "t") " FROM lineage JOIN pg_class a ON a.oid = id JOIN pg_type t" \
     "  ON t.oid = a.reltype JOIN pg_class c ON c.oid = root LEFT JOIN listed l ON prrelid = root" \
     "  WHERE a.relnamespace <> c.relnamespace AND l.oid IS NULL" \
+    " UNION ALL" ROW_FACT("root", "r.oid", "r") " FROM routes r" \
     " UNION ALL" FACT("indrelid", "indkey, indisprimary, indisreplident, indimmediate", "i") \
     "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)" \
     " SELECT c.oid, CASE WHEN least(f.age, common.age) <= (SELECT age(catalog_xmin) FROM pg_replication_slots" \
     "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids, " may_hide_listing \
-    " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid, common" \
+    " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid LEFT JOIN common ON true" \
     " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384"
 
 /* Row filters came with 15, as published schemas did. */
@@ -139,37 +153,34 @@ static const named_query digest_queries[] = {
     {"catalog_digest", DIGEST_SQL("")},
     {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"))}};
 
-#define PUBLISHED_SCHEMAS_SQL " UNION ALL" ROW_FACT("0", "n.oid", "n") \
-    " FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
-#define UNLOCKED_SQL(more) TYPES_AND_PUBLICATION_SQL(more) \
-    " SELECT hashtextextended(concat((SELECT bit_xor(hash) FROM types), hash, (SELECT max(oid) FROM listed)), 0)" \
-    " FROM common"
+#define UNLOCKED_SQL(schemas) TYPES_AND_PUBLICATION_SQL(schemas) \
+    " SELECT hashtextextended(concat_ws(' ', (SELECT bit_xor(hash) FROM types), (SELECT hash FROM common)," \
+    " (SELECT sum(oid::int8) FROM listed), (SELECT sum(oid::int8) FROM schemas)), 0)"
 
-/* DDL that drops a table drops it from the publication too, but under a lock that keeps writers out. */
-#define UNSETTLED_SQL(more) USED_TYPES_SQL LINEAGE_SQL "," \
+/*
+ * DDL that drops a table drops it from the publication too, but under a lock that keeps writers out. Moving a table to
+ * another schema locks none of the partitions that are published by that of their ancestor.
+ */
+#define UNSETTLED_SQL(schemas) USED_TYPES_SQL PUBLICATION_SQL(schemas) "," LINEAGE_SQL "," ROUTES_SQL "," \
     " changed(owner, changer) AS (SELECT attrelid, changer FROM used JOIN pg_type t ON t.oid = id, LATERAL (" \
     "  SELECT xmax FROM pg_enum WHERE enumtypid = id UNION ALL SELECT xmax FROM pg_class WHERE oid = typrelid" \
     "  UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = typrelid) x(changer), pg_attribute" \
     "  WHERE atttypid = root AND changer <> 0" \
-    " UNION SELECT CASE relkind WHEN 'r' THEN prrelid ELSE 0 END, r.xmax FROM pg_publication_rel r" \
-    "  JOIN pg_publication p ON p.oid = prpubid JOIN pg_class c ON c.oid = prrelid JOIN pg_type t ON t.oid = reltype" \
-    "  WHERE pubname = $1 AND r.xmax <> 0 AND r.xmax <> t.xmax" \
-    " UNION SELECT 0, xmax FROM pg_publication WHERE pubname = $1" more ")" \
+    " UNION SELECT prrelid, l.xmax FROM listed l JOIN pg_class c ON c.oid = prrelid JOIN pg_type t ON t.oid = reltype" \
+    "  WHERE l.xmax <> 0 AND l.xmax <> t.xmax" \
+    " UNION SELECT root, xmax FROM routes WHERE xmax <> 0" \
+    " UNION SELECT c.oid, t.xmax FROM schemas JOIN pg_class a ON a.relnamespace = pnnspid" \
+    "  JOIN pg_type t ON t.oid = a.reltype JOIN lineage ON id = a.oid JOIN pg_class c ON c.oid = root" \
+    "  WHERE c.relnamespace <> pnnspid AND t.xmax <> 0" \
+    " UNION SELECT 0, xmax FROM pg_publication WHERE pubname = $1)" \
     " SELECT owner FROM changed, pg_snapshot_xmin(pg_current_snapshot()) oldest" \
     " WHERE CASE WHEN age(changer) BETWEEN 1 AND age(oldest::xid)" \
     " THEN pg_xact_status((oldest::text::int8 + age(oldest::xid) - age(changer))::text::xid8) <> 'aborted' END"
 
-/* Moving a table to another schema locks none of the partitions that are published by that of their ancestor. */
-#define UNSETTLED_SCHEMAS_SQL " UNION SELECT owner, changer FROM pg_publication_namespace n" \
-    " JOIN pg_publication p ON p.oid = pnpubid, LATERAL (SELECT 0, n.xmax UNION ALL SELECT c.oid, t.xmax" \
-    "  FROM pg_class a JOIN pg_type t ON t.oid = a.reltype JOIN lineage ON id = a.oid JOIN pg_class c ON c.oid = root" \
-    "  WHERE a.relnamespace = pnnspid AND c.relnamespace <> pnnspid AND t.xmax <> 0) x(owner, changer)" \
-    " WHERE pubname = $1"
-
-static const char *const unsettled_queries[] = {UNSETTLED_SQL(""), UNSETTLED_SQL(UNSETTLED_SCHEMAS_SQL)};
+static const char *const unsettled_queries[] = {UNSETTLED_SQL(NO_SCHEMAS_SQL), UNSETTLED_SQL(SCHEMAS_SQL)};
 static const char *const fingerprints_queries[] = {
-    FINGERPRINTS_SQL("", "false"), FINGERPRINTS_SQL(PUBLISHED_SCHEMAS_SQL, MAY_HIDE_LISTING_SQL)};
-static const char *const unlocked_queries[] = {UNLOCKED_SQL(""), UNLOCKED_SQL(PUBLISHED_SCHEMAS_SQL)};
+    FINGERPRINTS_SQL(NO_SCHEMAS_SQL, "false"), FINGERPRINTS_SQL(SCHEMAS_SQL, MAY_HIDE_LISTING_SQL)};
+static const char *const unlocked_queries[] = {UNLOCKED_SQL(NO_SCHEMAS_SQL), UNLOCKED_SQL(SCHEMAS_SQL)};
 // clang-format on
 
 static bool has_published_schemas(const session *sql)

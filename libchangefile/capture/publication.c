@@ -28,6 +28,19 @@ enum { OID, NAME, SCHEMA, IS_PUBLISHED, IS_UNFIT, IS_OURS, GRANT, MAKE_FIT, HAS_
     "SELECT c.oid, c.oid::regclass FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid"                 \
     " JOIN pg_class c ON c.oid = prrelid WHERE pubname = $1 AND " IS_UNFIT_SQL
 
+/* What the publication leaves out, and the statement that ends that; or NULLs. */
+#define FLAW_SQL                                                                                                       \
+    "SELECT flaw, format(remedy, pubname, listed) FROM pg_publication p LEFT JOIN LATERAL ("                           \
+    " SELECT 'omits operations', 'ALTER PUBLICATION %I SET (publish = ''insert, update, delete, truncate'');',"        \
+    "  NULL::regclass WHERE NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate)"                               \
+    " UNION ALL SELECT 'sends partitions as their parents',"                                                           \
+    "  'ALTER PUBLICATION %I SET (publish_via_partition_root = false);', NULL WHERE pubviaroot"                        \
+    " UNION ALL SELECT 'has a row filter or a column list for table ' || prrelid::regclass,"                           \
+    "  'BEGIN; ALTER PUBLICATION %1$I DROP TABLE ONLY %2$s; ALTER PUBLICATION %1$I ADD TABLE ONLY %2$s; COMMIT;',"     \
+    "  prrelid FROM pg_publication_rel r WHERE prpubid = p.oid"                                                        \
+    "  AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL"                                  \
+    " ORDER BY 1 LIMIT 1) f(flaw, remedy, listed) ON true WHERE pubname = $1"
+
 const char *publication_name_for(const char *slot, arena *memory)
 {
     buffer name = {0};
@@ -107,24 +120,17 @@ static bool check_may_create(session *sql, cf_error *error)
 
 bool publication_check(const capture_source *source, session *sql, bool *exists, cf_error *error)
 {
-    PGresult *result = session_query(
-        sql, error,
-        "SELECT CASE WHEN NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate) THEN 'omits operations'"
-        " WHEN pubviaroot THEN 'sends partitions as their parents' ELSE (SELECT 'has a row filter or a column list'"
-        "  FROM pg_publication_rel r WHERE prpubid = p.oid"
-        "  AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL LIMIT 1) END"
-        " FROM pg_publication p WHERE pubname = $1",
-        source->publication, NULL);
+    PGresult *result = session_query(sql, error, FLAW_SQL, source->publication, NULL);
     bool done = result != NULL;
 
     *exists = PQntuples(result) > 0;
     if (*exists && !PQgetisnull(result, 0, 0)) {
-        fail(error, CF_ERROR_REFUSED, "publication \"%s\" %s, so a spool would lack changes", source->publication,
-             PQgetvalue(result, 0, 0));
-        done =
-            with_hint(error, source->spool && spool_control(source->spool)->ready
-                                 ? "Take that back with ALTER PUBLICATION. The tables are then copied again."
-                                 : "Name one that has all changes of its tables, or none, and capture makes its own.");
+        done = fail(error, CF_ERROR_REFUSED, "publication \"%s\" %s, and capture takes only one with all changes",
+                    source->publication, PQgetvalue(result, 0, 0));
+        if (source->spool && spool_control(source->spool)->ready)
+            with_hint(error, "Take that back, and the tables are copied again: %s", PQgetvalue(result, 0, 1));
+        else
+            with_hint(error, "Name one that has all changes of its tables, or none, and capture makes its own.");
     }
     PQclear(result);
     if (!done || *exists)
@@ -391,24 +397,6 @@ bool publication_explain_loss(const capture_source *source, cf_error *error)
     with_detail(error,
                 "The slot has a change from a time without it, and cannot get past that even if it is there now.");
     return with_reason(error, CF_REASON_SPOOL_IS_OVER);
-}
-
-bool publication_fail_hidden_listing(const capture_source *source, const cf_table *table, cf_error *error)
-{
-    buffer remedy = {0};
-
-    buffer_string(&remedy, "ALTER PUBLICATION ");
-    escape_identifier(&remedy, source->publication);
-    buffer_string(&remedy, " ADD TABLE ONLY ");
-    escape_qualified(&remedy, table->schema, table->name);
-    fail(error, CF_ERROR_REFUSED,
-         "publication \"%s\" may have had a row filter for partition %s, which it lately listed", source->publication,
-         table->label);
-    with_hint(error, "Wait until every slot and transaction is past that change%s, or run: %s;",
-              source->server.on_standby ? " and then VACUUM (INDEX_CLEANUP ON) pg_publication_rel on the primary" : "",
-              buffer_text(&remedy));
-    buffer_free(&remedy);
-    return false;
 }
 
 bool unpublished_find(unpublished *u, const capture_source *source, session *sql, cf_error *error)

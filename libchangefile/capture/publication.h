@@ -40,9 +40,6 @@ void publication_abandon(const capture_source *source);
 /* If the stream has failed for want of the publication, says that the slot cannot go on. Returns false. */
 bool publication_explain_loss(const capture_source *source, cf_error *error);
 
-/* Says that a partition has a hidden listing, and how to get past that. Returns false. */
-bool publication_fail_hidden_listing(const capture_source *source, const cf_table *table, cf_error *error);
-
 /* Zeros are none. */
 typedef struct unpublished {
     PGresult *tables;

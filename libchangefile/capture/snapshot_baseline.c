@@ -1,7 +1,12 @@
 /* It compares under the snapshot, so it needs no look to have come first. */
 #include "capture/snapshot_baseline.h"
 
+#include "base/escape.h"
 #include "capture/hidden_listings.h"
+
+#define OLDEST_SLOT_SQL                                                                                                \
+    "SELECT slot_name FROM pg_replication_slots WHERE NOT temporary AND coalesce(catalog_xmin, xmin) IS NOT NULL"      \
+    " ORDER BY greatest(age(catalog_xmin), age(xmin)) DESC LIMIT 1"
 
 bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, const cf_source *identity, cf_lsn lsn,
                              cf_error *error)
@@ -39,7 +44,8 @@ bool snapshot_baseline_find_listings(snapshot_baseline *b, session *sql, const b
 
     bool done = session_run(sql, "SAVEPOINT planner", error) &&
                 hidden_listings_find(&b->hidden_listings, sql, b->source->publication, &unlisted, error) &&
-                session_run(sql, "ROLLBACK TO planner; RELEASE planner", error);
+                session_run(sql, "ROLLBACK TO planner; RELEASE planner", error) &&
+                (b->hidden_listings.count == 0 || (b->oldest_slot = session_query(sql, error, OLDEST_SLOT_SQL, NULL)));
 
     buffer_free(&unlisted);
     return done;
@@ -60,10 +66,31 @@ bool snapshot_baseline_describe(snapshot_baseline *b, const buffer *tables, bool
     return true;
 }
 
+static bool fail_hidden_listing(const snapshot_baseline *b, const cf_table *table, cf_error *error)
+{
+    const capture_source *source = b->source;
+    buffer hint = {0};
+
+    buffer_string(&hint, "Wait until the server's slots and transactions are past that");
+    if (PQntuples(b->oldest_slot) > 0)
+        buffer_printf(&hint, " (the oldest slot is %s)", PQgetvalue(b->oldest_slot, 0, 0));
+    if (source->server.on_standby)
+        buffer_string(&hint, " and then VACUUM (INDEX_CLEANUP ON) pg_publication_rel on the primary");
+    buffer_string(&hint, ", or run: ALTER PUBLICATION ");
+    escape_identifier(&hint, source->publication);
+    buffer_string(&hint, " ADD TABLE ONLY ");
+    escape_qualified(&hint, table->schema, table->name);
+    fail(error, CF_ERROR_REFUSED, "publication \"%s\" listed partition %s for a while, perhaps with a row filter",
+         source->publication, table->label);
+    with_hint(error, "%s;", buffer_text(&hint));
+    buffer_free(&hint);
+    return false;
+}
+
 bool snapshot_baseline_check(const snapshot_baseline *b, const cf_table *table, cf_error *error)
 {
     return unpublished_check(&b->unpublished, b->source, table, &(bool){false}, error) &&
-           (!map_get(&b->hidden_listings, table->oid) || publication_fail_hidden_listing(b->source, table, error));
+           (!map_get(&b->hidden_listings, table->oid) || fail_hidden_listing(b, table, error));
 }
 
 void snapshot_baseline_free(snapshot_baseline *b)
@@ -72,4 +99,5 @@ void snapshot_baseline_free(snapshot_baseline *b)
     baseline_close(&b->next);
     unpublished_free(&b->unpublished);
     map_free(&b->hidden_listings, NULL);
+    PQclear(b->oldest_slot);
 }

@@ -12,7 +12,8 @@ typedef struct snapshot_baseline {
     baseline last;
     baseline_draft next;
     unpublished unpublished;
-    map hidden_listings; /* the OIDs of the partitions for which the publication may have had a row filter */
+    map hidden_listings;   /* the OIDs of the partitions for which the publication may have had a row filter */
+    PGresult *oldest_slot; /* if there are any */
 } snapshot_baseline;
 
 bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, const cf_source *identity, cf_lsn lsn,

@@ -81,6 +81,17 @@ static bool apply_spool(const char *directory, const cf_apply_options *options, 
     return done;
 }
 
+/* Apply's own advice names options that would give the clone another selection. */
+static bool fail_stale(const char *directory, cf_error *error)
+{
+    cf_spool_status spool;
+
+    if (!cf_spool_inspect(directory, &spool, &(cf_error){0}) || !spool.healing_problem.code)
+        return with_reason(error, CF_REASON_NEEDS_SNAPSHOT);
+    *error = spool.healing_problem;
+    return false;
+}
+
 /* A table may have become stale just before the end, so that its snapshot comes only with the next round. */
 static bool catch_up(const cf_clone_options *o, const cf_apply_options *applying, cf_error *error)
 {
@@ -91,8 +102,10 @@ static bool catch_up(const cf_clone_options *o, const cf_apply_options *applying
     for (int round = 1; cf_capture(&capturing, error); round++) {
         if (observer_stops(&applying->observer) || apply_spool(o->directory, applying, error))
             return true;
-        if (error->reason != CF_REASON_STALE_TABLE || round == MOST_ROUNDS)
+        if (error->reason != CF_REASON_STALE_TABLE)
             break;
+        if (round == MOST_ROUNDS)
+            return fail_stale(o->directory, error);
     }
     return false;
 }

@@ -41,6 +41,26 @@ static bool has_follower(const cutover *c)
     return spool_is_locked(c->as_clone.directory, ROLE_CLONE) || spool_is_locked(c->as_clone.directory, ROLE_WRITER);
 }
 
+static bool capture_unless_followed(const cutover *c, cf_error *error)
+{
+    cf_capture_options once = {.connection = c->as_clone.source,
+                               .directory = c->as_clone.directory,
+                               .end_now = true,
+                               .observer = {c->observer->context, .should_stop = c->observer->should_stop},
+                               .trust = c->as_clone.trust};
+
+    return has_follower(c) || cf_capture(&once, error);
+}
+
+/* What kept the last run from copying a table may have been mended since. */
+static bool open_meeting(cutover *c, cf_error *error)
+{
+    cf_spool_status spool;
+    bool has_problem = cf_spool_inspect(c->as_clone.directory, &spool, &(cf_error){0}) && spool.healing_problem.code;
+
+    return (!has_problem || capture_unless_followed(c, error)) && meeting_open(&c->meeting, error);
+}
+
 static bool check_way_back(cutover *c, cf_error *error)
 {
     control there = {0};
@@ -99,7 +119,7 @@ static bool open_sides(cutover *c, cf_error *error)
         !sides_check_spool(o->directory, &c->source, &c->target, &c->as_clone.omit_owners, error) ||
         !check_target_writable(c, error) || (c->options->way_back && !check_way_back(c, error)) ||
         (c->result->was_cut_over ? !cf_spool_inspect(o->directory, &c->meeting.spool, error)
-                                 : !meeting_open(&c->meeting, error)) ||
+                                 : !open_meeting(c, error)) ||
         !sides_check_spool(o->directory, &c->source, &c->target, &c->as_clone.omit_owners, error))
         return false;
     c->result->omit_owners = c->as_clone.omit_owners;
@@ -136,17 +156,11 @@ static bool stop_writers(cutover *c, cf_error *error)
 
 static bool capture_present(cutover *c, cf_lsn *present, cf_error *error)
 {
-    cf_capture_options once = {.connection = c->as_clone.source,
-                               .directory = c->as_clone.directory,
-                               .end_now = true,
-                               .observer = {c->observer->context, .should_stop = c->observer->should_stop},
-                               .trust = c->as_clone.trust};
-
     /* A look may have passed DDL's commit before that was visible. A commit record after it calls for another. */
     bool needs_look = c->meeting.spool.source.from_pgoutput && !c->source.on_standby;
 
     return (!needs_look || session_run(&c->source.sql, "SELECT pg_current_xact_id()", error)) &&
-           server_find_end(&c->source, present, error) && (has_follower(c) || cf_capture(&once, error)) &&
+           server_find_end(&c->source, present, error) && capture_unless_followed(c, error) &&
            meeting_hold(&c->meeting, *present, error) && meeting_await_spool(&c->meeting, *present, error);
 }
 

@@ -1,5 +1,6 @@
 """Capture from pgoutput through someone else's publication, which has partitions by their ancestors."""
 
+import re
 import time
 
 import pytest
@@ -7,10 +8,13 @@ import pytest
 from tests.capture.pgoutput import ALL, PGOUTPUT, SAY, assert_follows, copied_later
 from tests.conftest import stop
 from tests.harness.cluster import Cluster, wait_for
+from tests.move.moving import clone_command, cutover_command
 
 TREE = """CREATE SCHEMA apart; CREATE TABLE apart.top (id int PRIMARY KEY) PARTITION BY RANGE (id);
           CREATE TABLE middle PARTITION OF apart.top FOR VALUES FROM (0) TO (10) PARTITION BY RANGE (id);
           CREATE TABLE leaf PARTITION OF middle DEFAULT; CREATE TABLE rest PARTITION OF apart.top DEFAULT"""
+OTHER_TREE = "CREATE TABLE other (id int PRIMARY KEY) PARTITION BY RANGE (id)"
+ALTER = "ALTER PUBLICATION p"
 DETACH = "ALTER TABLE apart.top DETACH PARTITION middle"
 ATTACH = "ALTER TABLE apart.top ATTACH PARTITION middle FOR VALUES FROM (0) TO (10)"
 
@@ -27,8 +31,21 @@ ATTACH = "ALTER TABLE apart.top ATTACH PARTITION middle FOR VALUES FROM (0) TO (
         ("TABLE leaf, rest", f"{DETACH}; INSERT INTO leaf VALUES (11)", {"leaf", "rest"}),
         ("TABLE leaf, rest", "DROP TABLE middle; INSERT INTO apart.top VALUES (1)", {"rest"}),
         ("ALL TABLES", "CREATE TABLE more PARTITION OF apart.top FOR VALUES FROM (10) TO (20)", {"more"}),
+        (
+            "TABLE middle, rest",
+            f"{ALTER} DROP TABLE middle; INSERT INTO leaf VALUES (1); {ALTER} ADD TABLE middle",
+            {"leaf"},
+        ),
+        ("TABLE leaf, rest", f"{ALTER} ADD TABLE apart.top; INSERT INTO leaf VALUES (1)", set()),
+        ("TABLE apart.top", f"{OTHER_TREE}; {ALTER} ADD TABLE other", set()),
+        (
+            "TABLES IN SCHEMA apart",
+            f"{ALTER} DROP TABLES IN SCHEMA apart; INSERT INTO leaf VALUES (1); {ALTER} ADD TABLES IN SCHEMA apart",
+            {"leaf", "rest"},
+        ),
+        ("TABLES IN SCHEMA apart", f"CREATE SCHEMA more; {ALTER} ADD TABLES IN SCHEMA more", set()),
     ],
-    ids=["unpublished", "moved", "unbound", "default", "sibling"],
+    ids=["unpublished", "moved", "unbound", "default", "sibling", "relisted", "listed", "tree", "reschema", "schema"],
 )
 def test_ddl_above_or_beside_a_partition(db, published_as, ddl, copied):
     if "SCHEMA" in published_as and db.pg.major < 15:
@@ -42,24 +59,35 @@ def test_ddl_above_or_beside_a_partition(db, published_as, ddl, copied):
     assert copied_later(db) == copied
 
 
-def test_an_ancestor_leaves_a_published_schema_before_that_is_visible(own_pair):
+@pytest.mark.parametrize(
+    "published_as, leaves, returns",
+    [
+        ("TABLES IN SCHEMA apart", "ALTER TABLE apart.top SET SCHEMA public", "ALTER TABLE top SET SCHEMA apart"),
+        ("TABLES IN SCHEMA apart", f"{ALTER} DROP TABLES IN SCHEMA apart", f"{ALTER} ADD TABLES IN SCHEMA apart"),
+        ("TABLE apart.top", f"{ALTER} DROP TABLE apart.top", f"{ALTER} ADD TABLE apart.top"),
+    ],
+    ids=["moved", "schema", "table"],
+)
+def test_an_ancestor_leaves_the_publication_before_that_is_visible(own_pair, published_as, leaves, returns):
     db = own_pair(synchronous_standby_names="absent", synchronous_commit="local")
-    if db.pg.major < 15:
+    if "SCHEMA" in published_as and db.pg.major < 15:
         pytest.skip("no schema can be published")
-    db.source(f"{TREE}; CREATE PUBLICATION p FOR TABLES IN SCHEMA apart")
+    db.source(f"{TREE}; CREATE TABLE plain (id int PRIMARY KEY); CREATE PUBLICATION p FOR {published_as}")
+    db.source(f"{ALTER} ADD TABLE plain")
     process = db.start_capture(*PGOUTPUT, "--publication=p")
     db.began = db.lsn()
     with db.pg.session("source") as writer:
         writer("BEGIN; INSERT INTO leaf VALUES (1); ROLLBACK")  # only a session's first row locks the ancestors
-        db.pg.spawn("psql", "source", "-c", "SET synchronous_commit = on; ALTER TABLE apart.top SET SCHEMA public")
+        db.pg.spawn("psql", "source", "-c", f"SET synchronous_commit = on; {leaves}")
         [(waiting,)] = wait_for(lambda: db.source("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
         writer(f"INSERT INTO leaf VALUES (2); {SAY.format('written')}")
     time.sleep(0.5)
     db.source(f"SELECT pg_cancel_backend({waiting})")
-    db.source("ALTER TABLE top SET SCHEMA apart")
+    db.source(returns)
     stop(process)
     assert_follows(db)
     assert db.changes("--table=leaf", "--start", db.began, db.spool)[0]["op"] == "stale"
+    assert "plain" not in copied_later(db)
 
 
 LIST = "ALTER PUBLICATION p ADD TABLE leaf WHERE (id > 5)"
@@ -168,13 +196,43 @@ def test_a_partition_is_stale_while_one_row_filter_could_hide_another(own_pair):
     assert_follows(db)
 
 
+def test_clone_and_cutover_get_past_a_row_filter_by_their_hint(own_pair):
+    db = own_pair()
+    publish_tree(db)
+    db.changecat(*clone_command(db, *PGOUTPUT, "--publication=p"))
+    db.create_slot("lagging", "pgoutput")
+    db.source(FILTERED)
+    assert "--exclude-table" not in db.refused(*clone_command(db))
+    db.source(db.refused(*cutover_command(db)).rpartition("or run: ")[2].splitlines()[0])
+    db.changecat(*cutover_command(db))
+    db.assert_equal()
+
+
+@pytest.mark.parametrize(
+    "narrowing, complaint",
+    [
+        ("ADD TABLE leaf WHERE (id > 5)", "row filter or a column list for table public.leaf"),
+        ("SET (publish_via_partition_root)", "sends partitions as their parents"),
+        ("SET (publish = update)", "omits operations"),
+    ],
+    ids=["filter", "root", "operations"],
+)
+def test_the_hint_for_a_publication_that_is_narrowed(db, narrowing, complaint):
+    begin_with_tree(db)
+    db.pg.script("source", f"{ALTER} {narrowing}; INSERT INTO leaf VALUES (2);")
+    said = db.said(*db.capture_command("-Enow"))
+    assert complaint in said
+    db.source(said.rpartition("copied again: ")[2].splitlines()[0])
+    assert_follows(db)
+
+
 def test_a_first_snapshot_is_refused_only_while_a_row_filter_may_count(own_pair):
     db = own_pair()
     publish_tree(db)
     db.create_slot("lagging", "pgoutput")
     db.source(FILTERED)
     command = db.capture_command("-Enow", *PGOUTPUT, "--publication=p")
-    assert "row filter for partition public.leaf" in db.refused(*command)
+    assert re.search("listed partition public.leaf.*oldest slot is lagging", db.refused(*command), re.S)
     db.source("SELECT pg_drop_replication_slot('lagging')")
     db.changecat(*command)
     assert_follows(db)
