@@ -32,13 +32,13 @@ bool worker_spool_is_alive(worker_spool *spool)
     return spool->running;
 }
 
-static void signal_worker(const worker_spool *spool, int signal)
+/* False if it has not got the signal, as before it has connected. */
+static bool signal_worker(const worker_spool *spool, int signal)
 {
     int pid = worker_spool_worker_pid(spool);
 
     /* Another server may share the directory. */
-    if (pid && BackendPidGetProc(pid))
-        kill(pid, signal);
+    return pid && BackendPidGetProc(pid) && kill(pid, signal) == 0;
 }
 
 /* A session is the writer only for a moment. Any other writer that is no worker would be waited for without end. */
@@ -72,10 +72,8 @@ bool ask_for_cut(worker_spool *spool, XLogRecPtr upto, bool at_present)
          worker_spool_refresh(spool)) {
         if (!worker_spool_is_alive(spool))
             return false;
-        if (asked != spool->worker_pid && spool->note.phase == PHASE_STREAMING) {
-            signal_worker(spool, SIGUSR2);
+        if (asked != spool->worker_pid && spool->note.phase == PHASE_STREAMING && signal_worker(spool, SIGUSR2))
             asked = spool->worker_pid;
-        }
         pause_for_worker(spool, &seen_at);
     }
     return true;

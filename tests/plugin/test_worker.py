@@ -332,6 +332,36 @@ def test_crashes_lose_and_repeat_nothing(own_pair, preloaded):
     db.assert_equal()
 
 
+def test_a_cut_reaches_a_worker_that_is_starting_after_a_crash(own_pair):
+    db = own_pair(shared_preload_libraries="pgrepack_fmt")
+    db.source(SETUP)
+    directory = db.pg.data / db.source("SELECT spool_start('w')")[0][0]
+    db.source("SELECT spool_cut('w')")
+    db.source("INSERT INTO t VALUES (1)")
+    db.pg.configure(post_auth_delay=1)
+    db.pg.crash()
+    postmaster = (db.pg.data / "postmaster.pid").read_text().split()[0]
+    first_byte = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 1, 0)
+
+    def has_worker():
+        children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
+        return b"worker for w" in db.pg.attempt("cat", *(f"/proc/{pid}/cmdline" for pid in children)).stdout
+
+    def is_claimed():
+        with (directory / "worker.lock").open() as claim:
+            return fcntl.fcntl(claim, fcntl.F_GETLK, first_byte) != struct.pack("h", fcntl.F_UNLCK) + first_byte[2:]
+
+    with db.pg.session("source") as rows, ThreadPoolExecutor() as pool:
+        wait_for(has_worker)
+        with (directory / "lock").open("r+") as lock:  # it keeps the worker between its claim and its connection
+            fcntl.fcntl(lock, fcntl.F_OFD_SETLK, first_byte)
+            wait_for(is_claimed)
+            cut = pool.submit(rows, "SET statement_timeout = '10s'; SELECT spool_cut('w')")
+            time.sleep(0.1)
+        cut.result()
+    assert db.changes("--op=insert", directory)[-1]["new"]["id"] == 1
+
+
 def test_hints_for_missing_and_damaged_files(table):
     directory = table.pg.data / table.source("SELECT spool_start('w')")[0][0]
     for number in 1, 2:
