@@ -4,12 +4,14 @@
 #include "base/bytes.h"
 #include "codec/frame.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { FIRST_SERVER_WITH_PUBLISHED_SCHEMAS = 150000 };
 
-/* As stored: the OID, the hash, a flag, the count of limits, and a number for each limit. */
-enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGEST_SIZE = 16 };
+/* As stored: the OID, the hash, flags, the count of limits, and a number for each limit. */
+enum { HASH_AT = 4, FLAGS_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGEST_SIZE = 16 };
+enum { IS_PUBLISHED = 1, MAY_HIDE_LISTING = 2 };
 
 // clang-format off
 #define CHANGERS "sum(xmax::text::int8) FILTER (WHERE xmax <> 0)"
@@ -23,14 +25,12 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
     "WITH temporary AS (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_')," \
     " passing AS (SELECT oid FROM pg_class WHERE oid >= 16384 AND (relpersistence = 't' OR relnamespace = 99))," \
     " classes AS (SELECT bit_xor(hashtextextended(concat_ws(' ', oid, relname, relnamespace, relowner, relacl," \
-    "  reloptions, relam, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relpersistence, reloftype," \
-    "  CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers, " \
+    "  reloptions, relam, reltablespace, relrowsecurity, relforcerowsecurity, relreplident, relpersistence," \
+    "  reloftype, CASE relkind WHEN 'm' THEN relfilenode END), 0)) AS meaning, sum(xmin::text::int8) AS writers, " \
     CHANGERS " AS changers FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't' AND relnamespace <> 99)" \
     " SELECT pg_current_snapshot(), (SELECT writers FROM classes)," \
     " hashtextextended(string_agg((size, writers)::text, ''), 0), EXISTS (TABLE pg_replication_origin)," \
-    " sum(changers)," \
-    " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END" \
-    " FROM (SELECT meaning AS size, 0::numeric AS writers, changers FROM classes" \
+    " sum(changers) FROM (SELECT meaning AS size, 0::numeric AS writers, changers FROM classes" \
     WRITERS("pg_namespace", "oid NOT IN (TABLE temporary)") \
     WRITERS("pg_attribute", "attrelid >= 16384 AND attnum > 0 AND " LASTING("attrelid")) \
     WRITERS("pg_attrdef", LASTING("adrelid")) WRITERS("pg_inherits", LASTING("inhrelid")) \
@@ -58,6 +58,7 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
 #define PUBLICATION_SQL(schemas) \
     " listed AS (SELECT r.oid, r.xmin, r.xmax, prrelid FROM pg_publication_rel r" \
     "  JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1), schemas(oid, xmin, xmax, pnnspid) AS (" schemas ")"
+#define HAS_ALL_TABLES_SQL "(SELECT puballtables FROM pg_publication WHERE pubname = $1)"
 #define NO_SCHEMAS_SQL "SELECT oid, xmin, xmax, oid FROM pg_publication WHERE false"
 #define SCHEMAS_SQL "SELECT n.oid, n.xmin, n.xmax, pnnspid FROM pg_publication_namespace n" \
     " JOIN pg_publication p ON p.oid = pnpubid WHERE pubname = $1"
@@ -87,8 +88,9 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
 /* The listings through which the publication has a table that it does not list itself. */
 #define ROUTES_SQL \
     " routes AS (SELECT * FROM (SELECT root, l.oid, l.xmin, l.xmax FROM lineage JOIN listed l ON prrelid = id" \
+    "  JOIN pg_partitioned_table ON partrelid = id" \
     "  UNION SELECT root, s.oid, s.xmin, s.xmax FROM (TABLE lineage UNION ALL SELECT oid, oid FROM pg_class) family" \
-    "  JOIN pg_class a ON a.oid = id JOIN schemas s ON pnnspid = relnamespace) r" \
+    "  JOIN pg_class a ON a.oid = id AND (id = root OR relkind = 'p') JOIN schemas s ON pnnspid = relnamespace) r" \
     "  WHERE root NOT IN (SELECT prrelid FROM listed))"
 
 #define IS_CODE "refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)"
@@ -140,26 +142,32 @@ enum { HASH_AT = 4, MAY_HIDE_AT = 12, LIMIT_COUNT_AT = 13, LIMITS_AT = 17, DIGES
     " UNION ALL" FACT("indrelid", "indkey, indisprimary, indisreplident, indimmediate", "i") \
     "  FROM pg_index i WHERE indisprimary OR indisreplident) f(owner, hash, age) GROUP BY owner)" \
     " SELECT c.oid, CASE WHEN least(f.age, common.age) <= (SELECT age(catalog_xmin) FROM pg_replication_slots" \
-    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids, " may_hide_listing \
+    "  WHERE slot_name = $2) THEN 0 ELSE f.hash # coalesce(common.hash, 0) | 1 END, ids," \
+    " " HAS_ALL_TABLES_SQL " OR c.oid IN (SELECT prrelid FROM listed UNION ALL SELECT root FROM routes), " \
+    may_hide_listing \
     " FROM pg_class c JOIN facts f ON f.owner = c.oid LEFT JOIN limits l ON l.owner = c.oid LEFT JOIN common ON true" \
     " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384"
 
 /* Row filters came with 15, as published schemas did. */
 #define MAY_HIDE_LISTING_SQL "relispartition AND relkind = 'r' AND c.oid NOT IN (SELECT prrelid FROM listed)" \
-    " AND (SELECT NOT puballtables FROM pg_publication WHERE pubname = $1)"
+    " AND NOT " HAS_ALL_TABLES_SQL
 
 /* For 14, and for later servers. */
 static const named_query digest_queries[] = {
     {"catalog_digest", DIGEST_SQL("")},
     {"catalog_digest", DIGEST_SQL(WRITERS("pg_publication_namespace", "true"))}};
 
-#define UNLOCKED_SQL(schemas) TYPES_AND_PUBLICATION_SQL(schemas) \
+/* Only listings that are younger than transaction $2 count, so that dropping an older table changes nothing. */
+#define UNLOCKED_SQL(schemas) TYPES_AND_PUBLICATION_SQL(schemas) "," \
+    " since(oldest) AS (SELECT coalesce(nullif($2, '0')::xid8, pg_snapshot_xmin(pg_current_snapshot())))" \
     " SELECT hashtextextended(concat_ws(' ', (SELECT bit_xor(hash) FROM types), (SELECT hash FROM common)," \
-    " (SELECT sum(oid::int8) FROM listed), (SELECT sum(oid::int8) FROM schemas)), 0)"
+    " (SELECT sum(oid::int8) FROM (TABLE listed UNION ALL TABLE schemas) l WHERE age(xmin) <= age(oldest::xid))," \
+    " (SELECT sum(t.xmin::text::int8) FROM schemas JOIN pg_class ON relnamespace = pnnspid AND relkind = 'p'" \
+    "  JOIN pg_type t ON t.oid = reltype)), 0), oldest FROM since"
 
 /*
  * DDL that drops a table drops it from the publication too, but under a lock that keeps writers out. Moving a table to
- * another schema locks none of the partitions that are published by that of their ancestor.
+ * another schema locks none of its partitions, nor does the first step of DETACH CONCURRENTLY.
  */
 #define UNSETTLED_SQL(schemas) USED_TYPES_SQL PUBLICATION_SQL(schemas) "," LINEAGE_SQL "," ROUTES_SQL "," \
     " changed(owner, changer) AS (SELECT attrelid, changer FROM used JOIN pg_type t ON t.oid = id, LATERAL (" \
@@ -169,6 +177,8 @@ static const named_query digest_queries[] = {
     " UNION SELECT prrelid, l.xmax FROM listed l JOIN pg_class c ON c.oid = prrelid JOIN pg_type t ON t.oid = reltype" \
     "  WHERE l.xmax <> 0 AND l.xmax <> t.xmax" \
     " UNION SELECT root, xmax FROM routes WHERE xmax <> 0" \
+    " UNION SELECT root, i.xmax FROM lineage JOIN pg_inherits i ON inhrelid = id" \
+    "  WHERE i.xmax <> 0 AND root IN (SELECT root FROM routes)" \
     " UNION SELECT c.oid, t.xmax FROM schemas JOIN pg_class a ON a.relnamespace = pnnspid" \
     "  JOIN pg_type t ON t.oid = a.reltype JOIN lineage ON id = a.oid JOIN pg_class c ON c.oid = root" \
     "  WHERE c.relnamespace <> pnnspid AND t.xmax <> 0" \
@@ -193,22 +203,25 @@ bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_erro
     PGresult *result = session_prepared(sql, &digest_queries[has_published_schemas(sql)], error, NULL);
     bool done = result && (!seen || visibility_take(seen, PQgetvalue(result, 0, 0), error));
 
-    if (done && seen) {
+    if (done && seen)
         seen->has_origins = field_flag(result, 0, 3);
-        seen->wal_end = field_lsn(result, 0, 5);
-    }
     if (done)
         *digest = (catalog_digest){field_number(result, 0, 2), field_number(result, 0, 1), field_number(result, 0, 4)};
     PQclear(result);
     return done;
 }
 
-bool digest_unlocked(session *sql, const char *publication, uint64_t *digest, cf_error *error)
+bool digest_unlocked(session *sql, const char *publication, unlocked_digest *digest, cf_error *error)
 {
-    PGresult *result = session_query(sql, error, unlocked_queries[has_published_schemas(sql)], publication, NULL);
+    char since[24];
+
+    snprintf(since, sizeof since, "%llu", (unsigned long long)digest->since_xid);
+
+    PGresult *result =
+        session_query(sql, error, unlocked_queries[has_published_schemas(sql)], publication, since, NULL);
 
     if (result)
-        *digest = field_number(result, 0, 0);
+        *digest = (unlocked_digest){field_number(result, 0, 0), field_number(result, 0, 1)};
     PQclear(result);
     return result != NULL;
 }
@@ -253,7 +266,8 @@ static void append_table(buffer *bytes, const PGresult *result, int row)
         count += *at == ' ';
     buffer_le32(bytes, (uint32_t)field_number(result, row, 0));
     buffer_le64(bytes, field_number(result, row, 1));
-    buffer_char(bytes, (char)field_flag(result, row, 3));
+    buffer_char(bytes,
+                (char)(field_flag(result, row, 3) * IS_PUBLISHED | field_flag(result, row, 4) * MAY_HIDE_LISTING));
     buffer_le32(bytes, count);
     while (count-- > 0)
         buffer_le32(bytes, (uint32_t)strtoul(limits, &limits, 10));
@@ -319,11 +333,21 @@ bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now)
     return before->tables.count == now->tables.count;
 }
 
-bool fingerprints_may_hide_listing(const fingerprints *f, uint32_t oid)
+static bool has_flag(const fingerprints *f, uint32_t oid, int flag)
 {
     const char *fingerprint = map_get(&f->tables, oid);
 
-    return fingerprint && fingerprint[MAY_HIDE_AT];
+    return fingerprint && (fingerprint[FLAGS_AT] & flag);
+}
+
+bool fingerprints_say_published(const fingerprints *f, uint32_t oid)
+{
+    return has_flag(f, oid, IS_PUBLISHED);
+}
+
+bool fingerprints_may_hide_listing(const fingerprints *f, uint32_t oid)
+{
+    return has_flag(f, oid, MAY_HIDE_LISTING);
 }
 
 void fingerprints_spoil(fingerprints *f, uint32_t oid)
@@ -331,7 +355,7 @@ void fingerprints_spoil(fingerprints *f, uint32_t oid)
     char *fingerprint = map_get(&f->tables, oid);
 
     store_le64(fingerprint + HASH_AT, 0);
-    fingerprint[MAY_HIDE_AT] = false;
+    fingerprint[FLAGS_AT] &= ~MAY_HIDE_LISTING;
     store_le64(f->bytes.data, f->digest.schema = 0);
 }
 

@@ -14,8 +14,15 @@ typedef struct catalog_digest {
 
 /* `seen` may be NULL. */
 bool digest_take(session *sql, catalog_digest *digest, visibility *seen, cf_error *error);
+
 /* Of what can change under an open writer, since that takes no lock on its table: types, and the publication. */
-bool digest_unlocked(session *sql, const char *publication, uint64_t *digest, cf_error *error);
+typedef struct unlocked_digest {
+    uint64_t hash;
+    uint64_t since_xid;
+} unlocked_digest;
+
+/* It takes zeros, or the earlier one with which it is to be compared. */
+bool digest_unlocked(session *sql, const char *publication, unlocked_digest *digest, cf_error *error);
 
 enum { ALL_ARE_UNSETTLED = 0 };
 
@@ -41,6 +48,7 @@ bool fingerprints_agree(const fingerprints *before, const fingerprints *now, uin
 /* The same of all tables that either has. */
 bool fingerprints_all_agree(const fingerprints *before, const fingerprints *now);
 
+bool fingerprints_say_published(const fingerprints *f, uint32_t oid);
 /* Whether it is a partition that the publication does not list, for which hidden_listings_find must be asked too. */
 bool fingerprints_may_hide_listing(const fingerprints *f, uint32_t oid);
 /* Gives a table that it has a fingerprint that equals no other, after which its hidden listings are no matter. */

@@ -6,13 +6,13 @@
 #define VISITS_LABEL "Heap Fetches: "
 
 /* A look must stay short. Past that many, a whole range counts if any of it does. */
-enum { MOST_SCANS = 1000 };
+enum { MOST_SPLITS = 1000 };
 
 typedef struct search {
     map *found;
     session *sql;
     const char *publication;
-    int scans;
+    int splits;
 } search;
 
 /* Only the index on both columns has that order. The subquery keeps the planner from weighing each OID. */
@@ -62,7 +62,7 @@ static bool narrow(search *s, const uint32_t *oids, size_t count, cf_error *erro
         return false;
     if (!has_any)
         return true;
-    if (count > 1 && ++s->scans < MOST_SCANS)
+    if (count > 1 && ++s->splits < MOST_SPLITS)
         return narrow(s, oids, half, error) && narrow(s, oids + half, count - half, error);
     for (size_t i = 0; i < count; i++)
         if (!map_put(s->found, oids[i], s->found, error))

@@ -18,11 +18,10 @@ enum { MOST_STATEMENT_BYTES = 3000, PARTING_SECONDS = 2, FIRST_SERVER_WITH_GENER
 enum { OID, NAME, SCHEMA, IS_PUBLISHED, IS_UNFIT, IS_OURS, GRANT, MAKE_FIT, HAS_VIRTUAL_COLUMN };
 
 #define TABLES_SQL                                                                                                     \
-    "SELECT * FROM (SELECT c.oid, format('%I.%I', nspname, relname), nspname, c.oid IN (" PUBLISHED_SQL                \
-    ") AS is_published,"                                                                                               \
+    "SELECT c.oid, format('%I.%I', nspname, relname), nspname, c.oid IN (" PUBLISHED_SQL "),"                          \
     " " IS_UNFIT_SQL ", pg_has_role(relowner, 'USAGE'), format('GRANT %s TO %I;', relowner::regrole, current_user),"   \
     " " MAKE_FIT_SQL ", " HAS_VIRTUAL_COLUMN_SQL " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"        \
-    " WHERE relkind = 'r' AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384 ORDER BY c.oid) t"
+    " WHERE relkind = 'r' AND relpersistence = 'p' AND relrewrite = 0 AND c.oid >= 16384 ORDER BY c.oid"
 
 #define PUBLISHED_UNFIT_SQL                                                                                            \
     "SELECT c.oid, c.oid::regclass FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid"                 \
@@ -128,7 +127,8 @@ bool publication_check(const capture_source *source, session *sql, bool *exists,
         done = fail(error, CF_ERROR_REFUSED, "publication \"%s\" %s, and capture takes only one with all changes",
                     source->publication, PQgetvalue(result, 0, 0));
         if (source->spool && spool_control(source->spool)->ready)
-            with_hint(error, "Take that back, and the tables are copied again: %s", PQgetvalue(result, 0, 1));
+            with_hint(error, "Take that back, for its other subscribers too, and the tables are copied again: %s",
+                      PQgetvalue(result, 0, 1));
         else
             with_hint(error, "Name one that has all changes of its tables, or none, and capture makes its own.");
     }
@@ -399,11 +399,18 @@ bool publication_explain_loss(const capture_source *source, cf_error *error)
     return with_reason(error, CF_REASON_SPOOL_IS_OVER);
 }
 
-bool unpublished_find(unpublished *u, const capture_source *source, session *sql, cf_error *error)
+/* The server's function reads the present catalog, and not that of the snapshot. */
+bool unpublished_find(unpublished *u, const capture_source *source, session *sql, const fingerprints *prints,
+                      cf_error *error)
 {
-    u->tables = session_query(sql, error, TABLES_SQL " WHERE NOT is_published", source->publication, NULL);
+    u->tables = session_query(sql, error, TABLES_SQL, source->publication, NULL);
     for (int row = 0; row < PQntuples(u->tables); row++) {
-        int *kept = map_ensure(&u->rows, field_number(u->tables, row, OID), sizeof row, error);
+        uint32_t oid = (uint32_t)field_number(u->tables, row, OID);
+
+        if (field_flag(u->tables, row, IS_PUBLISHED) && fingerprints_say_published(prints, oid))
+            continue;
+
+        int *kept = map_ensure(&u->rows, oid, sizeof row, error);
 
         if (!kept)
             return false;

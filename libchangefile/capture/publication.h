@@ -2,6 +2,7 @@
 #ifndef CAPTURE_PUBLICATION_H
 #define CAPTURE_PUBLICATION_H
 
+#include "capture/fingerprints.h"
 #include "capture/source.h"
 
 /* SQL: the OIDs of the tables in the publication that $1 names. */
@@ -46,7 +47,8 @@ typedef struct unpublished {
     map rows; /* OID to the number of its row */
 } unpublished;
 
-bool unpublished_find(unpublished *u, const capture_source *source, session *sql, cf_error *error);
+bool unpublished_find(unpublished *u, const capture_source *source, session *sql, const fingerprints *prints,
+                      cf_error *error);
 /* False if the table is not published, with why. `*is_new` then says that an update would publish it. */
 bool unpublished_check(const unpublished *u, const capture_source *source, const cf_table *table, bool *is_new,
                        cf_error *error);

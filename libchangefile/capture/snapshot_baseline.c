@@ -17,7 +17,7 @@ bool snapshot_baseline_begin(snapshot_baseline *b, const snapshot_job *job, cons
     return publication_check(b->source, sql, &(bool){false}, error) &&
            (!job->healer || baseline_read(&b->last, b->source->directory, error)) &&
            fingerprints_take(&b->next.prints, sql, b->source->publication, job->older_slot, error) &&
-           unpublished_find(&b->unpublished, b->source, sql, error) &&
+           unpublished_find(&b->unpublished, b->source, sql, &b->next.prints, error) &&
            baseline_begin(&b->next, b->source->directory, identity, lsn, error);
 }
 
@@ -80,7 +80,7 @@ static bool fail_hidden_listing(const snapshot_baseline *b, const cf_table *tabl
     escape_identifier(&hint, source->publication);
     buffer_string(&hint, " ADD TABLE ONLY ");
     escape_qualified(&hint, table->schema, table->name);
-    fail(error, CF_ERROR_REFUSED, "publication \"%s\" listed partition %s for a while, perhaps with a row filter",
+    fail(error, CF_ERROR_REFUSED, "publication \"%s\" may have listed partition %s for a while, with a row filter",
          source->publication, table->label);
     with_hint(error, "%s;", buffer_text(&hint));
     buffer_free(&hint);

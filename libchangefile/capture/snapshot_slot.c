@@ -37,13 +37,16 @@ static bool try_to_open(void *context, bool *changed, cf_error *error)
 {
     const opening *o = context;
     session *sql = &o->source->server.sql;
-    uint64_t before;
-    uint64_t after;
+    unlocked_digest before = {0};
 
-    if (!digest_unlocked(sql, o->publication, &before, error) || !export_snapshot(o->source, o->slot, error) ||
-        !digest_unlocked(sql, o->publication, &after, error))
+    if (!digest_unlocked(sql, o->publication, &before, error) || !export_snapshot(o->source, o->slot, error))
         return false;
-    *changed = before != after;
+
+    unlocked_digest after = before;
+
+    if (!digest_unlocked(sql, o->publication, &after, error))
+        return false;
+    *changed = before.hash != after.hash;
     return !*changed || (session_run(sql, "ROLLBACK", error) && snapshot_close(o->source, o->slot, false, error));
 }
 

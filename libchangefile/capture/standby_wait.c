@@ -30,8 +30,7 @@ static bool may_wait_on(vigil *v)
     PQclear(result);
     v->first_horizon = v->first_horizon ? v->first_horizon : horizon;
 
-    /* An open transaction shows only once one with a later xid has ended. Otherwise the length of the wait must tell.
-     */
+    /* An open transaction shows only once a later xid has ended. Otherwise the length of the wait must tell. */
     bool is_overtaken = oldest < horizon;
     int seconds = v->seconds + (is_overtaken ? 0 : LOGGING_SECONDS);
 
@@ -41,7 +40,7 @@ static bool may_wait_on(vigil *v)
     }
     if (clock_milliseconds() - v->oldest_since < seconds * INT64_C(1000))
         return true;
-    fail(&v->cause, CF_ERROR_TEMPORARY, "a transaction on the primary has been open for %d s", v->seconds);
+    fail(&v->cause, CF_ERROR_TEMPORARY, "a transaction on the primary has been open for %d s", seconds);
     error_set_state(&v->cause, SQLSTATE_LOCK_NOT_AVAILABLE);
     return false;
 }

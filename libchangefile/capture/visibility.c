@@ -3,13 +3,15 @@
 
 #include <stdlib.h>
 
-bool visibility_note_replay(visibility *seen, session *sql, cf_error *error)
+bool visibility_note_wal_end(visibility *seen, session *sql, cf_error *error)
 {
-    PGresult *result =
-        session_query(sql, error, "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END", NULL);
+    PGresult *result = session_query(
+        sql, error,
+        "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END",
+        NULL);
 
     if (result)
-        seen->replayed = field_lsn(result, 0, 0);
+        seen->wal_end = field_lsn(result, 0, 0);
     PQclear(result);
     return result != NULL;
 }
@@ -40,12 +42,10 @@ bool visibility_precedes(const visibility *seen, uint32_t xid)
 
 bool visibility_includes(const visibility *seen, const cf_transaction *t)
 {
-    if (t->xid == 0)
-        return t->end_lsn <= seen->wal_end;
     for (size_t i = 0; i < BUFFER_COUNT(&seen->running, uint32_t); i++)
         if (BUFFER_ITEMS(&seen->running, uint32_t)[i] == t->xid)
             return false;
-    return visibility_precedes(seen, t->xid) && (!seen->replayed || t->end_lsn <= seen->replayed);
+    return (t->xid == 0 || visibility_precedes(seen, t->xid)) && t->end_lsn <= seen->wal_end;
 }
 
 static size_t page_of(uint64_t xid)

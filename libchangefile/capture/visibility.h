@@ -9,13 +9,12 @@
 typedef struct visibility {
     uint64_t horizon; /* none from here on */
     buffer running;   /* of uint32_t */
-    cf_lsn replayed;  /* on a standby, none that ends later; otherwise 0 */
-    cf_lsn wal_end;   /* no message outside a transaction that ends later */
+    cf_lsn wal_end;   /* none that ends later */
     bool has_origins; /* whether any of them may have a replication origin */
 } visibility;
 
-/* On a standby, before the snapshot, which names no running transaction there. */
-bool visibility_note_replay(visibility *seen, session *sql, cf_error *error);
+/* Before the snapshot, which says nothing of a lone message, and on a standby names no running transaction. */
+bool visibility_note_wal_end(visibility *seen, session *sql, cf_error *error);
 /* Of what pg_current_snapshot() gave. */
 bool visibility_take(visibility *seen, char *snapshot, cf_error *error);
 /* Whether it is before the horizon. */

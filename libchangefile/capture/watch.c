@@ -72,8 +72,7 @@ bool watch_look(catalog_watch *w, cf_error *error)
     catalog_digest before = w->digest;
     int64_t began_at = clock_milliseconds();
 
-    if (!sql || (w->source->server.on_standby && !visibility_note_replay(&w->seen, sql, error)) ||
-        !digest_take(sql, &w->digest, &w->seen, error) ||
+    if (!sql || !visibility_note_wal_end(&w->seen, sql, error) || !digest_take(sql, &w->digest, &w->seen, error) ||
         (memcmp(&before, &w->digest, sizeof before) != 0 && !find_doubtful(w, sql, error)) ||
         !find_hidden_listings(w, sql, error))
         return with_prefix(error, "could not look at the source's catalog: ");

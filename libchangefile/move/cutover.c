@@ -52,13 +52,22 @@ static bool capture_unless_followed(const cutover *c, cf_error *error)
     return has_follower(c) || cf_capture(&once, error);
 }
 
+static bool take_lock(cutover *c, cf_error *error)
+{
+    const char *directory = c->as_clone.directory;
+
+    return c->lock >= 0 || (access_find(directory, &c->access, error) &&
+                            (c->lock = spool_lock(directory, ROLE_CUTOVER, &c->access, c->observer, error)) >= 0);
+}
+
 /* What kept the last run from copying a table may have been mended since. */
 static bool open_meeting(cutover *c, cf_error *error)
 {
     cf_spool_status spool;
     bool has_problem = cf_spool_inspect(c->as_clone.directory, &spool, &(cf_error){0}) && spool.healing_problem.code;
 
-    return (!has_problem || capture_unless_followed(c, error)) && meeting_open(&c->meeting, error);
+    return (!has_problem || (take_lock(c, error) && capture_unless_followed(c, error))) &&
+           meeting_open(&c->meeting, error);
 }
 
 static bool check_way_back(cutover *c, cf_error *error)
@@ -127,9 +136,7 @@ static bool open_sides(cutover *c, cf_error *error)
     snprintf(c->result->source_name, sizeof c->result->source_name, "%s", buffer_text(&c->source.sql.sql));
     buffer_reset(&c->source.sql.sql);
     memcpy(c->result->slot, c->meeting.spool.slot, sizeof c->result->slot);
-    return access_find(o->directory, &c->access, error) &&
-           (c->lock = spool_lock(o->directory, ROLE_CUTOVER, &c->access, c->observer, error)) >= 0 &&
-           control_read(o->directory, &c->spool, error) &&
+    return take_lock(c, error) && control_read(o->directory, &c->spool, error) &&
            (c->selector = selector_of_options(spool_wanted_options(&c->spool, &c->spool.memory), error)) &&
            session_set_encoding(&c->target.sql, c->source.identity.encoding, error);
 }

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.capture.pgoutput import ALL, PGOUTPUT, SAY, assert_follows, copied_later
+from tests.capture.pgoutput import ALL, PGOUTPUT, SAY, assert_follows, await_waiting_for, copied_later
 from tests.conftest import stop
 from tests.harness.cluster import Cluster, wait_for
 from tests.harness.migrations import ROLES, Migrations
@@ -246,21 +246,17 @@ def test_clone_lists_all_that_keeps_it_from_publishing(db):
 
 
 def test_a_label_that_is_renamed_under_a_writer_while_the_slot_is_made(db):
-    def await_waiting_for(session):
-        [(xid,)] = session("SELECT txid_current()")
-        wait_for(lambda: db.source(f"SELECT FROM pg_locks WHERE NOT granted AND transactionid::text = '{xid}'"))
-
     db.source(SHOP)
     with db.pg.session("source") as writer, db.pg.session("source") as renamer:
         writer("BEGIN; SELECT txid_current()")
         process = db.pg.spawn("changecat", *db.capture_command(*PGOUTPUT, "-Enow"))
-        await_waiting_for(writer)
+        await_waiting_for(db, writer)
         renamer("BEGIN; SELECT txid_current()")
         writer("COMMIT")
-        await_waiting_for(renamer)
+        await_waiting_for(db, renamer)
         writer("BEGIN; INSERT INTO orders VALUES (3, 3, 'new')")
         renamer("ALTER TYPE state RENAME VALUE 'new' TO 'old'; ALTER TYPE state RENAME VALUE 'paid' TO 'new'; COMMIT")
-        await_waiting_for(writer)
+        await_waiting_for(db, writer)
         writer("COMMIT")
     assert process.wait() == 0
     assert_follows(db)
@@ -417,15 +413,16 @@ def test_kills_under_pgbench_with_no_superuser(db, seed):
     load = db.pg.spawn("pgbench", "-Uapp", "-nc2", "-R300", "-T60", "source")
     r = random.Random(seed)
     for turn in range(12):
-        process = db.pg.spawn("changecat", *capture)
+        process = db.pg.spawn("changecat", *capture, stderr=subprocess.PIPE)
         time.sleep(r.uniform(0.05, 0.5))
         if turn % 3 == 0:
-            db.source(
-                f"ALTER TABLE pgbench_tellers ADD c{turn} int DEFAULT {turn}; CREATE TABLE t{turn} (id int)", "app"
-            )
-            db.source(f"ALTER TABLE t{turn} ADD PRIMARY KEY (id); INSERT INTO t{turn} VALUES (1)", "app")
+            create = f"ALTER TABLE pgbench_tellers ADD c{turn} int DEFAULT {turn}; CREATE TABLE t{turn} (id int)"
+            give_key = f"ALTER TABLE t{turn} ADD PRIMARY KEY (id); INSERT INTO t{turn} VALUES (1)"
+            # A first start that meets a table with no key is refused.
+            for transaction in (create, give_key) if len(db.batches()) > 1 else (f"{create}; {give_key}",):
+                db.source(transaction, "app")
         time.sleep(r.uniform(0, 0.1))
-        assert process.poll() is None
+        assert process.poll() is None, process.stderr.read()
         process.kill()
         process.wait()
     assert load.poll() is None
