@@ -14,6 +14,7 @@ from tests.harness.cluster import Cluster
 
 SETTINGS: dict[str, object] = {
     "shared_buffers": "2GB",
+    "max_connections": 100,
     "max_wal_size": "20GB",
     "checkpoint_timeout": "1h",
     "fsync": "on",

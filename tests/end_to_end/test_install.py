@@ -23,7 +23,7 @@ def shell(script, cwd, **env):
 def test_the_demo_and_packages_from_the_tarball(db, tmp_path):
     shell(f"make -s -C {TOP} dist BUILD={tmp_path}; tar xf *.tar.gz", tmp_path)
     assert shell("pgrepack_fmt-*/scripts/demo", tmp_path, CFLAGS="-O0").endswith("The two databases are equal.\n")
-    shell("cd pgrepack_fmt-*/; make -s -j2 deb CFLAGS=-O0", tmp_path)
+    shell("cd pgrepack_fmt-*/; make -s -j2 deb CFLAGS=-O0", tmp_path, DPKG_DEB_COMPRESSOR_TYPE="none")
     shell("for package in pgrepack_fmt-*/build/*.deb; do dpkg-deb -x $package root; done", tmp_path)
     assert len(list(tmp_path.glob("*/build/*.deb"))) == 6
     assert "rdkafka" not in shell("readelf -d root/usr/bin/changecat $(find root -type f -name '*.so*')", tmp_path)

@@ -27,6 +27,9 @@ DEFAULTS: dict[str, object] = {
     "max_replication_slots": 20,
     "max_worker_processes": 16,
     "max_prepared_transactions": 10,
+    # With little shared memory, each of the many short sessions starts and ends sooner.
+    "shared_buffers": "8MB",
+    "max_connections": 50,
     "autovacuum": "off",
     "fsync": "off",
     "timezone": "UTC",
