@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -195,7 +196,7 @@ def own_pair(tmp_path_factory):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="the long forms of the random and the limit tests")
+    parser.addoption("--long", action="store_true", help="the long forms of the tests, and every route for each case")
     parser.addoption("--seed", type=int, help="only this seed of the random tests")
     parser.addoption("--file-durations", type=int, default=0, metavar="N", help="show the N slowest files")
     parser.addoption("--tally", type=Path, help="a file to which the counts are appended")
@@ -215,6 +216,12 @@ def pytest_xdist_make_scheduler(config, log):
 @pytest.fixture
 def long(request):
     return request.config.option.long
+
+
+@pytest.fixture
+def in_turn(request, long):
+    """Gives all of its arguments with --long, and otherwise one, which differs from test to test."""
+    return lambda *ways: ways if long else (ways[zlib.crc32(request.node.name.encode()) % len(ways)],)
 
 
 def pytest_terminal_summary(terminalreporter, config):

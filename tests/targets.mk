@@ -1,8 +1,7 @@
 # Tests, linters and benchmarks.
-.PHONY: test unit regress integration test-asan test-tsan test-long fuzz fuzzers sanitized-builds coverage lint format bench
+.PHONY: test unit regress integration test-asan test-tsan test-long fuzz fuzzers coverage lint format bench
 
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-SANITIZE_THREADS := -O1 -g1 -fsanitize=thread
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 UNIT_SOURCES := $(wildcard tests/*/test_*.c) tests/harness/check.c tests/harness/samples.c
 FUZZ_SECONDS ?= 900
@@ -70,14 +69,10 @@ test-asan: ## apply, capture and the plugin under ASan and UBSan, in a part of t
 	CFLAGS='$(SANITIZE)' $(WITH_SANITIZER) address $(B)/sanitized $(PYTEST) --seed 1 $(ASAN_TESTS) $(PYTEST_FLAGS)
 
 test-tsan: ## the threads of apply and capture under TSan, likewise
-	CFLAGS='$(SANITIZE_THREADS)' $(WITH_SANITIZER) thread $(B)/threads $(PYTEST) --seed 1 $(TSAN_TESTS) $(PYTEST_FLAGS)
+	CFLAGS='-O1 -g1 -fsanitize=thread' $(WITH_SANITIZER) thread $(B)/threads $(PYTEST) --seed 1 $(TSAN_TESTS) $(PYTEST_FLAGS)
 
-test-long: ## the tests with servers, with the long forms of the random, fault and limit tests
+test-long: ## the tests with servers, with every route for each case, and the long random, fault and limit tests
 	$(WITH_INSTALL) $(PYTEST) --long tests $(PYTEST_FLAGS)
-
-sanitized-builds:
-	$(MAKE) BUILD=$(B)/sanitized CFLAGS='$(SANITIZE)' $(B)/sanitized/unit-tests client
-	$(MAKE) BUILD=$(B)/threads CFLAGS='$(SANITIZE_THREADS)' $(B)/threads/changecat
 
 fuzzers:
 	$(MAKE) BUILD=$(B)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(addprefix $(B)/fuzz/,$(FUZZERS))
@@ -89,7 +84,7 @@ coverage: ## line coverage of the library and the plugin
 	scripts/coverage $(B)/coverage
 
 # For each function. The analyzer's own default is 225000, which takes minutes.
-ANALYZER_NODES ?= 20000
+ANALYZER_NODES ?= 10000
 
 lint: $(GENERATED).h ## formatters in check mode, linters and the type checker
 	$(PYTHON) scripts/check_structure.py

@@ -35,21 +35,23 @@ class Scenario:
 
 
 @pytest.mark.parametrize("path", SCENARIOS, ids=lambda path: path.stem)
-def test_scenario(db, path):
+def test_scenario(db, path, in_turn):
     scenario = Scenario(db, path)
     scenario.play("source", "source")
     db.capture()
-    for name in ("replica", "clone", "plain"):
-        db.new_database(name)
+    dumped = in_turn("clone", "plain")
+    db.new_database("replica")
     scenario.play("replica", "extensions")
-    for name in ("clone", "plain"):
+    for name in dumped:
+        db.new_database(name)
         db.pg.script(name, db.pg.run("pg_dump", "--schema-only", "source"))
     db.apply("--sync-schema=all", db.spool)
     scenario.change()
     db.capture()
 
     # Into a copy that pg_dump made, an error is right too. A different row never is.
-    for name, options in (("replica", ["--sync-schema"]), ("clone", ["--sync-schema"]), ("plain", [])):
+    for name in ("replica", *dumped):
+        options = [] if name == "plain" else ["--sync-schema"]
         done = db.pg.attempt("changecat", "apply", "-d", name, *options, db.spool)
         if done.returncode == 0:
             db.assert_has_source_rows(name)
@@ -62,7 +64,8 @@ def test_scenario(db, path):
     db.changecat("prune", "--before=now", db.spool)
     db.new_database("pruned")
     db.changecat("apply", "-dpruned", "--sync-schema=all", db.spool)
+    schema = "no-dump" not in scenario.options and db.pg.schema("source")
     for name in ("target", "pruned"):
         db.assert_equal(name)
-        assert "no-dump" in scenario.options or db.pg.schema(name) == db.pg.schema("source")
+        assert schema is False or db.pg.schema(name) == schema
     assert scenario.play("target", "check") == scenario.play("pruned", "check") == scenario.play("source", "check")

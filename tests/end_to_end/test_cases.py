@@ -71,7 +71,7 @@ def refuses(path):
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_replay_without_the_extension(pairs, path):
+def test_replay_without_the_extension(pairs, path, in_turn):
     case = Case(pairs, path)
     case.play("source", "both", "source")
     case.db.create_slot("received")
@@ -81,7 +81,7 @@ def test_replay_without_the_extension(pairs, path):
     case.db.receive(slot="received")
 
     # A script cannot notice that a row is missing.
-    case.replay(stream, ordered, capture, compact, *([] if refuses(path) else [script]))
+    case.replay(capture, *in_turn(stream, ordered), *([compact] if refuses(path) else in_turn(compact, script)))
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
@@ -95,7 +95,7 @@ def test_replay_by_the_worker(pairs, path):
 
 
 @pytest.mark.parametrize("path", [path for path in CASES if not refuses(path)], ids=lambda path: path.stem)
-def test_snapshots_and_empty_targets(pairs, path):
+def test_snapshots_and_empty_targets(pairs, path, in_turn):
     case = Case(pairs, path)
     db = case.db
     case.play("source", "both", "source")
@@ -109,7 +109,7 @@ def test_snapshots_and_empty_targets(pairs, path):
     db.source("CREATE EXTENSION pgrepack_fmt")
     [(by_worker,)] = db.source("SELECT pgrepack_fmt.spool_start('w')")
     db.source("SELECT pgrepack_fmt.spool_stop('w')")
-    for spool in (db.directory / "late", by_worker):
+    for spool in in_turn(db.directory / "late", by_worker):
         db.new_database("target")
         db.pg.script("target", schema)
         db.apply(spool)
@@ -128,11 +128,13 @@ def test_snapshots_and_empty_targets(pairs, path):
         return
 
     # The whole history into an empty database, in three ways.
-    db.changecat("compact", "-o", db.directory / "net.chg", db.spool)
-    for source in (db.spool, db.directory / "net.chg"):
+    for way in in_turn("spool", "net", "script"):
         db.new_database("target")
-        db.apply("--sync-schema", "--allow-drop", source)
+        if way == "script":
+            db.pg.script("target", db.pg.run("changecat", "dump", "--format=sql", "--sync-schema", db.spool))
+            db.assert_has_source_rows()
+            continue
+        if way == "net":
+            db.changecat("compact", "-o", db.directory / "net.chg", db.spool)
+        db.apply("--sync-schema", "--allow-drop", db.directory / "net.chg" if way == "net" else db.spool)
         db.assert_equal()
-    db.new_database("target")
-    db.pg.script("target", db.pg.run("changecat", "dump", "--format=sql", "--sync-schema", db.spool))
-    db.assert_has_source_rows()

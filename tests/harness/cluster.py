@@ -59,7 +59,7 @@ def wait_for(condition: Callable[[], T], seconds: float = 30, pause: float = 0.0
     while not (result := condition()):
         if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"still waiting after {seconds} s")
-        time.sleep(max(pause, min(waited / 20, 5 * pause)))
+        time.sleep(max(pause, min(waited / 5, 0.25)))
     return result
 
 
