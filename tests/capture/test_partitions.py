@@ -101,10 +101,12 @@ def test_a_concurrent_detach_is_decoded_before_it_is_visible(own_pair):
     db.began = db.lsn()
     detach = "ALTER TABLE top DETACH PARTITION leaf CONCURRENTLY"
     db.pg.spawn("psql", "source", "-c", "SET synchronous_commit = on", "-c", detach)
-    wait_for(lambda: db.source("SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+    [(waiting,)] = wait_for(lambda: db.source("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
     db.source("INSERT INTO leaf VALUES (1); INSERT INTO plain VALUES (1)")
-    changes = wait_for(lambda: db.changes("--start", db.began, db.spool))
-    assert ("stale", "leaf") in {(line["op"], line["table"]) for line in changes}
+    time.sleep(0.5)
+    db.source(f"SELECT pg_cancel_backend({waiting})")  # 14 sends the detach as an empty transaction, which is held
+    first = wait_for(lambda: db.changes("--start", db.began, db.spool))[0]
+    assert (first["op"], first["table"]) == ("stale", "leaf")
 
 
 def test_an_ancestor_changes_its_schema_under_a_writer_while_the_slot_is_made(db):
